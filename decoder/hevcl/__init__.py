@@ -1,0 +1,1 @@
+"""A bit-exact HEVC (H.265) decoder whose pixel stages run on any OpenCL device."""

@@ -1,0 +1,1 @@
+"""Containers, NAL units, parameter sets, slice headers and SEI."""

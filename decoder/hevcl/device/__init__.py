@@ -1,0 +1,1 @@
+"""OpenCL: choosing a device, programs, transfer modes and launches."""

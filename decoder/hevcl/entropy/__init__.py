@@ -1,0 +1,1 @@
+"""Slice data to picture plan: CABAC, the coding tree, residuals and motion."""

@@ -1,0 +1,42 @@
+"""Every error and warning that hevcl raises."""
+
+
+class Error(Exception):
+    """The base of all hevcl errors. Its text is one line that names the cause."""
+
+
+class UsageError(Error, ValueError):
+    """An option has a value that means nothing, or options contradict each other."""
+
+
+class InputError(Error):
+    """The input cannot be read, or holds no HEVC."""
+
+
+class UnsupportedError(Error):
+    """The stream uses a tool that hevcl does not decode, or passes a stated limit."""
+
+
+class BitstreamError(Error):
+    """The stream breaks the standard. `offset` is the byte where the NAL unit starts, if known."""
+
+    def __init__(self, cause: str, offset: int | None = None) -> None:
+        super().__init__(cause if offset is None else f"{cause} (at byte {offset})")
+        self.cause = cause
+        self.offset = offset
+
+
+class DeviceError(Error):
+    """An OpenCL device is missing, lacks a feature, or failed."""
+
+
+class OutputError(Error):
+    """A result cannot be written."""
+
+
+class FrameIndexError(Error, IndexError):
+    """The video has no such frame."""
+
+
+class DecodeWarning(UserWarning):
+    """Decoding goes on, but not as asked: a fallback, or damage in the stream."""

@@ -1,0 +1,1 @@
+"""Picture order, reference sets, scheduling and frames."""

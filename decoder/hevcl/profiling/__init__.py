@@ -1,0 +1,1 @@
+"""Analysis and reports of a timeline."""
