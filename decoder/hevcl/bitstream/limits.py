@@ -1,0 +1,10 @@
+"""The stated limits. A stream past one is refused with UnsupportedError before any allocation."""
+
+# Level 6.2 allows 35,651,584 samples (8192 × 4352), and sides of up to sqrt(8 × that).
+MAX_LUMA_SAMPLES = 8192 * 4352 * 2
+MAX_SIDE = 16888
+
+MAX_NAL_BYTES = 256 << 20
+
+# In one picture. Level 6.2 allows 600.
+MAX_SLICE_SEGMENTS = 8192
