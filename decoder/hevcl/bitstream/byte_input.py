@@ -1,0 +1,128 @@
+"""Paths, bytes, files and pipes behind one way of reading: by offset."""
+
+import contextlib
+import io
+import os
+import stat
+import threading
+import weakref
+from typing import Any, BinaryIO
+
+from hevcl.errors import InputError, UsageError
+
+Input = str | os.PathLike[str] | bytes | bytearray | memoryview | BinaryIO
+
+_CHUNK = 1 << 18
+
+
+class ByteInput:
+    """Offsets count from where the file stood when it was handed over.
+
+    A pipe keeps all that was read, so that its head can be examined, until `stop_keeping`.
+    """
+
+    def __init__(self, what: Input) -> None:
+        self._lock = threading.Lock()
+        self._closed = False
+        self._finalizer: Any = None
+        self._file: Any
+        self._kept = bytearray()
+        self._kept_from = 0
+        self._keeping = True
+        self._pipe_ended = False
+        self._base = 0
+        self.size: int | None = None
+
+        if isinstance(what, str | os.PathLike):
+            path = os.fsdecode(what)
+            self.name = path if path and path.isprintable() else repr(path)
+            try:
+                self._file = io.FileIO(path)
+            except (OSError, ValueError) as error:
+                raise self._failure(error) from error
+            self._finalizer = weakref.finalize(self, self._file.close)
+        elif isinstance(what, io.TextIOBase):
+            raise UsageError("the input file must be opened in binary mode")
+        elif hasattr(what, "read"):
+            name = getattr(what, "name", None)
+            self.name = name if isinstance(name, str) and name.isprintable() else "<stream>"
+            self._file = what
+        else:
+            self.name = "<bytes>"
+            try:
+                self._file = io.BytesIO(what if isinstance(what, bytes) else memoryview(what).tobytes())
+            except TypeError:
+                kind = type(what).__name__
+                raise UsageError(f"the input must be a path, bytes or a binary file, not {kind}") from None
+        self.seekable = self._measure()
+
+    def read(self, offset: int, count: int) -> bytes:
+        """Up to `count` bytes, without waiting for more than the first. Empty only at the end."""
+        try:
+            with self._lock:
+                if self._closed:
+                    raise InputError(f"{self.name}: the input is closed")
+                if self.size is None:
+                    return self._read_pipe(offset, count)
+                if offset >= self.size:
+                    return b""
+                count = min(count, self.size - offset)
+                if self._finalizer and hasattr(os, "pread"):
+                    # A forked process shares the file's position, so do not depend on it.
+                    return os.pread(self._file.fileno(), count, self._base + offset)
+                self._file.seek(self._base + offset)
+                return self._checked(self._file.read(count))
+        except (OSError, ValueError, EOFError) as error:
+            raise self._failure(error) from error
+
+    def read_fully(self, offset: int, count: int) -> bytes:
+        """Fewer than `count` bytes only at the end."""
+        data = bytearray()
+        while len(data) < count and (chunk := self.read(offset + len(data), count - len(data))):
+            data += chunk
+        return bytes(data)
+
+    def stop_keeping(self) -> None:
+        self._keeping = False
+
+    def close(self) -> None:
+        # Without the lock, which a reader that waits on a pipe holds.
+        self._closed = True
+        if self._finalizer:
+            self._finalizer()
+
+    def _measure(self) -> bool:
+        with contextlib.suppress(OSError, ValueError, AttributeError, EOFError):
+            if self._finalizer and stat.S_ISCHR(os.fstat(self._file.fileno()).st_mode):
+                return False
+            if not hasattr(self._file, "seekable") or self._file.seekable():
+                self._base = self._file.tell()
+                self._file.seek(0, os.SEEK_END)
+                self.size = max(self._file.tell() - self._base, 0)
+        return self.size is not None
+
+    def _read_pipe(self, offset: int, count: int) -> bytes:
+        while offset >= self._kept_from + len(self._kept) and not self._pipe_ended:
+            if not self._keeping:
+                self._kept_from += len(self._kept)
+                self._kept.clear()
+            try:
+                chunk = self._file.read1(_CHUNK)
+            except (AttributeError, io.UnsupportedOperation):
+                chunk = self._file.read(_CHUNK)
+            self._kept += self._checked(chunk)
+            self._pipe_ended = not chunk
+        start = offset - self._kept_from
+        return bytes(self._kept[start : start + count])
+
+    def _checked(self, chunk: Any) -> bytes:
+        if chunk is None or isinstance(chunk, str):
+            raise InputError(f"{self.name}: the file must be binary and blocking")
+        return bytes(chunk)
+
+    def _failure(self, error: Exception) -> InputError:
+        if isinstance(error, FileNotFoundError):
+            return InputError(f"{self.name}: no such file")
+        if isinstance(error, IsADirectoryError):
+            return InputError(f"{self.name}: is a directory")
+        return InputError(f"{self.name}: cannot be read: {getattr(error, 'strerror', None) or error}")
