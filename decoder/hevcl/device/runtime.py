@@ -1,0 +1,83 @@
+"""A device's context and built programs, shared by everything in the process."""
+
+import contextlib
+import threading
+import warnings
+from collections.abc import Iterator
+from importlib import resources
+
+import pyopencl as cl
+
+from hevcl.device.selection import start_opencl
+from hevcl.errors import DeviceError
+
+_NVIDIA_VENDOR_ID = 0x10DE
+_OUT_OF_MEMORY: dict[int, str] = {
+    cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE: "the device is out of memory",
+    cl.status_code.INVALID_BUFFER_SIZE: "the device is out of memory for a buffer this large",
+    cl.status_code.OUT_OF_HOST_MEMORY: "the OpenCL driver is out of memory on the host",
+    # NVIDIA also reports a kernel's fault this way.
+    cl.status_code.OUT_OF_RESOURCES: "the device is out of memory or other resources, or a kernel failed",
+}
+
+
+@contextlib.contextmanager
+def device_errors() -> Iterator[None]:
+    """Turn pyopencl's errors into a DeviceError of one line."""
+    try:
+        yield
+    except cl.Error as error:
+        code = getattr(error, "code", 0)  # absent if pyopencl raised it from Python
+        detail = str(error).strip().partition("\n")[0]
+        raise DeviceError(f"{_OUT_OF_MEMORY.get(code, 'the OpenCL device failed')} ({detail})") from error
+
+
+class Runtime:
+    """Get one from `runtime_for`. `queue` is for setting memory up and freeing it, not for decoding."""
+
+    def __init__(self, device: cl.Device) -> None:
+        self.device = device
+        self.name: str = device.name.strip()
+        # A simulator claims every type, and should be given the GPU's work.
+        self.is_cpu = bool(device.type & cl.device_type.CPU) and not device.type & cl.device_type.GPU
+        self.is_nvidia = device.vendor_id == _NVIDIA_VENDOR_ID and "NVIDIA" in device.platform.name
+        self.context = cl.Context([device])
+        self.queue = cl.CommandQueue(self.context)
+        self._programs: dict[tuple[tuple[str, ...], str], cl.Program] = {}
+
+    def program(self, files: tuple[str, ...], prelude: str = "") -> cl.Program:
+        """The prelude and then these files of hevcl.kernels, built once."""
+        start_opencl()
+        key = files, prelude
+        if key not in self._programs:
+            with _build_lock:
+                if key not in self._programs:
+                    self._programs[key] = self._build(files, prelude)
+        return self._programs[key]
+
+    def _build(self, files: tuple[str, ...], prelude: str) -> cl.Program:
+        folder = resources.files("hevcl.kernels")
+        parts = [f'#line 1 "{name}"\n{(folder / name).read_text("utf-8")}' for name in files]
+        with warnings.catch_warnings():
+            # Compilers chatter, and pyopencl builds without its binary cache when that is broken.
+            warnings.simplefilter("ignore", cl.CompilerWarning)
+            warnings.filterwarnings("ignore", "PyOpenCL compiler caching failed")
+            try:
+                return cl.Program(self.context, "\n".join([prelude, *parts])).build(["-cl-std=CL1.2", "-w"])
+            except cl.Error as error:
+                lines = [line.strip() for line in str(error).strip().splitlines()]
+                cause = next((line for line in lines if "error" in line.lower()), lines[0])
+                raise DeviceError(f"kernels failed to build for {self.name}: {cause}") from error
+
+
+_build_lock = threading.Lock()  # one for all devices, as the warning filters are global
+_runtimes_lock = threading.Lock()
+_runtimes: dict[int, Runtime] = {}
+
+
+def runtime_for(device: cl.Device) -> Runtime:
+    start_opencl()
+    with _runtimes_lock, device_errors():
+        if device.int_ptr not in _runtimes:
+            _runtimes[device.int_ptr] = Runtime(device)
+        return _runtimes[device.int_ptr]
