@@ -26,6 +26,7 @@ _OPTIONS = {
 # FFmpeg would hold a live stream back for seconds to study it.
 _PIPE_OPTIONS = {"analyzeduration": "500000"}
 _MAX_ERRORS_IN_A_ROW = 64
+_TS_RUN_UP_BYTES = 2 << 20
 _UNSPECIFIED = 2
 
 
@@ -94,6 +95,10 @@ class _Demuxer:
                         errors = 0
                         yield packet
                 return
+            except IndexError:
+                # After the last packet, PyAV may try to flush a stream that appeared in mid-file.
+                self._cursor.check()
+                return
             except av.FFmpegError as error:
                 self._cursor.check()
                 if not errors:
@@ -102,19 +107,26 @@ class _Demuxer:
 
     def seek(self, index: int, target: PacketInfo) -> Iterator[Any] | None:
         """The packets from `target` on, or None unless the seek provably finds it."""
-        time = target.dts if target.dts is not None else target.pts
-        if target.pos is None or time is None:
+        # In the other formats, what follows a seek can differ even when the first packet is right.
+        if target.pos is None or self._kind not in ("mp4", "matroska", "mpegts"):
             return None
-        try:
-            if self._kind == "mpegts":
-                # Its timestamps may jump, and it has no index to gain from them.
-                self.container.seek(target.pos, unsupported_byte_offset=True)
-            else:
-                if self._kind == "matroska" and target.pts is not None:
-                    time = target.pts
-                self.container.seek(time, stream=self.container.streams[index])
-        except av.FFmpegError:
-            return None
+        if self._kind == "mpegts":
+            # It has no index, and its timestamps may jump. Where pictures straddle PES packets,
+            # the parser needs a run-up to cut them as before.
+            places = [target.pos, max(target.pos - _TS_RUN_UP_BYTES, 0)]
+            how: dict[str, Any] = {"unsupported_byte_offset": True}
+        else:
+            time = target.pts if self._kind == "matroska" else target.dts
+            places = [] if time is None else [time]
+            how = {"stream": self.container.streams[index]}
+        for place in places:
+            with contextlib.suppress(av.FFmpegError):
+                self.container.seek(place, **how)
+                if packets := self._read_up_to(index, target):
+                    return packets
+        return None
+
+    def _read_up_to(self, index: int, target: PacketInfo) -> Iterator[Any] | None:
         packets = self.packets(index)
         for packet in packets:
             if isinstance(packet, av.FFmpegError):
@@ -125,7 +137,7 @@ class _Demuxer:
                 if self._kind == "mp4" and packet.dts != target.dts:
                     break
                 return itertools.chain([packet], packets)
-            if (packet.pos or 0) > target.pos:
+            if (packet.pos or 0) > (target.pos or 0):
                 break
         return None
 

@@ -38,14 +38,16 @@ class PacketSplitter:
         """Return the packet's units, after the parameter sets of the extradata if that is new."""
         if not packet.size:
             return []
-        data = bytes(packet)
         info = self._resume or self._describe(packet)
         offset = self.offset if info.pos is None else info.pos
         self._resume = None
         self.number += 1
-        self.offset = offset + len(data)
+        self.offset = offset + packet.size
         if packet.has_sidedata("encryption_info"):
             raise UnsupportedError("the video is encrypted")
+        # Before the copy, so that a refusal stays cheap. No level allows a picture of this size either.
+        check_size(packet.size, offset)
+        data = bytes(packet)
 
         units = []
         if info.extradata != self._extradata:
@@ -113,7 +115,6 @@ class PacketSplitter:
                 # Some encoders put several units, with their start codes, under one length.
                 units += _split_byte_stream(START_CODE + body, offset + start - len(START_CODE), info)
             elif len(body) >= 2:
-                check_size(len(body), offset + start)
                 units.append(Unit(body, offset + start, info))
         return units
 
