@@ -27,7 +27,7 @@ _MAX_MESSAGES = 256
 _MAX_PIC_STRUCT = 12
 # The ITU-T T.35 country, provider and application codes of SMPTE ST 2094-40.
 _HDR10_PLUS_PREFIX = bytes.fromhex("b5 003c 0001 04")
-_FF_BYTES = re.compile(b"\xff*")
+_FF_BYTES = re.compile(b"\xff+")
 
 HashKind = Literal["md5", "crc", "checksum"]
 _HASH_TYPES: tuple[tuple[HashKind, int], ...] = (("md5", 16), ("crc", 2), ("checksum", 4))
