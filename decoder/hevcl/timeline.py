@@ -1,7 +1,7 @@
 """What ran where and when. The decoder fills a timeline; `profiling` reads it."""
 
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 STAGES = ("transform", "inter", "intra", "deblock", "sao")
 
@@ -32,6 +32,25 @@ class Timeline:
     spans: list[Span] = field(default_factory=list)
     picture_types: dict[int, str] = field(default_factory=dict)  # picture to "I", "P" or "B"
     threads: dict[Resource, int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run:
+    """One measured decode. Its repeats are one long run: frames add up, and picture numbers go on."""
+
+    source: str
+    device: str  # its name, or "host"
+    offload: tuple[str, ...]
+    transfer: str  # never "auto"; "none" with no device
+    output: str
+    threads: int
+    frames: int
+    start_ns: int
+    end_ns: int
+    timeline: Timeline
+    md5: str | None = None
+    damaged: int = 0  # frames
+    runtime: Any = field(default=None, compare=False, repr=False)  # the device's Runtime
 
 
 def where(resource: Resource) -> Where:

@@ -121,7 +121,7 @@ def test_a_cpu_shares_memory(cpu):
     assert (chosen.name, chosen.wraps_plans) == ("zero-copy", True)
 
 
-class Shadowed(allocations._Block):
+class Shadowed(allocations.Block):
     """What a discrete GPU's driver does: a device copy, moved by map and unmap."""
 
     def __init__(self, runtime, nbytes):

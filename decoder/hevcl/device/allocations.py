@@ -35,8 +35,10 @@ _CreateBufferNV = ctypes.CFUNCTYPE(
 )
 
 
-class _Block(Mappable):
+class Block(Mappable):
     """When dropped, it ends its mapping and waits, so that the driver never copies to freed memory."""
+
+    owned: Bytes | None = None  # the host array that it wraps, which is there whether mapped or not
 
     def __init__(self, runtime: Runtime, argument: Any, nbytes: int) -> None:
         self.argument, self.nbytes = argument, nbytes
@@ -74,10 +76,10 @@ class _Block(Mappable):
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(dict(vars(self))))
 
 
-class _BufferBlock(_Block):
+class _BufferBlock(Block):
     def __init__(self, runtime: Runtime, buffer: cl.Buffer, nbytes: int, host: Bytes | None = None) -> None:
         super().__init__(runtime, buffer, nbytes)
-        self._host = host
+        self.owned = host
         self._memory_map: Any = None
 
     def _map(self, queue: cl.CommandQueue, flags: Any, nbytes: int) -> tuple[Bytes, cl.Event]:
@@ -87,7 +89,7 @@ class _BufferBlock(_Block):
         array, event = result
         self._memory_map = array.base
         # A wrapped array is mapped at its own address, and views of it do not hold the driver's object.
-        return array if self._host is None else self._host[:nbytes], event
+        return array if self.owned is None else self.owned[:nbytes], event
 
     def _unmap(self, queue: cl.CommandQueue) -> cl.Event:
         event: cl.Event = self._memory_map.release(queue)
@@ -95,7 +97,7 @@ class _BufferBlock(_Block):
         return event
 
 
-class _SvmBlock(_Block):
+class _SvmBlock(Block):
     """Fine-grained memory needs no map, but the host must still wait its turn: a marker stands in."""
 
     def __init__(self, runtime: Runtime, allocation: cl.SVMAllocation, nbytes: int, fine: bool) -> None:
@@ -128,33 +130,33 @@ def pinned(runtime: Runtime, nbytes: int) -> Bytes:
     return array
 
 
-def wrapped(runtime: Runtime, host: Bytes) -> Mappable:
+def wrapped(runtime: Runtime, host: Bytes) -> Block:
     flags = cl.mem_flags.READ_WRITE | cl.mem_flags.USE_HOST_PTR
     return _BufferBlock(runtime, cl.Buffer(runtime.context, flags, hostbuf=host), host.nbytes, host)
 
 
-def _zero_copy(runtime: Runtime, nbytes: int) -> Mappable:
+def _zero_copy(runtime: Runtime, nbytes: int) -> Block:
     return wrapped(runtime, page_aligned(nbytes))
 
 
-def _mapped(runtime: Runtime, nbytes: int) -> Mappable:
+def _mapped(runtime: Runtime, nbytes: int) -> Block:
     flags = cl.mem_flags.READ_WRITE | cl.mem_flags.ALLOC_HOST_PTR
     return _BufferBlock(runtime, cl.Buffer(runtime.context, flags, nbytes), nbytes)
 
 
-def _persistent(runtime: Runtime, nbytes: int) -> Mappable:
+def _persistent(runtime: Runtime, nbytes: int) -> Block:
     flags = cl.mem_flags.READ_WRITE | _USE_PERSISTENT_MEM_AMD
     return _BufferBlock(runtime, cl.Buffer(runtime.context, flags, nbytes), nbytes)
 
 
-def _svm(runtime: Runtime, nbytes: int) -> Mappable:
+def _svm(runtime: Runtime, nbytes: int) -> Block:
     fine = svm_grain(runtime) == "fine"
     flags = cl.svm_mem_flags.READ_WRITE | (cl.svm_mem_flags.SVM_FINE_GRAIN_BUFFER if fine else 0)
     # Alignment 0 is the driver's own; it may refuse more than that of its largest type.
     return _SvmBlock(runtime, cl.SVMAllocation(runtime.context, nbytes, 0, flags), nbytes, fine)
 
 
-def _direct(runtime: Runtime, nbytes: int) -> Mappable:
+def _direct(runtime: Runtime, nbytes: int) -> Block:
     create = _create_buffer_nv(runtime)
     assert create is not None
     status = ctypes.c_int32()
@@ -169,7 +171,7 @@ def _direct(runtime: Runtime, nbytes: int) -> Mappable:
     return _BufferBlock(runtime, buffer, nbytes)
 
 
-MAPPABLES: dict[str, Callable[[Runtime, int], Mappable]] = {
+MAPPABLES: dict[str, Callable[[Runtime, int], Block]] = {
     "zero-copy": _zero_copy,
     "mapped": _mapped,
     "svm": _svm,

@@ -7,9 +7,8 @@ from typing import Literal
 import numpy as np
 import pyopencl as cl
 
-from hevcl.device.allocations import MAPPABLES, READ_WRITE, missing_feature, svm_grain
+from hevcl.device.allocations import MAPPABLES, READ_WRITE, Block, missing_feature, svm_grain
 from hevcl.device.runtime import Runtime, device_errors
-from hevcl.device.storage import Mappable
 from hevcl.errors import DeviceError
 from hevcl.memory import PAGE
 
@@ -40,17 +39,20 @@ def probe(runtime: Runtime, mode: str) -> Sharing:
         return "shared" if _both_see_writes(queue, kernel, allocate(_SCRATCH)) else "hidden copy"
 
 
-def _answer(queue: cl.CommandQueue, kernel: cl.Kernel, block: Mappable, pages: int) -> None:
+def _answer(queue: cl.CommandQueue, kernel: cl.Kernel, block: Block, pages: int) -> None:
     kernel.set_arg(0, block.argument)
     cl.enqueue_nd_range_kernel(queue, kernel, (pages,), (1,)).wait()
 
 
-def _both_see_writes(queue: cl.CommandQueue, kernel: cl.Kernel, block: Mappable) -> bool:
-    """The block stays mapped throughout, so the host touches only memory that is surely there."""
+def _both_see_writes(queue: cl.CommandQueue, kernel: cl.Kernel, block: Block) -> bool:
+    """The driver's memory stays mapped throughout, so the host touches only what is surely there."""
     _answer(queue, kernel, block, 1)  # a driver that uploads on first use does so now
-    block.map(queue, READ_WRITE, block.nbytes).wait()
-    assert block.mapping is not None
-    words = block.mapping.view(np.uint32)
+    host = block.owned
+    if host is None:
+        block.map(queue, READ_WRITE, block.nbytes).wait()
+        host = block.mapping
+    assert host is not None
+    words = host.view(np.uint32)
     for question in (0x48455643, 0x12345678):
         words[:2] = question, 0
         try:
@@ -62,7 +64,7 @@ def _both_see_writes(queue: cl.CommandQueue, kernel: cl.Kernel, block: Mappable)
     return True
 
 
-def _map_seconds(queue: cl.CommandQueue, kernel: cl.Kernel, block: Mappable) -> float:
+def _map_seconds(queue: cl.CommandQueue, kernel: cl.Kernel, block: Block) -> float:
     """The least time to map a block that a kernel has just written."""
     times = []
     for _ in range(5):

@@ -72,6 +72,7 @@ class CopiedStorage(Storage):
         if self._host is None:
             self._host = lease(self._host_pool)
         if self._host_stale and access is not Access.REPLACE:
+            assert self._device is not None
             target = self._host[:used]
             event = cl._cl._enqueue_read_buffer(channel.queue, self._device, target, 0, None, False)
             channel.transferred("download", event, target.nbytes)
@@ -130,7 +131,11 @@ class MappedStorage(Storage):
     def on_host(self, channel: Channel, access: Access, used: int | None = None) -> Bytes:
         block, nbytes = self._block, used or self._block.nbytes
         writes = access is not Access.READ
-        if block.mapping is None or block.mapping.nbytes < nbytes or (writes and not block.mapped_for_writing):
+        if (
+            block.mapping is None
+            or block.mapping.nbytes < nbytes
+            or (writes and not block.mapped_for_writing)
+        ):
             self._unmap(channel)
             event = block.map(channel.queue, _MAP_FLAGS[access], nbytes)
             block.mapped_for_writing = writes

@@ -52,7 +52,7 @@ class Transfer:
             return StoragePool(partial(CopiedStorage, hosts, buffers), hosts, buffers)
         if from_caller is not None:
             return self._wrapping(from_caller, nbytes)
-        blocks = Pool(partial(allocations.MAPPABLES[self.name], self._runtime, nbytes))
+        blocks: Pool[Mappable] = Pool(partial(allocations.MAPPABLES[self.name], self._runtime, nbytes))
         return StoragePool(partial(MappedStorage, blocks, self.sharing == "hidden copy"), blocks)
 
     def _wrapping(self, from_caller: Callable[[int], Bytes], nbytes: int) -> StoragePool:

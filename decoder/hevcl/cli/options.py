@@ -1,0 +1,35 @@
+"""Options that several commands share."""
+
+from typing import Annotated
+
+import typer
+
+from hevcl.timeline import STAGES
+
+EXIT_DAMAGED = 3
+
+DEVICE_HELP = "auto, gpu, cpu, or an index or part of a name from `hevcl devices`."
+OFFLOAD_HELP = f"The stages that run on the device: all, none, or some of {','.join(STAGES)}."
+TRANSFER_HELP = (
+    "How pictures reach the device: auto, copy, pinned, zero-copy, mapped, svm, direct or persistent."
+)
+
+Device = Annotated[str, typer.Option("--device", metavar="DEVICE", help=DEVICE_HELP)]
+Offload = Annotated[str, typer.Option("--offload", metavar="STAGES", help=OFFLOAD_HELP)]
+Transfer = Annotated[str, typer.Option("--transfer", metavar="MODE", help=TRANSFER_HELP)]
+Threads = Annotated[
+    int | None,
+    typer.Option("--threads", min=1, metavar="N", help="Threads to decode with; by default, one a core."),
+]
+
+SourceOrSample = Annotated[
+    str | None,
+    typer.Argument(
+        metavar="[IN]", help="An HEVC stream, or - for standard input; by default, a bundled sample."
+    ),
+]
+JsonPath = Annotated[
+    str | None,
+    typer.Option("--json", metavar="PATH", help="Write the figures as JSON; - is standard output."),
+]
+HtmlPath = Annotated[str | None, typer.Option("--html", metavar="PATH", help="Write a self-contained page.")]

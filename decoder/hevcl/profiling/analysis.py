@@ -1,0 +1,156 @@
+"""The figures of a run: each stage's time and bytes, and how busy each resource was."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+
+from hevcl.profiling.intervals import clipped, overlap_ns, summed_ns, union_ns
+from hevcl.timeline import STAGES, Resource, Run, Span, Where, where
+
+POOLS: tuple[Resource, ...] = ("submitting", "parsing", "host")
+BUS: tuple[Resource, ...] = ("upload", "download")
+RESOURCES: tuple[Resource, ...] = (*POOLS, "upload", "kernels", "download")
+RESOURCE_NAMES: dict[Resource, str] = {
+    "submitting": "submitting thread",
+    "parsing": "parsing threads",
+    "host": "host stage threads",
+    "upload": "upload",
+    "kernels": "kernels",
+    "download": "download",
+}
+
+STAGE_ORDER = ("demux", "headers", "entropy", "submit", "upload", *STAGES, "rgb", "download")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Machine:
+    """What a timeline does not tell of where it was made. None is unknown."""
+
+    cores: int | None = None
+    device_is_cpu: bool = False
+    sharing: str | None = None  # what the probe found for the transfer mode
+    memory_gbps: float | None = None
+    upload_gbps: float | None = None
+    download_gbps: float | None = None
+
+
+@dataclass(frozen=True)
+class FrameTimes:
+    """Milliseconds a picture. A picture that skips the stage counts as 0, so means add up."""
+
+    mean: float
+    median: float
+    p95: float
+
+
+@dataclass(frozen=True)
+class StageFigures:
+    where: Where
+    busy_ms: float
+    bytes: int
+    gbps: float | None  # while it ran
+    ceiling_gbps: float | None
+    frame_ms: FrameTimes
+    frame_ms_by_type: dict[str, FrameTimes]
+
+
+@dataclass(frozen=True)
+class Load:
+    """Shares of the wall time, from 0 to 1."""
+
+    busy: dict[Resource, float]
+    bus: float  # upload or download
+    blocked: float  # the submitting thread, inside a copy of pageable memory
+    cores: float | None  # all that ran on the CPU's cores, about
+
+
+def wall_ns(run: Run) -> int:
+    return max(run.end_ns - run.start_ns, 1)
+
+
+def spans_by_resource(run: Run) -> dict[Resource, list[Span]]:
+    """The spans within the run, for the resources that have any."""
+    found: dict[Resource, list[Span]] = {resource: [] for resource in RESOURCES}
+    for span in clipped(run.timeline.spans, run.start_ns, run.end_ns):
+        found[span.resource].append(span)
+    return {resource: spans for resource, spans in found.items() if spans}
+
+
+def thread_count(run: Run, resource: Resource) -> int:
+    stated = run.timeline.threads.get(resource)
+    return stated or len({span.track for span in run.timeline.spans if span.resource == resource}) or 1
+
+
+def measure_load(run: Run, machine: Machine) -> Load:
+    wall, spans = wall_ns(run), spans_by_resource(run)
+    busy = {
+        resource: min(summed_ns(own) / thread_count(run, resource) / wall, 1.0)
+        if resource in POOLS
+        else union_ns(own) / wall
+        for resource, own in spans.items()
+    }
+    transfers = spans.get("upload", []) + spans.get("download", [])
+    blocked = 0.0
+    # A GPU's driver does not return from a copy of pageable memory until the copy is over.
+    if run.transfer == "copy" and not machine.device_is_cpu:
+        submits = [span for span in spans.get("submitting", []) if span.stage == "submit"]
+        blocked = overlap_ns(submits, transfers) / wall
+    cores = None
+    if machine.cores:
+        core_ns: float = sum(summed_ns(spans.get(resource, [])) for resource in POOLS)
+        if machine.device_is_cpu:  # a kernel spreads over all cores; a copy takes one
+            core_ns += busy.get("kernels", 0) * wall * machine.cores + summed_ns(transfers)
+        cores = min(core_ns / machine.cores / wall, 1.0)
+    return Load(busy, union_ns(transfers) / wall, blocked, cores)
+
+
+def stage_figures(run: Run, machine: Machine) -> dict[str, StageFigures]:
+    """The usual stages, even those that never ran, and any others that did."""
+    by_stage: dict[str, list[Span]] = defaultdict(list)
+    for spans in spans_by_resource(run).values():
+        for span in spans:
+            by_stage[span.stage].append(span)
+    types = run.timeline.picture_types
+    pictures = sorted({span.picture for spans in by_stage.values() for span in spans})
+    kinds = np.array([types.get(picture, "") for picture in pictures], str)
+    names = [name for name in STAGE_ORDER if name in by_stage or name not in ("submit", "rgb")]
+    figures = {}
+    for name in names + sorted(by_stage.keys() - set(names)):
+        spans = by_stage.get(name, [])
+        place = _place(run, name, spans)
+        times: Counter[int] = Counter()
+        for span in spans:
+            times[span.picture] += span.end_ns - span.start_ns
+        ms = np.array([times[picture] for picture in pictures]) / 1e6
+        nbytes = int(sum(span.nbytes for span in spans))
+        # Queues share one bus and one memory, so their rate is a joint one; on the host it is a thread's.
+        active = summed_ns(spans) if place == "host" else union_ns(spans)
+        ceilings = {"upload": machine.upload_gbps, "download": machine.download_gbps}
+        figures[name] = StageFigures(
+            where=place,
+            busy_ms=summed_ns(spans) / 1e6,
+            bytes=nbytes,
+            gbps=nbytes / active if nbytes and active else None,
+            ceiling_gbps=machine.memory_gbps if place == "device" else ceilings.get(name),
+            frame_ms=_frame_times(ms),
+            frame_ms_by_type={kind: _frame_times(ms[kinds == kind]) for kind in "IPB" if kind in kinds},
+        )
+    return figures
+
+
+def _place(run: Run, name: str, spans: list[Span]) -> Where:
+    if spans:
+        places: Counter[Where] = Counter()
+        for span in spans:
+            places[where(span.resource)] += span.end_ns - span.start_ns
+        return places.most_common(1)[0][0]
+    if name in BUS:
+        return "bus"
+    return "device" if name in run.offload else "host"
+
+
+def _frame_times(ms: np.ndarray) -> FrameTimes:
+    if not ms.size:
+        return FrameTimes(0.0, 0.0, 0.0)
+    return FrameTimes(float(ms.mean()), float(np.median(ms)), float(np.percentile(ms, 95)))

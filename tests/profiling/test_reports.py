@@ -1,0 +1,147 @@
+import io
+import itertools
+import json
+import os
+import shutil
+import subprocess
+from collections import defaultdict
+from html.parser import HTMLParser
+from xml.etree import ElementTree
+
+import pytest
+from rich.console import Console
+
+from hevcl.errors import OutputError
+from hevcl.profiling import Comparison
+from hevcl.profiling.analysis import Machine
+from hevcl.profiling.comparison import Entry, Unavailable
+from hevcl.profiling.files import check_outputs
+from hevcl.profiling.result import analyse
+from hevcl.profiling.terminal import print_comparison, print_profile
+from profiling.timelines import pipeline, run_of, span
+
+NAME = "<img src=x onerror=alert(1)>[bold]$\\frac{$ {{7*7}} &amp; 映画.hevc"
+DEVICE = "<i>[/red]$\\bad$"
+
+
+def profile_of(frames=30, **settings):
+    settings = dict(source=f"folder/{NAME}", device=DEVICE, md5="aa") | settings
+    return analyse(pipeline(frames, entropy=4, settings=settings), Machine(cores=8, memory_gbps=900.0))
+
+
+def comparison():
+    settings = itertools.product((DEVICE, "Other"), ("copy", "pinned"))
+    entries = [Entry(device, profile_of(transfer=mode), (800, 950)) for device, mode in settings]
+    return Comparison(tuple(entries), (Unavailable(DEVICE, "direct", "it needs NVIDIA"),))
+
+
+class Page(HTMLParser):
+    def __init__(self, text):
+        super().__init__()
+        self.tags, self.texts, self.links = [], [], []
+        self.feed(text)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append(tag)
+        self.links += [value for name, value in attributes if name.endswith(("href", "src"))]
+
+    def handle_data(self, data):
+        self.texts.append(data)
+
+
+def in_browser(path):
+    browser = shutil.which("chromium") or shutil.which("chromium-browser")
+    if browser is None:
+        pytest.skip("no Chromium")
+    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking"
+    flags += " disable-component-update disable-sync dump-dom"
+    if hasattr(os, "geteuid") and os.geteuid() == 0:
+        flags += " no-sandbox"
+    command = [
+        browser,
+        *(f"--{flag}" for flag in flags.split()),
+        f"--user-data-dir={path.parent / 'browser'}",
+    ]
+    return subprocess.run(
+        [*command, path.as_uri()], capture_output=True, check=True, timeout=120
+    ).stdout.decode()
+
+
+@pytest.mark.parametrize(("make", "charts"), [(profile_of, 3), (comparison, 1)])
+def test_pages_show_in_a_browser_and_names_stay_text(tmp_path, make, charts):
+    make().write_html(tmp_path / "page.html")
+    page = Page(in_browser(tmp_path / "page.html"))
+    assert page.tags.count("svg") == charts and "table" in page.tags
+    assert not {"img", "i", "script"} & set(page.tags)
+    assert NAME in page.texts and any(DEVICE in text for text in page.texts)
+    assert all(link.startswith(("#", "data:")) for link in page.links)
+
+
+def test_a_long_run_makes_a_small_page(tmp_path):
+    profile = profile_of(3000, source="bad\udcff\x1b.hevc")
+    assert len(profile.timeline.spans) >= 30_000
+    profile.write_html(tmp_path / "page.html")
+    assert (tmp_path / "page.html").stat().st_size < 400_000
+
+
+def test_a_run_with_no_work_is_still_reported(tmp_path):
+    analyse(run_of([], 0, frames=0), Machine()).write_html(tmp_path / "page.html")
+    assert "No work was recorded" in (tmp_path / "page.html").read_text()
+
+
+def test_charts_keep_names_as_text(tmp_path):
+    comparison().write_chart(tmp_path / "bars.svg")
+    assert NAME in ElementTree.parse(tmp_path / "bars.svg").getroot().itertext()
+    comparison().write_chart(tmp_path / "bars.PNG")
+    assert (tmp_path / "bars.PNG").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize(("show", "make"), [(print_profile, profile_of), (print_comparison, comparison)])
+def test_the_terminal_keeps_names_as_text(show, make):
+    console = Console(file=io.StringIO(), width=80)
+    show(console, make())
+    text = console.file.getvalue()
+    assert NAME in text and DEVICE in text and "model" in text
+
+
+def test_no_slices_overlap_on_a_track_of_the_trace(tmp_path):
+    spans = [span("inter", 0, 3), span("intra", 2, 5), span("sao", 3, 4), span("entropy", 1, 2, picture=7)]
+    analyse(run_of(spans, 10, types={7: "P"}), Machine()).write_trace(tmp_path / "trace.json")
+    events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+    tracks = defaultdict(list)
+    for event in events:
+        if event["ph"] == "X":
+            tracks[event["pid"], event["tid"]].append(
+                (event["name"], event["ts"], event["ts"] + event["dur"])
+            )
+    assert sorted(tracks.values()) == [
+        [("entropy", 1000, 2000)],
+        [("inter", 0, 3000), ("sao", 3000, 4000)],
+        [("intra", 2000, 5000)],
+    ]
+    assert {(e["pid"], e["tid"]) for e in events if e["name"] == "thread_name"} == set(tracks)
+
+
+def test_outputs_are_checked_without_touching_them(tmp_path):
+    source, old = tmp_path / "in.hevc", tmp_path / "old.json"
+    source.write_text("video")
+    old.write_text("old")
+    os.link(source, tmp_path / "link")
+    check_outputs([old, tmp_path / "new.html", None, "-"], source)
+    for paths in (
+        [source],
+        [tmp_path / "link"],
+        [tmp_path],
+        [tmp_path / "no" / "x"],
+        [old, old],
+        [old / "x"],
+    ):
+        with pytest.raises(OutputError):
+            check_outputs(paths, source)
+    with pytest.raises(OutputError, match="the input"):
+        profile_of(source=str(source)).write_json(source)
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {
+        "in.hevc": "video",
+        "link": "video",
+        "old.json": "old",
+    }
