@@ -3,12 +3,12 @@
 import enum
 import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from typing import Any, Protocol
 
 import numpy as np
 import pyopencl as cl
 
+from hevcl.errors import DeviceError
 from hevcl.memory import Bytes, Pool, lease
 
 
@@ -34,12 +34,25 @@ class Storage(ABC):
     """
 
     @abstractmethod
-    def on_device(self, channel: Channel, access: Access, used: int | None = None) -> Any:
+    def on_device(self, channel: Any, access: Access, used: int | None = None) -> Any:
         """Return the kernel argument."""
 
     @abstractmethod
-    def on_host(self, channel: Channel, access: Access, used: int | None = None) -> Bytes:
+    def on_host(self, channel: Any, access: Access, used: int | None = None) -> Bytes:
         """Return the bytes. They stay valid while they are referenced and nobody writes."""
+
+
+class HostStorage(Storage):
+    """For when there is no device."""
+
+    def __init__(self, pool: Pool[Bytes]) -> None:
+        self._host = lease(pool)
+
+    def on_device(self, channel: Any, access: Access, used: int | None = None) -> Any:
+        raise DeviceError("there is no device")
+
+    def on_host(self, channel: Any, access: Access, used: int | None = None) -> Bytes:
+        return self._host
 
 
 class CopiedStorage(Storage):
@@ -156,6 +169,3 @@ class MappedStorage(Storage):
 
 def _release(storage: Storage) -> None:
     """A view's finalizer holds the storage until now, which keeps its block out of the pool."""
-
-
-StorageFactory = Callable[[], Storage]

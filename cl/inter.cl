@@ -1,0 +1,185 @@
+// Inter prediction samples (8.5.3.3).
+//
+// A work-group takes one plane of INTER_BATCH prediction blocks, a tile at a time. For each list its
+// work-items copy the reference window, clamped at the picture's edges, into local memory, and filter
+// its rows into a second tile there. Then a work-item filters one vector of each list down the
+// columns, weights the two, and stores the samples. Every reference sample crosses once.
+
+#undef LANES
+#undef WIDTH
+#define LANES INTER_LANES
+#define WIDTH INTER_WIDTH
+
+#define WINDOW_PITCH (INTER_TILE + MAX(WIDTH, 8))
+#define TILE_ROWS (INTER_TILE + 7)
+
+// A row's taps fit 16 bits only at a depth of 8.
+#if BIT_DEPTH_LUMA == 8 && BIT_DEPTH_CHROMA == 8
+#define ROW_SUM short
+#else
+#define ROW_SUM int
+#endif
+
+// A block and one of its lists. `x` and `y` are where the first tap of its first sample lies.
+typedef struct {
+    global const SAMPLE *samples;
+    int x, y, fraction_x, fraction_y;
+} source_t;
+
+INLINE int tap(int taps, int fraction, int k) {
+    return taps == 8 ? LUMA_FILTER[8 * fraction + k] : CHROMA_FILTER[4 * fraction + k];
+}
+
+INLINE source_t locate(global const SAMPLE *reference, plane_t plane, int taps, int mv, int x, int y) {
+    const int mv_x = (short)mv, mv_y = mv >> 16;
+    source_t source;
+    source.samples = reference + plane.origin;
+    source.fraction_x = taps == 8 ? mv_x & 3 : (2 * mv_x >> plane.shift_x) & 7;
+    source.fraction_y = taps == 8 ? mv_y & 3 : (2 * mv_y >> plane.shift_y) & 7;
+    source.x = x + (mv_x >> (2 + plane.shift_x)) - (source.fraction_x ? taps / 2 - 1 : 0);
+    source.y = y + (mv_y >> (2 + plane.shift_y)) - (source.fraction_y ? taps / 2 - 1 : 0);
+    return source;
+}
+
+INLINE VECTOR(SAMPLE) fetch(source_t source, plane_t plane, int x, int y) {
+    x += source.x;
+    global const SAMPLE *row = source.samples + MIN(MAX(source.y + y, 0), plane.height - 1) * plane.pitch;
+    if (x >= 0 && x + WIDTH <= plane.width) return LOAD(row + x);
+    SAMPLE clamped[WIDTH];
+    for (int i = 0; i < WIDTH; i++) clamped[i] = row[MIN(MAX(x + i, 0), plane.width - 1)];
+    return LOAD(clamped);
+}
+
+// 8.5.3.3.3 along the rows. Whole-sample positions are scaled to the same precision.
+INLINE void filter_rows(source_t source, plane_t plane, int taps, int width, int height,
+                        local RESIDUAL *window, local RESIDUAL *rows) {
+    const int shift = min(4, plane.depth - 8);
+    height += source.fraction_y ? taps - 1 : 0;
+    if (!source.fraction_x) {
+        FOR_VECTORS(x, y, width, height, INTER_TILE)
+            STORE(CONVERT(RESIDUAL, fetch(source, plane, x, y)) << (RESIDUAL)(6 - shift), rows + y * INTER_TILE + x);
+        return;
+    }
+    ROW_SUM filter[8];
+    for (int k = 0; k < taps; k++) filter[k] = tap(taps, source.fraction_x, k);
+#if INTER_USES_LOCAL
+    FOR_VECTORS(x, y, width + taps - 1, height, INTER_TILE)
+        STORE(CONVERT(RESIDUAL, fetch(source, plane, x, y)), window + y * WINDOW_PITCH + x);
+    SYNC();
+#define WINDOW(x, y) LOAD(window + (y) * WINDOW_PITCH + (x))
+#else
+#define WINDOW(x, y) fetch(source, plane, x, y)
+#endif
+    FOR_VECTORS(x, y, width, height, INTER_TILE) {
+        VECTOR(ROW_SUM) sum = 0;
+#pragma unroll
+        for (int k = 0; k < taps; k++) sum += filter[k] * CONVERT(ROW_SUM, WINDOW(x + k, y));
+        STORE(CONVERT(RESIDUAL, sum >> (ROW_SUM)shift), rows + y * INTER_TILE + x);
+    }
+}
+
+INLINE VECTOR(int) filter_column(local const RESIDUAL *rows, int taps, int fraction) {
+    if (!fraction) return CONVERT(int, LOAD(rows));
+    VECTOR(int) sum = 0;
+#pragma unroll
+    for (int k = 0; k < taps; k++) sum += tap(taps, fraction, k) * CONVERT(int, LOAD(rows + k * INTER_TILE));
+    return sum >> 6;
+}
+
+// 8.5.3.3.4 as ((a * w0 + b * w1 + rounding) >> shift) + offset. The default has weight 1.
+typedef struct {
+    int w0, w1, rounding, shift, offset;
+} weighting_t;
+
+INLINE weighting_t weighting_of(plan_t plan, prediction_block_t block, int table, int plane, int depth) {
+    weighting_t weighting = {1, 1, 0, max(2, 14 - depth), 0};
+    if (table) {
+        global const weights_t *weights = SECTION(plan, weights_t, weights) + table - 1;
+        weighting.shift += weights->log2_denominator[plane > 0];
+        if (block.slot[0] >= 0) {
+            weighting.w0 = weights->weight_and_offset[0][block.ref_idx[0]][plane][0];
+            weighting.offset += weights->weight_and_offset[0][block.ref_idx[0]][plane][1];
+        }
+        if (block.slot[1] >= 0) {
+            weighting.w1 = weights->weight_and_offset[1][block.ref_idx[1]][plane][0];
+            weighting.offset += weights->weight_and_offset[1][block.ref_idx[1]][plane][1];
+        }
+    }
+    if (block.slot[0] >= 0 && block.slot[1] >= 0) {
+        weighting.rounding = (weighting.offset + 1) * (1 << weighting.shift);
+        weighting.shift += 1;
+        weighting.offset = 0;
+    } else {
+        weighting.rounding = 1 << (weighting.shift - 1);
+    }
+    return weighting;
+}
+
+INLINE void predict_block(plan_t plan, prediction_block_t block, int plane_index, int taps,
+                          global const SAMPLE *reference0, global const SAMPLE *reference1,
+                          global SAMPLE *picture, local RESIDUAL *window, local RESIDUAL *rows) {
+    const plane_t plane = plane_of(plan, plane_index);
+    const int table = HEADER(plan)->weights_count ? SECTION(plan, slice_t, slices)[block.slice].weights : 0;
+    // The mean of two equal predictions is either of them.
+    if (!table && block.slot[0] == block.slot[1] && block.mv[0] == block.mv[1]) block.slot[1] = -1;
+    const bool uses0 = block.slot[0] >= 0, uses1 = block.slot[1] >= 0;
+    const weighting_t weighting = weighting_of(plan, block, table, plane_index, plane.depth);
+    const int left = block.x >> plane.shift_x, right = left + (block.width >> plane.shift_x);
+    const int top = block.y >> plane.shift_y, bottom = top + (block.height >> plane.shift_y);
+    local RESIDUAL *rows1 = rows + TILE_ROWS * INTER_TILE;
+
+    for (int tile_y = top; tile_y < bottom; tile_y += INTER_TILE) {
+        for (int tile_x = left; tile_x < right; tile_x += INTER_TILE) {
+            const int width = min(right - tile_x, INTER_TILE), height = min(bottom - tile_y, INTER_TILE);
+            const source_t source0 = locate(reference0, plane, taps, block.mv[0], tile_x, tile_y);
+            const source_t source1 = locate(reference1, plane, taps, block.mv[1], tile_x, tile_y);
+            global SAMPLE *target = picture + plane.origin + tile_y * plane.pitch + tile_x;
+            const source_t only = uses0 ? source0 : source1;
+            if (!table && uses0 != uses1 && !(only.fraction_x | only.fraction_y)) {
+                FOR_VECTORS(x, y, width, height, INTER_TILE) {
+                    const VECTOR(SAMPLE) copy = fetch(only, plane, x, y);
+                    STORE_FIRST(copy, target + y * plane.pitch + x, width - x);
+                }
+                continue;
+            }
+            if (uses0) filter_rows(source0, plane, taps, width, height, window, rows);
+            SYNC();
+            if (uses1) filter_rows(source1, plane, taps, width, height, window, rows1);
+            SYNC();
+            FOR_VECTORS(x, y, width, height, INTER_TILE) {
+                VECTOR(int) a = 0, b = 0;
+                if (uses0) a = filter_column(rows + y * INTER_TILE + x, taps, source0.fraction_y);
+                if (uses1) b = filter_column(rows1 + y * INTER_TILE + x, taps, source1.fraction_y);
+                a = table ? a * weighting.w0 + b * weighting.w1 : a + b;
+                a = ((a + weighting.rounding) >> weighting.shift) + weighting.offset;
+                a = MIN(a, (VECTOR(int))plane.largest);
+                const VECTOR(SAMPLE) result = CONVERT(SAMPLE, MAX(a, (VECTOR(int))0));
+                STORE_FIRST(result, target + y * plane.pitch + x, width - x);
+            }
+            SYNC();
+        }
+    }
+}
+
+// Each picture is a buffer of its own, so that it can wrap the host's memory.
+#define REFERENCE(n) global const SAMPLE *r##n
+#define PICK_OF_4(slot, a, b, c, d) ((slot) & 2 ? ((slot) & 1 ? d : c) : ((slot) & 1 ? b : a))
+#define PICK(slot) PICK_OF_4((slot) >> 2, PICK_OF_4(slot, r0, r1, r2, r3), PICK_OF_4(slot, r4, r5, r6, r7), \
+                             PICK_OF_4(slot, r8, r9, r10, r11), PICK_OF_4(slot, r12, r13, r14, r15))
+
+kernel __attribute__((reqd_work_group_size(LANES, 1, 1)))
+void inter(plan_t plan, global SAMPLE *picture,
+           REFERENCE(0), REFERENCE(1), REFERENCE(2), REFERENCE(3), REFERENCE(4), REFERENCE(5),
+           REFERENCE(6), REFERENCE(7), REFERENCE(8), REFERENCE(9), REFERENCE(10), REFERENCE(11),
+           REFERENCE(12), REFERENCE(13), REFERENCE(14), REFERENCE(15)) {
+    local RESIDUAL window[TILE_ROWS * WINDOW_PITCH], rows[2 * TILE_ROWS * INTER_TILE];
+    const int first = get_group_id(0) / PLANES * INTER_BATCH, plane = get_group_id(0) % PLANES;
+    const int end = min(first + INTER_BATCH, HEADER(plan)->prediction_blocks_count);
+    for (int index = first; index < end; index++) {
+        const prediction_block_t block = SECTION(plan, prediction_block_t, prediction_blocks)[index];
+        global const SAMPLE *reference0 = PICK(block.slot[0] < 0 ? block.slot[1] : block.slot[0]);
+        global const SAMPLE *reference1 = PICK(block.slot[1] < 0 ? block.slot[0] : block.slot[1]);
+        if (plane) predict_block(plan, block, plane, 4, reference0, reference1, picture, window, rows);
+        else predict_block(plan, block, 0, 8, reference0, reference1, picture, window, rows);
+    }
+}

@@ -1,0 +1,223 @@
+// Intra sample prediction (8.4.4.2), with the residual added.
+//
+// A work-group makes one block at a time. Its work-items gather the neighbouring samples into a line
+// in local memory, from the bottom left up to the corner at index 2N and on to the top right, then
+// smooth it and lay it out for the mode. Then a work-item predicts and stores four samples.
+//
+// Blocks depend on each other, and INTRA_SCHEDULE says how that is honoured:
+//   IN_ORDER      a work-group takes all blocks of one plane, in decoding order. For CPUs.
+//   BY_WAVEFRONT  a launch for each wavefront, a work-group for each block. Any device can do this.
+//   BY_TICKET     one launch. Work-groups draw blocks in wavefront order from a counter, so whatever
+//                 a block waits for is already running. A block posts its last row and column to a
+//                 mailbox, each sample in one word with this launch's stamp, and readers poll those
+//                 words: no fence is needed. OpenCL 1.2 does not promise that this works.
+
+#undef LANES
+#undef WIDTH
+#define LANES INTRA_LANES
+#define WIDTH 4
+
+#define MOST_POLLS (1 << 22)
+
+typedef struct {
+    plan_t plan;
+    global const RESIDUAL *residuals;
+    global const short *edges;
+    global SAMPLE *picture;
+    global volatile uint *mailbox;  // words 0 and 1 are the ticket counter and the fault flag
+    uint stamp;
+} scene_t;
+
+// A word for each sample of every fourth row, interleaved with one for each of every fourth column.
+INLINE int row_post(plane_t plane, int x, int y) { return 2 + 2 * (plane.origin / 4 + (y >> 2) * plane.pitch + x); }
+INLINE int column_post(plane_t plane, int x, int y) { return row_post(plane, (x & ~3) | (y & 3), y) + 1; }
+
+INLINE int neighbour(scene_t scene, plane_t plane, intra_block_t block, int index) {
+    const int twice = 2 << block.log2_size;
+    const int x = block.x - 1 + MAX(index - twice, 0), y = block.y - 1 + MAX(twice - index, 0);
+#if INTRA_SCHEDULE == BY_TICKET
+    if (scene.edges[map_index(scene.plan, plane, x, y)] & IS_INTRA) {
+        // The corner may be on its block's last row, or on its last column.
+        const int one = index < twice ? column_post(plane, x, y) : row_post(plane, x, y);
+        const int other = index == twice ? column_post(plane, x, y) : one;
+        for (int polls = 0; polls < MOST_POLLS; polls++) {
+            const uint a = scene.mailbox[one], b = scene.mailbox[other];
+            if (a >> 16 == scene.stamp) return a & 0xFFFF;
+            if (b >> 16 == scene.stamp) return b & 0xFFFF;
+            if ((polls & 1023) == 1023 && scene.mailbox[1]) break;
+        }
+        scene.mailbox[1] = 1;
+        return 0;
+    }
+#endif
+    return scene.picture[plane.origin + y * plane.pitch + x];
+}
+
+// A bit for each run of the line: four samples each, but for the corner.
+INLINE ulong available_runs(scene_t scene, plane_t plane, intra_block_t block) {
+    const int units = 1 << (block.log2_size - 2), corner = 2 * units;
+    ulong runs = ((1UL << (block.left >> 2)) - 1) << (corner - (block.left >> 2));
+    runs |= (ulong)((block.flags & HAS_CORNER) != 0) << corner;
+    runs |= (block.flags & HAS_TOP ? (1UL << units) - 1 : 0) << (corner + 1);
+    runs |= ((1UL << (block.top_right >> 2)) - 1) << (corner + 1 + units);
+    if (HEADER(scene.plan)->constrained_intra_pred) {
+        for (int run = 0; run <= 2 * corner; run++) {
+            const int x = block.x - 1 + 4 * MAX(run - corner, 0), y = block.y - 1 + 4 * MAX(corner - run, 0);
+            if (runs >> run & 1 && !(scene.edges[map_index(scene.plan, plane, x, y)] & IS_INTRA)) runs ^= 1UL << run;
+        }
+    }
+    return runs;
+}
+
+INLINE int first_of_run(int run, int corner) { return 4 * run - (run > corner ? 3 : 0); }
+INLINE int last_of_run(int run, int corner) { return 4 * run + (run < corner ? 3 : 0); }
+
+// 8.4.4.2.2: an unavailable sample is the nearest available one before it, or else the first.
+INLINE void gather(scene_t scene, plane_t plane, intra_block_t block, local int *line) {
+    const int size = 1 << block.log2_size, corner = size >> 1;
+    const ulong runs = available_runs(scene, plane, block), lowest = runs & -runs;
+    if (!runs) {
+        FOR_LANES(i, 4 * size + 1) line[i] = block.mode == PCM ? 0 : 1 << (plane.depth - 1);
+        return;
+    }
+    const int first = first_of_run(63 - clz(lowest), corner), last = last_of_run(63 - clz(runs), corner);
+    const bool has_gaps = (runs + lowest) & runs;
+    FOR_LANES(i, 4 * size + 1) {
+        int index = MIN(MAX(i, first), last);
+        if (has_gaps) {
+            const int run = (index + (index > 2 * size ? 3 : 0)) >> 2;
+            index = min(index, last_of_run(63 - clz(runs & ((2UL << run) - 1)), corner));
+        }
+        line[i] = neighbour(scene, plane, block, index);
+    }
+}
+
+// 8.4.4.2.3
+INLINE int smoothed(local const int *line, int i, int size, bool smooths, bool strongly) {
+    if (!smooths || i == 0 || i == 4 * size) return line[i];
+    if (!strongly) return (line[i - 1] + 2 * line[i] + line[i + 1] + 2) >> 2;
+    const int step = abs(i - 64);
+    return ((64 - step) * line[64] + step * line[i < 64 ? 0 : 128] + 32) >> 6;
+}
+
+// Index 0 of `ref` is the corner. Planar and DC get the line; angular modes get ref[] of 8.4.4.2.6.
+INLINE void lay_out(scene_t scene, intra_block_t block, local const int *line, local int *ref) {
+    const int size = 1 << block.log2_size, angle = INTRA_ANGLE[block.mode % PCM];
+    const bool smooths = block.flags & SMOOTHED;
+    const bool strongly = smooths && size == 32 && block.plane == 0 && HEADER(scene.plan)->strong_intra_smoothing
+        && max(abs(line[64] + line[0] - 2 * line[32]), abs(line[64] + line[128] - 2 * line[96]))
+            < 1 << (BIT_DEPTH_LUMA - 5);
+    if (block.mode <= DC || block.mode == PCM) {
+        FOR_LANES(i, 2 * size + 3) ref[i - size - 1] = smoothed(line, size - 1 + i, size, smooths, strongly);
+        return;
+    }
+    const int direction = block.mode >= 18 ? 1 : -1, inverse = INVERSE_ANGLE[block.mode];
+    const int first = angle < 0 ? (size * angle >> 5) + 1 : 0, last = angle > 0 ? 2 * size : size;
+    FOR_LANES(i, last - first + 2) {
+        const int x = first + i, along = x >= 0 ? min(x, last) : -((x * inverse + 128) >> 8);
+        ref[x] = smoothed(line, 2 * size + direction * along, size, smooths, strongly);
+    }
+}
+
+INLINE int4 predict(intra_block_t block, local const int *line, local const int *ref, int dc, int x, int y) {
+    const int size = 1 << block.log2_size;
+    const int4 xs = x + (int4)(0, 1, 2, 3);
+    const bool filters_edge = block.flags & EDGE_FILTERED;
+    if (block.mode == PLANAR) {
+        const int4 across = (size - 1 - xs) * ref[-1 - y] + (xs + 1) * ref[size + 1];
+        const int4 down = (size - 1 - y) * vload4(0, ref + 1 + x) + (y + 1) * ref[-size - 1];
+        return (across + down + size) >> (block.log2_size + 1);
+    }
+    if (block.mode == DC || block.mode == PCM) {
+        int4 value = dc;
+        if (filters_edge && y == 0) value = (vload4(0, ref + 1 + x) + 3 * dc + 2) >> 2;
+        if (filters_edge && x == 0) value.x = (ref[-1 - y] + (y ? dc : ref[1]) + 2 * dc + 2) >> 2;
+        return value;
+    }
+    const int angle = INTRA_ANGLE[block.mode];
+    const int4 distance = (block.mode >= 18 ? (int4)(y + 1) : xs + 1) * angle, fraction = distance & 31;
+    int4 near, far;
+    if (block.mode >= 18) {
+        near = vload4(0, ref + x + (distance.x >> 5) + 1);
+        far = vload4(0, ref + x + (distance.x >> 5) + 2);
+    } else {
+        const int4 at = y + (distance >> 5) + 1;
+        near = (int4)(ref[at.x], ref[at.y], ref[at.z], ref[at.w]);
+        far = (int4)(ref[at.x + 1], ref[at.y + 1], ref[at.z + 1], ref[at.w + 1]);
+    }
+    int4 value = near + ((fraction * (far - near) + 16) >> 5);
+    if (filters_edge && angle == 0) {
+        const int largest = (1 << BIT_DEPTH_LUMA) - 1;
+        if (block.mode == 26 && x == 0) value.x = clamp(ref[1] + ((line[2 * size - 1 - y] - ref[0]) >> 1), 0, largest);
+        if (block.mode == 10 && y == 0)
+            value = clamp(ref[1] + ((vload4(0, line + 2 * size + 1 + x) - ref[0]) >> 1), 0, largest);
+    }
+    return value;
+}
+
+INLINE int4 residual_of(scene_t scene, intra_block_t block, int vector) {
+    const bool exists = block.residual >= 0 && vector < 1 << (2 * block.log2_size - 2);
+    return exists ? CONVERT(int, ((global const VECTOR(RESIDUAL) *)(scene.residuals + block.residual))[vector]) : 0;
+}
+
+INLINE void reconstruct(scene_t scene, intra_block_t block, local int *line, local int *ref) {
+    const int size = 1 << block.log2_size;
+    const plane_t plane = plane_of(scene.plan, block.plane);
+    int4 residual = residual_of(scene, block, LANE);  // on its way while the neighbours are awaited
+    gather(scene, plane, block, line);
+    SYNC();
+    lay_out(scene, block, line, ref);
+    SYNC();
+    int dc = 0;
+    if (block.mode == DC) {
+        int4 sum = 0;
+        for (int i = 0; i < size; i += 4) sum += vload4(0, ref - size + i) + vload4(0, ref + 1 + i);
+        dc = (sum.x + sum.y + sum.z + sum.w + size) >> (block.log2_size + 1);
+    }
+    FOR_LANES(vector, size * size / 4) {
+        const int x = 4 * vector & (size - 1), y = 4 * vector >> block.log2_size;
+        int4 value = predict(block, line, ref, dc, x, y) + residual;
+        residual = residual_of(scene, block, vector + LANES);
+        value = MIN(value, (int4)plane.largest);
+        value = MAX(value, (int4)0);
+#if INTRA_SCHEDULE == BY_TICKET
+        const uint4 post = as_uint4(value) | scene.stamp << 16;
+        if (x == size - 4) scene.mailbox[column_post(plane, block.x + x, block.y + y)] = post.w;
+        if (y == size - 1) {
+            global volatile uint *row = scene.mailbox + row_post(plane, block.x + x, block.y + y);
+            row[0] = post.x, row[2] = post.y, row[4] = post.z, row[6] = post.w;
+        }
+#endif
+        global SAMPLE *target = scene.picture + plane.origin + (block.y + y) * plane.pitch + block.x + x;
+        *(global VECTOR(SAMPLE) *)target = CONVERT(SAMPLE, value);
+    }
+}
+
+// `launch` is the first block of a wavefront, or the stamp. `edges` is read for tickets and for
+// constrained intra prediction. A wait that gave up sets `alarm`, which the host watches.
+kernel __attribute__((reqd_work_group_size(LANES, 1, 1)))
+void intra(plan_t plan, global const RESIDUAL *residuals, global const short *edges, global SAMPLE *picture,
+           global uint *mailbox, global uint *alarm, int launch) {
+    local int line[4 * 32 + 1], ref[33 + 2 * 32 + 2];
+    global const intra_block_t *blocks = SECTION(plan, intra_block_t, intra_blocks);
+    const int count = HEADER(plan)->intra_blocks_count;
+    const scene_t scene = {plan, residuals, edges, picture, mailbox, launch};
+#if INTRA_SCHEDULE == IN_ORDER
+    for (int index = 0; index < count; index++)
+        if (blocks[index].plane == get_group_id(0)) reconstruct(scene, blocks[index], line, ref + 33);
+#elif INTRA_SCHEDULE == BY_WAVEFRONT
+    reconstruct(scene, blocks[launch + get_group_id(0)], line, ref + 33);
+#else
+    local int ticket;
+    for (;;) {
+        if (LANE == 0) ticket = atomic_inc(mailbox);
+        SYNC();
+        const int index = ticket;
+        if (index >= count) break;
+        reconstruct(scene, blocks[index], line, ref + 33);
+    }
+    if (scene.mailbox[1]) *alarm = 1;
+    // The group that draws the very last ticket readies the counter for the next launch.
+    if (LANE == 0 && ticket == count + get_num_groups(0) - 1) atomic_xchg(mailbox, 0);
+#endif
+}

@@ -1,0 +1,174 @@
+"""The arithmetic decoder (9.3.2.5 and 9.3.4.3).
+
+Residual coding keeps the decoder's three numbers in registers, and hands them around as an
+`Engine`. Everything else uses the `read_` functions, which keep them in the parser.
+"""
+
+from hevcl.entropy.contexts import CONTEXT_COUNT, INIT_VALUES, NEXT_STATES, PACKED_STATES
+from hevcl.entropy.state import CONTEXT_SLOTS, STAT_COEFF, Record
+from hevcl.errors import BitstreamError
+from hevcl.intrinsics import clip3, divide32, leading_zeros, load_big_endian32
+from hevcl.jit import inlined, native
+from hevcl.plan import SLICE_I, SLICE_P
+
+Engine = tuple[int, int, int]  # range, value, spare
+
+PEEK_BITS = 16  # at least this many bits are always read ahead
+PADDING = 16  # zero bytes that must follow the data
+
+
+class DataEndsError(BitstreamError):
+    """Slice data runs out before its last CTB."""
+
+
+@inlined
+def load(s: Record) -> Engine:
+    return s.range, s.value, s.spare
+
+
+@inlined
+def save(s: Record, engine: Engine) -> None:
+    s.range, s.value, s.spare = engine
+
+
+@inlined
+def _refilled(s: Record, width: int, value: int, spare: int) -> Engine:
+    if spare < PEEK_BITS:
+        # Past the end this reads padding; `check_position` reports that after each CTB.
+        value = (value << 32) | load_big_endian32(min(s.position, s.end))
+        s.position += 4
+        spare += 32
+    return width, value, spare
+
+
+@inlined
+def decision(s: Record, engine: Engine, context: int) -> tuple[int, Engine]:
+    """DecodeDecision, without a branch on the bin, which no predictor could learn."""
+    width, value, spare = engine
+    context &= CONTEXT_SLOTS - 1
+    state = s.contexts[context]
+    lps_width = (state >> ((width >> 3) & 24)) & 255
+    width -= lps_width
+    split = width << spare
+    is_lps = (split - 1 - value) >> 63  # all ones, or zero
+    value -= split & is_lps
+    width ^= (width ^ lps_width) & is_lps
+    s.contexts[context] = NEXT_STATES[((state >> 32) - is_lps) & 255]
+    shift = leading_zeros(width) - 55
+    return ((state >> 33) ^ is_lps) & 1, _refilled(s, width << shift, value, spare - shift)
+
+
+@inlined
+def peek_bypass(engine: Engine, count: int) -> int:
+    """Bypass bins are the digits of a long division, so one division gives up to PEEK_BITS of them."""
+    width, value, spare = engine
+    return divide32(value >> (spare - count), width)
+
+
+@inlined
+def skip_bypass(s: Record, engine: Engine, count: int, bins: int) -> Engine:
+    width, value, spare = engine
+    spare -= count
+    return _refilled(s, width, value - ((bins * width) << spare), spare)
+
+
+@inlined
+def bypass(s: Record, engine: Engine, count: int) -> tuple[int, Engine]:
+    bins = peek_bypass(engine, count)
+    return bins, skip_bypass(s, engine, count, bins)
+
+
+@inlined
+def read_bin(s: Record, context: int) -> int:
+    value, engine = decision(s, load(s), context)
+    save(s, engine)
+    return value
+
+
+@inlined
+def read_bypass(s: Record, count: int) -> int:
+    value, engine = bypass(s, load(s), count)
+    save(s, engine)
+    return value
+
+
+@native
+def read_long_bypass(s: Record, count: int) -> int:
+    value = 0
+    while count > 0:
+        step = min(count, PEEK_BITS)
+        value = (value << step) | read_bypass(s, step)
+        count -= step
+    return value
+
+
+@native
+def read_unary_bypass(s: Record, most: int) -> int:
+    """Truncated unary (9.3.3.2)."""
+    ones = 0
+    while ones < most:
+        step = min(most - ones, PEEK_BITS)
+        bins = peek_bypass(load(s), step)
+        run = leading_zeros(~(bins << (64 - step)))
+        taken = min(run + 1, step)
+        save(s, skip_bypass(s, load(s), taken, bins >> (step - taken)))
+        ones += run
+        if run < step:
+            break
+    return ones
+
+
+@native
+def read_exp_golomb(s: Record, order: int) -> int:
+    """EGk (9.3.3.5). The prefix is cut short of overflow; callers check the value's range."""
+    prefix = read_unary_bypass(s, 30)
+    return (((1 << prefix) - 1) << order) + read_long_bypass(s, prefix + order)
+
+
+@native
+def read_terminate(s: Record) -> bool:
+    """DecodeTerminate. After a 1, `position` is the next whole byte."""
+    width, value, spare = load(s)
+    width -= 2
+    if value >= width << spare:
+        s.position -= spare >> 3
+        s.spare = 0
+        return True
+    shift = 1 - (width >> 8)
+    save(s, _refilled(s, width << shift, value, spare - shift))
+    return False
+
+
+@inlined
+def bit_position(s: Record) -> int:
+    return 8 * s.position - s.spare
+
+
+@native
+def check_position(s: Record) -> None:
+    # Some encoders drop the last byte or two when they would be zero.
+    if bit_position(s) > 8 * (s.end + 2):
+        raise DataEndsError("slice data ends early")
+
+
+@native
+def start_engine(s: Record) -> None:
+    save(s, _refilled(s, 510, 0, -9))
+    if s.value >> s.spare >= 510:
+        raise BitstreamError("the arithmetic decoder starts with an offset above 509")
+
+
+@native
+def reset_contexts(s: Record) -> None:
+    """9.3.2.2."""
+    init_type = 0
+    if s.slice.type != SLICE_I:
+        init_type = 1 if (s.slice.type == SLICE_P) != (s.slice.cabac_init != 0) else 2
+    qp = clip3(0, 51, s.slice.qp)
+    for index in range(CONTEXT_COUNT):
+        value = INIT_VALUES[init_type, index]
+        slope, offset = (value >> 4) * 5 - 45, ((value & 15) << 3) - 16
+        state = clip3(1, 126, ((slope * qp) >> 4) + offset)
+        s.contexts[index] = PACKED_STATES[2 * (63 - state) if state <= 63 else 2 * (state - 64) + 1]
+    for index in range(4):
+        s.contexts[STAT_COEFF + index] = 0

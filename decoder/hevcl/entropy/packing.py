@@ -1,0 +1,93 @@
+"""Move a parsed picture from a worker's worst-case lists into a plan of its own size."""
+
+from hevcl.entropy.sao_syntax import link_sao_neighbours
+from hevcl.entropy.slice_data import job_slices
+from hevcl.entropy.state import INT32, JOB, Record
+from hevcl.entropy.wavefronts import sort_by_wavefront
+from hevcl.intrinsics import address_of, array_at, clear_bytes, copy_bytes, record_at, size_of
+from hevcl.jit import inlined, native
+from hevcl.plan import CTB, HEADER, INTRA_BLOCK, LEAF, PREDICTION_BLOCK, SLICE, TRANSFORM_BLOCK, WEIGHTS
+
+SCALING_FACTOR_COUNT = 6 * (16 + 64 + 256 + 1024)
+
+
+@inlined
+def _reserve(header: Record, count: int, size: int) -> tuple[int, int]:
+    offset = header.nbytes + 0
+    header.nbytes = (offset + count * size + 63) & -64
+    return offset, count
+
+
+@inlined
+def motion_grid_shape(header: Record) -> tuple[int, int]:
+    """Columns and rows of the 16x16 grid at which later pictures read this one's motion."""
+    return (header.width + 15) >> 4, (header.height + 15) >> 4
+
+
+@native
+def lay_out(s: Record, job: Record) -> int:
+    """Fill in the header. Returns the bytes needed, with the motion grid, which stays on the host."""
+    h = s.coding.header
+    h.luma_origin, h.residual_samples, h.concealed_ctbs = job.luma_origin, s.residual_samples, s.concealed_ctbs
+    h.has_deblocking, h.has_unfiltered = s.has_deblocking, s.has_unfiltered != 0
+    h.nbytes = 0
+    _reserve(h, 1, size_of(HEADER))
+    h.slices_offset, h.slices_count = _reserve(h, job.slice_count + 1, size_of(SLICE))
+    h.weights_offset, h.weights_count = _reserve(h, job.weights_count, size_of(WEIGHTS))
+    factors = SCALING_FACTOR_COUNT if s.coding.scaling_factors else 0
+    h.scaling_factors_offset, h.scaling_factors_count = _reserve(h, factors, 1)
+    h.ctbs_offset, h.ctbs_count = _reserve(h, h.width_in_ctbs * h.height_in_ctbs, size_of(CTB))
+    h.leaves_offset, h.leaves_count = _reserve(h, s.leaves.count, size_of(LEAF))
+    count = s.prediction_blocks.count
+    h.prediction_blocks_offset, h.prediction_blocks_count = _reserve(h, count, size_of(PREDICTION_BLOCK))
+    count = s.transform_blocks.count
+    h.transform_blocks_offset, h.transform_blocks_count = _reserve(h, count, size_of(TRANSFORM_BLOCK))
+    h.coefficients_offset, h.coefficients_count = _reserve(h, s.coefficients.count, s.coefficient_bytes)
+    h.intra_blocks_offset, h.intra_blocks_count = _reserve(h, s.intra_blocks.count, size_of(INTRA_BLOCK))
+    h.wavefronts_offset, h.wavefronts_count = _reserve(h, s.wavefronts.count, size_of(INT32))
+    columns, rows = motion_grid_shape(h)
+    return h.nbytes + size_of(INT32) * columns * rows
+
+
+@inlined
+def _move(items: Record, target: int, size: int) -> None:
+    copy_bytes(target, items.address, items.count * size)
+
+
+@native
+def _fill_motion_grid(header: Record, plan: int) -> None:
+    """Note the block over each grid point. Other entries keep old bytes: readers check the block's place."""
+    columns, rows = motion_grid_shape(header)
+    grid = array_at(plan + header.nbytes, columns * rows, INT32)
+    blocks = array_at(plan + header.prediction_blocks_offset, header.prediction_blocks_count + 0, PREDICTION_BLOCK)
+    for index in range(len(blocks)):
+        block = blocks[index]
+        for row in range((block.y + 15) >> 4, (block.y + block.height + 15) >> 4):
+            for column in range((block.x + 15) >> 4, (block.x + block.width + 15) >> 4):
+                grid[row * columns + column] = index
+
+
+@native
+def pack(s: Record, job: Record) -> None:
+    h, plan = s.coding.header, job.plan
+    slice_bytes = len(job_slices(job)) * size_of(SLICE)
+    copy_bytes(plan + h.slices_offset, address_of(job) + size_of(JOB), slice_bytes)
+    clear_bytes(plan + h.slices_offset + slice_bytes, size_of(SLICE))
+    weights = address_of(job) + size_of(JOB) + slice_bytes
+    copy_bytes(plan + h.weights_offset, weights, job.weights_count * size_of(WEIGHTS))
+    copy_bytes(plan + h.scaling_factors_offset, s.coding.scaling_factors, h.scaling_factors_count)
+    copy_bytes(plan + h.ctbs_offset, s.ctbs.address, h.ctbs_count * size_of(CTB))
+    _move(s.leaves, plan + h.leaves_offset, size_of(LEAF))
+    _move(s.prediction_blocks, plan + h.prediction_blocks_offset, size_of(PREDICTION_BLOCK))
+    _move(s.transform_blocks, plan + h.transform_blocks_offset, size_of(TRANSFORM_BLOCK))
+    _move(s.coefficients, plan + h.coefficients_offset, s.coefficient_bytes)
+    intra_blocks = array_at(plan + h.intra_blocks_offset, h.intra_blocks_count + 0, INTRA_BLOCK)
+    if h.wavefronts_count:
+        sort_by_wavefront(s, intra_blocks, array_at(plan + h.wavefronts_offset, h.wavefronts_count + 0, INT32))
+    else:
+        _move(s.intra_blocks, plan + h.intra_blocks_offset, size_of(INTRA_BLOCK))
+
+    slices = array_at(plan + h.slices_offset, h.slices_count + 0, SLICE)
+    h.has_sao = link_sao_neighbours(s, slices, array_at(plan + h.ctbs_offset, h.ctbs_count + 0, CTB))
+    copy_bytes(plan, address_of(h), size_of(HEADER))
+    _fill_motion_grid(record_at(plan, HEADER), plan)

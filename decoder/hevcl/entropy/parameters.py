@@ -1,0 +1,104 @@
+"""What the parser needs of an SPS and a PPS, as one CODING record."""
+
+import itertools
+from functools import lru_cache
+
+import numpy as np
+
+from hevcl.bitstream.pps import Pps, tile_boundaries
+from hevcl.bitstream.scaling_list import scaling_factors
+from hevcl.bitstream.sps import Sps
+from hevcl.entropy.state import CODING, TILE_SPAN
+from hevcl.layout import Layout, SampleFormat, layout_for
+from hevcl.plan import Records
+
+
+@lru_cache(maxsize=32)
+def layout_of(sps: Sps) -> Layout:
+    sample_format = SampleFormat(
+        sps.chroma_array_type,
+        sps.bit_depth_luma,
+        sps.bit_depth_chroma if sps.chroma_format_idc else sps.bit_depth_luma,
+        bool(sps.extended_precision_processing_flag),
+    )
+    return layout_for(sps.width, sps.height, sample_format, bool(sps.separate_colour_plane_flag))
+
+
+def _tile_spans(boundaries: tuple[int, ...]) -> Records:
+    spans = np.array(list(itertools.pairwise(boundaries)), TILE_SPAN)
+    return np.repeat(spans, np.diff(boundaries))
+
+
+class Coding:
+    """Owns the record at `address`, and the tables that it points to."""
+
+    def __init__(self, sps: Sps, pps: Pps) -> None:
+        self.layout = layout = layout_of(sps)
+        self._tiles = [_tile_spans(boundaries) for boundaries in tile_boundaries(pps, sps)]
+        self._factors = scaling_factors(sps, pps)
+        self._record = np.zeros(1, CODING)
+        self.address = self._record.ctypes.data
+        record = self._record[0]
+        for name, value in layout.header_fields().items():
+            record["header"][name] = value
+        for name, value in _header_fields(sps, pps).items():
+            record["header"][name] = value
+        for name, value in _coding_fields(sps, pps).items():
+            record[name] = value
+        record["shift_x"], record["shift_y"] = layout.format.shift_x, layout.format.shift_y
+        record["chroma_offsets"][0, : len(pps.cb_qp_offset_list)] = pps.cb_qp_offset_list
+        record["chroma_offsets"][1, : len(pps.cr_qp_offset_list)] = pps.cr_qp_offset_list
+        record["tile_columns"], record["tile_rows"] = (spans.ctypes.data for spans in self._tiles)
+        record["scaling_factors"] = 0 if self._factors is None else self._factors.ctypes.data
+
+
+coding_for = lru_cache(maxsize=128)(Coding)
+
+
+def _header_fields(sps: Sps, pps: Pps) -> dict[str, int]:
+    return {
+        "ctb_log2": sps.ctb_log2,
+        "width_in_ctbs": sps.width_in_ctbs,
+        "height_in_ctbs": sps.height_in_ctbs,
+        "cb_qp_offset": pps.pps_cb_qp_offset,
+        "cr_qp_offset": pps.pps_cr_qp_offset,
+        "strong_intra_smoothing": sps.strong_intra_smoothing_enabled_flag,
+        "constrained_intra_pred": pps.constrained_intra_pred_flag,
+    }
+
+
+def _coding_fields(sps: Sps, pps: Pps) -> dict[str, int]:
+    return {
+        "min_cb_log2": sps.min_cb_log2,
+        "min_tb_log2": sps.min_tb_log2,
+        "max_tb_log2": sps.max_tb_log2,
+        "max_depth_intra": sps.max_transform_hierarchy_depth_intra,
+        "max_depth_inter": sps.max_transform_hierarchy_depth_inter,
+        "amp": sps.amp_enabled_flag,
+        "pcm": sps.pcm_enabled_flag,
+        "min_pcm_log2": sps.min_pcm_log2,
+        "max_pcm_log2": sps.max_pcm_log2,
+        "pcm_depth_luma": sps.pcm_bit_depth_luma,
+        "pcm_depth_chroma": sps.pcm_bit_depth_chroma,
+        "pcm_unfiltered": sps.pcm_loop_filter_disabled_flag,
+        "sign_data_hiding": pps.sign_data_hiding_enabled_flag,
+        "transquant_bypass": pps.transquant_bypass_enabled_flag,
+        "max_skip_log2": pps.transform_skip_enabled_flag * (pps.log2_max_transform_skip_block_size_minus2 + 2),
+        "cu_qp_delta": pps.cu_qp_delta_enabled_flag,
+        "qp_group_log2": sps.ctb_log2 - pps.diff_cu_qp_delta_depth,
+        "wavefronts": pps.entropy_coding_sync_enabled_flag,
+        "filter_across_tiles": pps.loop_filter_across_tiles_enabled_flag,
+        "merge_level_log2": pps.log2_parallel_merge_level_minus2 + 2,
+        "sao_shift_luma": pps.log2_sao_offset_scale_luma,
+        "sao_shift_chroma": pps.log2_sao_offset_scale_chroma,
+        "skip_rotation": sps.transform_skip_rotation_enabled_flag,
+        "skip_context": sps.transform_skip_context_enabled_flag,
+        "implicit_rdpcm": sps.implicit_rdpcm_enabled_flag,
+        "explicit_rdpcm": sps.explicit_rdpcm_enabled_flag,
+        "intra_smoothing_disabled": sps.intra_smoothing_disabled_flag,
+        "persistent_rice": sps.persistent_rice_adaptation_enabled_flag,
+        "bypass_alignment": sps.cabac_bypass_alignment_enabled_flag,
+        "cross_component": pps.cross_component_prediction_enabled_flag * (sps.chroma_array_type == 3),
+        "chroma_group_log2": sps.ctb_log2 - pps.diff_cu_chroma_qp_offset_depth,
+        "chroma_offset_count": pps.chroma_qp_offset_list_len_minus1 + 1,
+    }

@@ -1,0 +1,54 @@
+"""Scan orders (6.5.2 to 6.5.5), and the contexts of sig_coeff_flag along them (9.3.4.2.5)."""
+
+import numpy as np
+
+DIAGONAL, HORIZONTAL, VERTICAL = range(3)
+
+
+def _scan(order: int, size: int) -> list[tuple[int, int]]:
+    keys = (lambda p: (p[0] + p[1], p[0]), lambda p: (p[1], p[0]), lambda p: p)
+    return sorted(((x, y) for x in range(size) for y in range(size)), key=keys[order])
+
+
+def _tables() -> tuple[np.ndarray, np.ndarray]:
+    forward, inverse = np.zeros((2, 4, 4, 64), np.int8)
+    for order in range(3):
+        for log2_size in range(4):
+            for index, (x, y) in enumerate(_scan(order, 1 << log2_size)):
+                forward[order, log2_size, index] = 8 * y + x
+                inverse[order, log2_size, 8 * y + x] = index
+    return forward.ravel(), inverse.ravel()
+
+
+# By 256 * scanIdx + 64 * log2 of the side: scan index to 8 * y + x, and back.
+SCAN, SCAN_INDEX = _tables()
+# By 16 * scanIdx + scan index: a coefficient's place within its sub-block, as the plan holds it.
+COEFFICIENT_PLACE = np.array([32 * y + x for order in (0, 1, 2, 0) for x, y in _scan(order, 4)], np.int8)
+
+SMALLEST_BLOCK = 4  # the pattern of 4x4 blocks; 0 to 3 are prevCsbf
+
+
+def _sig_context(pattern: int, x: int, y: int) -> int:
+    if pattern == 0:
+        return 2 if x + y == 0 else int(x + y < 3)
+    if pattern < SMALLEST_BLOCK:
+        return (max(2 - y, 0), max(2 - x, 0), 2)[pattern - 1]
+    return (0, 1, 4, 5, 2, 3, 4, 5, 6, 6, 8, 8, 7, 7, 8, 8)[4 * y + x]
+
+
+# By 8 * scanIdx + pattern: sigCtx of the 16 positions, four bits each, so that they fit a register.
+SIG_CONTEXTS = np.array(
+    [
+        sum(_sig_context(pattern, x, y) << (4 * index) for index, (x, y) in enumerate(_scan(order, 4)))
+        for order in (0, 1, 2, 0)
+        for pattern in range(8)
+    ],
+    np.uint64,
+).view(np.int64)
+
+# Z-order over the 16x16 smallest blocks of a CTB: index to 16 * y + x, and back.
+Z_INDEX = np.array(
+    [sum((x >> b & 1) << (2 * b) | (y >> b & 1) << (2 * b + 1) for b in range(4)) for y in range(16) for x in range(16)],
+    np.int16,
+)
+Z_PLACE = np.argsort(Z_INDEX).astype(np.int16)

@@ -1,0 +1,103 @@
+"""The records that entropy decoding works on. Compiled code passes them by reference."""
+
+from typing import Any
+
+import numpy as np
+
+from hevcl.intrinsics import record_at, size_of
+from hevcl.jit import inlined
+from hevcl.plan import HEADER, REFERENCE_SLOTS, SLICE, integers, record
+
+Record = Any
+
+# What the active SPS and PPS say about slice data.
+CODING = record(
+    header=HEADER,  # the part of a plan's header that is known beforehand
+    **integers("shift_x shift_y min_cb_log2 min_tb_log2 max_tb_log2 max_depth_intra max_depth_inter amp"),
+    **integers("pcm min_pcm_log2 max_pcm_log2 pcm_depth_luma pcm_depth_chroma pcm_unfiltered"),
+    **integers("sign_data_hiding transquant_bypass max_skip_log2 cu_qp_delta qp_group_log2"),
+    **integers("wavefronts filter_across_tiles merge_level_log2 sao_shift_luma sao_shift_chroma"),
+    **integers("skip_rotation skip_context implicit_rdpcm explicit_rdpcm intra_smoothing_disabled"),
+    **integers("persistent_rice bypass_alignment cross_component chroma_group_log2 chroma_offset_count"),
+    chroma_offsets=("i4", (2, 6)),
+    # Addresses. For each CTB column, and each row, where its tile begins and ends.
+    **integers("tile_columns tile_rows scaling_factors", "i8"),
+)
+TILE_SPAN = record(begin="i4", end="i4")
+
+# One picture's work. Its SLICE records, WEIGHTS records and NAL units follow it in memory.
+JOB = record(
+    # Set by the worker. `derived` comes first, since other threads reach it by address.
+    derived="i8",  # how many prediction blocks have their motion
+    **integers("plan slab block_log2", "i8"),
+    **integers("parse_worker parse_start parse_end motion_worker motion_start motion_end", "i8"),
+    # Set by the submitter.
+    **integers("coding collocated collocated_number nbytes slice_count weights_count", "i8"),
+    **integers("luma_origin may_be_cut poc long_term_slots", "i8"),
+    slot_poc=("i8", REFERENCE_SLOTS),
+)
+
+LIST = record(**integers("address count capacity", "i8"))
+LISTS = ("leaves", "prediction_blocks", "transform_blocks", "coefficients", "intra_blocks")
+# How far the lists were filled, so that a damaged segment can be taken back.
+MARK = record(**integers(" ".join(LISTS), "i8"), **integers("residual_samples ctb_x ctb_y", "i8"))
+
+# Arrays indexed by x - y. Decoding never goes back along a diagonal, so the last block written
+# to one is the neighbour that touches the current block: a block costs its edge, not its area.
+DIAGONALS = 16384
+DIAGONAL_MASK = DIAGONALS - 1
+
+# What `cu_diagonals` holds below QpY << 8: CtDepth in two bits, and these.
+CU_SKIPPED, CU_HAS_MODES = 4, 8
+
+CONTEXT_SLOTS = 256  # a power of two, so that a mask stands in for the bounds check
+STAT_COEFF = 252  # StatCoeff is saved and restored with the context variables, so it lives among them
+
+PARSER = record(
+    # The arithmetic decoder: `value` is ivlOffset followed by `spare` bits that were read ahead.
+    **integers("range value spare position end", "i8"),
+    contexts=("i8", CONTEXT_SLOTS),
+    levels=("i4", 16),
+    # The coding unit
+    **integers("cu_log2 intra bypass leaf_info cu_x cu_y cu_edges", "i8"),
+    **integers("luma_modes chroma_modes chroma_follows_luma intra_split", "i8"),  # a byte a partition
+    **integers("qp predicted_qp qp_delta_coded chroma_offset_coded", "i8"),
+    chroma_qp_offset=("i8", 2),
+    plane_qp=("i8", 3),
+    # The CTB
+    **integers("ctb_x ctb_y has_left has_top has_top_left has_top_right ctb_edges opens_region", "i8"),
+    # The picture
+    **integers("job segment segment_failed slice_intact residual_samples coefficient_bytes", "i8"),
+    **integers("concealed_ctbs has_deblocking has_unfiltered", "i8"),
+    coding=CODING,
+    slice=SLICE,
+    **dict.fromkeys((*LISTS, "ctbs", "payload", "wavefronts", "block_wavefronts"), LIST),
+    segment_mark=MARK,
+    ctb_mark=MARK,
+    # The worker
+    **integers("index wake_lock stop_flag job_number task started parsing needed list_samples", "i8"),
+    # Motion derivation
+    **integers("region_start no_backward_prediction collocated_derived", "i8"),
+    shared_neighbours=("i8", 5),
+    merge_candidates=("i8", (6, 4)),
+    wavefront_contexts=("i8", CONTEXT_SLOTS),
+    cu_diagonals=("i2", DIAGONALS),
+    mode_diagonals=("i1", DIAGONALS),
+    block_diagonals=("i4", 3 * DIAGONALS),
+)
+
+BYTE, INT32, INT64 = np.dtype("u1"), np.dtype("i4"), np.dtype("i8")
+
+
+@inlined
+def item(items: Record, index: int, dtype: Any) -> Record:
+    if index < 0 or index >= items.capacity:
+        raise IndexError("a picture has more blocks than fit in it")
+    return record_at(items.address + index * size_of(dtype), dtype)
+
+
+@inlined
+def append(items: Record, dtype: Any) -> Record:
+    """Add a record to a LIST. It holds old bytes, so set every field."""
+    items.count += 1
+    return item(items, items.count - 1, dtype)

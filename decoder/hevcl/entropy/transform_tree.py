@@ -1,0 +1,190 @@
+"""transform_tree and transform_unit (7.3.8.8, 7.3.8.10), with quantisation parameters (8.6.1)."""
+
+from hevcl.entropy import contexts as ctx
+from hevcl.entropy.cabac import read_bin, read_bypass, read_exp_golomb
+from hevcl.entropy.intra_syntax import Neighbours, add_intra_block, neighbours
+from hevcl.entropy.residual import new_transform_block, residual_coding
+from hevcl.entropy.scans import Z_PLACE
+from hevcl.entropy.state import Record, append, item
+from hevcl.errors import BitstreamError
+from hevcl.intrinsics import clip3, trailing_zeros
+from hevcl.jit import inlined, native
+from hevcl.plan import HAS_CORNER, HAS_TOP, IS_CODED, LEAF, LEFT_EDGE, TOP_EDGE, TRANSFORM_BLOCK
+from hevcl.tables import CHROMA_QP
+
+
+@native
+def set_qp(s: Record, qp: int) -> None:
+    """Set QpY, and derive Qp'Y, Qp'Cb and Qp'Cr."""
+    header = s.coding.header
+    s.qp = qp
+    s.plane_qp[0] = qp + 6 * (header.bit_depth_luma - 8)
+    depth_offset = 6 * (header.bit_depth_chroma - 8)
+    for which in range(2):
+        offset = header.cr_qp_offset + s.slice.cr_qp_offset if which else header.cb_qp_offset + s.slice.cb_qp_offset
+        index = clip3(-depth_offset, 57, qp + offset + s.chroma_qp_offset[which])
+        if header.chroma_format != 1:
+            index = min(index, 51)
+        elif index >= 30:
+            index = index - 6 if index > 43 else CHROMA_QP[index - 30]
+        s.plane_qp[1 + which] = index + depth_offset
+
+
+@inlined
+def add_leaf(s: Record, x: int, y: int, log2_size: int, coded: int) -> None:
+    """The coding unit fills in QpY when it ends, since a later transform unit may change it."""
+    outer = LEFT_EDGE * (x == s.cu_x) | TOP_EDGE * (y == s.cu_y)
+    leaf = append(s.leaves, LEAF)
+    leaf.x, leaf.y, leaf.log2_size, leaf.cu_log2 = x, y, log2_size, s.cu_log2
+    leaf.info = (s.leaf_info & ~(outer & ~s.cu_edges)) | IS_CODED * coded
+
+
+@native
+def _delta_qp(s: Record) -> None:
+    """7.3.8.14."""
+    delta = 0
+    while delta < 5 and read_bin(s, ctx.CU_QP_DELTA_ABS + min(delta, 1)):
+        delta += 1
+    if delta == 5:
+        delta += read_exp_golomb(s, 0)
+    if delta and read_bypass(s, 1):
+        delta = -delta
+    depth_offset = 6 * (s.coding.header.bit_depth_luma - 8)
+    if not -(26 + depth_offset // 2) <= delta <= 25 + depth_offset // 2:
+        raise BitstreamError("cu_qp_delta_abs is out of range")
+    s.qp_delta_coded = 1
+    set_qp(s, (s.predicted_qp + delta + 52 + 2 * depth_offset) % (52 + depth_offset) - depth_offset)
+
+
+@native
+def _chroma_qp_offset(s: Record) -> None:
+    """7.3.8.15."""
+    enabled = read_bin(s, ctx.CU_CHROMA_QP_OFFSET_FLAG)
+    index = 0
+    while enabled and index < s.coding.chroma_offset_count - 1 and read_bin(s, ctx.CU_CHROMA_QP_OFFSET_IDX):
+        index += 1
+    for which in range(2):
+        s.chroma_qp_offset[which] = enabled * s.coding.chroma_offsets[which, index]
+    s.chroma_offset_coded = 1
+    set_qp(s, s.qp)
+
+
+@native
+def _cross_comp_pred(s: Record, which: int) -> int:
+    """7.3.8.12. Returns ResScaleVal."""
+    log2_plus1 = 0
+    while log2_plus1 < 4 and read_bin(s, ctx.LOG2_RES_SCALE_ABS_PLUS1 + 4 * which + log2_plus1):
+        log2_plus1 += 1
+    if log2_plus1 == 0:
+        return 0
+    return (1 << (log2_plus1 - 1)) * (1 - 2 * read_bin(s, ctx.RES_SCALE_SIGN_FLAG + which))
+
+
+@inlined
+def _chroma_neighbours(s: Record, luma: Neighbours, size: int, square: int) -> Neighbours:
+    left, flags, top_right = luma
+    if square:  # the lower square of 4:2:2
+        return clip3(0, 2 * size, left - size), HAS_TOP | HAS_CORNER * (left > 0), 0
+    return min(left >> s.coding.shift_y, 2 * size), flags, top_right >> s.coding.shift_x
+
+
+@inlined
+def _chroma_blocks(
+    s: Record, x: int, y: int, luma_log2: int, cbf: int, part: int, luma: Neighbours, luma_block: int
+) -> None:
+    """`cbf` has two bits for Cb, then two for Cr. `luma_block` is -1 if luma has no residual."""
+    coding = s.coding
+    log2_size = luma_log2 - coding.shift_x
+    part = part if coding.header.chroma_format == 3 else 0
+    mode = s.chroma_modes >> (8 * part) & 63
+    predicts = coding.cross_component and luma_block >= 0
+    predicts = predicts and (s.intra == 0 or s.chroma_follows_luma >> (8 * part) & 1 != 0)
+    for plane in range(1, 3):
+        scale = _cross_comp_pred(s, plane - 1) if predicts else 0
+        for square in range(1 + coding.shift_x - coding.shift_y):
+            block_x, block_y = x >> coding.shift_x, (y >> coding.shift_y) + (square << log2_size)
+            coded = cbf >> (2 * (plane - 1) + square) & 1
+            if s.intra:
+                around = _chroma_neighbours(s, luma, 1 << log2_size, square)
+                residual = s.residual_samples if coded | scale else -1
+                add_intra_block(s, block_x, block_y, log2_size, plane, mode, around, residual)
+            if coded:
+                residual_coding(s, block_x, block_y, log2_size, plane, mode)
+            if scale:
+                if not coded:
+                    new_transform_block(s, block_x, block_y, log2_size, plane)
+                index = s.transform_blocks.count - 1
+                block = item(s.transform_blocks, index, TRANSFORM_BLOCK)
+                block.res_scale, block.luma_distance = scale, index - luma_block
+
+
+@inlined
+def _transform_unit(s: Record, x: int, y: int, log2_size: int, cbf_luma: int, cbf_chroma: int) -> None:
+    coding = s.coding
+    if (cbf_luma | cbf_chroma != 0) & (s.qp_delta_coded == 0):
+        _delta_qp(s)
+    if s.chroma_offset_coded == 0 and cbf_chroma and not s.bypass:
+        _chroma_qp_offset(s)
+    add_leaf(s, x, y, log2_size, cbf_luma)
+
+    half = s.cu_log2 - 1
+    part = s.intra_split * ((x >> half & 1) + 2 * (y >> half & 1))
+    mode = s.luma_modes >> (8 * part) & 63
+    around = (0, 0, 0)
+    if s.intra:
+        around = neighbours(s, x, y, 1 << log2_size)
+        add_intra_block(s, x, y, log2_size, 0, mode, around, s.residual_samples if cbf_luma else -1)
+    luma_block = s.transform_blocks.count if cbf_luma else -1
+    if cbf_luma:
+        residual_coding(s, x, y, log2_size, 0, mode)
+
+    if coding.header.chroma_format == 0 or not (s.intra | cbf_chroma | coding.cross_component):
+        return
+    if log2_size == 2 and coding.shift_x:
+        # The chroma of four 4x4 luma blocks follows the last of them.
+        if not x & y & 4:
+            return
+        x, y, log2_size = x - 4, y - 4, 3
+        around = neighbours(s, x, y, 8)
+    _chroma_blocks(s, x, y, log2_size, cbf_chroma, part, around, luma_block)
+
+
+@inlined
+def _cbf_chroma(s: Record, parent: int, log2_size: int, depth: int, split: int) -> int:
+    chroma_format = s.coding.header.chroma_format
+    if log2_size == 2 and chroma_format != 3:
+        return parent
+    two_squares = chroma_format == 2 and (not split or log2_size == 3)
+    cbf = 0
+    for shift in (0, 2):
+        if parent >> shift & 3:
+            cbf |= read_bin(s, ctx.CBF_CHROMA + depth) << shift
+            if two_squares:
+                cbf |= read_bin(s, ctx.CBF_CHROMA + depth) << (shift + 1)
+    return cbf
+
+
+@native
+def transform_tree(s: Record, partitioned: int) -> None:
+    """Walk the tree in z-order. A node's size follows from how its first index is aligned."""
+    coding = s.coding
+    max_depth = coding.max_depth_intra + s.intra_split if s.intra else coding.max_depth_inter + 0
+    root_splits = s.intra_split | (partitioned & (max_depth == 0))
+    chroma_flags = 5 if coding.header.chroma_format else 0  # four bits for the root's parent and each depth
+    index = 0
+    while index < 1 << (2 * (s.cu_log2 - 2)):
+        log2_size = min(s.cu_log2, 2 + (trailing_zeros(index) >> 1))
+        while True:
+            depth = s.cu_log2 - log2_size
+            split = int(log2_size > coding.max_tb_log2) | (root_splits & (depth == 0))
+            if not split and log2_size > coding.min_tb_log2 and depth < max_depth:
+                split = read_bin(s, ctx.SPLIT_TRANSFORM_FLAG + 5 - log2_size)
+            cbf_chroma = _cbf_chroma(s, chroma_flags >> (4 * depth) & 15, log2_size, depth, split)
+            if not split:
+                break
+            chroma_flags = (chroma_flags & ((16 << (4 * depth)) - 1)) | cbf_chroma << (4 * depth + 4)
+            log2_size -= 1
+        cbf_luma = read_bin(s, ctx.CBF_LUMA + (depth == 0)) if s.intra | depth | cbf_chroma else 1
+        place = Z_PLACE[index & 255]
+        _transform_unit(s, s.cu_x + 4 * (place & 15), s.cu_y + 4 * (place >> 4), log2_size, cbf_luma, cbf_chroma)
+        index += 1 << (2 * (log2_size - 2))

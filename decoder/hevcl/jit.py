@@ -1,0 +1,117 @@
+"""How hevcl's Numba functions are compiled and cached. All use of Numba's internals is here."""
+
+import contextlib
+import hashlib
+import logging
+import os
+import pickle
+import sys
+import tempfile
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import llvmlite.binding
+import numba
+import numpy as np
+import platformdirs
+from numba.core import caching, compiler, serialize
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Reference counts would more than double the time a bin. Without them nothing can be allocated.
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_PACKAGE = Path(__file__).parent
+
+
+def native(function: Function) -> Function:
+    """Compile a bounds-checked function that only other compiled functions call."""
+    return cast(Function, numba.njit(boundscheck=True, no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+def inlined(function: Function) -> Function:
+    options = {"boundscheck": True, "no_cpython_wrapper": True, "forceinline": True}
+    return cast(Function, numba.njit(**options, **_OPTIONS)(function))
+
+
+def vectorised(function: Function) -> Function:
+    """For a loop that stays within its arrays' own lengths. A bounds check would keep it scalar."""
+    options = {"boundscheck": False, "no_cpython_wrapper": True, "forceinline": True}
+    return cast(Function, numba.njit(**options, **_OPTIONS)(function))
+
+
+def entry_point(*, releases_gil: bool = True) -> Callable[[Function], Function]:
+    """Compile a function that Python calls, and keep its code on disk."""
+
+    def decorate(function: Function) -> Function:
+        dispatcher = numba.njit(boundscheck=True, nogil=releases_gil, **_OPTIONS)(function)
+        dispatcher._cache = _SourceKeyedCache(function)
+        return cast(Function, dispatcher)
+
+    return decorate
+
+
+def compile_for(function: Any, *arguments: Any) -> None:
+    function.compile(tuple(numba.typeof(argument) for argument in arguments))
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("HEVCL_CACHE_DIR") or platformdirs.user_cache_dir("hevcl"))
+
+
+@cache
+def _build_key(subpackage: str) -> str:
+    """Numba's own key misses edits to a callee in another file, so hash all that could be called."""
+    digest = hashlib.sha256()
+    for path in sorted([*_PACKAGE.glob(f"{subpackage}/*.py"), *_PACKAGE.glob("*.py")]):
+        if path.parent != _PACKAGE or path.stem in ("jit", "intrinsics", "plan", "tables"):
+            digest.update(path.read_bytes())
+    cpu = llvmlite.binding.get_host_cpu_name(), llvmlite.binding.get_host_cpu_features().flatten()
+    digest.update(repr((sys.version, numba.__version__, np.__version__, cpu)).encode())
+    return digest.hexdigest()[:20]
+
+
+@cache
+def _announce_compiling() -> None:
+    logging.getLogger("hevcl").info("compiling for this machine; later runs start from the cache")
+
+
+class _SourceKeyedCache(caching.NullCache):
+    """A checksummed file for each signature. Files appear atomically, so processes may race."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._subpackage = function.__module__.split(".")[1]
+        self._name = f"{function.__module__}.{function.__name__}"
+
+    def _path(self, signature: Any) -> Path:
+        arguments = hashlib.sha256(str(signature).encode()).hexdigest()[:12]
+        return cache_folder() / _build_key(self._subpackage) / f"{self._name}-{arguments}"
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        with contextlib.suppress(OSError):
+            stored = self._path(sig).read_bytes()
+            if hashlib.sha256(stored[32:]).digest() == stored[:32]:
+                target_context.refresh()
+                return compiler.CompileResult._rebuild(target_context, *pickle.loads(stored[32:]))
+        _announce_compiling()
+        return None
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        payload = serialize.dumps(data._reduce())
+        path = self._path(sig)
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+            with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+                draft = Path(folder, path.name)
+                draft.write_bytes(hashlib.sha256(payload).digest() + payload)
+                draft.replace(path)
+        except OSError as error:
+            _report_unwritable(error.strerror)
+
+
+@cache
+def _report_unwritable(reason: str) -> None:
+    logging.getLogger("hevcl").warning(
+        "cannot write the cache in %s (%s), so each run compiles; set HEVCL_CACHE_DIR", cache_folder(), reason
+    )

@@ -1,0 +1,146 @@
+"""Keeps several pictures' reconstruction in flight, and knows when each is done."""
+
+import contextlib
+import threading
+import time
+from collections import deque
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+import pyopencl as cl
+
+from hevcl.host.stages import HostStages, Task
+from hevcl.pipeline.options import Options
+from hevcl.pipeline.picture import Picture
+from hevcl.pipeline.placement import Placement
+from hevcl.pipeline.reconstruction import Work, reconstruct
+from hevcl.pipeline.recorder import Recorder
+from hevcl.pipeline.workspace import Bench, Workspace
+from hevcl.plan import Plan
+from hevcl.timeline import STAGES
+
+_COMPLETE = cl.command_execution_status.COMPLETE
+
+
+class Builder:
+    """With all stages on the device, the caller's thread enqueues them and never waits. Otherwise
+    each picture gets a thread, which spreads its host stages over a shared pool.
+    """
+
+    def __init__(self, options: Options, placement: Placement, recorder: Recorder | None) -> None:
+        self._options, self._placement, self._recorder = options, placement, recorder
+        self._workspace: Workspace | None = None
+        self._in_flight: deque[Picture] = deque()
+        self._started = 0
+        self._drivers: ThreadPoolExecutor | None = None
+        self._helpers: ThreadPoolExecutor | None = None
+        if placement.offload != STAGES:
+            self._drivers = ThreadPoolExecutor(options.threads, "hevcl-picture")
+            self._helpers = ThreadPoolExecutor(options.threads, "hevcl-stage")
+
+    @property
+    def depth(self) -> int:
+        """How many pictures are worth building beyond the one that is awaited."""
+        return self._workspace.width + 1 if self._workspace else 1
+
+    def start(self, picture: Picture, sources: dict[int, Picture | None]) -> None:
+        workspace = self._workspace
+        if workspace is None or workspace.layout.key != picture.layout.key:
+            workspace = self._change_layout(picture)
+        in_flight = self._in_flight
+        while in_flight and (len(in_flight) > 2 * workspace.width or self._is_done(in_flight[0].work)):
+            self.wait(in_flight[0])
+        picture.storage = workspace.frames.take()
+        work = picture.work = Work(workspace, sources)
+        in_flight.append(picture)
+        self._started += 1
+        if self._drivers:
+            work.future = self._drivers.submit(self._drive, picture, work)
+        else:
+            self._reconstruct(picture, work, workspace.benches[self._started % workspace.width])
+
+    def wait(self, picture: Picture) -> None:
+        """Return when the picture is complete, and release what its reconstruction held."""
+        work: Work = picture.work
+        if work.is_released:
+            return
+        with self._recorder.waiting() if self._recorder else contextlib.nullcontext():
+            if work.future:
+                work.future.result()
+            elif work.last_event:
+                work.last_event.wait()
+        if work.workspace.kernels:
+            work.workspace.kernels.check()
+        if self._recorder:
+            self._recorder.device_work(picture, work)
+        work.release()
+        self._in_flight.remove(picture)
+
+    def drain(self) -> None:
+        while self._in_flight:
+            self.wait(self._in_flight[0])
+
+    def close(self) -> None:
+        for pool in (self._drivers, self._helpers):
+            if pool:
+                pool.shutdown(cancel_futures=pool is self._drivers)
+        if self._workspace:
+            for bench in self._workspace.benches:
+                if bench.lane:
+                    with contextlib.suppress(cl.Error):  # a failed device has been reported already
+                        bench.lane.queue.finish()
+            self._workspace.close()
+        for picture in self._in_flight:
+            picture.work.release()
+        self._in_flight.clear()
+        self._workspace = None
+
+    def _change_layout(self, picture: Picture) -> Workspace:
+        self.drain()
+        if self._workspace:
+            self._workspace.close()
+        self._workspace = None
+        options, held = self._options, picture.header.sps.max_dec_pic_buffering
+        timed = self._recorder is not None
+        self._workspace = Workspace(self._placement, picture.layout, held, options.threads, options.allocator, timed)
+        if self._recorder and (lane := self._workspace.benches[0].lane):
+            self._recorder.clock_offset = lane.clock_offset()
+        return self._workspace
+
+    @staticmethod
+    def _is_done(work: Work) -> bool:
+        if work.future:
+            return bool(work.future.done())
+        return work.last_event is None or work.last_event.command_execution_status == _COMPLETE
+
+    def _reconstruct(self, picture: Picture, work: Work, bench: Bench) -> None:
+        host = partial(self._host_stages, picture)
+        reconstruct(picture, work, bench, self._placement.offload, self._options.output, host)
+
+    def _drive(self, picture: Picture, work: Work) -> None:
+        # References first: a picture that waited with a bench in hand could keep them from getting one.
+        for source in work.sources.values():
+            if source and (future := source.work.future):
+                future.result()
+        bench = work.workspace.idle_benches.get()
+        try:
+            self._reconstruct(picture, work, bench)
+            if bench.lane:
+                bench.lane.queue.finish()
+        finally:
+            work.workspace.idle_benches.put(bench)
+
+    def _host_stages(self, picture: Picture, plan: Plan) -> HostStages:
+        return HostStages(picture.layout, plan, partial(self._run_tasks, picture), self._options.threads)
+
+    def _run_tasks(self, picture: Picture, stage: str, tasks: Sequence[Task]) -> None:
+        def run(task: Task) -> None:
+            start = time.perf_counter_ns()
+            task()
+            if self._recorder:
+                self._recorder.host_work(picture, stage, threading.get_ident(), start)
+
+        assert self._helpers
+        for future in [self._helpers.submit(run, task) for task in tasks]:
+            future.result()

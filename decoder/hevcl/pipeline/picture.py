@@ -1,0 +1,57 @@
+"""A coded picture on its way from headers to samples."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from hevcl.bitstream.annexb import Unit
+from hevcl.bitstream.slice_header import SliceHeader
+from hevcl.entropy.job import References, Segment
+from hevcl.entropy.parameters import layout_of
+from hevcl.errors import BitstreamError
+
+if TYPE_CHECKING:
+    from hevcl.device.storage import Storage
+    from hevcl.entropy.workers import Job
+    from hevcl.memory import Bytes
+
+
+class Picture:
+    """Its memory is reused when the last reference to it goes, so links to other pictures are cut early."""
+
+    # Set by the sequencer
+    poc: int
+    references: References
+    slots: Sequence["Picture | None"] = ()  # by reference slot; None if the picture is missing
+    collocated: "Picture | None" = None
+    previous: "Picture | None" = None  # in decoding order, to conceal with
+    is_output = True
+    is_long_term = False
+    starts_sequence = False  # an IRAP picture that nothing before it matters to
+    may_be_cut = False  # the stream ends with it
+    latency = 0
+    prefix_sei: Sequence[bytes] = ()
+    suffix_sei: Sequence[bytes] = ()
+    fault: BitstreamError | None = None  # the first damage in the picture itself
+    coded_bytes = 0
+
+    # Set by the scheduler. There are three jobs if the colour planes are coded separately.
+    jobs: Sequence["Job"] = ()
+    corrupt = False
+    inherited_fault: BitstreamError | None = None  # of a picture that it depends on
+    verified: bool | None = None  # None if no picture hash was checked
+    work: Any = None  # its reconstruction, once that is started
+    storage: "Storage"
+    on_host: "Bytes | None" = None
+    on_device: Any = None
+
+    def __init__(self, number: int, header: SliceHeader, unit: Unit) -> None:
+        self.number = number  # in decoding order
+        self.header = header  # of the first segment
+        self.layout = layout_of(header.sps)
+        self.offset, self.packet = unit.offset, unit.packet
+        self.slice_type = header.slice_type  # the most general of its slices
+        self.segments: list[Segment] = []
+
+    @property
+    def type(self) -> str:
+        return "BPI"[self.slice_type]

@@ -1,0 +1,161 @@
+"""Takes one picture through the five stages, each on the side where it is placed.
+
+Storages move the data: a stage only says where it needs them, and how.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import pyopencl as cl
+
+from hevcl.device.lane import Command
+from hevcl.device.stages import DeviceStages
+from hevcl.device.storage import Access, Storage
+from hevcl.host.stages import HostStages
+from hevcl.pipeline.picture import Picture
+from hevcl.pipeline.workspace import Bench, Workspace
+from hevcl.plan import REFERENCE_SLOTS, Plan
+
+READ, UPDATE, REPLACE = Access.READ, Access.UPDATE, Access.REPLACE
+
+
+class Work:
+    """A picture's reconstruction. It holds all that the device may still read, until it is released."""
+
+    last_event: cl.Event | None = None
+    built_event: cl.Event | None = None  # other pictures may read this one from here on
+    future: Any = None  # if it runs in a thread
+    bench_index = 0
+    is_released = False
+
+    def __init__(self, workspace: Workspace, sources: dict[int, Picture | None]) -> None:
+        self.workspace = workspace
+        self.sources = sources
+        self.commands: list[Command] = []
+        self.held: list[Any] = []
+
+    def release(self) -> None:
+        self.is_released = True
+        self.last_event = self.built_event = self.future = None
+        del self.workspace, self.sources, self.commands, self.held
+
+
+class _Sides:
+    """One plan's stages on both sides, set up when first needed."""
+
+    def __init__(self, work: Work, bench: Bench, plan: Plan, host: Callable[[Plan], HostStages]) -> None:
+        self._work, self._lane, self._plan, self._make_host = work, bench.lane, plan, host
+        self._host: HostStages | None = None
+        self._device: DeviceStages | None = None
+
+    def device(self) -> DeviceStages:
+        if self._device is None:
+            workspace = self._work.workspace
+            assert workspace.kernels and self._lane
+            self._device = DeviceStages(workspace.kernels, self._lane, workspace.layout, self._plan)
+            self._work.held.append(self._device)
+        return self._device
+
+    def host(self) -> HostStages:
+        """Call after asking for the storages: this waits for their transfers."""
+        if self._lane:
+            self._lane.queue.finish()
+        if self._host is None:
+            self._host = self._make_host(self._plan)
+        return self._host
+
+
+def reconstruct(
+    picture: Picture,
+    work: Work,
+    bench: Bench,
+    offload: tuple[str, ...],
+    output: str,
+    host: Callable[[Plan], HostStages],
+) -> None:
+    """Returns when the host's part is done and the device's is enqueued."""
+    lane, frame = bench.lane, picture.storage
+    references = _references(work, bench, "inter" in offload)
+    frame_access = REPLACE
+    for job in picture.jobs:
+        _stages(_Sides(work, bench, job.plan, host), job.plan, work, bench, offload, references, frame, frame_access)
+        frame_access = UPDATE
+
+    # From here on the frame is only read, by any thread and on either side.
+    if "inter" in offload or output == "device":
+        picture.on_device = frame.on_device(lane, READ)
+    if lane and lane.commands:
+        work.built_event = lane.commands[-1][1]
+    if "inter" not in offload or output != "device":
+        picture.on_host = frame.on_host(lane, READ)
+    if lane:
+        work.commands, lane.commands = lane.commands, []
+        work.last_event = work.commands[-1][1] if work.commands else None
+        lane.queue.flush()
+    work.bench_index = bench.index
+
+
+def _references(work: Work, bench: Bench, on_device: bool) -> list[Any]:
+    references: list[Any] = [None] * REFERENCE_SLOTS
+    for slot, source in work.sources.items():
+        if source is None:
+            grey = work.workspace.grey(bench)
+            work.held.append(grey)
+            references[slot] = (grey.on_device if on_device else grey.on_host)(bench.lane, READ)
+        else:
+            references[slot] = source.on_device if on_device else source.on_host
+    return references
+
+
+def _stages(
+    sides: _Sides,
+    plan: Plan,
+    work: Work,
+    bench: Bench,
+    offload: tuple[str, ...],
+    references: list[Any],
+    frame: Storage,
+    frame_access: Access,
+) -> None:
+    header, lane = plan.header, bench.lane
+    target, access = (bench.unfiltered, REPLACE) if header.has_sao else (frame, frame_access)
+    residuals, used = bench.residuals, header.residual_samples * work.workspace.layout.format.residual_type.itemsize
+
+    def run(stage: str, step: str, *uses: Any, first: tuple[Any, ...] = ()) -> None:
+        """Each use is a storage, an access and a size."""
+        if stage in offload:
+            arguments = [storage.on_device(lane, how, size) for storage, how, size in uses]
+            getattr(sides.device(), step)(*first, *arguments)
+        else:
+            arguments = [storage.on_host(lane, how, size) for storage, how, size in uses]
+            getattr(sides.host(), step)(*first, *arguments)
+
+    # Where both are on the device, the transform adds to the prediction, and saves a pass.
+    is_fused = "transform" in offload and "inter" in offload and header.prediction_blocks_count
+    if used and not is_fused:
+        run("transform", "transform", (residuals, REPLACE, used))
+    if header.prediction_blocks_count:
+        if "inter" in offload:
+            _await_references(sides, work, bench)
+        run("inter", "inter", (target, access, None), first=(references,))
+        access = UPDATE
+        if used and is_fused:
+            run("transform", "transform", (residuals, REPLACE, used), (target, UPDATE, None))
+        elif used:
+            run("inter", "add_inter_residuals", (residuals, READ, used), (target, UPDATE, None))
+    if header.intra_blocks_count:
+        run("intra", "intra", (residuals, READ if used else REPLACE, used or 1), (target, access, None))
+    if header.has_deblocking:
+        run("deblock", "deblock", (target, UPDATE, None))
+    if header.has_sao:
+        run("sao", "sao", (target, READ, None), (frame, frame_access, None))
+
+
+def _await_references(sides: _Sides, work: Work, bench: Bench) -> None:
+    """Make the lane wait for references that are still being built on other lanes."""
+    events = [
+        event
+        for source in work.sources.values()
+        if source and (event := source.work.built_event) and source.work.bench_index != bench.index
+    ]
+    sides.device().after = events or None

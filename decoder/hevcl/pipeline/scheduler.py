@@ -1,0 +1,137 @@
+"""Overlaps the parsing, transfers and kernels of different pictures.
+
+Parsing runs far ahead, since a plan is small and one large picture can take as long as fifty
+others. Reconstruction runs only a few pictures ahead, since frames are large.
+"""
+
+import atexit
+import os
+import threading
+import weakref
+from collections import deque
+
+from hevcl.device.program import IntraSchedule
+from hevcl.entropy.parameters import coding_for
+from hevcl.entropy.workers import Workers
+from hevcl.errors import UsageError
+from hevcl.memory import page_aligned
+from hevcl.pipeline.builder import Builder
+from hevcl.pipeline.concealment import assess
+from hevcl.pipeline.options import Options
+from hevcl.pipeline.picture import Picture
+from hevcl.pipeline.placement import Placement
+from hevcl.pipeline.recorder import Recorder
+
+_PICTURES_A_THREAD = 8
+_MOST_PICTURES = 320  # with three colour planes each, they still fit the workers' ring
+_CODED_BYTES_A_THREAD = 768 << 10  # a plan is some twenty times its coded size
+
+_open: "weakref.WeakSet[Scheduler]" = weakref.WeakSet()
+
+
+@atexit.register
+def _close_all() -> None:
+    """The workers must stop before the interpreter frees their memory."""
+    for scheduler in list(_open):
+        scheduler.close()
+
+
+class Scheduler:
+    """Submit pictures in decoding order, and complete them in any order. For one thread at a time."""
+
+    def __init__(self, options: Options, placement: Placement, recorder: Recorder | None = None) -> None:
+        sorts_intra = bool(
+            "intra" in placement.offload
+            and placement.tuning
+            and placement.tuning.intra_schedule != IntraSchedule.IN_ORDER
+        )
+        allocate = placement.transfer.host_block if placement.transfer else page_aligned
+        self._workers = Workers(options.threads, allocate, sorts_intra)
+        self._builder = Builder(options, placement, recorder) if options.pixels else None
+        self._recorder, self._threads = recorder, options.threads
+        self._most_pictures = min(_PICTURES_A_THREAD * options.threads, _MOST_PICTURES)
+        self.parsing: deque[Picture] = deque()
+        self._coded_bytes = 0
+        self._horizon = 0
+        self._process = os.getpid()
+        _open.add(self)
+
+    @property
+    def has_room(self) -> bool:
+        count = len(self.parsing)
+        return count <= self._threads or (
+            count < self._most_pictures and self._coded_bytes < _CODED_BYTES_A_THREAD * self._threads
+        )
+
+    def check_process(self) -> None:
+        if os.getpid() != self._process:
+            raise UsageError("decoding began before a fork, which stops its threads; open the video again")
+
+    def submit(self, picture: Picture) -> None:
+        """Start parsing. Call `advance` first if there is no room."""
+        header, collocated = picture.header, picture.collocated
+        coding = coding_for(header.sps, header.pps)
+        groups = [picture.segments]
+        if picture.layout.separate_planes:
+            groups = [[s for s in picture.segments if s.header.colour_plane_id == plane] for plane in range(3)]
+        picture.jobs = [
+            self._workers.submit(
+                segments,
+                coding,
+                picture.references,
+                collocated.jobs[plane] if collocated else None,
+                plane,
+                picture.may_be_cut,
+            )
+            for plane, segments in enumerate(groups)
+        ]
+        self.parsing.append(picture)
+        self._coded_bytes += picture.coded_bytes
+
+    def advance(self) -> None:
+        """Wait until the oldest picture is parsed, and start to build it."""
+        picture, recorder = self.parsing[0], self._recorder
+        if recorder:
+            recorder.lap("submit", picture.number)
+        for job in picture.jobs:
+            self._workers.wait(job)
+        if recorder:
+            recorder.resume()
+        for job in picture.jobs:
+            self._workers.collect(job)
+        self.parsing.popleft()
+        self._coded_bytes -= picture.coded_bytes
+        sources = assess(picture)
+        if self._builder:
+            self._builder.start(picture, sources)
+        if recorder:
+            recorder.parsed(picture)
+            recorder.lap("submit", picture.number)
+
+    def is_started(self, picture: Picture) -> bool:
+        return not self.parsing or picture.number < self.parsing[0].number
+
+    def complete(self, picture: Picture) -> None:
+        """Wait for a submitted picture's samples, after starting the next ones that are parsed."""
+        while not self.is_started(picture):
+            self.advance()
+        if self._builder:
+            self._horizon = max(self._horizon, picture.number)
+            last, parsing, is_done = self._horizon + self._builder.depth, self.parsing, self._workers.is_done
+            while parsing and parsing[0].number <= last and is_done(parsing[0].jobs[-1]):
+                self.advance()
+            self._builder.wait(picture)
+
+    def close(self) -> None:
+        """Stop the threads, and free the memory that no frame refers to."""
+        if self not in _open or os.getpid() != self._process:
+            return
+        if threading.current_thread().name.startswith("hevcl-"):
+            # The garbage collector runs in any thread, and a thread cannot wait for itself.
+            threading.Thread(target=self.close).start()
+            return
+        _open.discard(self)
+        if self._builder:
+            self._builder.close()
+        self._workers.close()
+        self.parsing.clear()

@@ -1,0 +1,39 @@
+"""Checks a picture against its decoded picture hash SEI message (D.3.20)."""
+
+import binascii
+import hashlib
+
+import numpy as np
+
+from hevcl.bitstream.sei import picture_hash
+from hevcl.errors import BitstreamError
+from hevcl.layout import Samples
+from hevcl.pipeline.picture import Picture
+
+# The standard starts from 0xFFFF and appends 16 zero bits; this start value comes to the same.
+_CRC_START = 0x1D0F
+
+
+def plane_hash(kind: str, plane: Samples, bit_depth: int) -> bytes:
+    data = np.ascontiguousarray(plane, "<u2" if bit_depth > 8 else "u1")
+    if kind == "md5":
+        return hashlib.md5(data.data, usedforsecurity=False).digest()
+    if kind == "crc":
+        return binascii.crc_hqx(data.data, _CRC_START).to_bytes(2, "big")
+    y, x = (((axis & 0xFF) ^ (axis >> 8)).astype(np.uint8) for axis in np.ogrid[: len(data), : data.shape[1]])
+    masked = data.view(np.uint8).reshape(*data.shape, -1) ^ (y ^ x)[..., None]
+    return int(masked.sum(dtype=np.uint32)).to_bytes(4, "big")
+
+
+def verify(picture: Picture) -> None:
+    """Set `verified`, and mark the picture corrupt if its hash differs."""
+    layout, sps = picture.layout, picture.header.sps
+    expected = next(filter(None, (picture_hash(unit, len(layout.planes)) for unit in picture.suffix_sei)), None)
+    if expected is None or picture.on_host is None:
+        return
+    picture.verified = True
+    for index, (plane, value) in enumerate(zip(layout.views(picture.on_host), expected.values, strict=True)):
+        if plane_hash(expected.kind, plane, sps.bit_depth_chroma if index else sps.bit_depth_luma) != value:
+            cause = f"plane {('Y', 'Cb', 'Cr')[index]} does not match its {expected.kind} picture hash"
+            picture.fault = picture.fault or BitstreamError(cause, picture.offset)
+            picture.verified, picture.corrupt = False, True

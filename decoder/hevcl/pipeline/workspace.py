@@ -1,0 +1,93 @@
+"""The memory and queues for pictures of one layout."""
+
+import queue
+from functools import cached_property, partial
+
+import numpy as np
+
+from hevcl.device.lane import Lane
+from hevcl.device.stages import Kernels
+from hevcl.device.storage import Access, HostStorage, Storage
+from hevcl.device.transfer import StoragePool, Transfer
+from hevcl.layout import Layout
+from hevcl.memory import Allocator, Bytes, Pool, caller_memory, page_aligned
+from hevcl.pipeline.placement import Placement
+from hevcl.timeline import STAGES
+
+_DEVICE_BUDGET = 1536 << 20
+_HOST_BUDGET = 1536 << 20
+_MOST_LANES = 8
+
+
+class Bench:
+    """What one picture at a time is built on: a lane, if there is a device, and scratch storages."""
+
+    def __init__(self, index: int, lane: Lane | None, workspace: "Workspace") -> None:
+        self.index, self.lane = index, lane
+        self._pictures, self._residuals = workspace.scratch_pictures, workspace.scratch_residuals
+
+    @cached_property
+    def unfiltered(self) -> Storage:
+        """The picture before SAO."""
+        return self._pictures.take()
+
+    @cached_property
+    def residuals(self) -> Storage:
+        return self._residuals.take()
+
+
+class Workspace:
+    """`width` is how many pictures are built at once. It is fitted to the device's memory."""
+
+    def __init__(
+        self, placement: Placement, layout: Layout, held: int, threads: int, allocator: Allocator | None, timed: bool
+    ) -> None:
+        runtime, transfer = placement.runtime, placement.transfer
+        self.layout = layout
+        self.kernels: Kernels | None = None
+        all_on_device = placement.offload == STAGES
+        budget, wanted = _HOST_BUDGET, min(threads, _MOST_LANES)
+        if runtime and transfer and placement.tuning:
+            self.kernels = Kernels(runtime, layout.format, placement.tuning) if placement.offload else None
+            budget = min(_DEVICE_BUDGET, runtime.device.global_mem_size // 2)
+            if all_on_device and not runtime.is_cpu:
+                wanted = _MOST_LANES
+            # Scratch that the host never sees is plain device memory, whatever the mode.
+            scratch = Transfer(runtime, "copy", None) if all_on_device else transfer
+            self.frames = transfer.storages(layout.nbytes, frames=True)
+            self.scratch_pictures = scratch.storages(layout.nbytes)
+            self.scratch_residuals = scratch.storages(layout.residual_bytes)
+        else:
+            self.frames = _host_storages(layout.nbytes, allocator)
+            self.scratch_pictures = _host_storages(layout.nbytes, None)
+            self.scratch_residuals = _host_storages(layout.residual_bytes, None)
+        # Two frames, the picture before SAO, the residuals, the mailbox, the maps and a plan.
+        each = 3 * layout.nbytes + layout.residual_bytes + 3 * layout.samples + 6 * layout.map_entries
+        self.width = max(1, min(wanted, (budget - held * layout.nbytes) // each))
+        self.benches = [
+            Bench(index, Lane(runtime, transfer, timed) if runtime and transfer else None, self)
+            for index in range(self.width)
+        ]
+        self.idle_benches: queue.SimpleQueue[Bench] = queue.SimpleQueue()
+        for bench in self.benches:
+            self.idle_benches.put(bench)
+
+    def grey(self, bench: Bench) -> Storage:
+        """A picture in the middle of each plane's range, for when there is nothing to conceal with."""
+        storage = self.scratch_pictures.take()
+        memory: Bytes = storage.on_host(bench.lane, Access.REPLACE)
+        if bench.lane:
+            bench.lane.queue.finish()
+        depths = self.layout.format.bit_depth_luma, *[self.layout.format.bit_depth_chroma] * 2
+        for index, plane in enumerate(self.layout.views(memory)):
+            plane[:] = np.uint16(1 << (depths[0 if self.layout.separate_planes else index] - 1))
+        return storage
+
+    def close(self) -> None:
+        for pool in (self.frames, self.scratch_pictures, self.scratch_residuals):
+            pool.close()
+
+
+def _host_storages(nbytes: int, allocator: Allocator | None) -> StoragePool:
+    pool = Pool(partial(caller_memory(allocator) if allocator else page_aligned, nbytes))
+    return StoragePool(partial(HostStorage, pool), pool)
