@@ -49,7 +49,9 @@ def _clock(builder: Any) -> Any:
 
 
 def _acquire(builder: Any, lock: Any, microseconds: Any) -> Any:
-    return builder.zext(_call(builder, "PyThread_acquire_lock_timed", _I32, lock, microseconds, _I32(0)), _I64)
+    return builder.zext(
+        _call(builder, "PyThread_acquire_lock_timed", _I32, lock, microseconds, _I32(0)), _I64
+    )
 
 
 def _copy(builder: Any, target: Any, source: Any, nbytes: Any) -> None:
@@ -76,7 +78,9 @@ store64 = _operation(2, lambda b, address, value: b.store(value, _pointer(b, add
 load_acquire = _operation(1, lambda b, address: b.load_atomic(_pointer(b, address, _I64), "acquire", 8))
 store_release = _operation(2, lambda b, at, value: b.store_atomic(value, _pointer(b, at, _I64), "release", 8))
 copy_bytes = _operation(3, _copy)
-clear_bytes = _operation(2, lambda b, address, nbytes: cgutils.memset(b, _pointer(b, address, _I8), nbytes, 0))
+clear_bytes = _operation(
+    2, lambda b, address, nbytes: cgutils.memset(b, _pointer(b, address, _I8), nbytes, 0)
+)
 
 # CPython's own locks and clock work without the GIL, on every platform. A timeout of -1 is for ever.
 acquire_lock = _operation(2, _acquire)
@@ -132,9 +136,13 @@ array_at: Any = intrinsic(_array_at)
 
 def _element(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     index = context.cast(builder, arguments[1], signature.args[1], types.int64)
-    with cgutils.if_unlikely(builder, builder.icmp_unsigned(">=", index, builder.extract_value(arguments[0], 1))):
+    with cgutils.if_unlikely(
+        builder, builder.icmp_unsigned(">=", index, builder.extract_value(arguments[0], 1))
+    ):
         context.call_conv.return_user_exc(builder, IndexError, ("an index is out of range",))
-    first = _pointer(builder, builder.extract_value(arguments[0], 0), context.get_data_type(signature.args[0].dtype))
+    first = _pointer(
+        builder, builder.extract_value(arguments[0], 0), context.get_data_type(signature.args[0].dtype)
+    )
     return builder.gep(first, [index])
 
 
@@ -155,7 +163,9 @@ def _type_len(context: Any) -> Any:
 
 @lower_builtin(operator.getitem, _View, types.Integer)
 def _getitem(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    return context.unpack_value(builder, signature.return_type, _element(context, builder, signature, arguments))
+    return context.unpack_value(
+        builder, signature.return_type, _element(context, builder, signature, arguments)
+    )
 
 
 @lower_builtin(operator.setitem, _View, types.Integer, types.Integer)

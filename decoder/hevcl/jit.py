@@ -16,7 +16,7 @@ import llvmlite.binding
 import numba
 import numpy as np
 import platformdirs
-from numba.core import caching, compiler, serialize
+from numba.core import caching, codegen, compiler, serialize
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -25,20 +25,58 @@ _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 _PACKAGE = Path(__file__).parent
 
 
+class _LinkOnlyLibrary(codegen.JITCodeLibrary):
+    """Numba optimises each function and makes machine code for it, then again in every caller.
+
+    Doing that once, in the entry point, halves the first run's wait.
+    """
+
+    @property
+    def codegen(self) -> Any:
+        return self
+
+    def set_env(self, name: str, environment: Any) -> None:
+        pass
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._codegen, name)
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+    def get_pointer_to_function(self, name: str) -> int:
+        self._ensure_finalized()
+        return 0
+
+
+class _LinkOnlyCompiler(compiler.Compiler):
+    def define_pipelines(self) -> Any:
+        self.state.library = _LinkOnlyLibrary(
+            self.state.targetctx.codegen(), self.state.func_id.func_qualname
+        )
+        self.state.library.enable_object_caching()
+        return super().define_pipelines()
+
+
+def _internal(**options: bool) -> Callable[[Function], Function]:
+    return numba.njit(no_cpython_wrapper=True, pipeline_class=_LinkOnlyCompiler, **options, **_OPTIONS)
+
+
 def native(function: Function) -> Function:
-    """Compile a bounds-checked function that only other compiled functions call."""
-    return cast(Function, numba.njit(boundscheck=True, no_cpython_wrapper=True, **_OPTIONS)(function))
+    """Compile a bounds-checked function that only other compiled functions may call."""
+    return _internal(boundscheck=True)(function)
 
 
 def inlined(function: Function) -> Function:
-    options = {"boundscheck": True, "no_cpython_wrapper": True, "forceinline": True}
-    return cast(Function, numba.njit(**options, **_OPTIONS)(function))
+    return _internal(boundscheck=True, forceinline=True)(function)
 
 
 def vectorised(function: Function) -> Function:
     """For a loop that stays within its arrays' own lengths. A bounds check would keep it scalar."""
-    options = {"boundscheck": False, "no_cpython_wrapper": True, "forceinline": True}
-    return cast(Function, numba.njit(**options, **_OPTIONS)(function))
+    return _internal(boundscheck=False, forceinline=True)(function)
 
 
 def entry_point(*, releases_gil: bool = True) -> Callable[[Function], Function]:

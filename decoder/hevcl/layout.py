@@ -67,7 +67,9 @@ class Layout:
             self.planes.append(plane)
             self.samples += plane.pitch * plane.height
         self.nbytes = round_up(self.samples * self.sample_type.itemsize + _TAIL_BYTES, PAGE)
-        self.residual_bytes = round_up(self.samples * sample_format.residual_type.itemsize + _TAIL_BYTES, PAGE)
+        self.residual_bytes = round_up(
+            self.samples * sample_format.residual_type.itemsize + _TAIL_BYTES, PAGE
+        )
         # The edge and motion maps have an entry for each 4x4 luma samples, and cover whole CTBs.
         self.map_pitch = pitch // 4
         self.map_entries = self.map_pitch * round_up(height, 64) // 4

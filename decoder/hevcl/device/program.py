@@ -107,7 +107,9 @@ def _shared_definitions() -> str:
         elif isinstance(value, np.dtype):
             lines.append(_struct(name, value))
         elif isinstance(value, np.ndarray):
-            lines.append(f"constant {_c_type(value.dtype)} {name}[] = {{{', '.join(map(str, value.ravel()))}}};")
+            lines.append(
+                f"constant {_c_type(value.dtype)} {name}[] = {{{', '.join(map(str, value.ravel()))}}};"
+            )
     return "\n".join(lines)
 
 

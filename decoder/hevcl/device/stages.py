@@ -40,7 +40,9 @@ class _Kernel:
                 if argument is not known[index]:
                     kernel.set_arg(index, argument)
                     known[index] = argument
-            event = cl.enqueue_nd_range_kernel(lane.queue, kernel, (groups * lanes, rows), (lanes, 1), None, after)
+            event = cl.enqueue_nd_range_kernel(
+                lane.queue, kernel, (groups * lanes, rows), (lanes, 1), None, after
+            )
         lane.commands.append((self._stage, event, 0))
 
 
@@ -89,7 +91,9 @@ class DeviceStages:
         if needed and self._edges is None:
             self._edges = self._lane.scratch("edges", 2 * self._layout.map_entries)
             self._motion = self._lane.scratch("motion", 4 * self._layout.map_entries)
-            groups = -(-(self._header.leaves_count + self._header.prediction_blocks_count) // self._tuning.maps_batch)
+            groups = -(
+                -(self._header.leaves_count + self._header.prediction_blocks_count) // self._tuning.maps_batch
+            )
             self._kernels.draw_maps.launch(self._lane, groups, 1, (self._buffer, self._edges, self._motion))
         return self._edges
 
@@ -98,7 +102,13 @@ class DeviceStages:
 
     def transform(self, residuals: Any, predicted: Any = None) -> None:
         """Given the `predicted` picture, this does `add_inter_residuals` in the same pass."""
-        arguments = self._buffer, self._kernels.matrices, residuals, predicted, _NO if predicted is None else _YES
+        arguments = (
+            self._buffer,
+            self._kernels.matrices,
+            residuals,
+            predicted,
+            _NO if predicted is None else _YES,
+        )
         self._kernels.transform.launch(self._lane, self._transform_groups(), 1, arguments)
 
     def inter(self, references: Sequence[Any], picture: Any) -> None:
@@ -116,7 +126,9 @@ class DeviceStages:
         shared = self._buffer, residuals, edges, picture
         if schedule == IntraSchedule.BY_TICKET:
             holders = 4 * header.intra_blocks_count // header.wavefronts_count
-            holders = min(max(holders, _TICKET_HOLDERS.start), _TICKET_HOLDERS.stop, header.intra_blocks_count)
+            holders = min(
+                max(holders, _TICKET_HOLDERS.start), _TICKET_HOLDERS.stop, header.intra_blocks_count
+            )
             kernel.launch(lane, holders, 1, (*shared, self._mailbox(), self._kernels.alarm, _int(lane.stamp)))
         elif schedule == IntraSchedule.IN_ORDER:
             kernel.launch(lane, self._planes, 1, (*shared, None, None, _NO))
@@ -139,7 +151,9 @@ class DeviceStages:
         planes = self._layout.planes[: self._planes]
         groups = -(-(planes[0].width // 8 + 1) // self._tuning.deblock_batch)
         rows = planes[0].height // 8 + 1 + (self._planes - 1) * (planes[-1].height // 8 + 1)
-        self._kernels.deblock.launch(self._lane, groups, rows, (self._buffer, self._edge_map(), self._motion, picture))
+        self._kernels.deblock.launch(
+            self._lane, groups, rows, (self._buffer, self._edge_map(), self._motion, picture)
+        )
 
     def sao(self, source: Any, frame: Any) -> None:
         groups = -(-self._header.ctbs_count // self._tuning.sao_batch) * self._planes

@@ -56,7 +56,9 @@ def _state(board: Record, number: int) -> int:
 def _next_runnable(board: Record) -> int:
     for number in range(board.oldest, board.submitted):
         state = _state(board, number)
-        if state == QUEUED or (state == PARSED and _state(board, board.collocated[number % RING]) >= DERIVING):
+        if state == QUEUED or (
+            state == PARSED and _state(board, board.collocated[number % RING]) >= DERIVING
+        ):
             return number
     return -1
 

@@ -9,7 +9,17 @@ from hevcl.entropy.state import CU_HAS_MODES, CU_SKIPPED, DIAGONAL_MASK, Record,
 from hevcl.entropy.transform_tree import add_leaf, set_qp, transform_tree
 from hevcl.intrinsics import trailing_zeros
 from hevcl.jit import inlined, native
-from hevcl.plan import IS_INTRA, LEAF, LEFT_EDGE, LEFT_INNER, SKIPPED, SLICE_I, TOP_EDGE, TOP_INNER, UNFILTERED
+from hevcl.plan import (
+    IS_INTRA,
+    LEAF,
+    LEFT_EDGE,
+    LEFT_INNER,
+    SKIPPED,
+    SLICE_I,
+    TOP_EDGE,
+    TOP_INNER,
+    UNFILTERED,
+)
 
 
 @inlined

@@ -23,7 +23,7 @@ from hevcl.plan import (
 
 # Table 8-3: mode for 4:2:2.
 _MODE_422 = np.array(
-    [0, 1, 2, 2, 2, 2, 3, 5, 7, 8, 10, 11, 13, 15, 16, 18, 19, 20]  # noqa: RUF005
+    [0, 1, 2, 2, 2, 2, 3, 5, 7, 8, 10, 12, 13, 15, 17, 18, 19, 20]  # noqa: RUF005
     + [21, 22, 23, 23, 24, 24, 25, 25, 26, 27, 27, 28, 28, 29, 29, 30, 31],
     np.int8,
 )
@@ -31,11 +31,15 @@ _CHROMA_MODES = np.array([PLANAR, 26, 10, DC], np.int8)
 
 
 def _smoothed_modes(threshold: int) -> int:
-    return sum(1 << mode for mode in range(35) if mode != DC and min(abs(mode - 26), abs(mode - 10)) > threshold)
+    return sum(
+        1 << mode for mode in range(35) if mode != DC and min(abs(mode - 26), abs(mode - 10)) > threshold
+    )
 
 
 # filterFlag (8.4.4.2.3): by log2 of the size, a bit for each mode.
-_SMOOTHED_MODES = np.array([0, 0, 0, _smoothed_modes(7), _smoothed_modes(1), _smoothed_modes(0), 0, 0], np.int64)
+_SMOOTHED_MODES = np.array(
+    [0, 0, 0, _smoothed_modes(7), _smoothed_modes(1), _smoothed_modes(0), 0, 0], np.int64
+)
 
 Neighbours = tuple[int, int, int]  # luma samples on the left, flags, luma samples on the top right
 

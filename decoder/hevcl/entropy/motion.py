@@ -6,7 +6,16 @@ This runs after parsing, because only this step depends on another picture.
 import numpy as np
 
 from hevcl.entropy.inter_syntax import pack_mv
-from hevcl.entropy.motion_vectors import NO_MV, covers, distance, is_long_term, mv_x, mv_y, scaled, temporal_mv
+from hevcl.entropy.motion_vectors import (
+    NO_MV,
+    covers,
+    distance,
+    is_long_term,
+    mv_x,
+    mv_y,
+    scaled,
+    temporal_mv,
+)
 from hevcl.entropy.state import CODING, DIAGONAL_MASK, Record
 from hevcl.intrinsics import address_of, array_at, copy_bytes, record_at, size_of, store_release
 from hevcl.jit import inlined, native
@@ -143,12 +152,16 @@ def _scaled_mv(job: Record, blocks: Records, index: int, which: int, slot: int) 
         for source in (which & 1, ~which & 1):
             other, mv = blocks[index].slot[source] + 0, blocks[index].mv[source] + 0
             if other >= 0 and is_long_term(job, other) == is_long_term(job, slot):
-                return mv if is_long_term(job, slot) else scaled(mv, distance(job, other), distance(job, slot))
+                return (
+                    mv if is_long_term(job, slot) else scaled(mv, distance(job, other), distance(job, slot))
+                )
     return NO_MV
 
 
 @native
-def _predictor(s: Record, job: Record, blocks: Records, place: Place, which: int, slot: int, wanted: int) -> int:
+def _predictor(
+    s: Record, job: Record, blocks: Records, place: Place, which: int, slot: int, wanted: int
+) -> int:
     """8.5.3.2.6 and 8.5.3.2.7."""
     lefts = _neighbour(s, blocks, place, A0), _neighbour(s, blocks, place, A1)
     first = second = NO_MV
@@ -158,7 +171,11 @@ def _predictor(s: Record, job: Record, blocks: Records, place: Place, which: int
         first = _scaled_mv(job, blocks, index, which, slot) if first == NO_MV else first
     if first != NO_MV and wanted == 0:
         return first
-    aboves = _neighbour(s, blocks, place, B0), _neighbour(s, blocks, place, B1), _neighbour(s, blocks, place, B2)
+    aboves = (
+        _neighbour(s, blocks, place, B0),
+        _neighbour(s, blocks, place, B1),
+        _neighbour(s, blocks, place, B2),
+    )
     for index in aboves:
         second = _unscaled_mv(blocks, index, which, slot) if second == NO_MV else second
     if max(lefts) < 0:  # isScaledFlag is 0

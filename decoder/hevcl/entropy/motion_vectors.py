@@ -84,7 +84,9 @@ def _collocated_mv(s: Record, job: Record, x: int, y: int, which: int, slot: int
 
 
 @native
-def temporal_mv(s: Record, job: Record, x: int, y: int, width: int, height: int, which: int, slot: int) -> int:
+def temporal_mv(
+    s: Record, job: Record, x: int, y: int, width: int, height: int, which: int, slot: int
+) -> int:
     """The predictor for list `which` that points into `slot`, or NO_MV."""
     if not (s.slice.temporal_mvp and job.collocated):
         return NO_MV

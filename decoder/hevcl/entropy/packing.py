@@ -28,7 +28,11 @@ def motion_grid_shape(header: Record) -> tuple[int, int]:
 def lay_out(s: Record, job: Record) -> int:
     """Fill in the header. Returns the bytes needed, with the motion grid, which stays on the host."""
     h = s.coding.header
-    h.luma_origin, h.residual_samples, h.concealed_ctbs = job.luma_origin, s.residual_samples, s.concealed_ctbs
+    h.luma_origin, h.residual_samples, h.concealed_ctbs = (
+        job.luma_origin,
+        s.residual_samples,
+        s.concealed_ctbs,
+    )
     h.has_deblocking, h.has_unfiltered = s.has_deblocking, s.has_unfiltered != 0
     h.nbytes = 0
     _reserve(h, 1, size_of(HEADER))
@@ -59,7 +63,9 @@ def _fill_motion_grid(header: Record, plan: int) -> None:
     """Note the block over each grid point. Other entries keep old bytes: readers check the block's place."""
     columns, rows = motion_grid_shape(header)
     grid = array_at(plan + header.nbytes, columns * rows, INT32)
-    blocks = array_at(plan + header.prediction_blocks_offset, header.prediction_blocks_count + 0, PREDICTION_BLOCK)
+    blocks = array_at(
+        plan + header.prediction_blocks_offset, header.prediction_blocks_count + 0, PREDICTION_BLOCK
+    )
     for index in range(len(blocks)):
         block = blocks[index]
         for row in range((block.y + 15) >> 4, (block.y + block.height + 15) >> 4):
@@ -83,7 +89,9 @@ def pack(s: Record, job: Record) -> None:
     _move(s.coefficients, plan + h.coefficients_offset, s.coefficient_bytes)
     intra_blocks = array_at(plan + h.intra_blocks_offset, h.intra_blocks_count + 0, INTRA_BLOCK)
     if h.wavefronts_count:
-        sort_by_wavefront(s, intra_blocks, array_at(plan + h.wavefronts_offset, h.wavefronts_count + 0, INT32))
+        sort_by_wavefront(
+            s, intra_blocks, array_at(plan + h.wavefronts_offset, h.wavefronts_count + 0, INT32)
+        )
     else:
         _move(s.intra_blocks, plan + h.intra_blocks_offset, size_of(INTRA_BLOCK))
 

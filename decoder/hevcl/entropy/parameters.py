@@ -83,7 +83,8 @@ def _coding_fields(sps: Sps, pps: Pps) -> dict[str, int]:
         "pcm_unfiltered": sps.pcm_loop_filter_disabled_flag,
         "sign_data_hiding": pps.sign_data_hiding_enabled_flag,
         "transquant_bypass": pps.transquant_bypass_enabled_flag,
-        "max_skip_log2": pps.transform_skip_enabled_flag * (pps.log2_max_transform_skip_block_size_minus2 + 2),
+        "max_skip_log2": pps.transform_skip_enabled_flag
+        * (pps.log2_max_transform_skip_block_size_minus2 + 2),
         "cu_qp_delta": pps.cu_qp_delta_enabled_flag,
         "qp_group_log2": sps.ctb_log2 - pps.diff_cu_qp_delta_depth,
         "wavefronts": pps.entropy_coding_sync_enabled_flag,

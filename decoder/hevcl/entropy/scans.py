@@ -48,7 +48,11 @@ SIG_CONTEXTS = np.array(
 
 # Z-order over the 16x16 smallest blocks of a CTB: index to 16 * y + x, and back.
 Z_INDEX = np.array(
-    [sum((x >> b & 1) << (2 * b) | (y >> b & 1) << (2 * b + 1) for b in range(4)) for y in range(16) for x in range(16)],
+    [
+        sum((x >> b & 1) << (2 * b) | (y >> b & 1) << (2 * b + 1) for b in range(4))
+        for y in range(16)
+        for x in range(16)
+    ],
     np.int16,
 )
 Z_PLACE = np.argsort(Z_INDEX).astype(np.int16)

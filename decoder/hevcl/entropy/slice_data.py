@@ -98,7 +98,9 @@ def _conceal_until(s: Record, job: Record, address: int) -> None:
     s.cu_log2, s.leaf_info = header.ctb_log2, 0
     for _ in range(address - scan_address(s, s.ctb_x, s.ctb_y)):
         x, y = s.ctb_x * size, s.ctb_y * size
-        block = new_prediction_block(s, x, y, min(size, header.width - x), min(size, header.height - y), CONCEALED)
+        block = new_prediction_block(
+            s, x, y, min(size, header.width - x), min(size, header.height - y), CONCEALED
+        )
         block.slot[0] = CONCEALMENT_SLOT
         block.slice = _cleared_ctb(s).slice = job.slice_count
         add_leaf(s, x, y, s.cu_log2, 0)

@@ -21,7 +21,11 @@ def set_qp(s: Record, qp: int) -> None:
     s.plane_qp[0] = qp + 6 * (header.bit_depth_luma - 8)
     depth_offset = 6 * (header.bit_depth_chroma - 8)
     for which in range(2):
-        offset = header.cr_qp_offset + s.slice.cr_qp_offset if which else header.cb_qp_offset + s.slice.cb_qp_offset
+        offset = (
+            header.cr_qp_offset + s.slice.cr_qp_offset
+            if which
+            else header.cb_qp_offset + s.slice.cb_qp_offset
+        )
         index = clip3(-depth_offset, 57, qp + offset + s.chroma_qp_offset[which])
         if header.chroma_format != 1:
             index = min(index, 51)
@@ -186,5 +190,7 @@ def transform_tree(s: Record, partitioned: int) -> None:
             log2_size -= 1
         cbf_luma = read_bin(s, ctx.CBF_LUMA + (depth == 0)) if s.intra | depth | cbf_chroma else 1
         place = Z_PLACE[index & 255]
-        _transform_unit(s, s.cu_x + 4 * (place & 15), s.cu_y + 4 * (place >> 4), log2_size, cbf_luma, cbf_chroma)
+        _transform_unit(
+            s, s.cu_x + 4 * (place & 15), s.cu_y + 4 * (place >> 4), log2_size, cbf_luma, cbf_chroma
+        )
         index += 1 << (2 * (log2_size - 2))

@@ -52,7 +52,13 @@ class Job:
     outcome: Outcome
     plan: Plan
 
-    def __init__(self, workers: "Workers", number: int, data: Bytes, inputs: "tuple[Coding, Job | None, Sequence[Segment]]") -> None:
+    def __init__(
+        self,
+        workers: "Workers",
+        number: int,
+        data: Bytes,
+        inputs: "tuple[Coding, Job | None, Sequence[Segment]]",
+    ) -> None:
         self._workers, self.number, self.data = workers, number, data
         self._inputs: tuple[Coding, Job | None, Sequence[Segment]] | None = inputs
         self.faults: Sequence[BitstreamError] = ()
@@ -107,7 +113,9 @@ class Workers:
             luma_origin=coding.layout.planes[colour_plane].origin,
             may_be_cut=may_be_cut,
         )
-        job = self._unfinished[self._submitted] = Job(self, self._submitted, data, (coding, collocated, segments))
+        job = self._unfinished[self._submitted] = Job(
+            self, self._submitted, data, (coding, collocated, segments)
+        )
         self._submitted += 1
         job.address = board.submit(self._boards, data)
         if len(self._threads) < self._thread_count:

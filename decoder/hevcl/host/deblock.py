@@ -15,7 +15,12 @@ Writable = tuple[bool, bool]  # the P side and the Q side
 
 @inlined
 def _side(picture: Samples, start: int, step: int) -> Side:
-    return picture[start] + 0, picture[start + step] + 0, picture[start + 2 * step] + 0, picture[start + 3 * step] + 0
+    return (
+        picture[start] + 0,
+        picture[start + step] + 0,
+        picture[start + 2 * step] + 0,
+        picture[start + 3 * step] + 0,
+    )
 
 
 @inlined
@@ -46,7 +51,9 @@ def _strong(picture: Samples, start: int, step: int, p: Side, q: Side, tc: int) 
 
 
 @inlined
-def _normal(picture: Samples, start: int, step: int, p: Side, delta: int, tc: int, two: bool, top: int) -> None:
+def _normal(
+    picture: Samples, start: int, step: int, p: Side, delta: int, tc: int, two: bool, top: int
+) -> None:
     """8.7.2.5.7 with dE equal to 1, for the side `p`."""
     picture[start] = clip3(0, top, p[0] + delta)
     if two:
@@ -55,7 +62,9 @@ def _normal(picture: Samples, start: int, step: int, p: Side, delta: int, tc: in
 
 
 @native
-def _luma_segment(picture: Samples, segment: Segment, beta: int, tc: int, writable: Writable, top: int) -> None:
+def _luma_segment(
+    picture: Samples, segment: Segment, beta: int, tc: int, writable: Writable, top: int
+) -> None:
     """8.7.2.5.3 and 8.7.2.5.4: decide on lines 0 and 3, then filter all four."""
     first, across, along = segment
     p0, q0 = _side(picture, first - across, -across), _side(picture, first, across)

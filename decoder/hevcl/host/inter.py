@@ -29,7 +29,9 @@ def _filter_row(target: Samples, source: Samples, step: int, f: Samples, shift: 
 
 
 @vectorised
-def _weigh_row(target: Samples, a: Samples, b: Samples, weights: tuple[int, int, int, int, int], top: int) -> None:
+def _weigh_row(
+    target: Samples, a: Samples, b: Samples, weights: tuple[int, int, int, int, int], top: int
+) -> None:
     w0, w1, rounding, shift, offset = weights
     for x in range(min(len(target), len(a), len(b))):
         value = np.int32((np.int32(a[x] * w0 + b[x] * w1 + rounding) >> (shift & 31)) + offset)
@@ -64,7 +66,9 @@ def _interpolate(
         shift1 = min(4, bit_depth(header, plane) - 8)
         _filter_row(rows[y * _PITCH : y * _PITCH + width], line, 1, _FILTERS[filter_x], shift1)
     for y in range(height):
-        _filter_row(result[y * _PITCH : y * _PITCH + width], rows[y * _PITCH :], _PITCH, _FILTERS[filter_y], 6)
+        _filter_row(
+            result[y * _PITCH : y * _PITCH + width], rows[y * _PITCH :], _PITCH, _FILTERS[filter_y], 6
+        )
 
 
 @inlined
@@ -101,7 +105,9 @@ def inter(
             for which in range(2):
                 if block.slot[which] >= 0:
                     reference = references[block.slot[which]]
-                    _interpolate(header, block, plane, block.mv[which] + 0, reference, scratch[which], scratch)
+                    _interpolate(
+                        header, block, plane, block.mv[which] + 0, reference, scratch[which], scratch
+                    )
             shift_x, shift_y = subsampling(header, plane)
             origin, pitch = plane_place(header, plane)
             weighting = _weighting(header, block, plane, slices[block.slice].weights + 0, weights)

@@ -45,7 +45,12 @@ def _smooth(header: Record, block: Record, p: Samples) -> None:
     size = 1 << block.log2_size
     bottom, corner, right = p[0], p[2 * size], p[4 * size]
     bend = max(abs(corner + bottom - 2 * p[size]), abs(corner + right - 2 * p[3 * size]))
-    if header.strong_intra_smoothing and block.plane == 0 and size == 32 and bend < 1 << (header.bit_depth_luma - 5):
+    if (
+        header.strong_intra_smoothing
+        and block.plane == 0
+        and size == 32
+        and bend < 1 << (header.bit_depth_luma - 5)
+    ):
         for step in range(1, 64):
             p[64 - step] = ((64 - step) * corner + step * bottom + 32) >> 6
             p[64 + step] = ((64 - step) * corner + step * right + 32) >> 6

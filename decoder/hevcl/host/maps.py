@@ -31,7 +31,9 @@ def _lists_match(p: Record, p_list: int, q: Record, q_list: int) -> bool:
 
 
 @native
-def boundary_strength(blocks: Records, edges: Samples, motion: Samples, p: int, q: int, vertical: bool) -> int:
+def boundary_strength(
+    blocks: Records, edges: Samples, motion: Samples, p: int, q: int, vertical: bool
+) -> int:
     """bS between the map entries `p` and `q`."""
     is_transform_edge = edges[q] & (LEFT_EDGE if vertical else TOP_EDGE)
     if not is_transform_edge and not edges[q] & (LEFT_INNER if vertical else TOP_INNER):

@@ -2,7 +2,16 @@
 
 import numpy as np
 
-from hevcl.host.planes import Record, bit_depth, copy_row, map_entry, plane_count, plane_place, plane_size, subsampling
+from hevcl.host.planes import (
+    Record,
+    bit_depth,
+    copy_row,
+    map_entry,
+    plane_count,
+    plane_place,
+    plane_size,
+    subsampling,
+)
 from hevcl.intrinsics import clip3
 from hevcl.jit import entry_point, inlined, native
 from hevcl.layout import Samples
@@ -46,7 +55,9 @@ def _offset_ctb(
                 which = ((sample >> (depth - 5)) - sao_class) & 31
             elif _is_readable(ctb, area, x + dx, y + dy) and _is_readable(ctb, area, x - dx, y - dy):
                 step = dy * pitch + dx
-                which = _EDGE_OFFSET[2 + _sign(sample - source[index + step]) + _sign(sample - source[index - step])]
+                which = _EDGE_OFFSET[
+                    2 + _sign(sample - source[index + step]) + _sign(sample - source[index - step])
+                ]
             else:
                 continue
             if 0 <= which < 4:
@@ -55,7 +66,13 @@ def _offset_ctb(
 
 @entry_point()
 def sao(
-    header: Record, ctbs: Records, edges: Samples, source: Samples, frame: Samples, first_ctb: int, end_ctb: int
+    header: Record,
+    ctbs: Records,
+    edges: Samples,
+    source: Samples,
+    frame: Samples,
+    first_ctb: int,
+    end_ctb: int,
 ) -> None:
     """`edges` is read only if the picture has lossless or unfiltered PCM blocks."""
     for address in range(first_ctb, end_ctb):
@@ -65,7 +82,10 @@ def sao(
             origin, pitch = plane_place(header, plane)
             width, height = plane_size(header, plane)
             ctb_width, ctb_height = 1 << (header.ctb_log2 - shift_x), 1 << (header.ctb_log2 - shift_y)
-            left, top = address % header.width_in_ctbs * ctb_width, address // header.width_in_ctbs * ctb_height
+            left, top = (
+                address % header.width_in_ctbs * ctb_width,
+                address // header.width_in_ctbs * ctb_height,
+            )
             area = left, top, min(left + ctb_width, width), min(top + ctb_height, height)
             for y in range(top, area[3]):
                 row = origin + y * pitch

@@ -57,7 +57,13 @@ class HostStages:
         blocks, *rest = map(self._plan.section, ("transform_blocks", "coefficients", "scaling_factors"))
         scratch = transform.SCRATCH_SHAPE, np.int64
         self._split(
-            "transform", transform.transform, len(blocks), blocks, *rest, self._residuals(residuals), scratch=scratch
+            "transform",
+            transform.transform,
+            len(blocks),
+            blocks,
+            *rest,
+            self._residuals(residuals),
+            scratch=scratch,
         )
 
     def inter(self, references: Sequence[Bytes | None], picture: Bytes) -> None:
@@ -75,7 +81,12 @@ class HostStages:
     def intra(self, residuals: Bytes, picture: Bytes) -> None:
         header = self._plan.header
         edges = self._edge_map(header.constrained_intra_pred)
-        arguments = self._plan.section("intra_blocks"), self._residuals(residuals), edges, self._samples(picture)
+        arguments = (
+            self._plan.section("intra_blocks"),
+            self._residuals(residuals),
+            edges,
+            self._samples(picture),
+        )
         planes = 3 if header.chroma_format else 1
         self._split("intra", intra.intra, planes, *arguments, scratch=(intra.SCRATCH_SHAPE, np.int64))
 

@@ -36,7 +36,9 @@ def _scale(header: Record, block: Record, coefficients: Records, factors: Record
     for y in range(size):
         for x in range(size):
             d[y, x] = 0
-    for coefficient in coefficients[block.first_coefficient : block.first_coefficient + block.coefficient_count]:
+    for coefficient in coefficients[
+        block.first_coefficient : block.first_coefficient + block.coefficient_count
+    ]:
         x, y = coefficient & 31, coefficient >> 5 & 31
         value = coefficient >> POSITION_BITS
         if block.kind != BYPASS:
@@ -56,7 +58,9 @@ def _basis(block: Record, frequency: int, position: int) -> int:
 
 
 @native
-def _residual(header: Record, block: Record, coefficients: Records, factors: Records, r: Samples, g: Samples) -> None:
+def _residual(
+    header: Record, block: Record, coefficients: Records, factors: Records, r: Samples, g: Samples
+) -> None:
     """8.6.2. The result is in `r`; `g` holds the columns between the two passes of 8.6.4.2."""
     _scale(header, block, coefficients, factors, r)
     size, log2_range = 1 << block.log2_size, _log2_range(header, block.plane + 0)
@@ -111,7 +115,9 @@ def transform(
             for x in range(size):
                 value = r[y, x]
                 if block.res_scale:  # 8.6.6
-                    value += (block.res_scale * (luma[y, x] << header.bit_depth_chroma >> header.bit_depth_luma)) >> 3
+                    value += (
+                        block.res_scale * (luma[y, x] << header.bit_depth_chroma >> header.bit_depth_luma)
+                    ) >> 3
                 residuals[block.residual + y * size + x] = clip3(-limit, limit, value)
 
 
@@ -128,4 +134,6 @@ def add_inter_residuals(
         for y in range(size):
             row = origin + (block.y + y) * pitch + block.x
             for x in range(size):
-                picture[row + x] = clip3(0, largest, picture[row + x] + residuals[block.residual + y * size + x])
+                picture[row + x] = clip3(
+                    0, largest, picture[row + x] + residuals[block.residual + y * size + x]
+                )

@@ -103,7 +103,9 @@ class Builder:
         self._workspace = None
         options, held = self._options, picture.header.sps.max_dec_pic_buffering
         timed = self._recorder is not None
-        self._workspace = Workspace(self._placement, picture.layout, held, options.threads, options.allocator, timed)
+        self._workspace = Workspace(
+            self._placement, picture.layout, held, options.threads, options.allocator, timed
+        )
         if self._recorder and (lane := self._workspace.benches[0].lane):
             self._recorder.clock_offset = lane.clock_offset()
         return self._workspace

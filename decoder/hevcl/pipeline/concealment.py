@@ -47,6 +47,8 @@ def _slice_fault(picture: Picture, faults: Sequence[BitstreamError], concealed_c
 def _nearest(picture: Picture, poc: int) -> Picture | None:
     """A good picture if there is one, as close to `poc` as can be."""
     candidates = [
-        other for other in (*picture.slots, picture.previous) if other and other.layout.key == picture.layout.key
+        other
+        for other in (*picture.slots, picture.previous)
+        if other and other.layout.key == picture.layout.key
     ]
     return min(candidates, key=lambda other: (other.corrupt, abs(other.poc - poc)), default=None)

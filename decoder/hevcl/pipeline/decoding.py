@@ -32,10 +32,10 @@ class Decoding:
         self._ended = False
         self._failure: Error | None = None  # raised once the frames before it are out
 
-    def pictures(self) -> Generator[Picture, None, None]:
-        """Closing the generator stops the threads and frees the memory."""
+    def pictures(self, lent: Scheduler | None = None) -> Generator[Picture, None, None]:
+        """Closing the generator stops the threads and frees the memory, unless the scheduler is `lent`."""
         due, recorder, index = self.sequencer.due, self._recorder, 0
-        scheduler = Scheduler(self._options, self._placement, recorder)
+        scheduler = lent or Scheduler(self._options, self._placement, recorder)
         try:
             with device_errors():
                 while True:
@@ -60,7 +60,8 @@ class Decoding:
                     else:
                         break
         finally:
-            scheduler.close()
+            if not lent:
+                scheduler.close()
         self.reports.flush()
         self.reports.leading_pictures(self.sequencer.skipped_leading)
         if self._failure:

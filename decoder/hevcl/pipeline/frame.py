@@ -32,4 +32,16 @@ def host_planes(picture: Picture) -> tuple[Samples, ...]:
     memory: Any = picture.on_host.data.toreadonly()
     dtype = picture.layout.sample_type
     whole = np.frombuffer(memory, np.uint8)
-    return tuple([np.ndarray(shape, dtype, whole, *place) for shape, *place in cropped_views(picture.header.sps)])
+    return tuple(
+        [np.ndarray(shape, dtype, whole, *place) for shape, *place in cropped_views(picture.header.sps)]
+    )
+
+
+class Frame:
+    """A picture, cropped to its conformance window."""
+
+    def __init__(self, picture: Picture, index: int) -> None:
+        self.planes = host_planes(picture) if picture.on_host is not None else ()
+        self.index = index
+        self.pts_seconds = picture.packet.pts_seconds if picture.packet else None
+        self.corrupt = picture.corrupt

@@ -40,7 +40,9 @@ def offload_set(offload: str | Iterable[str]) -> tuple[str, ...]:
     names = [name.strip() for name in offload.split(",")] if isinstance(offload, str) else list(offload)
     for name in names:
         if name not in STAGES:
-            raise UsageError(f"unknown stage {name!r}; offload takes all, none, or some of {','.join(STAGES)}")
+            raise UsageError(
+                f"unknown stage {name!r}; offload takes all, none, or some of {','.join(STAGES)}"
+            )
     return tuple(stage for stage in STAGES if stage in names)
 
 

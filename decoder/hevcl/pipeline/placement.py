@@ -40,7 +40,9 @@ def place(options: Options) -> Placement:
         if options.output == "device" or options.transfer != "auto":
             wish = "output=device" if options.output == "device" else f"transfer mode {options.transfer}"
             raise DeviceError(f"{wish} needs an OpenCL device, and none is usable; see `hevcl devices`")
-        warnings.warn("no usable OpenCL device; decoding on the host, which is slow", DecodeWarning, stacklevel=1)
+        warnings.warn(
+            "no usable OpenCL device; decoding on the host, which is slow", DecodeWarning, stacklevel=1
+        )
         return Placement()
     with device_errors():
         runtime = runtime_for(device)

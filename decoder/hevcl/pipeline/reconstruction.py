@@ -78,7 +78,16 @@ def reconstruct(
     references = _references(work, bench, "inter" in offload)
     frame_access = REPLACE
     for job in picture.jobs:
-        _stages(_Sides(work, bench, job.plan, host), job.plan, work, bench, offload, references, frame, frame_access)
+        _stages(
+            _Sides(work, bench, job.plan, host),
+            job.plan,
+            work,
+            bench,
+            offload,
+            references,
+            frame,
+            frame_access,
+        )
         frame_access = UPDATE
 
     # From here on the frame is only read, by any thread and on either side.
@@ -119,7 +128,10 @@ def _stages(
 ) -> None:
     header, lane = plan.header, bench.lane
     target, access = (bench.unfiltered, REPLACE) if header.has_sao else (frame, frame_access)
-    residuals, used = bench.residuals, header.residual_samples * work.workspace.layout.format.residual_type.itemsize
+    residuals, used = (
+        bench.residuals,
+        header.residual_samples * work.workspace.layout.format.residual_type.itemsize,
+    )
 
     def run(stage: str, step: str, *uses: Any, first: tuple[Any, ...] = ()) -> None:
         """Each use is a storage, an access and a size."""

@@ -30,6 +30,11 @@ class Recorder:
         self._lap_start = perf_counter_ns()
         self._picture = 0
 
+    def clear(self) -> None:
+        self._rows.clear()
+        self._parsed.clear()
+        self.resume()
+
     def resume(self) -> None:
         """The time since the last lap was not the decoder's."""
         self._lap_start = perf_counter_ns()
@@ -48,7 +53,9 @@ class Recorder:
     def parsed(self, picture: Picture) -> None:
         for job in picture.jobs:
             coded_bytes = picture.coded_bytes // len(picture.jobs)
-            self._parsed.append((picture.number, picture.type, coded_bytes, picture.layout, job.outcome, job.plan.header))
+            self._parsed.append(
+                (picture.number, picture.type, coded_bytes, picture.layout, job.outcome, job.plan.header)
+            )
 
     def host_work(self, picture: Picture, stage: str, thread: int, start_ns: int) -> None:
         track = self._host_tracks.setdefault(thread, len(self._host_tracks))
@@ -92,10 +99,13 @@ def least_traffic(layout: Layout, header: Any) -> dict[str, int]:
     residual_bytes = header.residual_samples * layout.format.residual_type.itemsize
     coefficient_bytes = header.coefficients_count * (8 if header.extended_precision else 4)
     return {
-        "transform": header.transform_blocks_count * TRANSFORM_BLOCK.itemsize + coefficient_bytes + residual_bytes,
+        "transform": header.transform_blocks_count * TRANSFORM_BLOCK.itemsize
+        + coefficient_bytes
+        + residual_bytes,
         "inter": header.prediction_blocks_count * PREDICTION_BLOCK.itemsize
         + picture_bytes * (2 * header.inter_area + header.bi_area) // area,
-        "intra": header.intra_blocks_count * INTRA_BLOCK.itemsize + picture_bytes * (area - header.inter_area) // area,
+        "intra": header.intra_blocks_count * INTRA_BLOCK.itemsize
+        + picture_bytes * (area - header.inter_area) // area,
         "deblock": 2 * picture_bytes,
         "sao": 2 * picture_bytes,
     }

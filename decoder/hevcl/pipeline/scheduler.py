@@ -73,7 +73,9 @@ class Scheduler:
         coding = coding_for(header.sps, header.pps)
         groups = [picture.segments]
         if picture.layout.separate_planes:
-            groups = [[s for s in picture.segments if s.header.colour_plane_id == plane] for plane in range(3)]
+            groups = [
+                [s for s in picture.segments if s.header.colour_plane_id == plane] for plane in range(3)
+            ]
         picture.jobs = [
             self._workers.submit(
                 segments,
@@ -121,6 +123,14 @@ class Scheduler:
             while parsing and parsing[0].number <= last and is_done(parsing[0].jobs[-1]):
                 self.advance()
             self._builder.wait(picture)
+
+    def drain(self) -> None:
+        """Finish all that was submitted. Picture numbers may then start again."""
+        while self.parsing:
+            self.advance()
+        if self._builder:
+            self._builder.drain()
+        self._horizon = 0
 
     def close(self) -> None:
         """Stop the threads, and free the memory that no frame refers to."""

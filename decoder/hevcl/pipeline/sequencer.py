@@ -124,7 +124,9 @@ class Sequencer:
             raise BitstreamError("the slices of a picture differ in their reference picture set")
 
         if len(picture.segments) == MAX_SLICE_SEGMENTS:
-            raise UnsupportedError(f"a picture has more than the limit of {MAX_SLICE_SEGMENTS} slice segments")
+            raise UnsupportedError(
+                f"a picture has more than the limit of {MAX_SLICE_SEGMENTS} slice segments"
+            )
         if picture.coded_bytes + len(data) > MAX_NAL_BYTES:
             raise UnsupportedError(f"a coded picture is larger than the limit of {MAX_NAL_BYTES >> 20} MiB")
         slots = reference_lists(self._set_sizes, header.num_ref_idx_active, header.list_entries)
@@ -154,7 +156,11 @@ class Sequencer:
             picture.poc = picture_order_count(header, self._previous_poc)
         # An order count comes twice only if the IDR picture in between was lost.
         if picture.starts_sequence or picture.poc in self._seen_pocs:
-            if is_irap and picture.starts_sequence and (kind == nal.CRA_NUT or header.no_output_of_prior_pics_flag):
+            if (
+                is_irap
+                and picture.starts_sequence
+                and (kind == nal.CRA_NUT or header.no_output_of_prior_pics_flag)
+            ):
                 self._order.discard()
             self._order.flush()
             self._references, self._seen_pocs = {}, {}

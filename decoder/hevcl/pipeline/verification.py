@@ -28,7 +28,9 @@ def plane_hash(kind: str, plane: Samples, bit_depth: int) -> bytes:
 def verify(picture: Picture) -> None:
     """Set `verified`, and mark the picture corrupt if its hash differs."""
     layout, sps = picture.layout, picture.header.sps
-    expected = next(filter(None, (picture_hash(unit, len(layout.planes)) for unit in picture.suffix_sei)), None)
+    expected = next(
+        filter(None, (picture_hash(unit, len(layout.planes)) for unit in picture.suffix_sei)), None
+    )
     if expected is None or picture.on_host is None:
         return
     picture.verified = True

@@ -40,7 +40,13 @@ class Workspace:
     """`width` is how many pictures are built at once. It is fitted to the device's memory."""
 
     def __init__(
-        self, placement: Placement, layout: Layout, held: int, threads: int, allocator: Allocator | None, timed: bool
+        self,
+        placement: Placement,
+        layout: Layout,
+        held: int,
+        threads: int,
+        allocator: Allocator | None,
+        timed: bool,
     ) -> None:
         runtime, transfer = placement.runtime, placement.transfer
         self.layout = layout

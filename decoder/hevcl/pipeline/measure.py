@@ -1,0 +1,92 @@
+"""Decodes a stream against the clock."""
+
+import contextlib
+import time
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+from hevcl.bitstream.annexb import Unit
+from hevcl.bitstream.source import Input, Source, open_source
+from hevcl.errors import DecodeWarning, InputError
+from hevcl.pipeline.decoding import Decoding
+from hevcl.pipeline.digest import Digest
+from hevcl.pipeline.frame import Frame
+from hevcl.pipeline.options import Options, checked_options
+from hevcl.pipeline.placement import Placement, place
+from hevcl.pipeline.recorder import Recorder
+from hevcl.pipeline.scheduler import Scheduler
+from hevcl.timeline import Run, Timeline
+
+_WARM_UP_PICTURES = 256
+
+
+def measure(source: Input, *, repeat: int = 1, timed: bool = True, md5: bool = False, **options: Any) -> Run:
+    """Decode `repeat` times without a pause, after a pass that compiles the kernels and fills the pools."""
+    checked = checked_options(**options)
+    placement = place(checked)
+    recorder = Recorder(checked.threads) if timed else None
+    with (
+        open_source(source) as opened,
+        contextlib.closing(Scheduler(checked, placement, recorder)) as scheduler,
+    ):
+        if not opened.seekable:
+            raise InputError(f"{opened.name}: a profile reads its input several times, so it needs a file")
+        digest = Digest()
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", DecodeWarning)  # the timed pass gives them
+            limit = None if md5 else _WARM_UP_PICTURES
+            for picture in _passes(opened, 1, limit, checked, placement, None).pictures(scheduler):
+                if md5:
+                    digest.add(Frame(picture, 0).planes)
+        scheduler.drain()
+
+        decoding = _passes(opened, repeat, None, checked, placement, recorder)
+        frames = damaged = 0
+        if recorder:
+            recorder.clear()
+        start = time.perf_counter_ns()
+        for picture in decoding.pictures(scheduler):
+            damaged += Frame(picture, frames).corrupt
+            frames += 1
+        scheduler.drain()
+        end = time.perf_counter_ns()
+    if not frames:
+        raise InputError(f"{opened.name}: has no picture that can be decoded")
+    return Run(
+        source=opened.name,
+        device=placement.device_name,
+        offload=placement.offload,
+        transfer=placement.transfer_name,
+        output=checked.output,
+        threads=checked.threads,
+        frames=frames,
+        start_ns=start,
+        end_ns=end,
+        timeline=recorder.timeline() if recorder else Timeline(),
+        md5=digest.hexdigest() if md5 else None,
+        damaged=damaged,
+        runtime=placement.runtime,
+    )
+
+
+def _passes(
+    source: Source,
+    count: int,
+    limit: int | None,
+    options: Options,
+    placement: Placement,
+    recorder: Recorder | None,
+) -> Decoding:
+    """The stream `count` times over, or its first `limit` pictures."""
+
+    def units() -> Iterator[Unit]:
+        for _ in range(count):
+            for unit in source.units():
+                if limit is not None and decoding.sequencer.pictures > limit:
+                    return
+                yield unit
+            decoding.sequencer.end_stream()
+
+    decoding = Decoding(units(), source.faults, options, placement, recorder)
+    return decoding

@@ -1,0 +1,86 @@
+"""Decode every stream of a manifest, and compare each with its md5 and frame count.
+
+A manifest is a JSON list of objects with `path` (relative to the manifest), `md5` and `frames`.
+"""
+
+import argparse
+import itertools
+import json
+import re
+import sys
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import hevcl
+from hevcl.pipeline.digest import Digest
+
+
+def check(folder: Path, entry: dict[str, Any], **options: Any) -> str | None:
+    """What is wrong with the stream's output, or None."""
+    digest, corrupt = Digest(), 0
+    try:
+        with hevcl.open(folder / entry["path"], **options) as video:
+            for frame in video:
+                digest.add(frame.planes)
+                corrupt += frame.corrupt
+    except hevcl.Error as error:
+        return str(error)
+    if digest.frames != entry["frames"]:
+        return f"{digest.frames} frames, not {entry['frames']}"
+    if digest.hexdigest() != entry["md5"]:
+        return f"md5 {digest.hexdigest()}, not {entry['md5']}"
+    return f"{corrupt} exact frames are marked corrupt" if corrupt else None
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("manifest", type=Path)
+    parser.add_argument("--match", default="", help="a regular expression that paths must contain")
+    parser.add_argument("--offload", nargs="+", default=["all"])
+    parser.add_argument("--transfer", nargs="+", default=["auto"])
+    parser.add_argument("--device", default="auto")
+    parser.add_argument("--threads", type=int)
+    parser.add_argument("--repeat", type=int, default=1, help="decode each stream this often")
+    parser.add_argument("--jobs", type=int, default=1, help="streams decoded at once; the md5 takes one core")
+    arguments = parser.parse_args()
+
+    entries = [
+        entry
+        for entry in json.loads(arguments.manifest.read_text())
+        if re.search(arguments.match, entry["path"])
+    ]
+    if not entries:
+        parser.error("no stream matches")
+    entries *= arguments.repeat
+    failed = False
+    for offload, transfer in itertools.product(arguments.offload, arguments.transfer):
+        options = {
+            "offload": offload,
+            "transfer": transfer,
+            "device": arguments.device,
+            "threads": arguments.threads,
+        }
+        passed, total, start = Counter[str](), Counter[str](), time.perf_counter()
+        with ThreadPoolExecutor(arguments.jobs) as pool:
+            results = [pool.submit(check, arguments.manifest.parent, entry, **options) for entry in entries]
+            for entry, result in zip(entries, results, strict=True):
+                group = str(Path(entry["path"]).parent)
+                total[group] += 1
+                if problem := result.result():
+                    print(f"FAILED {entry['path']}: {problem}", flush=True)
+                else:
+                    passed[group] += 1
+        counts = ", ".join(f"{group} {passed[group]}/{count}" for group, count in total.items())
+        print(
+            f"offload {offload}, transfer {transfer}: {counts} ({time.perf_counter() - start:.0f} s)",
+            flush=True,
+        )
+        failed |= passed.total() < total.total()
+    return int(failed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
