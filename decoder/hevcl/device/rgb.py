@@ -1,0 +1,73 @@
+"""Launches the conversion to RGB, which gives the same bytes as the host's."""
+
+import itertools
+import struct
+import threading
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+
+from hevcl.colour import arithmetic, rgb_weights, usual_matrix
+from hevcl.device.lane import Lane
+from hevcl.device.runtime import Runtime
+from hevcl.layout import Layout
+
+Crop = tuple[int, int, int, int]  # left, right, top and bottom, in luma samples
+
+_C_TYPES = {"uint8": "uchar", "uint16": "ushort", "int32": "int", "int64": "long"}
+_CPU_GROUP, _GPU_GROUP = (1, 16), (64, 1)  # lanes and rows
+_PLACE, _WEIGHTS = struct.Struct("7i4x"), struct.Struct("12q32x")
+
+
+class RgbConverter:
+    """For pictures of one layout. Lanes in several threads may share it."""
+
+    def __init__(self, runtime: Runtime, layout: Layout, *, like_gpu: bool = False) -> None:
+        """`like_gpu` gives a CPU the work-groups of a GPU, to test them."""
+        sample_format, self._layout = layout.format, layout
+        self._depths = sample_format.bit_depth_luma, sample_format.bit_depth_chroma
+        self._has_chroma = len(layout.planes) > 1
+        self._lanes, self._rows = _CPU_GROUP if runtime.is_cpu and not like_gpu else _GPU_GROUP
+        self.dtype, sum_type, shift = arithmetic(self._depths)
+        defines = {
+            "SAMPLE": _C_TYPES[layout.sample_type.name],
+            "RGB": _C_TYPES[self.dtype.name],
+            "SUM": _C_TYPES[sum_type.name],
+            "SHIFT": shift,
+            "WHITE": np.iinfo(self.dtype).max,
+            "HAS_CHROMA": int(self._has_chroma),
+            "SHIFT_X": sample_format.shift_x,
+            "SHIFT_Y": sample_format.shift_y,
+            "LANES": self._lanes,
+            "ROWS": self._rows,
+        }
+        prelude = "\n".join(f"#define {name} {value}" for name, value in defines.items())
+        self._kernel = cl.Kernel(runtime.program(("rgb.cl",), prelude), "to_rgb")
+        self._lock = threading.Lock()
+
+    def shape(self, crop: Crop) -> tuple[int, int, int]:
+        left, right, top, bottom = crop
+        return self._layout.height - top - bottom, self._layout.width - left - right, 3
+
+    def nbytes(self, crop: Crop) -> int:
+        height, width, channels = self.shape(crop)
+        return height * width * channels * self.dtype.itemsize
+
+    def convert(
+        self, lane: Lane, frame_argument: Any, rgb_argument: Any, crop: Crop, matrix: int, full_range: bool
+    ) -> None:
+        """Enqueue one kernel. A matrix that cannot be converted is refused before that."""
+        (height, width, _), (left, _, top, _) = self.shape(crop), crop
+        chosen = usual_matrix(matrix, width, height) if self._has_chroma else None
+        weights = _WEIGHTS.pack(*itertools.chain(*rgb_weights(self._depths, chosen, bool(full_range))))
+        luma, cb, cr = (self._layout.planes * 3)[:3]
+        corner = (top >> self._layout.format.shift_y) * cb.pitch + (left >> self._layout.format.shift_x)
+        starts = luma.origin + top * luma.pitch + left, cb.origin + corner, cr.origin + corner
+        place = _PLACE.pack(*starts, luma.pitch, cb.pitch, width, height)
+        items = -(-height // self._rows) * self._lanes
+        with self._lock:
+            for index, argument in enumerate((frame_argument, rgb_argument, place, weights)):
+                self._kernel.set_arg(index, argument)
+            event = cl.enqueue_nd_range_kernel(lane.queue, self._kernel, (items,), (self._lanes,))
+        lane.commands.append(("rgb", event, 0))
