@@ -149,8 +149,8 @@ INLINE int4 predict(intra_block_t block, local const int *line, local const int 
     if (filters_edge && angle == 0) {
         const int largest = (1 << BIT_DEPTH_LUMA) - 1;
         if (block.mode == 26 && x == 0) value.x = clamp(ref[1] + ((line[2 * size - 1 - y] - ref[0]) >> 1), 0, largest);
-        if (block.mode == 10 && y == 0)
-            value = clamp(ref[1] + ((vload4(0, line + 2 * size + 1 + x) - ref[0]) >> 1), 0, largest);
+        if (block.mode == 10 && y == 0)  // Oclgrind clamps a vector wrongly between scalars
+            value = clamp(ref[1] + ((vload4(0, line + 2 * size + 1 + x) - ref[0]) >> 1), (int4)0, (int4)largest);
     }
     return value;
 }
