@@ -13,6 +13,10 @@ class InputError(Error):
     """The input cannot be read, or holds no HEVC."""
 
 
+class NotSeekableError(InputError, TypeError):
+    """A pipe was asked for its length, or for a frame by index. As a TypeError, `list` ignores it."""
+
+
 class UnsupportedError(Error):
     """The stream uses a tool that hevcl does not decode, or passes a stated limit."""
 

@@ -60,8 +60,7 @@ class ByteInput:
         """Up to `count` bytes, without waiting for more than the first. Empty only at the end."""
         try:
             with self._lock:
-                if self._closed:
-                    raise InputError(f"{self.name}: the input is closed")
+                self.check_open()
                 if self.size is None:
                     return self._read_pipe(offset, count)
                 if offset >= self.size:
@@ -81,6 +80,10 @@ class ByteInput:
         while len(data) < count and (chunk := self.read(offset + len(data), count - len(data))):
             data += chunk
         return bytes(data)
+
+    def check_open(self) -> None:
+        if self._closed:
+            raise InputError(f"{self.name}: the input is closed")
 
     def stop_keeping(self) -> None:
         self._keeping = False

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from hevcl.bitstream.byte_input import ByteInput
-from hevcl.bitstream.metadata import ContainerMastering, whole_degrees
+from hevcl.bitstream.metadata import MasteringDisplay, whole_degrees
 
 _MAX_HEADER_BYTES = 16 << 20
 _MAX_TOP_ELEMENTS = 64
@@ -90,7 +90,7 @@ def _fields(entry: dict[int, bytes]) -> dict[str, Any]:
         fields["content_light_level"] = tuple(levels)
     if mastering := _children(colour, _MASTERING):
         rx, ry, gx, gy, bx, by, wx, wy, most, least = (_float(mastering, k) for k in _MASTERING_VALUES)
-        fields["mastering_display"] = ContainerMastering((rx, ry), (gx, gy), (bx, by), (wx, wy), most, least)
+        fields["mastering_display"] = MasteringDisplay((rx, ry), (gx, gy), (bx, by), (wx, wy), most, least)
     mapping = _children(entry, _BLOCK_ADDITION_MAPPING)
     record = mapping.get(_ADDITION_DATA, b"")
     if mapping.get(_ADDITION_TYPE) in (b"dvcC", b"dvvC") and len(record) >= 3:

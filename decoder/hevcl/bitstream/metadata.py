@@ -16,7 +16,7 @@ class ContainerColour:
 
 
 @dataclass(frozen=True)
-class ContainerMastering:
+class MasteringDisplay:
     """The mastering display: CIE 1931 (x, y) pairs, and luminance in cd/m²."""
 
     red: tuple[float, float]
@@ -40,9 +40,12 @@ class Metadata:
     pixel_aspect: Fraction | None = None
     rotation: int = 0  # Degrees counter-clockwise, from -180 to 179.
     colour: ContainerColour | None = None
-    mastering_display: ContainerMastering | None = None
+    mastering_display: MasteringDisplay | None = None
     content_light_level: tuple[int, int] | None = None  # MaxCLL and MaxFALL in cd/m².
     dolby_vision_profile: int | None = None
+
+
+NO_CONTAINER = Metadata("annexb")
 
 
 def whole_degrees(angle: float) -> int:

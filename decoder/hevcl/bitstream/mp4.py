@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from hevcl.bitstream.byte_input import ByteInput
-from hevcl.bitstream.metadata import ContainerMastering, whole_degrees
+from hevcl.bitstream.metadata import MasteringDisplay, whole_degrees
 from hevcl.errors import InputError, UnsupportedError
 
 _MAX_HEADER_BYTES = 64 << 20
@@ -152,5 +152,5 @@ def _property(kind: bytes, body: memoryview) -> dict[str, Any]:
     if kind == b"mdcv" and len(body) >= 24:
         *xy, most, least = struct.unpack_from(">8H2I", body)
         green, blue, red, white = ((xy[i] / 50000, xy[i + 1] / 50000) for i in range(0, 8, 2))
-        return {"mastering_display": ContainerMastering(red, green, blue, white, most / 1e4, least / 1e4)}
+        return {"mastering_display": MasteringDisplay(red, green, blue, white, most / 1e4, least / 1e4)}
     return {}

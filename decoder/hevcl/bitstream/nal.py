@@ -27,3 +27,4 @@ EOB_NUT = 37
 FD_NUT = 38
 PREFIX_SEI_NUT = 39
 SUFFIX_SEI_NUT = 40
+DOLBY_VISION_RPU = 62  # unspecified in the standard

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 
 from hevcl.bitstream.annexb import START_CODE, AnnexBSplitter, PacketInfo, Unit
 from hevcl.bitstream.byte_input import ByteInput, Input
-from hevcl.bitstream.metadata import Metadata
+from hevcl.bitstream.metadata import NO_CONTAINER, Metadata
 from hevcl.bitstream.sniff import sniff
 from hevcl.errors import BitstreamError, InputError, UsageError
 
@@ -34,23 +34,31 @@ class Source:
         self.name = data.name
         self.size = data.size
         self.seekable = data.seekable
-        self.metadata = track.metadata if track else Metadata("annexb")
+        self.metadata = track.metadata if track else NO_CONTAINER
         self.faults: list[BitstreamError] = []
 
-    def units(self, start: Position | None = None) -> Generator[Unit, None, None]:
+    def units(
+        self, start: Position | None = None, faults: list[BitstreamError] | None = None
+    ) -> Generator[Unit, None, None]:
         """Iterate from `start`, or from the beginning. Iterators are independent of each other.
 
         Parameter sets from before `start`, also those of the container's header, do not come again.
+        Damage is appended to `faults`, if given, in place of the source's own list.
         """
         if not self.seekable and (self._was_read or start is not None):
             raise InputError(f"{self.name}: a pipe can be read only once, from its start")
         self._was_read = True
         if self._track:
-            return self._track.units(start.packet if start else None, self.faults)
+            return self._track.units(
+                start.packet if start else None, self.faults if faults is None else faults
+            )
         return self._byte_stream_units(start.offset - len(START_CODE) if start else 0)
 
     def position_of(self, unit: Unit) -> Position:
         return Position(unit.packet.pos or 0, unit.packet) if unit.packet else Position(unit.offset)
+
+    def check_open(self) -> None:
+        self._data.check_open()
 
     def close(self) -> None:
         """Release the input. A file object that the caller gave stays open."""
@@ -75,8 +83,8 @@ class Source:
 
 def open_source(what: Input, *, track: int | None = None) -> Source:
     """Open a path, bytes or a binary file by its content. `track` counts HEVC tracks from 0."""
-    if track is not None and track < 0:
-        raise UsageError(f"track must be 0 or more, not {track}")
+    if track is not None and (not hasattr(track, "__index__") or track < 0):
+        raise UsageError(f"track must be 0 or more, not {track!r}")
     data = ByteInput(what)
     try:
         kind = sniff(data)

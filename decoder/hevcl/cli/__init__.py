@@ -10,10 +10,13 @@ from typing import Any, NoReturn
 
 import typer
 
-from hevcl.cli import bandwidth, compare, devices, profile
+from hevcl.cli import bandwidth, compare, decode, devices, info, inspect, profile
 from hevcl.errors import DecodeWarning, Error, UsageError
 
 COMMANDS: list[Callable[..., None]] = [
+    decode.decode,
+    info.info,
+    inspect.inspect,
     profile.profile,
     compare.compare,
     devices.devices,

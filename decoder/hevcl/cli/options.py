@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
-from typing import Annotated
+import sys
+from typing import Annotated, BinaryIO
 
 import typer
 
@@ -22,6 +23,13 @@ Threads = Annotated[
     typer.Option("--threads", min=1, metavar="N", help="Threads to decode with; by default, one a core."),
 ]
 
+Track = Annotated[
+    int | None, typer.Option("--track", min=0, metavar="N", help="Which HEVC track of a container, from 0.")
+]
+
+Source = Annotated[
+    str, typer.Argument(metavar="IN", help="An HEVC stream, bare or in a container; - is standard input.")
+]
 SourceOrSample = Annotated[
     str | None,
     typer.Argument(
@@ -33,3 +41,7 @@ JsonPath = Annotated[
     typer.Option("--json", metavar="PATH", help="Write the figures as JSON; - is standard output."),
 ]
 HtmlPath = Annotated[str | None, typer.Option("--html", metavar="PATH", help="Write a self-contained page.")]
+
+
+def input_of(source: str) -> str | BinaryIO:
+    return sys.stdin.buffer if source == "-" else source

@@ -1,17 +1,22 @@
 """The decoding loop: read ahead, and hand out finished pictures in output order."""
 
+import math
 from collections.abc import Generator, Iterator
 
 from hevcl.bitstream.annexb import Unit
+from hevcl.bitstream.metadata import NO_CONTAINER, Metadata
 from hevcl.device.runtime import device_errors
-from hevcl.errors import BitstreamError, Error
+from hevcl.errors import BitstreamError
+from hevcl.pipeline.clock import Clock
+from hevcl.pipeline.display import colour
+from hevcl.pipeline.frame import Frame, Framing
+from hevcl.pipeline.intake import Intake
 from hevcl.pipeline.options import Options
 from hevcl.pipeline.picture import Picture
 from hevcl.pipeline.placement import Placement
 from hevcl.pipeline.recorder import Recorder
 from hevcl.pipeline.reports import Reports
 from hevcl.pipeline.scheduler import Scheduler
-from hevcl.pipeline.sequencer import Sequencer
 from hevcl.pipeline.verification import verify
 
 
@@ -25,90 +30,97 @@ class Decoding:
         options: Options,
         placement: Placement,
         recorder: Recorder | None = None,
+        *,
+        name: str = "<stream>",
+        metadata: Metadata = NO_CONTAINER,
+        reports: Reports | None = None,
     ) -> None:
-        self.sequencer, self.reports = Sequencer(), Reports(options.on_error)
-        self._units, self._source_faults = units, source_faults
+        self.reports = reports or Reports(options.on_error)
+        self.intake = Intake(units, source_faults, name, self.reports, recorder)
+        self.intake.ends_at_fault = self.reports.stops
+        self.sequencer = self.intake.sequencer
+        self.index = 0  # of the picture that is being handed out, or else of the next
+        self.first_wanted = 0  # damage before this frame is of no interest
         self._options, self._placement, self._recorder = options, placement, recorder
-        self._ended = False
-        self._failure: Error | None = None  # raised once the frames before it are out
+        self._framing, self._clock = Framing(options, metadata, placement.runtime), Clock()
+
+    def frames(self, lent: Scheduler | None = None) -> Generator[Frame, None, None]:
+        pictures = self.pictures(lent)
+        try:
+            for picture in pictures:
+                seconds = self._clock.seconds(picture)
+                if self.index >= self.first_wanted:
+                    yield Frame(picture, self.index, seconds, self._framing)
+                del picture
+        finally:
+            pictures.close()
 
     def pictures(self, lent: Scheduler | None = None) -> Generator[Picture, None, None]:
-        """Closing the generator stops the threads and frees the memory, unless the scheduler is `lent`."""
-        due, recorder, index = self.sequencer.due, self._recorder, 0
+        """Closing the generator stops the threads and frees the memory, unless the scheduler is `lent`.
+
+        While the intake expects more, this ends when no picture is due, and can be called again.
+        """
+        due, recorder, intake = self.sequencer.due, self._recorder, self.intake
         scheduler = lent or Scheduler(self._options, self._placement, recorder)
         try:
             with device_errors():
                 while True:
                     scheduler.check_process()
-                    self._read_ahead(scheduler)
+                    is_starved = self._read_ahead(scheduler)
                     if due and due[0].jobs and scheduler.is_started(due[0]):
                         picture = due.popleft()
                         scheduler.complete(picture)
-                        if self._options.verify:
-                            verify(picture)
-                        if picture.corrupt:
-                            self.reports.frame(picture, index)
+                        if self.index >= self.first_wanted:
+                            self._check(picture)
+                        else:
+                            self.reports.pass_over(picture.number)
                         if recorder:
                             recorder.lap("submit", picture.number)
                         yield picture
                         del picture
-                        index += 1
+                        self.index += 1
                         if recorder:
                             recorder.resume()
-                    elif scheduler.parsing:
+                    elif scheduler.parsing and (due or intake.ended or not is_starved):
                         scheduler.advance()
                     else:
                         break
         finally:
             if not lent:
                 scheduler.close()
-        self.reports.flush()
-        self.reports.leading_pictures(self.sequencer.skipped_leading)
-        if self._failure:
-            raise self._failure
+        if intake.ended:
+            self._conclude()
 
-    def _read_ahead(self, scheduler: Scheduler) -> None:
-        sequencer, recorder = self.sequencer, self._recorder
+    def _read_ahead(self, scheduler: Scheduler) -> bool:
+        """Returns whether the pictures ran out before the room did."""
         while scheduler.has_room:
-            if sequencer.coded:
-                picture = sequencer.coded.popleft()
-                scheduler.submit(picture)
-                if recorder:
-                    recorder.lap("headers", picture.number)
-            elif self._ended:
-                return
-            else:
-                self._read_picture()
+            picture = self.intake.next_picture()
+            if picture is None:
+                return True
+            self._submit(picture, scheduler)
+            if self._recorder:
+                self._recorder.lap("headers", picture.number)
+        return False
 
-    def _read_picture(self) -> None:
-        sequencer, recorder = self.sequencer, self._recorder
-        try:
-            for unit in self._units:
-                if recorder:
-                    recorder.lap("demux", max(sequencer.pictures - 1, 0), len(unit.data))
-                sequencer.push(unit)
-                if sequencer.faults or self._source_faults:
-                    self._report_faults()
-                if recorder:
-                    recorder.lap("headers", max(sequencer.pictures - 1, 0))
-                if sequencer.coded:
-                    return
-            self._report_faults()
-        except Error as error:
-            self._failure = error
-        self._ended = True
-        try:
-            sequencer.end_stream()
-        except Error as error:
-            self._failure = self._failure or error
+    def _submit(self, picture: Picture, scheduler: Scheduler) -> None:
+        if self._options.output == "rgb":
+            described = colour(picture.header.sps, picture.hints, self._framing.metadata)
+            picture.colour_matrix = described.matrix, described.full_range
+        scheduler.submit(picture)
 
-    def _report_faults(self) -> None:
-        faults = [*self._source_faults, *self.sequencer.faults]
-        self._source_faults.clear()
-        self.sequencer.faults.clear()
-        for fault in faults:
-            if self.reports.stops:
-                raise fault
-            self.reports.skipped(fault)
-        if self.sequencer.current:
-            self.reports.flush()
+    def _check(self, picture: Picture) -> None:
+        reports = self.reports
+        if reports.pending:
+            reports.reach(picture.number)
+        if self._options.verify:
+            verify(picture)
+            reports.verified += picture.verified is not None
+        if picture.corrupt:
+            reports.frame(picture, self.index)
+
+    def _conclude(self) -> None:
+        self.reports.reach(math.inf)
+        self.reports.leading_pictures(self.sequencer.skipped_leading)
+        self.sequencer.skipped_leading = 0
+        if self.intake.failure:
+            raise self.intake.failure

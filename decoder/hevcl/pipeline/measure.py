@@ -11,7 +11,6 @@ from hevcl.bitstream.source import Input, Source, open_source
 from hevcl.errors import DecodeWarning, InputError
 from hevcl.pipeline.decoding import Decoding
 from hevcl.pipeline.digest import Digest
-from hevcl.pipeline.frame import Frame
 from hevcl.pipeline.options import Options, checked_options
 from hevcl.pipeline.placement import Placement, place
 from hevcl.pipeline.recorder import Recorder
@@ -36,9 +35,9 @@ def measure(source: Input, *, repeat: int = 1, timed: bool = True, md5: bool = F
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", DecodeWarning)  # the timed pass gives them
             limit = None if md5 else _WARM_UP_PICTURES
-            for picture in _passes(opened, 1, limit, checked, placement, None).pictures(scheduler):
+            for frame in _passes(opened, 1, limit, checked, placement, None).frames(scheduler):
                 if md5:
-                    digest.add(Frame(picture, 0).planes)
+                    digest.add(frame.planes)
         scheduler.drain()
 
         decoding = _passes(opened, repeat, None, checked, placement, recorder)
@@ -46,8 +45,8 @@ def measure(source: Input, *, repeat: int = 1, timed: bool = True, md5: bool = F
         if recorder:
             recorder.clear()
         start = time.perf_counter_ns()
-        for picture in decoding.pictures(scheduler):
-            damaged += Frame(picture, frames).corrupt
+        for frame in decoding.frames(scheduler):
+            damaged += frame.corrupt
             frames += 1
         scheduler.drain()
         end = time.perf_counter_ns()
@@ -88,5 +87,7 @@ def _passes(
                 yield unit
             decoding.sequencer.end_stream()
 
-    decoding = Decoding(units(), source.faults, options, placement, recorder)
+    decoding = Decoding(
+        units(), source.faults, options, placement, recorder, name=source.name, metadata=source.metadata
+    )
     return decoding

@@ -10,7 +10,7 @@ from hevcl.errors import UsageError
 from hevcl.memory import Allocator
 from hevcl.timeline import STAGES
 
-OUTPUTS = ("host", "device")
+OUTPUTS = ("host", "device", "rgb")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,6 +23,8 @@ class Options:
     on_error: str = "conceal"
     allocator: Allocator | None = None
     verify: bool = False
+    side_data: bool = False
+    residual: bool = False
     pixels: bool = True
 
 
@@ -65,6 +67,8 @@ def checked_options(
     on_error: str = "conceal",
     allocator: Allocator | None = None,
     verify: bool = False,
+    side_data: bool = False,
+    residual: bool = False,
     pixels: bool = True,
 ) -> Options:
     from hevcl.device.transfer import MODES
@@ -72,6 +76,12 @@ def checked_options(
     check_choice("transfer", transfer, ("auto", *MODES))
     check_choice("output", output, OUTPUTS)
     check_choice("on_error", on_error, ("conceal", "stop"))
+    if not pixels and (verify or output != "host"):
+        raise UsageError(f"{'verify' if verify else f'output={output}'} needs samples, but pixels is False")
+    if verify and output != "host":
+        raise UsageError(f"verify reads the planes on the host, so it cannot go with output={output}")
+    if allocator is not None and not callable(allocator):
+        raise UsageError(f"allocator must be a function of the size in bytes, not {type(allocator).__name__}")
     return Options(
         device=device,
         offload=offload_set(offload),
@@ -81,5 +91,7 @@ def checked_options(
         on_error=on_error,
         allocator=allocator,
         verify=verify,
+        side_data=side_data or residual,
+        residual=residual,
         pixels=pixels,
     )

@@ -8,6 +8,7 @@ from hevcl.bitstream.slice_header import SliceHeader
 from hevcl.entropy.job import References, Segment
 from hevcl.entropy.parameters import layout_of
 from hevcl.errors import BitstreamError
+from hevcl.pipeline.display import NO_HINTS
 
 if TYPE_CHECKING:
     from hevcl.device.storage import Storage
@@ -33,6 +34,8 @@ class Picture:
     suffix_sei: Sequence[bytes] = ()
     fault: BitstreamError | None = None  # the first damage in the picture itself
     coded_bytes = 0
+    hints = NO_HINTS
+    colour_matrix: tuple[int, bool]  # the matrix and whether the range is full; only for RGB output
 
     # Set by the scheduler. There are three jobs if the colour planes are coded separately.
     jobs: Sequence["Job"] = ()

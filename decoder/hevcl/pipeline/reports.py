@@ -3,34 +3,61 @@
 import logging
 import warnings
 from collections import deque
+from dataclasses import dataclass
 
 from hevcl.errors import BitstreamError, DecodeWarning
 from hevcl.pipeline.picture import Picture
 
 _MOST_WARNINGS = 10
+_MOST_PENDING = 1024
+
+
+@dataclass
+class _Skip:
+    """A run of skipped data with one cause."""
+
+    fault: BitstreamError
+    next_picture: int
+    count: int = 1
 
 
 class Reports:
-    """`faults` counts all damage, in frames and outside them."""
+    """Reading runs ahead, so skipped data is `pending` until the frames get there."""
 
     def __init__(self, on_error: str) -> None:
         self.stops = on_error == "stop"
-        self.faults = 0
+        self.faults = 0  # all damage that was reached, in frames and outside them
+        self.verified = 0  # frames that had a picture hash to check
+        self.pending: deque[_Skip] = deque()
         self._warnings = 0
         self._told: deque[BitstreamError] = deque(maxlen=_MOST_WARNINGS)
-        self._run: tuple[BitstreamError, int] | None = None
 
-    def skipped(self, fault: BitstreamError) -> None:
-        """Data that is part of no frame. A run with one cause makes one warning."""
-        self.faults += 1
-        if self._run and self._run[0].cause != fault.cause:
-            self.flush()
-        self._run = (self._run[0], self._run[1] + 1) if self._run else (fault, 1)
+    def skipped(self, fault: BitstreamError, next_picture: int) -> None:
+        """Data that is part of no frame."""
+        last = self.pending[-1] if self.pending else None
+        continues = last and (last.fault.cause, last.next_picture) == (fault.cause, next_picture)
+        if last and (continues or len(self.pending) == _MOST_PENDING):
+            last.count += 1
+        else:
+            self.pending.append(_Skip(fault, next_picture))
+
+    def reach(self, number: float) -> None:
+        """Report what was skipped before the picture with this number."""
+        while self.pending and self.pending[0].next_picture <= number:
+            skip = self.pending.popleft()
+            self.faults += skip.count
+            if self.stops:
+                raise skip.fault
+            self._warn(f"skipped {'data' if skip.count == 1 else f'{skip.count} NAL units'}: {skip.fault}")
+
+    def pass_over(self, number: float) -> None:
+        """Like `reach`, for a part of the stream that the caller did not ask for."""
+        while self.pending and self.pending[0].next_picture <= number:
+            self.pending.popleft()
 
     def frame(self, picture: Picture, index: int) -> None:
         """Call for each corrupt picture before it is handed out."""
         self.faults += 1
-        self.flush()
         fault = picture.fault or picture.inherited_fault
         assert fault
         if self.stops:
@@ -43,11 +70,6 @@ class Reports:
         if count:
             message = "skipped %d leading pictures, which refer to pictures before a random-access point"
             logging.getLogger("hevcl").info(message, count)
-
-    def flush(self) -> None:
-        if self._run:
-            (fault, count), self._run = self._run, None
-            self._warn(f"skipped {'data' if count == 1 else f'{count} NAL units'}: {fault}")
 
     def _warn(self, message: str) -> None:
         self._warnings += 1

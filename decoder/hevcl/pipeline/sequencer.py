@@ -1,6 +1,9 @@
 """NAL units to pictures, in decoding order and in output order. No slice data is read here."""
 
 from collections import deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
 from hevcl.bitstream import nal
 from hevcl.bitstream.annexb import Unit
@@ -10,12 +13,35 @@ from hevcl.bitstream.slice_header import I_SLICE, SliceHeader, parse_slice_heade
 from hevcl.bitstream.sps import Sps, parse_sps
 from hevcl.entropy.job import Segment
 from hevcl.errors import BitstreamError, UnsupportedError
+from hevcl.pipeline.display import NO_HINTS, DisplayHints, next_hints
 from hevcl.pipeline.output_order import OutputOrder
 from hevcl.pipeline.picture import Picture
 from hevcl.pipeline.references import apply_reference_set, picture_order_count, reference_lists
 
 _KEPT_SEI_UNITS = 16
 _REMEMBERED_POCS = 4096
+
+
+class Checkpoint(NamedTuple):
+    """All that a sequencer needs to go on from the first slice of an IRAP picture."""
+
+    number: int
+    poc: int
+    starts_sequence: bool
+    sps_by_id: dict[int, Sps]
+    pps_by_id: dict[int, Pps]
+    hints: DisplayHints
+    fault: BitstreamError | None
+
+
+@dataclass
+class Opening:
+    """What describes a stream: the headers of its first picture."""
+
+    sps: Sps
+    hints: DisplayHints
+    prefix_sei: Sequence[bytes]
+    has_dolby_vision: bool = False
 
 
 class Sequencer:
@@ -29,6 +55,12 @@ class Sequencer:
         self.pictures = 0  # the next picture's number
         self.skipped_leading = 0  # RASL pictures, which the standard says to drop
         self.current: Picture | None = None
+        self.opening: Opening | None = None
+        self.on_opening: Callable[[Opening], None] | None = None
+        self.lost_starts: set[int] | None = None  # if set, collects the pictures that follow a lost IDR
+        self._known_lost_starts: set[int] | None = None
+        self._hints = NO_HINTS
+        self._resumed_hints: DisplayHints | None = None
         self._order = OutputOrder()
         self.due = self._order.due
         self._references: dict[int, Picture] = {}
@@ -61,6 +93,9 @@ class Sequencer:
             elif nal.AUD_NUT <= kind <= nal.EOB_NUT:
                 self.end_picture()
                 self._opens_sequence |= kind != nal.AUD_NUT
+                self._first_unit = b""
+            elif kind == nal.DOLBY_VISION_RPU and self.opening and self.pictures == 1:
+                self.opening.has_dolby_vision = True
             elif kind > 63:
                 raise BitstreamError("forbidden_zero_bit is 1")
         except BitstreamError as error:
@@ -72,6 +107,38 @@ class Sequencer:
             (self.sps_by_id if kind == nal.SPS_NUT else self.pps_by_id).clear()
             self.faults.append(BitstreamError(str(error), unit.offset))
             self._refusal = error
+
+    def foresee(self, head: bytes) -> None:
+        """End the current picture if these first bytes of the next unit show that `push` will."""
+        if len(head) < 2 or head[0] & 1 or head[1] >> 3:
+            return
+        kind = head[0] >> 1
+        is_slice = kind <= nal.RASL_R or nal.BLA_W_LP <= kind <= nal.CRA_NUT
+        may_repeat = kind < nal.BLA_W_LP and self._first_unit.startswith(head)
+        if nal.AUD_NUT <= kind <= nal.EOB_NUT or (is_slice and head[2:] >= b"\x80" and not may_repeat):
+            self.end_picture()
+
+    def checkpoint(self, earlier: Checkpoint | None) -> Checkpoint:
+        """Call right after the picture's first slice. Shares what has not changed since `earlier`."""
+        picture, sets = self.current, (self.sps_by_id, self.pps_by_id)
+        assert picture
+        if earlier and sets == (earlier.sps_by_id, earlier.pps_by_id):
+            sets = earlier.sps_by_id, earlier.pps_by_id
+        else:
+            sets = dict(self.sps_by_id), dict(self.pps_by_id)
+        return Checkpoint(
+            picture.number, picture.poc, picture.starts_sequence, *sets, picture.hints, picture.fault
+        )
+
+    def resume(self, checkpoint: Checkpoint, lost_starts: set[int]) -> None:
+        """Make a new sequencer give the same pictures as the one that made `checkpoint` and `lost_starts`.
+
+        Only references to earlier pictures are missing, and `due` means nothing.
+        """
+        self.pictures, self._previous_poc = checkpoint.number, checkpoint.poc
+        self.sps_by_id, self.pps_by_id = dict(checkpoint.sps_by_id), dict(checkpoint.pps_by_id)
+        self._opens_sequence, self._suspicion = checkpoint.starts_sequence, checkpoint.fault
+        self._resumed_hints, self._known_lost_starts = checkpoint.hints, lost_starts
 
     def end_picture(self) -> None:
         """No more segments follow for the current picture."""
@@ -87,6 +154,7 @@ class Sequencer:
         self.end_picture()
         self._order.flush()
         self._references, self._previous, self._opens_sequence = {}, None, True
+        self._first_unit = b""
         refusal, self._refusal = self._refusal, None
         if refusal:
             raise refusal
@@ -108,7 +176,7 @@ class Sequencer:
         data = unit.data
         is_first = len(data) > 2 and data[2] > 127
         if is_first:
-            if kind < nal.BLA_W_LP and data == self._first_unit and self.current:
+            if kind < nal.BLA_W_LP and data == self._first_unit:
                 raise BitstreamError("a slice is repeated")
             self.end_picture()
         if self._skips_rasl and kind >> 1 == nal.RASL_N >> 1:
@@ -154,8 +222,7 @@ class Sequencer:
             picture.poc = header.slice_pic_order_cnt_lsb
         else:
             picture.poc = picture_order_count(header, self._previous_poc)
-        # An order count comes twice only if the IDR picture in between was lost.
-        if picture.starts_sequence or picture.poc in self._seen_pocs:
+        if picture.starts_sequence or self._follows_lost_start(picture):
             if (
                 is_irap
                 and picture.starts_sequence
@@ -176,11 +243,32 @@ class Sequencer:
             self._previous_poc = picture.poc
         picture.is_output = bool(header.pic_output_flag)
         picture.prefix_sei, self._prefix_sei = self._prefix_sei, []
+        if picture.prefix_sei or self._hints is not NO_HINTS or self._resumed_hints:
+            self._update_hints(picture)
+        if not self.pictures:
+            self.opening = Opening(header.sps, picture.hints, picture.prefix_sei)
+            if self.on_opening:
+                self.on_opening(self.opening)
         picture.fault, self._suspicion = self._suspicion, None
         picture.previous, self._previous = self._previous, picture
         self._opens_sequence, self._refusal = False, None
         self.pictures += 1
         return picture
+
+    def _follows_lost_start(self, picture: Picture) -> bool:
+        """An order count comes twice only if the IDR picture in between was lost."""
+        if self._known_lost_starts is not None:
+            return picture.number in self._known_lost_starts
+        is_repeat = picture.poc in self._seen_pocs
+        if is_repeat and self.lost_starts is not None:
+            self.lost_starts.add(picture.number)
+        return is_repeat
+
+    def _update_hints(self, picture: Picture) -> None:
+        before = NO_HINTS if picture.starts_sequence else self._hints
+        hints = self._resumed_hints or next_hints(before, picture.prefix_sei, picture.header.sps)
+        picture.hints = self._hints = NO_HINTS if hints == NO_HINTS else hints
+        self._resumed_hints = None
 
 
 def _same_picture(first: SliceHeader, other: SliceHeader) -> bool:

@@ -1,0 +1,151 @@
+"""`hevcl decode`"""
+
+import contextlib
+import itertools
+import logging
+import os
+import stat
+import sys
+import time
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from hevcl.cli import options
+from hevcl.cli.writers import RawWriter, Y4mWriter
+from hevcl.errors import OutputError, UsageError
+
+if TYPE_CHECKING:
+    from hevcl.pipeline.reader import Reader
+
+_REDRAW_SECONDS = 0.1
+
+
+def decode(
+    source: options.Source,
+    out: Annotated[
+        str | None,
+        typer.Option("-o", "--out", metavar="OUT", help="Write the frames here; - is standard output."),
+    ] = None,
+    file_format: Annotated[
+        str | None,
+        typer.Option("--format", metavar="FORMAT", help="yuv or y4m; by default y4m only for a .y4m name."),
+    ] = None,
+    md5: Annotated[bool, typer.Option("--md5", help="Print the md5 of all frames' planes.")] = False,
+    verify: Annotated[bool, typer.Option("--verify", help="Check the stream's picture hashes.")] = False,
+    start: Annotated[int, typer.Option(min=0, metavar="N", help="The first frame, counted from 0.")] = 0,
+    frames: Annotated[int | None, typer.Option(min=1, metavar="N", help="Stop after so many frames.")] = None,
+    on_error: Annotated[
+        str, typer.Option(metavar="ACTION", help="At damage: conceal and go on, or stop.")
+    ] = "conceal",
+    track: options.Track = None,
+    device: options.Device = "auto",
+    offload: options.Offload = "all",
+    transfer: options.Transfer = "auto",
+    threads: options.Threads = None,
+) -> None:
+    """Decode to raw YUV or Y4M, or only to an md5."""
+    from hevcl.pipeline.digest import Digest, plane_bytes
+    from hevcl.pipeline.options import checked_options
+    from hevcl.pipeline.reader import Reader
+    from hevcl.pipeline.reports import Reports
+
+    is_y4m = _is_y4m(out, file_format)
+    checked = checked_options(
+        device=device, offload=offload, transfer=transfer, threads=threads, on_error=on_error, verify=verify
+    )
+    if out is not None:
+        _check_output(out, source)
+    digest, reports = Digest(), Reports(on_error)
+    count = damaged = 0
+    with contextlib.ExitStack() as stack:
+        reader = stack.enter_context(contextlib.closing(Reader(options.input_of(source), track, checked)))
+        writer = None
+        if out is not None:
+            writer = Y4mWriter(out, reader.track.frame_rate) if is_y4m else RawWriter(out)
+            stack.callback(writer.close)
+        decoded = stack.enter_context(contextlib.closing(reader.frames(start, reports)))
+        show = stack.enter_context(_progress(_expected_frames(reader, start, frames)))
+        for frame in itertools.islice(decoded, frames and min(frames, sys.maxsize)):
+            planes = [plane_bytes(plane) for plane in frame.planes] if md5 or writer else []
+            if md5:
+                digest.add_bytes(planes)
+            if writer:
+                writer.write(frame, planes)
+            count += 1
+            damaged += frame.corrupt
+            show(count)
+        if writer:
+            writer.finish()
+
+    say = logging.getLogger("hevcl").info
+    if verify and reports.verified:
+        say("checked %d of %d frames against their picture hashes", reports.verified, count)
+    elif verify:
+        say("nothing was verified: the stream has no picture hashes")
+    if damaged:
+        say("%d of %d frames are damaged", damaged, count)
+    if md5:
+        print(digest.hexdigest(), file=sys.stderr if out is not None and _is_stdout(out) else sys.stdout)
+    if reports.faults:
+        raise typer.Exit(options.EXIT_DAMAGED)
+
+
+def _is_y4m(out: str | None, file_format: str | None) -> bool:
+    if file_format not in (None, "yuv", "y4m"):
+        raise UsageError(f"--format must be yuv or y4m, not {file_format!r}")
+    if file_format and out is None:
+        raise UsageError("--format needs an output; give -o OUT, or -o - for standard output")
+    return file_format == "y4m" if file_format else (out or "").lower().endswith(".y4m")
+
+
+def _status(path: str, descriptor: int) -> os.stat_result | None:
+    """`-` stands for the descriptor."""
+    try:
+        return os.stat(descriptor if path == "-" else path)
+    except (OSError, ValueError):
+        return None
+
+
+def _is_stdout(out: str) -> bool:
+    named, actual = _status(out, 1), _status("-", 1)
+    return out == "-" or bool(named and actual and os.path.samestat(named, actual) and out != os.devnull)
+
+
+def _check_output(out: str, source: str) -> None:
+    from hevcl.profiling.files import check_outputs
+
+    # The shell may have put a file behind either `-`.
+    written, read = _status(out, 1), _status(source, 0)
+    if written and read and os.path.samestat(written, read) and stat.S_ISREG(read.st_mode):
+        raise OutputError(f"cannot write {'to standard output' if out == '-' else out}: it is the input")
+    check_outputs([out])
+
+
+def _expected_frames(reader: "Reader", start: int, limit: int | None) -> int | None:
+    """Only a hint: an exact count would take a pass over the file."""
+    stated = reader.track.source.metadata.frame_count
+    counts = [count for count in (limit, stated and stated - start) if count and count > 0]
+    return min(counts, default=None)
+
+
+@contextlib.contextmanager
+def _progress(total: int | None) -> Iterator[Callable[[int], None]]:
+    """Gives a function to tell how many frames are done."""
+    if not sys.stderr.isatty():
+        yield lambda done: None
+        return
+
+    from hevcl.cli.reporting import progress_bar
+
+    with progress_bar() as bar:
+        task, drawn = bar.add_task("decoding", total=total), 0.0
+
+        def show(done: int) -> None:
+            nonlocal drawn
+            if time.monotonic() > drawn + _REDRAW_SECONDS:
+                drawn = time.monotonic()
+                bar.update(task, completed=done, refresh=True)
+
+        yield show

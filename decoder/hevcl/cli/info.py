@@ -1,0 +1,90 @@
+"""`hevcl info`"""
+
+import contextlib
+import dataclasses
+import json as jsonlib
+from fractions import Fraction
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from hevcl.cli import options
+from hevcl.cli.writers import format_words
+
+if TYPE_CHECKING:
+    from hevcl.pipeline.stream_info import VideoInfo
+
+# The common code points of ITU-T H.273.
+_PRIMARIES = {1: "BT.709", 4: "BT.470 M", 5: "BT.601 625", 6: "BT.601 525", 7: "SMPTE 240M", 9: "BT.2020"}
+_PRIMARIES |= {8: "film", 10: "XYZ", 11: "DCI-P3", 12: "Display P3"}
+_TRANSFERS = {1: "BT.709", 4: "gamma 2.2", 5: "gamma 2.8", 6: "BT.601", 7: "SMPTE 240M", 8: "linear"}
+_TRANSFERS |= {11: "xvYCC", 13: "sRGB", 14: "BT.2020", 15: "BT.2020", 16: "PQ", 18: "HLG"}
+_MATRICES = {0: "GBR", 1: "BT.709", 4: "FCC", 5: "BT.601", 6: "BT.601", 7: "SMPTE 240M", 8: "YCgCo"}
+_MATRICES |= {9: "BT.2020", 10: "BT.2020 constant luminance", 14: "ICtCp"}
+_UNSPECIFIED = 2
+
+
+def info(
+    source: options.Source,
+    json: Annotated[bool, typer.Option("--json", help="Print JSON in place of the table.")] = False,
+    track: options.Track = None,
+) -> None:
+    """Describe a stream: its format, length, colour and HDR metadata."""
+    from hevcl.pipeline.track import Track
+
+    with contextlib.closing(Track(options.input_of(source), track)) as opened:
+        described, name = opened.info(), opened.source.name
+    if json:
+        print(jsonlib.dumps({"schema": 1, **dataclasses.asdict(described)}, indent=1, default=_ratio))
+        return
+
+    from rich.table import Table
+    from rich.text import Text
+
+    from hevcl.cli.reporting import report_console
+
+    table = Table.grid(padding=(0, 2))
+    for label, value in _rows(described).items():
+        if value is not None:
+            table.add_row(Text(label, "dim"), Text(value))
+    report_console().print(Text(name, "bold"), table)
+
+
+def _ratio(value: Fraction) -> list[int]:
+    return [value.numerator, value.denominator]
+
+
+def _rows(info: "VideoInfo") -> dict[str, str | None]:
+    colour, rate, aspect = info.colour, info.frame_rate, info.pixel_aspect
+    display, light, profile = info.mastering_display, info.content_light_level, info.dolby_vision_profile
+    rows = {
+        "container": "Annex B byte stream" if info.container == "annexb" else info.container,
+        "track": f"{info.track}, of HEVC tracks 0 to {info.track_count - 1}"
+        if info.track_count > 1
+        else None,
+        "profile": f"{info.profile}, {info.tier} tier, level {info.level:g}",
+        "size": f"{info.width}x{info.height}",
+        "format": format_words(info.chroma_format, info.bit_depths),
+        "scan": info.field_structure,
+        "frames": "unknown (a pipe)" if info.frame_count is None else str(info.frame_count),
+        "frame rate": f"{float(rate):.6g}" + f" ({rate})" * (rate.denominator > 1) if rate else "unknown",
+        "duration": None if info.duration_seconds is None else f"{info.duration_seconds:.3f} s",
+        "pixel aspect": f"{aspect.numerator}:{aspect.denominator}" if aspect else None,
+        "rotation": f"{info.rotation} degrees anticlockwise" if info.rotation else None,
+        "primaries": _named(colour.primaries, _PRIMARIES),
+        "transfer": _named(colour.transfer, _TRANSFERS),
+        "matrix": _named(colour.matrix, _MATRICES),
+        "range": "full" if colour.full_range else "limited",
+        "light level": f"MaxCLL {light[0]}, MaxFALL {light[1]} cd/m²" if light else None,
+        "HDR10+": "yes" if info.hdr10_plus else None,
+        "Dolby Vision": ("yes" if profile is None else f"profile {profile}") if info.dolby_vision else None,
+    }
+    if display:
+        points = {"R": display.red, "G": display.green, "B": display.blue, "white": display.white_point}
+        gamut = ", ".join(f"{name} ({x:.4g}, {y:.4g})" for name, (x, y) in points.items())
+        rows["mastered on"] = f"{display.min_luminance:g} to {display.max_luminance:g} cd/m²; {gamut}"
+    return rows
+
+
+def _named(code: int, names: dict[int, str]) -> str:
+    return "unspecified" if code == _UNSPECIFIED else names.get(code, f"code {code}")
