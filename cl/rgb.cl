@@ -11,10 +11,19 @@ typedef JOIN(SUM, 8) sums_t;
 typedef JOIN(RGB, 8) values_t;
 
 #if LANES == 1 && defined(__clang__)
-// PoCL's library versions fall apart into scalars.
+// PoCL's library versions of these fall apart into scalars.
+typedef JOIN(SAMPLE, 4) __attribute__((aligned(1))) loose_samples4;
+typedef JOIN(SAMPLE, 8) __attribute__((aligned(1))) loose_samples8;
+typedef JOIN(RGB, 8) __attribute__((aligned(1))) loose_values_t;
 #define CONVERT(type, vector) __builtin_convertvector(vector, JOIN(type, 8))
+#define LOAD(count, pointer) (*(global const loose_samples##count *)(pointer))
+#define STORE(vector, pointer) (*(global loose_values_t *)(pointer) = (vector))
+#define INLINE static inline __attribute__((always_inline))
 #else
 #define CONVERT(type, vector) JOIN(convert_, JOIN(type, 8))(vector)
+#define LOAD(count, pointer) vload##count(0, pointer)
+#define STORE(vector, pointer) vstore8(vector, 0, pointer)
+#define INLINE static inline
 #endif
 
 #if LANES == 1
@@ -25,16 +34,16 @@ typedef JOIN(RGB, 8) values_t;
 #define SYNC() barrier(CLK_LOCAL_MEM_FENCE)
 #endif
 
-static inline sums_t chroma_at(global const SAMPLE *row, int x) {
+INLINE sums_t chroma_at(global const SAMPLE *row, int x) {
 #if SHIFT_X
-    const JOIN(SAMPLE, 4) samples = vload4(0, row + x / 2);
+    const JOIN(SAMPLE, 4) samples = LOAD(4, row + x / 2);
     return CONVERT(SUM, samples.s00112233);
 #else
-    return CONVERT(SUM, vload8(0, row + x));
+    return CONVERT(SUM, LOAD(8, row + x));
 #endif
 }
 
-static inline values_t channel(long4 weights, sums_t y, sums_t cb, sums_t cr) {
+INLINE values_t channel(long4 weights, sums_t y, sums_t cb, sums_t cr) {
     sums_t sum = ((SUM)weights.s0 * y + (SUM)weights.s1 * cb + (SUM)weights.s2 * cr + (SUM)weights.s3) >> SHIFT;
     sum = sum < (SUM)0 ? (sums_t)0 : sum;
     return CONVERT(RGB, sum > (SUM)WHITE ? (sums_t)WHITE : sum);
@@ -51,7 +60,7 @@ void to_rgb(global const SAMPLE *frame, global RGB *rgb, int8 place, long16 weig
         for (int first = 0; first < width; first += 8 * LANES) {
             const int x = first + 8 * lane;
             if (x < width) {
-                const sums_t y = CONVERT(SUM, vload8(0, frame + place.s0 + row * place.s3 + x));
+                const sums_t y = CONVERT(SUM, LOAD(8, frame + place.s0 + row * place.s3 + x));
                 const sums_t cb = HAS_CHROMA ? chroma_at(chroma + place.s1, x) : (sums_t)0;
                 const sums_t cr = HAS_CHROMA ? chroma_at(chroma + place.s2, x) : (sums_t)0;
                 const values_t r = channel(weights.s0123, y, cb, cr), g = channel(weights.s4567, y, cb, cr),
@@ -72,7 +81,7 @@ void to_rgb(global const SAMPLE *frame, global RGB *rgb, int8 place, long16 weig
                 } else if (aligned) {
                     ((global values_t *)target)[index] = staged[index];
                 } else {
-                    vstore8(staged[index], index, target);
+                    STORE(staged[index], target + 8 * index);
                 }
             }
             SYNC();

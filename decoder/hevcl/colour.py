@@ -88,7 +88,8 @@ def rgb_weights(
         second = 1 << chroma - 1, like_luma(luma)[1] * 2.0 ** (chroma - luma)
     else:
         second = 1 << chroma - 1, (1 << chroma) - 1 if full_range else 224 << chroma - 8
-    zeros, units = zip(like_luma(luma), second, second, strict=True)
+    zeros = like_luma(luma)[0], second[0], second[0]
+    units = like_luma(luma)[1], second[1], second[1]
 
     rgb_type, _, shift = arithmetic(bit_depths)
     white, rows = int(np.iinfo(rgb_type).max) << shift, []

@@ -4,19 +4,12 @@ import pytest
 
 from hevcl.device.lane import Lane
 from hevcl.device.rgb import RgbConverter
-from hevcl.device.runtime import runtime_for
-from hevcl.device.selection import choose_device
 from hevcl.device.transfer import choose_transfer
 from hevcl.errors import UnsupportedError
 from hevcl.layout import Layout, SampleFormat
 from hevcl.pipeline.rgb import to_rgb
 
 GUARD = 256
-
-
-@pytest.fixture(scope="module")
-def runtime():
-    return runtime_for(choose_device("auto"))
 
 
 @pytest.fixture

@@ -35,9 +35,9 @@ class DevicePlane(Array):
     the last of them waits for what is enqueued on `queue`. Wait for work on other queues yourself.
     """
 
-    def __init__(self, *arguments: Any, data: Any = None, **options: Any) -> None:
-        super().__init__(*arguments, data=data, **options)
-        if data is None and not self.flags.forc:
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        if options.get("data") is None and not self.flags.forc:
             # `empty_like` would give the plane's pitch to memory that has room only for its samples.
             self.strides, self._flags = np.empty(self.shape, self.dtype).strides, None
 
@@ -57,11 +57,12 @@ class DevicePlane(Array):
             start = self.offset + sum(reach for reach in reaches if reach < 0)
             span = np.empty(sum(map(abs, reaches)) + self.dtype.itemsize, np.uint8)
             source: Any = self.base_data
-            if isinstance(source, cl.SVM):  # pyopencl's copies from it take no offset
-                source, where = cl.SVM(source.mem[start : start + len(span)]), {}
-            else:
-                where = {"src_offset": start}
-            cl.enqueue_copy(queue or self.queue, span, source, wait_for=self.events, **where)
+            skipped = start
+            if isinstance(source, cl.SVM):  # pyopencl wants it to be of the target's size
+                source, skipped = cl.SVM(np.asarray(source.mem)[start : start + len(span)]), 0
+            queue = queue or self.queue
+            assert queue is not None
+            cl.enqueue_copy(queue, span, source, src_offset=skipped, wait_for=self.events)
             result[...] = np.ndarray(self.shape, self.dtype, span, self.offset - start, self.strides)
         return result
 
@@ -78,7 +79,7 @@ class DevicePlane(Array):
         if self.size:
             place = struct.pack("4q", self.offset, *(*self.strides[::-1], 0, 0, 0)[:3])
             with _gather_lock:
-                kernel = _gather(runtime_for(queue.device), self.dtype.itemsize)
+                kernel: Any = _gather(runtime_for(queue.device), self.dtype.itemsize)
                 kernel.set_args(self.base_data, place, packed.data)
                 sizes = self.shape[::-1] or (1,)
                 packed.add_event(cl.enqueue_nd_range_kernel(queue, kernel, sizes, None, None, self.events))

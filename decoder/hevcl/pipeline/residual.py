@@ -22,7 +22,7 @@ def residual_planes(
         for plane in layout.planes
     ]
     for first_plane, plan in enumerate(plans):
-        packed = np.empty(plan.header.residual_samples, dtype)
+        packed = np.empty(plan.header_record["residual_samples"], dtype)
         HostStages(layout, plan, _run_here, 1).transform(packed.view(np.uint8))
         blocks, intra = plan.section("transform_blocks"), plan.section("intra_blocks")
         blocks = blocks[~np.isin(blocks["residual"], intra["residual"][intra["mode"] == PCM])]

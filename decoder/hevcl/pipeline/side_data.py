@@ -60,7 +60,7 @@ class SideData:
             layout.width - left - right,
             layout.height - top - bottom,
         )
-        self.ctu_size: int = 1 << plans[0].header.ctb_log2
+        self.ctu_size: int = 1 << int(plans[0].header_record["ctb_log2"])
         self._layout, self._slot_pocs = layout, picture.references.slot_pocs
         self._leaves = _copy(plans[0], "leaves")
         self._inter_blocks = _copy(plans[0], "prediction_blocks")
