@@ -2,10 +2,11 @@
 
 import contextlib
 import logging
+import select
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING, Any
 
 from hevcl.errors import OutputError
 
@@ -24,7 +25,7 @@ class RawWriter:
 
     def __init__(self, path: str) -> None:
         self._path = path
-        self._file: BinaryIO | None = None
+        self._file: Any = None
 
     def write(self, frame: "Frame", planes: Sequence[memoryview]) -> None:
         self._put(planes)
@@ -41,10 +42,19 @@ class RawWriter:
 
     def _put(self, parts: Sequence[bytes | memoryview]) -> None:
         with self._errors():
-            if self._file is None:
-                self._file = sys.stdout.buffer if self._path == "-" else open(self._path, "wb")  # noqa: SIM115
-            self._file.writelines(parts)
-            self._file.flush()
+            file = self._file = self._file or self._open()
+            for part in map(memoryview, parts):
+                while part:
+                    written = file.write(part)
+                    if written is None:  # a pipe that was left non-blocking
+                        select.select([], [file], [])
+                    part = part[written:]
+
+    def _open(self) -> Any:
+        """Unbuffered: after Ctrl-C, emptying a buffer would wait for a pipe's reader."""
+        if self._path == "-":
+            return getattr(sys.stdout.buffer, "raw", sys.stdout.buffer)
+        return open(self._path, "wb", buffering=0)
 
     def _release(self) -> None:
         file, self._file = self._file, None

@@ -10,7 +10,7 @@ from hevcl.layout import Samples
 
 def plane_bytes(plane: Samples) -> memoryview:
     """Samples are bytes, or 16-bit little endian."""
-    return np.ascontiguousarray(plane, plane.dtype.newbyteorder("<")).data
+    return np.ascontiguousarray(plane, plane.dtype.newbyteorder("<")).reshape(-1).view(np.uint8).data
 
 
 class Digest:
