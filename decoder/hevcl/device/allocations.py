@@ -63,6 +63,8 @@ class Block(Mappable):
         return self._last
 
     def __del__(self) -> None:
+        if cl is None:  # the interpreter is ending, and has cleared this module
+            return
         try:
             if not forked():
                 if self._last is not None:
