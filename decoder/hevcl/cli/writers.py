@@ -43,7 +43,8 @@ class RawWriter:
     def _put(self, parts: Sequence[bytes | memoryview]) -> None:
         with self._errors():
             file = self._file = self._file or self._open()
-            for part in map(memoryview, parts):
+            for whole in parts:
+                part = memoryview(whole)
                 while part:
                     written = file.write(part)
                     if written is None:  # a pipe that was left non-blocking

@@ -20,6 +20,7 @@ class VideoInfo:
         container: "annexb" for a bare stream, or "mp4", "matroska", "mpegts" and so on.
         track: Which of the container's `track_count` HEVC tracks this is, from 0.
         frame_count: Exactly as many as iteration gives. None for a pipe.
+        duration_seconds: From the first frame to the end of the last. For a pipe, what its container says.
         content_light_level: MaxCLL and MaxFALL, in cd/m².
         dolby_vision: Whether there is Dolby Vision data. Only the base layer is decoded.
     """

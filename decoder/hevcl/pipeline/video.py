@@ -21,6 +21,7 @@ class Video:
     `video[i]` gives a frame, and a slice or a list of indices gives a list of them, all exactly as
     iteration would. They are decoded from the nearest random-access point, or from the frame fetched
     last if that is nearer. The first `len`, index, `frame_at` or `info` reads all headers of the file.
+    With `on_error="stop"`, `len` counts damaged frames too, and fetching one raises.
 
     Closing or dropping a video frees its threads and memory. Its frames stay valid.
     """
