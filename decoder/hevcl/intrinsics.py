@@ -15,7 +15,8 @@ _I8, _I32, _I64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
 _FALSE = ir.Constant(ir.IntType(1), 0)
 
 
-def _operation(arity: int, emit: Callable[..., Any]) -> Any:
+def operation(arity: int, emit: Callable[..., Any]) -> Any:
+    """A function for compiled code, whose LLVM instructions come from `emit(builder, *arguments)`."""
     signature = types.int64(*[types.int64] * arity)
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -27,8 +28,9 @@ def _operation(arity: int, emit: Callable[..., Any]) -> Any:
         lambda context, a: (signature, generate),
         lambda context, a, b: (signature, generate),
         lambda context, a, b, c: (signature, generate),
+        lambda context, a, b, c, d, e, f: (signature, generate),
     )
-    return intrinsic(typers[arity])
+    return intrinsic(next(typer for typer in typers if typer.__code__.co_argcount == arity + 1))
 
 
 def _pointer(builder: Any, address: Any, pointee: Any) -> Any:
@@ -66,26 +68,37 @@ def _divide(builder: Any, dividend: Any, divisor: Any) -> Any:
     return builder.zext(builder.udiv(builder.trunc(dividend, _I32), builder.trunc(divisor, _I32)), _I64)
 
 
-leading_zeros = _operation(1, lambda b, value: b.ctlz(value, _FALSE))
-trailing_zeros = _operation(1, lambda b, value: b.cttz(value, _FALSE))
-count_ones = _operation(1, lambda b, value: b.ctpop(value))
-divide32 = _operation(2, _divide)  # unsigned
+def _choose(builder: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
+    choice = builder.select(builder.trunc(condition, _FALSE.type), if_true, if_false)
+    choice.set_metadata("unpredictable", builder.module.add_metadata([]))
+    return choice
+
+
+choose = operation(3, _choose)  # a conditional move, which the compiler will not turn into a branch
+is_below = operation(2, lambda b, left, right: b.zext(b.icmp_unsigned("<", left, right), _I64))  # unsigned
+shift_right = operation(2, lambda b, value, count: b.lshr(value, count))  # unsigned
+leading_zeros = operation(1, lambda b, value: b.ctlz(value, _FALSE))
+trailing_zeros = operation(1, lambda b, value: b.cttz(value, _FALSE))
+count_ones = operation(1, lambda b, value: b.ctpop(value))
+divide32 = operation(2, _divide)  # unsigned
 
 # These take addresses and check nothing: the caller has checked the range.
-load_big_endian32 = _operation(1, _load_big_endian)
-load64 = _operation(1, lambda b, address: b.load(_pointer(b, address, _I64), align=1))
-store64 = _operation(2, lambda b, address, value: b.store(value, _pointer(b, address, _I64), align=1))
-load_acquire = _operation(1, lambda b, address: b.load_atomic(_pointer(b, address, _I64), "acquire", 8))
-store_release = _operation(2, lambda b, at, value: b.store_atomic(value, _pointer(b, at, _I64), "release", 8))
-copy_bytes = _operation(3, _copy)
-clear_bytes = _operation(
+load_big_endian32 = operation(1, _load_big_endian)
+load64 = operation(1, lambda b, address: b.load(_pointer(b, address, _I64), align=1))
+store64 = operation(2, lambda b, address, value: b.store(value, _pointer(b, address, _I64), align=1))
+# The compiler would turn a choice between two loads into a load after the choice, which takes longer.
+load_early = operation(1, lambda b, address: b.load_atomic(_pointer(b, address, _I64), "monotonic", 8))
+load_acquire = operation(1, lambda b, address: b.load_atomic(_pointer(b, address, _I64), "acquire", 8))
+store_release = operation(2, lambda b, at, value: b.store_atomic(value, _pointer(b, at, _I64), "release", 8))
+copy_bytes = operation(3, _copy)
+clear_bytes = operation(
     2, lambda b, address, nbytes: cgutils.memset(b, _pointer(b, address, _I8), nbytes, 0)
 )
 
 # CPython's own locks and clock work without the GIL, on every platform. A timeout of -1 is for ever.
-acquire_lock = _operation(2, _acquire)
-release_lock = _operation(1, lambda b, lock: _call(b, "PyThread_release_lock", ir.VoidType(), lock))
-perf_counter_ns = _operation(0, _clock)
+acquire_lock = operation(2, _acquire)
+release_lock = operation(1, lambda b, lock: _call(b, "PyThread_release_lock", ir.VoidType(), lock))
+perf_counter_ns = operation(0, _clock)
 
 
 def _reinterpret(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:

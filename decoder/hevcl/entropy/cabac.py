@@ -4,14 +4,17 @@ Residual coding keeps the decoder's three numbers in registers, and hands them a
 `Engine`. Everything else uses the `read_` functions, which keep them in the parser.
 """
 
-from hevcl.entropy.contexts import CONTEXT_COUNT, INIT_VALUES, NEXT_STATES, PACKED_STATES
+from hevcl.entropy.contexts import CONTEXT_COUNT, INIT_VALUES, PACKED_STATES
 from hevcl.entropy.state import CONTEXT_SLOTS, STAT_COEFF, Record
 from hevcl.errors import BitstreamError
-from hevcl.intrinsics import clip3, divide32, leading_zeros, load_big_endian32
+from hevcl.intrinsics import address_of, choose, clip3, divide32, is_below, leading_zeros, load_big_endian32, load_early, shift_right
 from hevcl.jit import inlined, native
 from hevcl.plan import SLICE_I, SLICE_P
 
-Engine = tuple[int, int, int]  # range, value, spare
+# ivlCurrRange and ivlOffset are the top nine bits of two unsigned words. Below the offset lie the
+# bits that were read ahead; the third number says how many there are beyond PEEK_BITS.
+Engine = tuple[int, int, int]
+_FRACTION = 55
 
 PEEK_BITS = 16  # at least this many bits are always read ahead
 PADDING = 16  # zero bytes that must follow the data
@@ -33,9 +36,9 @@ def save(s: Record, engine: Engine) -> None:
 
 @inlined
 def _refilled(s: Record, width: int, value: int, spare: int) -> Engine:
-    if spare < PEEK_BITS:
+    if spare < 0:
         # Past the end this reads padding; `check_position` reports that after each CTB.
-        value = (value << 32) | load_big_endian32(min(s.position, s.end))
+        value |= load_big_endian32(min(s.position, s.end)) << (_FRACTION - PEEK_BITS - 32 - spare)
         s.position += 4
         spare += 32
     return width, value, spare
@@ -47,29 +50,37 @@ def decision(s: Record, engine: Engine, context: int) -> tuple[int, Engine]:
     width, value, spare = engine
     context &= CONTEXT_SLOTS - 1
     state = s.contexts[context]
-    lps_width = (state >> ((width >> 3) & 24)) & 255
+    successors = address_of(s) + (state & 0x7F0)
+    after_mps, after_lps = load_early(successors), load_early(successors + 8)
+    lps_width = (state << ((width >> 58) & 24)) & (255 << _FRACTION)
     width -= lps_width
-    split = width << spare
-    is_lps = (split - 1 - value) >> 63  # all ones, or zero
-    value -= split & is_lps
-    width ^= (width ^ lps_width) & is_lps
-    s.contexts[context] = NEXT_STATES[((state >> 32) - is_lps) & 255]
-    shift = leading_zeros(width) - 55
-    return ((state >> 33) ^ is_lps) & 1, _refilled(s, width << shift, value, spare - shift)
+    is_mps = is_below(value, width)
+    value, width = choose(is_mps, value, value - width), choose(is_mps, width, lps_width)
+    state = s.contexts[context] = choose(is_mps, after_mps, after_lps)
+    shift = leading_zeros(width)
+    return state & 1, _refilled(s, width << shift, value << shift, spare - shift)
 
 
 @inlined
 def peek_bypass(engine: Engine, count: int) -> int:
     """Bypass bins are the digits of a long division, so one division gives up to PEEK_BITS of them."""
-    width, value, spare = engine
-    return divide32(value >> (spare - count), width)
+    width, value, _ = engine
+    return divide32(shift_right(value, _FRACTION - count), shift_right(width, _FRACTION))
 
 
 @inlined
 def skip_bypass(s: Record, engine: Engine, count: int, bins: int) -> Engine:
     width, value, spare = engine
-    spare -= count
-    return _refilled(s, width, value - ((bins * width) << spare), spare)
+    return _refilled(s, width, (value << count) - bins * width, spare - count)
+
+
+@inlined
+def aligned(engine: Engine) -> Engine:
+    """9.3.4.3.6: the range becomes 256."""
+    _, value, spare = engine
+    if value < 0:
+        raise BitstreamError("the arithmetic decoder's offset is too large for aligned bypass")
+    return -(1 << 63), value, spare
 
 
 @inlined
@@ -129,19 +140,19 @@ def read_exp_golomb(s: Record, order: int) -> int:
 def read_terminate(s: Record) -> bool:
     """DecodeTerminate. After a 1, `position` is the next whole byte."""
     width, value, spare = load(s)
-    width -= 2
-    if value >= width << spare:
-        s.position -= spare >> 3
-        s.spare = 0
+    width -= 2 << _FRACTION
+    if not is_below(value, width):
+        s.position -= (spare + PEEK_BITS) >> 3
+        s.spare = -PEEK_BITS
         return True
-    shift = 1 - (width >> 8)
-    save(s, _refilled(s, width << shift, value, spare - shift))
+    shift = leading_zeros(width)
+    save(s, _refilled(s, width << shift, value << shift, spare - shift))
     return False
 
 
 @inlined
 def bit_position(s: Record) -> int:
-    return 8 * s.position - s.spare
+    return 8 * s.position - s.spare - PEEK_BITS
 
 
 @native
@@ -153,8 +164,8 @@ def check_position(s: Record) -> None:
 
 @native
 def start_engine(s: Record) -> None:
-    save(s, _refilled(s, 510, 0, -9))
-    if s.value >> s.spare >= 510:
+    save(s, _refilled(s, -2 << _FRACTION, 0, -9 - PEEK_BITS))  # a range of 510
+    if not is_below(s.value, s.range):
         raise BitstreamError("the arithmetic decoder starts with an offset above 509")
 
 

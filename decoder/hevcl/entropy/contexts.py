@@ -93,18 +93,20 @@ _AFTER_LPS = (
 )
 
 
-def _packed(state: int, mps: int) -> int:
-    """A context variable carries its four LPS ranges, which saves a dependent load in every bin."""
-    ranges = sum(int(column.split()[state]) << (8 * index) for index, column in enumerate(_RANGE_LPS))
-    return ranges | (4 * state + 2 * mps) << 32
+def _packed(state: int, mps: int, last_bin: int = 0) -> int:
+    """A context variable, packed so that a bin needs no table lookup on its critical path.
+
+    Bits 62 to 31 are its four LPS ranges, bits 10 to 4 its state, and bit 0 the bin that led to it.
+    """
+    ranges = sum(int(column.split()[state]) << (55 - 8 * index) for index, column in enumerate(_RANGE_LPS))
+    return ranges | (2 * state + mps) << 4 | last_bin
 
 
-def _successor(state: int, mps: int, was_lps: int) -> int:
-    if was_lps:
-        return _packed(int(_AFTER_LPS.split()[state]), mps ^ (state == 0))
-    return _packed(min(state + 1, 62), mps)
+def _successors(state: int, mps: int) -> tuple[int, int]:
+    after_lps = _packed(int(_AFTER_LPS.split()[state]), mps ^ (state == 0), 1 - mps)
+    return _packed(min(state + 1, 62), mps, mps), after_lps
 
 
-# By 2 * pStateIdx + valMps; and by twice that, plus 1 after an LPS.
+# Both by 2 * pStateIdx + valMps.
 PACKED_STATES = np.array([_packed(index >> 1, index & 1) for index in range(128)], np.int64)
-NEXT_STATES = np.array([_successor(index >> 2, index >> 1 & 1, index & 1) for index in range(256)], np.int64)
+SUCCESSORS = np.array([_successors(index >> 1, index & 1) for index in range(128)], np.int64)

@@ -160,6 +160,7 @@ def pcm_sample(s: Record) -> None:
                 sample = (load_big_endian32(bit >> 3) >> (32 - depth - (bit & 7))) & ((1 << depth) - 1)
                 bit += depth
                 place = ((index >> log2_size) << 5) | (index & (size - 1))
+                # Always 64 bits: the next one overwrites what is not needed.
                 store64(coefficient_address(s), (sample << scale << POSITION_BITS) | place)
                 s.coefficients.count += 1
     s.position = (bit + 7) >> 3

@@ -4,6 +4,7 @@ from hevcl.entropy import contexts as ctx
 from hevcl.entropy.cabac import (
     PEEK_BITS,
     Engine,
+    aligned,
     bypass,
     decision,
     load,
@@ -14,8 +15,9 @@ from hevcl.entropy.cabac import (
     save,
     skip_bypass,
 )
+from hevcl.entropy.coefficients import write_eight, write_eight_wide
 from hevcl.entropy.scans import (
-    COEFFICIENT_PLACE,
+    PLACES,
     DIAGONAL,
     HORIZONTAL,
     SCAN,
@@ -26,14 +28,13 @@ from hevcl.entropy.scans import (
 )
 from hevcl.entropy.state import STAT_COEFF, Record, append
 from hevcl.errors import BitstreamError
-from hevcl.intrinsics import count_ones, leading_zeros, store64, trailing_zeros
+from hevcl.intrinsics import address_of, choose, clear_bytes, count_ones, leading_zeros, shift_right, trailing_zeros
 from hevcl.jit import inlined, native
 from hevcl.plan import (
     BYPASS,
     DCT,
     DST,
     OF_INTRA,
-    POSITION_BITS,
     RDPCM_ACROSS,
     RDPCM_DOWN,
     ROTATED,
@@ -42,12 +43,14 @@ from hevcl.plan import (
     TRANSFORM_BLOCK,
 )
 
+_EACH_LEVEL = 0x55555555  # a 1 in each two bits
+
 
 @inlined
 def new_transform_block(s: Record, x: int, y: int, log2_size: int, plane: int) -> Record:
-    """Append an empty block, and make sure that there is room for all its coefficients."""
+    """Append an empty block, and make sure that there is room for its coefficients and a vector more."""
     samples = 1 << (2 * log2_size)
-    if s.coefficients.count + samples >= s.coefficients.capacity:
+    if s.coefficients.count + samples + 16 > s.coefficients.capacity:
         raise IndexError("a picture has more coefficients than samples")
     block = append(s.transform_blocks, TRANSFORM_BLOCK)
     block.x, block.y, block.log2_size, block.plane = x, y, log2_size, plane
@@ -61,7 +64,6 @@ def new_transform_block(s: Record, x: int, y: int, log2_size: int, plane: int) -
 
 @inlined
 def coefficient_address(s: Record) -> int:
-    """Coefficients are always stored as 64 bits; the next one overwrites what is not needed."""
     return s.coefficients.address + s.coefficients.count * s.coefficient_bytes
 
 
@@ -170,15 +172,15 @@ def _remaining(s: Record, engine: Engine, rice: int, chroma: int) -> tuple[int, 
 
 
 @inlined
-def _escapes(s: Record, engine: Engine, escapes: int, kind: int, chroma: int) -> tuple[int, Engine]:
-    """Add coeff_abs_level_remaining to the levels that `escapes` marks. Returns the sum added."""
+def _escapes(s: Record, engine: Engine, escapes: int, bases: int, kind: int, chroma: int) -> tuple[int, Engine]:
+    """Read coeff_abs_level_remaining for the levels that `escapes` marks. Returns their sum."""
     persistent = s.coding.persistent_rice
     statistic = STAT_COEFF + (2 * (1 - chroma) + (kind >= SKIP) & 3)
     rice = s.contexts[statistic] >> 2  # stays 0 unless adaptation is persistent
     largest_rice = 31 if persistent else 4
     total = 0
     while escapes:
-        index = trailing_zeros(escapes) & 15
+        shift = trailing_zeros(escapes)
         escapes &= escapes - 1
         value, engine = _remaining(s, engine, rice, chroma)
         if persistent:
@@ -187,32 +189,57 @@ def _escapes(s: Record, engine: Engine, escapes: int, kind: int, chroma: int) ->
                 s.contexts[statistic] += 1
             elif 2 * value < 1 << rice and s.contexts[statistic] > 0:
                 s.contexts[statistic] -= 1
-        level = s.levels[index] + value
-        s.levels[index] = level
-        rice = min(rice + (level > 3 << rice), largest_rice)
+        s.remainders.values[shift >> 1 & 15] = value
+        rice = min(rice + (value + (bases >> shift & 3) > 3 << rice), largest_rice)
         total += value
     return total, engine
 
 
 @inlined
 def _greater_flags(s: Record, engine: Engine, count: int, context_set: int) -> tuple[int, int, Engine]:
-    """Set the base levels. Returns a mask of the levels that go on, and their sum beyond 1 each."""
-    for index in range(16):
-        s.levels[index] = 1
+    """Returns how far each base level is above 1, and which levels go on. Both have two bits a level."""
     first_context = ctx.COEFF_ABS_LEVEL_GREATER1_FLAG + 4 * context_set
-    increment, greater1 = 1, 0
-    for index in range(min(count, 8)):
+    increment, greater1, shift = 1, 0, 0
+    while True:
         flag, engine = decision(s, engine, first_context + increment)
-        greater1 |= flag << index
-        s.levels[index & 15] = 1 + flag
-        increment = (0x3320 >> (4 * increment)) & 3 & (flag - 1)
-    escapes = ((1 << count) - 1) & ~255
+        greater1 |= flag << shift
+        shift += 2
+        increment = choose(greater1 != 0, 0, min(increment + 1, 3))
+        if shift == 2 * min(count, 8):
+            break
+    escapes = ((1 << 2 * count) - 1) & (_EACH_LEVEL << 16)
     if greater1 == 0:
-        return escapes, 0, engine
-    first = trailing_zeros(greater1)
+        return 0, escapes, engine
     flag, engine = decision(s, engine, ctx.COEFF_ABS_LEVEL_GREATER2_FLAG + context_set)
-    s.levels[first & 15] = 2 + flag
-    return escapes | (greater1 & (greater1 - 1)) | (flag << first), count_ones(greater1) + flag, engine
+    greater2 = greater1 & -greater1 & -flag
+    return greater1 + greater2, escapes | (greater1 & (greater1 - 1)) | greater2, engine
+
+
+@inlined
+def _write_coefficients(s: Record, count: int, places: int, bases: int, signs: int, corner: int) -> None:
+    """`signs` starts at bit 31."""
+    address, remainders = coefficient_address(s), address_of(s.remainders)
+    if s.coefficient_bytes == 8:
+        write_eight_wide(address, remainders, places, bases, signs, corner)
+        write_eight_wide(address + 64, remainders + 32, places >> 32, bases >> 16, signs << 8, corner)
+    else:
+        write_eight(address, remainders, places, bases, signs, corner)
+        if count > 8:
+            write_eight(address + 32, remainders + 32, places >> 32, bases >> 16, signs << 8, corner)
+    s.coefficients.count += count
+
+
+@inlined
+def _extent(coded: int, places: int) -> tuple[int, int]:
+    """A column and a row that no coefficient lies beyond. Within a lone sub-block, it is nearly exact."""
+    columns = coded | coded >> 32
+    columns |= columns >> 16
+    columns = (columns | columns >> 8) & 255
+    places |= places >> 32
+    places |= places >> 16
+    places |= places >> 8
+    within = choose(coded == 1, places | places >> 4, 15)
+    return 4 * (63 - leading_zeros(columns)) + (within & 3), 4 * ((63 - leading_zeros(coded)) >> 3) + (within >> 2 & 3)
 
 
 @native
@@ -238,73 +265,59 @@ def residual_coding(s: Record, x: int, y: int, log2_size: int, plane: int, intra
     position = SCAN_INDEX[(256 * order + 128 + 8 * (last_y & 3) + (last_x & 3)) & 1023] + 0
 
     coded = 0  # coded_sub_block_flag, at bit 8 * y + x
-    had_greater1 = total = widest = lowest = 0
-    address, stride = coefficient_address(s), s.coefficient_bytes
-    for index in range(last_index, -1, -1):
+    had_greater1 = places = 0
+    index = last_index + 1
+    while index > 0:
+        index -= 1
         place = SCAN[(grid + index) & 1023] & 63
         pattern = ((coded >> place >> 1) & ((place & 7) != 7)) | ((coded >> place >> 7) & 2 * (place < 56))
-        significant = infer_dc = 0
-        if index == last_index:
-            significant = 1 << position
-        else:
-            position = 16
+        significant, infer_dc = 1, 0
+        if index != last_index:
+            significant, position = 0, 16
             if index > 0:
                 infer_dc, engine = decision(s, engine, ctx.CODED_SUB_BLOCK_FLAG + 2 * chroma + (pattern > 0))
                 if infer_dc == 0:
                     continue
         coded |= 1 << place
 
-        base, increments, dc_context = _sig_contexts(log2_size, chroma, order, index, pattern)
-        if single_context:
-            base = dc_context = ctx.SIG_COEFF_FLAG + 42 + chroma
-            increments = 0
-        while position > 1:
-            position -= 1
-            flag, engine = decision(s, engine, base + ((increments >> (4 * position)) & 15))
-            significant |= flag << position
         if position:
-            if infer_dc & (significant == 0):
-                significant = 1
-            else:
+            base, increments, dc_context = _sig_contexts(log2_size, chroma, order, index, pattern)
+            if single_context:
+                base = dc_context = ctx.SIG_COEFF_FLAG + 42 + chroma
+                increments = 0
+            increments <<= 64 - 4 * position
+            while position > 1:
+                position -= 1
+                flag, engine = decision(s, engine, base + shift_right(increments, 60))
+                significant, increments = 2 * significant + flag, increments << 4
+            flag = 1
+            if not infer_dc & (significant == 0):
                 flag, engine = decision(s, engine, dc_context)
-                significant |= flag
-        if significant == 0:
-            continue
+            significant = 2 * significant + flag
+            if significant == 0:
+                continue
 
         count = count_ones(significant)
         context_set = had_greater1 + (4 if chroma else 2 * (index > 0))
-        escapes, level_sum, engine = _greater_flags(s, engine, count, context_set)
-        had_greater1 = min(level_sum, 1)
+        excess, escapes, engine = _greater_flags(s, engine, count, context_set)
+        had_greater1 = int(excess != 0)
         if coding.bypass_alignment and escapes:
-            engine = _aligned(engine)
+            engine = aligned(engine)
         hidden = may_hide_sign & (63 - leading_zeros(significant) - trailing_zeros(significant) > 3)
         signs, engine = bypass(s, engine, count - hidden)
+        bases = excess + _EACH_LEVEL
+        parity = count + count_ones(excess & _EACH_LEVEL)
         if escapes:
-            added, engine = _escapes(s, engine, escapes, kind, chroma)
-            level_sum += added
-        signs = ((signs << hidden) | (hidden & (level_sum + count))) << (64 - count)
+            remainder_sum, engine = _escapes(s, engine, escapes, bases, kind, chroma)
+            parity += remainder_sum
+        signs = ((signs << hidden) | (hidden & parity)) << (32 - count)
 
-        corner = ((place >> 3) << 7) | ((place & 7) << 2)
-        for ordinal in range(count):
-            position = 63 - leading_zeros(significant)
-            significant ^= 1 << position
-            spot = corner + COEFFICIENT_PLACE[(16 * order + position) & 63]
-            negative = signs >> 63
-            signs <<= 1
-            store64(address, (((s.levels[ordinal & 15] ^ negative) - negative) << POSITION_BITS) | spot)
-            address += stride
-            widest, lowest = max(widest, spot & 31), max(lowest, spot)
-        total += count
+        late, early = significant & 255, significant >> 8
+        places = (PLACES[(512 * order + late) & 2047] + 0) << (4 * count_ones(early))
+        places |= PLACES[(512 * order + 256 + early) & 2047] + 0
+        _write_coefficients(s, count, places, bases, signs, ((place >> 3) << 7) | ((place & 7) << 2))
+        clear_bytes(address_of(s.remainders), 64)
 
     save(s, engine)
-    s.coefficients.count += total
-    block.coefficient_count, block.last_x, block.last_y = total, widest, lowest >> 5
-
-
-@inlined
-def _aligned(engine: Engine) -> Engine:
-    """9.3.4.3.6."""
-    _, value, spare = engine
-    if value >> spare >= 256:
-        raise BitstreamError("the arithmetic decoder's offset is too large for aligned bypass")
-    return 256, value, spare
+    block.coefficient_count = s.coefficients.count - block.first_coefficient
+    block.last_x, block.last_y = _extent(coded, places)

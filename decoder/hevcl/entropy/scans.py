@@ -22,8 +22,19 @@ def _tables() -> tuple[np.ndarray, np.ndarray]:
 
 # By 256 * scanIdx + 64 * log2 of the side: scan index to 8 * y + x, and back.
 SCAN, SCAN_INDEX = _tables()
-# By 16 * scanIdx + scan index: a coefficient's place within its sub-block, as the plan holds it.
-COEFFICIENT_PLACE = np.array([32 * y + x for order in (0, 1, 2, 0) for x, y in _scan(order, 4)], np.int8)
+
+
+def _places(scan: list[tuple[int, int]], significant: int) -> int:
+    chosen = [4 * scan[index][1] + scan[index][0] for index in reversed(range(16)) if significant >> index & 1]
+    return sum(place << (4 * ordinal) for ordinal, place in enumerate(chosen))
+
+
+# By 512 * scanIdx + 256 * half + that half's eight sig_coeff_flags: the 4 * y + x of its
+# coefficients, four bits each, in the order of their levels.
+PLACES = np.array(
+    [_places(scan, flags << shift) for scan in (_scan(order, 4) for order in (0, 1, 2, 0)) for shift in (0, 8) for flags in range(256)],
+    np.uint32,
+)
 
 SMALLEST_BLOCK = 4  # the pattern of 4x4 blocks; 0 to 3 are prevCsbf
 

@@ -141,6 +141,7 @@ def _slice_segment_data(s: Record, limit: int) -> None:
     coding = s.coding
     first, slice_start = scan_address(s, s.ctb_x, s.ctb_y), raster_to_scan(s, s.slice.slice_address + 0)
     s.chroma_qp_offset[0] = s.chroma_qp_offset[1] = 0
+    clear_bytes(address_of(s.remainders), 64)  # a damaged segment may have left some
     s.qp_delta_coded = s.chroma_offset_coded = 1
     s.has_deblocking |= s.slice.deblocking_disabled ^ 1
     start_engine(s)

@@ -54,10 +54,11 @@ CONTEXT_SLOTS = 256  # a power of two, so that a mask stands in for the bounds c
 STAT_COEFF = 252  # StatCoeff is saved and restored with the context variables, so it lives among them
 
 PARSER = record(
-    # The arithmetic decoder: `value` is ivlOffset followed by `spare` bits that were read ahead.
+    successors=("i8", (128, 2)),  # a copy of the table, first so that it needs no register of its own
+    # The arithmetic decoder
     **integers("range value spare position end", "i8"),
     contexts=("i8", CONTEXT_SLOTS),
-    levels=("i4", 16),
+    remainders=record(values=("i4", 16)),  # coeff_abs_level_remaining in the current sub-block
     # The coding unit
     **integers("cu_log2 intra bypass leaf_info cu_x cu_y cu_edges", "i8"),
     **integers("luma_modes chroma_modes chroma_follows_luma intra_split", "i8"),  # a byte a partition
@@ -83,7 +84,7 @@ PARSER = record(
     wavefront_contexts=("i8", CONTEXT_SLOTS),
     cu_diagonals=("i2", DIAGONALS),
     mode_diagonals=("i1", DIAGONALS),
-    block_diagonals=("i4", 3 * DIAGONALS),
+    block_diagonals=("i4", 2 * DIAGONALS),
 )
 
 BYTE, INT32, INT64 = np.dtype("u1"), np.dtype("i4"), np.dtype("i8")

@@ -4,9 +4,9 @@ A GPU needs this order; in decoding order, nearly every block waits for the one 
 """
 
 from hevcl.entropy.state import DIAGONAL_MASK, DIAGONALS, INT32, Record
-from hevcl.intrinsics import address_of, array_at, copy_bytes, size_of
+from hevcl.intrinsics import address_of, array_at, choose, clip3, copy_bytes, size_of
 from hevcl.jit import inlined, native
-from hevcl.plan import DC, HAS_CORNER, HAS_TOP, INTRA_BLOCK, PLANAR, SMOOTHED, Records
+from hevcl.plan import DC, HAS_TOP, INTRA_BLOCK, PLANAR, SMOOTHED, Records
 
 
 @inlined
@@ -18,10 +18,27 @@ def _drop_unread_neighbours(block: Record) -> None:
         return
     # Planar reads one sample past each side, and so does smoothing. Samples come in fours.
     reach = 4 * (smoothed | (mode == PLANAR))
-    below = size if (mode > DC) & (mode < 10) else reach
-    block.left = min(block.left, size + below)
-    if (block.flags & HAS_TOP != 0) & (mode <= 26):
-        block.top_right = min(block.top_right, reach)
+    block.left = min(block.left, size + choose((mode > DC) & (mode < 10), size, reach))
+    block.top_right = min(block.top_right, choose((block.flags & HAS_TOP != 0) & (mode <= 26), reach, size))
+
+
+@inlined
+def _place_block(s: Record, block: Record) -> int:
+    """An inter block in between leaves an older entry on a diagonal, which only errs on the late side."""
+    newest, start = s.block_diagonals, (block.plane & 1) * DIAGONALS
+    units, corner = 1 << (block.log2_size - 2), (block.x - block.y) >> 2
+    first, last = corner - max(block.left >> 2, units), corner + units + (block.top_right >> 2)
+    wavefront = 0
+    if units == 1:  # most blocks, so with no loop
+        for diagonal in (first, corner - 1, corner, corner + 1, last):
+            wavefront = max(wavefront, newest[start + (diagonal & DIAGONAL_MASK)])
+        newest[start + (corner & DIAGONAL_MASK)] = wavefront + 1
+        return wavefront
+    for diagonal in range(corner - 2 * units, corner + 2 * units + 1):
+        wavefront = max(wavefront, newest[start + (clip3(first, last, diagonal) & DIAGONAL_MASK)])
+    for diagonal in range(corner - units + 1, corner + units):
+        newest[start + (diagonal & DIAGONAL_MASK)] = wavefront + 1
+    return wavefront
 
 
 @native
@@ -31,26 +48,23 @@ def assign_wavefronts(s: Record) -> None:
     assigned = array_at(s.block_wavefronts.address, s.block_wavefronts.capacity, INT32)
     sizes = array_at(s.wavefronts.address, s.wavefronts.capacity, INT32)
     header, newest = s.coding.header, s.block_diagonals
-    for plane in range(3):
+    for plane in range(2):
         for diagonal in range(-(header.height >> 2) - 17, (header.width >> 2) + 17):
             newest[plane * DIAGONALS + (diagonal & DIAGONAL_MASK)] = 0
-    count = 0
+    count, squares = 0, 1 + s.coding.shift_x - s.coding.shift_y
     for index in range(len(blocks)):
         block = blocks[index]
-        if not header.constrained_intra_pred:  # there, an unread sample may stand in for a read one
-            _drop_unread_neighbours(block)
-        units, plane_start = 1 << (block.log2_size - 2), (block.plane & 3) * DIAGONALS
-        corner = (block.x - block.y) >> 2
-        top = units + (block.top_right >> 2) if block.flags & (HAS_TOP | HAS_CORNER) or block.top_right else 0
-        # An inter block in between leaves an older entry on the diagonal, which only errs on the late side.
-        wavefront = 0
-        for diagonal in range(corner - max(block.left >> 2, units - 1), corner + max(top, units - 1) + 1):
-            wavefront = max(wavefront, newest[plane_start + (diagonal & DIAGONAL_MASK)])
-        for diagonal in range(corner - units + 1, corner + units):
-            newest[plane_start + (diagonal & DIAGONAL_MASK)] = wavefront + 1
-        if wavefront == count:
-            sizes[count] = 0
-            count += 1
+        if block.plane == 2:  # the same shape as its Cb twin
+            twin = blocks[index - squares]
+            block.left, block.top_right = twin.left, twin.top_right
+            wavefront = assigned[index - squares] + 0
+        else:
+            if not header.constrained_intra_pred:  # there, an unread sample may stand in for a read one
+                _drop_unread_neighbours(block)
+            wavefront = _place_block(s, block)
+            if wavefront == count:
+                sizes[count] = 0
+                count += 1
         sizes[wavefront] += 1
         assigned[index] = wavefront
     s.wavefronts.count = count

@@ -9,6 +9,7 @@ import numpy as np
 
 from hevcl.entropy import board
 from hevcl.entropy.cabac import PADDING, DataEndsError
+from hevcl.entropy.contexts import SUCCESSORS
 from hevcl.entropy.job import OUTCOME, Outcome, References, Segment, pack_job
 from hevcl.entropy.parameters import Coding
 from hevcl.entropy.slice_data import CUT_SHORT, DAMAGED
@@ -162,6 +163,7 @@ class Workers:
     def _start_thread(self) -> None:
         parsers = page_aligned(PARSER.itemsize).view(PARSER)
         parsers[0]["index"], parsers[0]["wake_lock"] = len(self._threads), self._new_lock(held=True)
+        parsers[0]["successors"] = SUCCESSORS
         thread = threading.Thread(target=self._serve, args=(parsers,), name="hevcl-parse", daemon=True)
         self._threads.append(thread)
         thread.start()
