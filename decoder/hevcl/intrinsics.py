@@ -1,5 +1,6 @@
 """Machine operations that Numba has no spelling for. Integers go in and come out as int64."""
 
+import inspect
 import operator
 import sys
 from collections.abc import Callable
@@ -23,36 +24,36 @@ def operation(arity: int, emit: Callable[..., Any]) -> Any:
         result = emit(builder, *arguments)
         return result if result is not None and result.type == _I64 else _I64(0)
 
-    typers = (
-        lambda context: (signature, generate),
-        lambda context, a: (signature, generate),
-        lambda context, a, b: (signature, generate),
-        lambda context, a, b, c: (signature, generate),
-        lambda context, a, b, c, d, e, f: (signature, generate),
-    )
-    return intrinsic(next(typer for typer in typers if typer.__code__.co_argcount == arity + 1))
+    def typer(*arguments: Any) -> Any:
+        return signature, generate
+
+    parameters = [
+        inspect.Parameter(f"a{index}", inspect.Parameter.POSITIONAL_OR_KEYWORD) for index in range(arity + 1)
+    ]
+    typer.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    return intrinsic(typer)
 
 
 def _pointer(builder: Any, address: Any, pointee: Any) -> Any:
     return builder.inttoptr(address, pointee.as_pointer())
 
 
-def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+def call_symbol(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
     kind = ir.FunctionType(result, [argument.type for argument in arguments])
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
 
 
 def _clock(builder: Any) -> Any:
     if sys.version_info < (3, 13):
-        return _call(builder, "_PyTime_GetPerfCounter", _I64)
+        return call_symbol(builder, "_PyTime_GetPerfCounter", _I64)
     result = cgutils.alloca_once(builder, _I64)
-    _call(builder, "PyTime_PerfCounterRaw", _I32, result)
+    call_symbol(builder, "PyTime_PerfCounterRaw", _I32, result)
     return builder.load(result)
 
 
 def _acquire(builder: Any, lock: Any, microseconds: Any) -> Any:
     return builder.zext(
-        _call(builder, "PyThread_acquire_lock_timed", _I32, lock, microseconds, _I32(0)), _I64
+        call_symbol(builder, "PyThread_acquire_lock_timed", _I32, lock, microseconds, _I32(0)), _I64
     )
 
 
@@ -91,13 +92,11 @@ load_early = operation(1, lambda b, address: b.load_atomic(_pointer(b, address, 
 load_acquire = operation(1, lambda b, address: b.load_atomic(_pointer(b, address, _I64), "acquire", 8))
 store_release = operation(2, lambda b, at, value: b.store_atomic(value, _pointer(b, at, _I64), "release", 8))
 copy_bytes = operation(3, _copy)
-clear_bytes = operation(
-    2, lambda b, address, nbytes: cgutils.memset(b, _pointer(b, address, _I8), nbytes, 0)
-)
+clear_bytes = operation(2, lambda b, address, nbytes: cgutils.memset(b, _pointer(b, address, _I8), nbytes, 0))
 
 # CPython's own locks and clock work without the GIL, on every platform. A timeout of -1 is for ever.
 acquire_lock = operation(2, _acquire)
-release_lock = operation(1, lambda b, lock: _call(b, "PyThread_release_lock", ir.VoidType(), lock))
+release_lock = operation(1, lambda b, lock: call_symbol(b, "PyThread_release_lock", ir.VoidType(), lock))
 perf_counter_ns = operation(0, _clock)
 
 

@@ -22,6 +22,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Reference counts would more than double the time a bin. Without them nothing can be allocated.
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+# What the entry points of each subpackage can call, beside the modules that all share.
+_SOURCES = {"entropy": "entropy/*.py", "host": "host/*.py", "device": "device/relay_loop.py"}
 _PACKAGE = Path(__file__).parent
 
 
@@ -75,7 +77,7 @@ def _internal(**options: bool) -> Callable[[Function], Function]:
 
 def native(function: Function) -> Function:
     """Compile a bounds-checked function that only other compiled functions may call."""
-    return _internal(boundscheck=True)(function)
+    return _internal(boundscheck=True, forceinline=False)(function)
 
 
 def inlined(function: Function) -> Function:
@@ -110,11 +112,13 @@ def cache_folder() -> Path:
 def _build_key(subpackage: str) -> str:
     """Numba's own key misses edits to a callee in another file, so hash all that could be called."""
     digest = hashlib.sha256()
-    for path in sorted([*_PACKAGE.glob(f"{subpackage}/*.py"), *_PACKAGE.glob("*.py")]):
+    for path in sorted([*_PACKAGE.glob(_SOURCES[subpackage]), *_PACKAGE.glob("*.py")]):
         if path.parent != _PACKAGE or path.stem in ("jit", "intrinsics", "plan", "tables"):
             digest.update(path.read_bytes())
     cpu = llvmlite.binding.get_host_cpu_name(), llvmlite.binding.get_host_cpu_features().flatten()
-    digest.update(repr((sys.version, numba.__version__, np.__version__, cpu, os.environ.get('XATTR'))).encode())
+    digest.update(
+        repr((sys.version, numba.__version__, np.__version__, cpu, os.environ.get("XATTR"))).encode()
+    )
     return digest.hexdigest()[:20]
 
 

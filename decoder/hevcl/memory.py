@@ -87,6 +87,11 @@ class Pool(Generic[Block]):
         self._free.clear()
 
 
+def read_only(array: Bytes) -> Bytes:
+    """A view that keeps `array` alive, and that cannot be made writable again."""
+    return np.frombuffer(array.data.toreadonly(), np.uint8)
+
+
 def lease(pool: Pool[Bytes]) -> Bytes:
     """Take a block, which returns when the array and all views of it are gone."""
     block = pool.take()

@@ -12,7 +12,7 @@ from hevcl.device import probe as probing
 from hevcl.device.probe import probe
 from hevcl.device.runtime import Runtime, runtime_for
 from hevcl.device.selection import choose_device, list_devices
-from hevcl.device.storage import Access
+from hevcl.device.storage import Access, Channel
 from hevcl.device.transfer import MODES, choose_transfer, unavailable
 from hevcl.errors import DecodeWarning, DeviceError, UsageError
 from hevcl.memory import PAGE, is_page_aligned, page_aligned
@@ -21,7 +21,7 @@ SIZE = 4 * PAGE
 USABLE = [entry for entry in list_devices() if entry.unusable is None]
 
 
-class CountingChannel:
+class CountingChannel(Channel):
     def __init__(self, runtime):
         self.queue = cl.CommandQueue(runtime.context)
         self.copied = {"upload": 0, "download": 0}

@@ -215,14 +215,19 @@ def _create_buffer_nv(runtime: Runtime) -> Any:
     return _CreateBufferNV(address) if address else None
 
 
-def extension_function(runtime: Runtime, name: bytes) -> int | None:
+@functools.cache
+def loader_function(name: str) -> int | None:
+    """The address of an OpenCL function."""
     # pyopencl's wheels bring their own loader. Looking the symbol up through pyopencl's module finds
     # that one, where opening libOpenCL by name would start a second.
     try:
         loader = ctypes.CDLL("OpenCL" if sys.platform == "win32" else cl._cl.__file__)
-        look_up = loader.clGetExtensionFunctionAddressForPlatform
+        return ctypes.cast(loader[name], ctypes.c_void_p).value
     except (OSError, AttributeError):
         return None
-    look_up.argtypes, look_up.restype = (ctypes.c_void_p, ctypes.c_char_p), ctypes.c_void_p
-    address: int | None = look_up(runtime.device.platform.int_ptr, name)
-    return address
+
+
+def extension_function(runtime: Runtime, name: bytes) -> int | None:
+    look_up = loader_function("clGetExtensionFunctionAddressForPlatform")
+    prototype = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p, ctypes.c_char_p)
+    return look_up and prototype(look_up)(runtime.device.platform.int_ptr, name)

@@ -12,7 +12,7 @@ import pyopencl as cl
 
 from hevcl.device.allocations import device_buffer
 from hevcl.device.runtime import Runtime, device_errors
-from hevcl.device.storage import Access, Storage
+from hevcl.device.storage import Access, Channel, Storage
 from hevcl.device.transfer import MODES, choose_transfer, unavailable
 
 WIDTHS = (4, 8, 16, 32, 64)  # bytes in a vector
@@ -50,7 +50,7 @@ class Ceilings(NamedTuple):
     download_gbps: float | None
 
 
-class Bench:
+class Bench(Channel):
     """Launches the kernels of bandwidth.cl. It is also the channel of the transfers that it times."""
 
     def __init__(self, runtime: Runtime, least: int = _NO_SUMS) -> None:

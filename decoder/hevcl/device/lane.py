@@ -1,6 +1,9 @@
 """An in-order queue, with the scratch memory of the picture that it is working on."""
 
+import struct
+import threading
 import time
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,15 +11,27 @@ import pyopencl as cl
 
 from hevcl.device import allocations
 from hevcl.device.runtime import Runtime
-from hevcl.device.storage import upload
+from hevcl.device.storage import Channel
 from hevcl.device.transfer import Transfer
 from hevcl.plan import Plan
 
 # The stage, its event, and its bytes. Kernels leave the bytes to whoever knows the plan.
 Command = tuple[str, cl.Event, int]
 
+_int32 = struct.Struct("i").pack
 
-class Lane:
+
+class Kernel:
+    """Remembers its arguments, so that a launch sets only those that changed. Lanes may share one."""
+
+    def __init__(self, program: cl.Program, name: str, stage: str, lanes: int) -> None:
+        self.kernel, self.stage, self.lanes = cl.Kernel(program, name), stage, lanes
+        self.handle = self.kernel.int_ptr
+        self.arguments: list[Any] = [object()] * self.kernel.num_args
+        self.lock = threading.Lock()
+
+
+class Lane(Channel):
     """Pictures on different lanes overlap. One thread at a time may use a lane."""
 
     def __init__(self, runtime: Runtime, transfer: Transfer, timed: bool) -> None:
@@ -31,6 +46,31 @@ class Lane:
     def transferred(self, stage: str, event: cl.Event, nbytes: int) -> None:
         self.commands.append((stage, event, nbytes))
 
+    def launch(
+        self, kernel: Kernel, groups: int, rows: int, arguments: Sequence[Any], after: Any = None
+    ) -> None:
+        """An argument is memory, None, an int, or a struct as bytes. `after` lists events to wait for."""
+        known, lanes = kernel.arguments, kernel.lanes
+        with kernel.lock:
+            for index, argument in enumerate(arguments):
+                if argument is not known[index]:
+                    kernel.kernel.set_arg(index, _int32(argument) if type(argument) is int else argument)
+                    known[index] = argument
+            sizes = (groups * lanes, rows), (lanes, 1)
+            event = cl.enqueue_nd_range_kernel(self.queue, kernel.kernel, *sizes, None, after)
+        self.commands.append((kernel.stage, event, 0))
+
+    def clear(self, buffer: cl.Buffer, nbytes: int) -> None:
+        cl.enqueue_fill_buffer(self.queue, buffer, np.uint32(0), 0, nbytes)
+
+    def last_event(self) -> Any:
+        """Of this picture's latest command, or None."""
+        return self.commands[-1][1] if self.commands else None
+
+    def flush(self) -> Any:
+        """End a picture's commands."""
+        self.queue.flush()
+
     def scratch(self, name: str, nbytes: int) -> cl.Buffer:
         """Device memory that keeps its contents until a larger size is asked for."""
         buffer, size = self._scratch.get(name, (None, 0))
@@ -44,11 +84,11 @@ class Lane:
             flags = cl.mem_flags.READ_ONLY | cl.mem_flags.USE_HOST_PTR
             return cl.Buffer(self._runtime.context, flags, hostbuf=plan.data)
         buffer = self.scratch("plan", max(1 << 22, 1 << plan.data.nbytes.bit_length()))
-        upload(self, buffer, plan.data)
+        self.write(buffer, plan.data)
         return buffer
 
     def clock_offset(self) -> int:
-        """What to add to this device's times to get `perf_counter_ns`. It errs late by a few microseconds."""
+        """What to add to this device's times to get `perf_counter_ns`. It errs a few microseconds late."""
         source, target = self.scratch("clock", 64), np.empty(4, np.uint8)
         offsets = []
         for _ in range(12):

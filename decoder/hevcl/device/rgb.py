@@ -2,14 +2,12 @@
 
 import itertools
 import struct
-import threading
 from typing import Any
 
 import numpy as np
-import pyopencl as cl
 
 from hevcl.colour import arithmetic, rgb_weights, usual_matrix
-from hevcl.device.lane import Lane
+from hevcl.device.lane import Kernel, Lane
 from hevcl.device.runtime import Runtime
 from hevcl.layout import Layout
 
@@ -43,8 +41,7 @@ class RgbConverter:
             "ROWS": self._rows,
         }
         prelude = "\n".join(f"#define {name} {value}" for name, value in defines.items())
-        self._kernel = cl.Kernel(runtime.program(("rgb.cl",), prelude), "to_rgb")
-        self._lock = threading.Lock()
+        self._kernel = Kernel(runtime.program(("rgb.cl",), prelude), "to_rgb", "rgb", self._lanes)
 
     def shape(self, crop: Crop) -> tuple[int, int, int]:
         left, right, top, bottom = crop
@@ -65,9 +62,4 @@ class RgbConverter:
         corner = (top >> self._layout.format.shift_y) * cb.pitch + (left >> self._layout.format.shift_x)
         starts = luma.origin + top * luma.pitch + left, cb.origin + corner, cr.origin + corner
         place = _PLACE.pack(*starts, luma.pitch, cb.pitch, width, height)
-        items = -(-height // self._rows) * self._lanes
-        with self._lock:
-            for index, argument in enumerate((frame_argument, rgb_argument, place, weights)):
-                self._kernel.set_arg(index, argument)
-            event = cl.enqueue_nd_range_kernel(lane.queue, self._kernel, (items,), (self._lanes,))
-        lane.commands.append(("rgb", event, 0))
+        lane.launch(self._kernel, -(-height // self._rows), 1, (frame_argument, rgb_argument, place, weights))

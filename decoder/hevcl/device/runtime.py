@@ -21,6 +21,10 @@ _OUT_OF_MEMORY: dict[int, str] = {
 }
 
 
+def device_error(code: int, detail: str) -> DeviceError:
+    return DeviceError(f"{_OUT_OF_MEMORY.get(code, 'the OpenCL device failed')} ({detail})")
+
+
 @contextlib.contextmanager
 def device_errors() -> Iterator[None]:
     """Turn pyopencl's errors into a DeviceError of one line."""
@@ -29,7 +33,7 @@ def device_errors() -> Iterator[None]:
     except cl.Error as error:
         code = getattr(error, "code", 0)  # absent if pyopencl raised it from Python
         detail = str(error).strip().partition("\n")[0]
-        raise DeviceError(f"{_OUT_OF_MEMORY.get(code, 'the OpenCL device failed')} ({detail})") from error
+        raise device_error(code, detail) from error
 
 
 class Runtime:

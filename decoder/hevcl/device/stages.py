@@ -1,15 +1,12 @@
 """Launches the kernels for a plan. Nothing here waits for the device."""
 
-import struct
-import threading
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import pyopencl as cl
 
 from hevcl.device import allocations
-from hevcl.device.lane import Lane
+from hevcl.device.lane import Kernel, Lane
 from hevcl.device.program import IntraSchedule, Tuning, decoding_program, transform_matrices
 from hevcl.device.runtime import Runtime
 from hevcl.errors import DeviceError
@@ -17,33 +14,9 @@ from hevcl.layout import Layout, SampleFormat
 from hevcl.memory import PAGE
 from hevcl.plan import Plan
 
-_int = struct.Struct("i").pack
-_NO, _YES = _int(0), _int(1)
-_UNSET = object()
 _LAST_STAMP = 0xFFFF
 # Work-groups that wait for their neighbours hold on to the device, so start few more than can work.
 _TICKET_HOLDERS = range(256, 2048)
-
-
-class _Kernel:
-    """Sets only the arguments that changed. Lanes in several threads may share one."""
-
-    def __init__(self, program: cl.Program, name: str, stage: str, lanes: int) -> None:
-        self._kernel, self._stage, self._lanes = cl.Kernel(program, name), stage, lanes
-        self._arguments = [_UNSET] * self._kernel.num_args
-        self._lock = threading.Lock()
-
-    def launch(self, lane: Lane, groups: int, rows: int, arguments: Sequence[Any], after: Any = None) -> None:
-        kernel, known, lanes = self._kernel, self._arguments, self._lanes
-        with self._lock:
-            for index, argument in enumerate(arguments):
-                if argument is not known[index]:
-                    kernel.set_arg(index, argument)
-                    known[index] = argument
-            event = cl.enqueue_nd_range_kernel(
-                lane.queue, kernel, (groups * lanes, rows), (lanes, 1), None, after
-            )
-        lane.commands.append((self._stage, event, 0))
 
 
 class Kernels:
@@ -52,13 +25,13 @@ class Kernels:
     def __init__(self, runtime: Runtime, sample_format: SampleFormat, tuning: Tuning) -> None:
         program = decoding_program(runtime, sample_format, tuning)
         self.tuning = tuning
-        self.transform = _Kernel(program, "transform", "transform", tuning.transform_lanes)
-        self.add_inter_residuals = _Kernel(program, "add_inter_residuals", "inter", tuning.transform_lanes)
-        self.inter = _Kernel(program, "inter", "inter", tuning.inter_lanes)
-        self.intra = _Kernel(program, "intra", "intra", tuning.intra_lanes)
-        self.draw_maps = _Kernel(program, "draw_maps", "deblock", tuning.maps_lanes)
-        self.deblock = _Kernel(program, "deblock", "deblock", tuning.deblock_lanes)
-        self.sao = _Kernel(program, "sao", "sao", tuning.sao_lanes)
+        self.transform = Kernel(program, "transform", "transform", tuning.transform_lanes)
+        self.add_inter_residuals = Kernel(program, "add_inter_residuals", "inter", tuning.transform_lanes)
+        self.inter = Kernel(program, "inter", "inter", tuning.inter_lanes)
+        self.intra = Kernel(program, "intra", "intra", tuning.intra_lanes)
+        self.draw_maps = Kernel(program, "draw_maps", "deblock", tuning.maps_lanes)
+        self.deblock = Kernel(program, "deblock", "deblock", tuning.deblock_lanes)
+        self.sao = Kernel(program, "sao", "sao", tuning.sao_lanes)
         flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
         self.matrices = cl.Buffer(runtime.context, flags, hostbuf=transform_matrices())
         self.alarm: Any = None
@@ -94,7 +67,7 @@ class DeviceStages:
             groups = -(
                 -(self._header.leaves_count + self._header.prediction_blocks_count) // self._tuning.maps_batch
             )
-            self._kernels.draw_maps.launch(self._lane, groups, 1, (self._buffer, self._edges, self._motion))
+            self._lane.launch(self._kernels.draw_maps, groups, 1, (self._buffer, self._edges, self._motion))
         return self._edges
 
     def _transform_groups(self) -> int:
@@ -107,17 +80,17 @@ class DeviceStages:
             self._kernels.matrices,
             residuals,
             predicted,
-            _NO if predicted is None else _YES,
+            int(predicted is not None),
         )
-        self._kernels.transform.launch(self._lane, self._transform_groups(), 1, arguments)
+        self._lane.launch(self._kernels.transform, self._transform_groups(), 1, arguments)
 
     def inter(self, references: Sequence[Any], picture: Any) -> None:
         groups = -(-self._header.prediction_blocks_count // self._tuning.inter_batch) * self._planes
-        self._kernels.inter.launch(self._lane, groups, 1, (self._buffer, picture, *references), self.after)
+        self._lane.launch(self._kernels.inter, groups, 1, (self._buffer, picture, *references), self.after)
 
     def add_inter_residuals(self, residuals: Any, picture: Any) -> None:
         arguments = self._buffer, residuals, picture
-        self._kernels.add_inter_residuals.launch(self._lane, self._transform_groups(), 1, arguments)
+        self._lane.launch(self._kernels.add_inter_residuals, self._transform_groups(), 1, arguments)
 
     def intra(self, residuals: Any, picture: Any) -> None:
         header, lane, kernel = self._header, self._lane, self._kernels.intra
@@ -129,13 +102,13 @@ class DeviceStages:
             holders = min(
                 max(holders, _TICKET_HOLDERS.start), _TICKET_HOLDERS.stop, header.intra_blocks_count
             )
-            kernel.launch(lane, holders, 1, (*shared, self._mailbox(), self._kernels.alarm, _int(lane.stamp)))
+            lane.launch(kernel, holders, 1, (*shared, self._mailbox(), self._kernels.alarm, lane.stamp))
         elif schedule == IntraSchedule.IN_ORDER:
-            kernel.launch(lane, self._planes, 1, (*shared, None, None, _NO))
+            lane.launch(kernel, self._planes, 1, (*shared, None, None, 0))
         else:
             first = 0
             for end in self._plan.section("wavefronts").tolist():
-                kernel.launch(lane, end - first, 1, (*shared, None, None, _int(first)))
+                lane.launch(kernel, end - first, 1, (*shared, None, None, first))
                 first = end
 
     def _mailbox(self) -> cl.Buffer:
@@ -144,18 +117,18 @@ class DeviceStages:
         mailbox = lane.scratch("mailbox", nbytes)
         lane.stamp = lane.stamp % _LAST_STAMP + 1
         if lane.stamp == 1:
-            cl.enqueue_fill_buffer(lane.queue, mailbox, np.uint32(0), 0, nbytes)
+            lane.clear(mailbox, nbytes)
         return mailbox
 
     def deblock(self, picture: Any) -> None:
         planes = self._layout.planes[: self._planes]
         groups = -(-(planes[0].width // 8 + 1) // self._tuning.deblock_batch)
         rows = planes[0].height // 8 + 1 + (self._planes - 1) * (planes[-1].height // 8 + 1)
-        self._kernels.deblock.launch(
-            self._lane, groups, rows, (self._buffer, self._edge_map(), self._motion, picture)
+        self._lane.launch(
+            self._kernels.deblock, groups, rows, (self._buffer, self._edge_map(), self._motion, picture)
         )
 
     def sao(self, source: Any, frame: Any) -> None:
         groups = -(-self._header.ctbs_count // self._tuning.sao_batch) * self._planes
         edges = self._edge_map(self._header.has_unfiltered)
-        self._kernels.sao.launch(self._lane, groups, 1, (self._buffer, edges, source, frame))
+        self._lane.launch(self._kernels.sao, groups, 1, (self._buffer, edges, source, frame))

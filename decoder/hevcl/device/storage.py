@@ -3,7 +3,7 @@
 import enum
 import weakref
 from abc import ABC, abstractmethod
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import pyopencl as cl
@@ -18,12 +18,22 @@ class Access(enum.Enum):
     REPLACE = enum.auto()  # the old contents are not needed, so nothing moves
 
 
-class Channel(Protocol):
+class Channel(ABC):
     """An in-order queue that is told of each transfer and of the bytes that it really copies."""
 
     queue: cl.CommandQueue
 
+    @abstractmethod
     def transferred(self, stage: str, event: cl.Event, nbytes: int) -> None: ...
+
+    # cl.enqueue_copy spends longer choosing among its overloads than the driver does on the call.
+    def write(self, buffer: cl.Buffer, source: Bytes) -> None:
+        event = cl._cl._enqueue_write_buffer(self.queue, buffer, source, 0, None, False)
+        self.transferred("upload", event, source.nbytes)
+
+    def read(self, buffer: cl.Buffer, target: Bytes) -> None:
+        event = cl._cl._enqueue_read_buffer(self.queue, buffer, target, 0, None, False)
+        self.transferred("download", event, target.nbytes)
 
 
 class Storage(ABC):
@@ -76,7 +86,7 @@ class CopiedStorage(Storage):
             self._device = self._device_pool.take()
         if self._device_stale and access is not Access.REPLACE:
             assert self._host is not None
-            upload(channel, self._device, self._host[:used])
+            channel.write(self._device, self._host[:used])
         self._device_stale = False
         self._host_stale |= access is not Access.READ
         return self._device
@@ -86,18 +96,11 @@ class CopiedStorage(Storage):
             self._host = lease(self._host_pool)
         if self._host_stale and access is not Access.REPLACE:
             assert self._device is not None
-            target = self._host[:used]
-            event = cl._cl._enqueue_read_buffer(channel.queue, self._device, target, 0, None, False)
-            channel.transferred("download", event, target.nbytes)
+            assert self._device is not None
+            channel.read(self._device, self._host[:used])
         self._host_stale = False
         self._device_stale |= access is not Access.READ
         return self._host
-
-
-def upload(channel: Channel, buffer: cl.Buffer, source: Bytes) -> None:
-    # cl.enqueue_copy spends longer choosing among its overloads than the driver does on the call.
-    event = cl._cl._enqueue_write_buffer(channel.queue, buffer, source, 0, None, False)
-    channel.transferred("upload", event, source.nbytes)
 
 
 class Mappable(ABC):

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from hevcl.device import allocations
+from hevcl.device.page_locked import page_locked
 from hevcl.device.probe import Sharing, probe
 from hevcl.device.runtime import Runtime
 from hevcl.device.storage import CopiedStorage, Mappable, MappedStorage, Storage
@@ -41,7 +42,7 @@ class Transfer:
 
     def host_block(self, nbytes: int) -> Bytes:
         """Page-aligned memory to upload from, with any contents. Any thread may ask."""
-        return page_aligned(nbytes) if self.name in _HOST_OWNED else allocations.pinned(self._runtime, nbytes)
+        return page_aligned(nbytes) if self.name in _HOST_OWNED else page_locked(self._runtime, nbytes)
 
     def storages(self, nbytes: int, frames: bool = False) -> StoragePool:
         """`frames` marks the pictures that the caller gets, which live in its allocator's memory."""

@@ -7,7 +7,17 @@ Residual coding keeps the decoder's three numbers in registers, and hands them a
 from hevcl.entropy.contexts import CONTEXT_COUNT, INIT_VALUES, PACKED_STATES
 from hevcl.entropy.state import CONTEXT_SLOTS, STAT_COEFF, Record
 from hevcl.errors import BitstreamError
-from hevcl.intrinsics import address_of, choose, clip3, divide32, is_below, leading_zeros, load_big_endian32, load_early, shift_right
+from hevcl.intrinsics import (
+    address_of,
+    choose,
+    clip3,
+    divide32,
+    is_below,
+    leading_zeros,
+    load_big_endian32,
+    load_early,
+    shift_right,
+)
 from hevcl.jit import inlined, native
 from hevcl.plan import SLICE_I, SLICE_P
 

@@ -17,9 +17,9 @@ from hevcl.entropy.cabac import (
 )
 from hevcl.entropy.coefficients import write_eight, write_eight_wide
 from hevcl.entropy.scans import (
-    PLACES,
     DIAGONAL,
     HORIZONTAL,
+    PLACES,
     SCAN,
     SCAN_INDEX,
     SIG_CONTEXTS,
@@ -28,7 +28,15 @@ from hevcl.entropy.scans import (
 )
 from hevcl.entropy.state import STAT_COEFF, Record, append
 from hevcl.errors import BitstreamError
-from hevcl.intrinsics import address_of, choose, clear_bytes, count_ones, leading_zeros, shift_right, trailing_zeros
+from hevcl.intrinsics import (
+    address_of,
+    choose,
+    clear_bytes,
+    count_ones,
+    leading_zeros,
+    shift_right,
+    trailing_zeros,
+)
 from hevcl.jit import inlined, native
 from hevcl.plan import (
     BYPASS,
@@ -172,7 +180,9 @@ def _remaining(s: Record, engine: Engine, rice: int, chroma: int) -> tuple[int, 
 
 
 @inlined
-def _escapes(s: Record, engine: Engine, escapes: int, bases: int, kind: int, chroma: int) -> tuple[int, Engine]:
+def _escapes(
+    s: Record, engine: Engine, escapes: int, bases: int, kind: int, chroma: int
+) -> tuple[int, Engine]:
     """Read coeff_abs_level_remaining for the levels that `escapes` marks. Returns their sum."""
     persistent = s.coding.persistent_rice
     statistic = STAT_COEFF + (2 * (1 - chroma) + (kind >= SKIP) & 3)
@@ -239,7 +249,9 @@ def _extent(coded: int, places: int) -> tuple[int, int]:
     places |= places >> 16
     places |= places >> 8
     within = choose(coded == 1, places | places >> 4, 15)
-    return 4 * (63 - leading_zeros(columns)) + (within & 3), 4 * ((63 - leading_zeros(coded)) >> 3) + (within >> 2 & 3)
+    return 4 * (63 - leading_zeros(columns)) + (within & 3), 4 * ((63 - leading_zeros(coded)) >> 3) + (
+        within >> 2 & 3
+    )
 
 
 @native

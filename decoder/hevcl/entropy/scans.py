@@ -25,14 +25,21 @@ SCAN, SCAN_INDEX = _tables()
 
 
 def _places(scan: list[tuple[int, int]], significant: int) -> int:
-    chosen = [4 * scan[index][1] + scan[index][0] for index in reversed(range(16)) if significant >> index & 1]
+    chosen = [
+        4 * scan[index][1] + scan[index][0] for index in reversed(range(16)) if significant >> index & 1
+    ]
     return sum(place << (4 * ordinal) for ordinal, place in enumerate(chosen))
 
 
 # By 512 * scanIdx + 256 * half + that half's eight sig_coeff_flags: the 4 * y + x of its
 # coefficients, four bits each, in the order of their levels.
 PLACES = np.array(
-    [_places(scan, flags << shift) for scan in (_scan(order, 4) for order in (0, 1, 2, 0)) for shift in (0, 8) for flags in range(256)],
+    [
+        _places(scan, flags << shift)
+        for scan in (_scan(order, 4) for order in (0, 1, 2, 0))
+        for shift in (0, 8)
+        for flags in range(256)
+    ],
     np.uint32,
 )
 

@@ -1,6 +1,5 @@
 """Keeps several pictures' reconstruction in flight, and knows when each is done."""
 
-import contextlib
 import threading
 import time
 from collections import deque
@@ -42,7 +41,7 @@ class Builder:
     @property
     def depth(self) -> int:
         """How many pictures are worth building beyond the one that is awaited."""
-        return self._workspace.width + 1 if self._workspace else 1
+        return self._workspace.width * 3 // 2 if self._workspace else 1
 
     def start(self, picture: Picture, sources: dict[int, Picture | None]) -> None:
         workspace = self._workspace
@@ -65,14 +64,16 @@ class Builder:
         work: Work = picture.work
         if work.is_released:
             return
-        with self._recorder.waiting() if self._recorder else contextlib.nullcontext():
-            if work.future:
-                work.future.result()
-            elif work.last_event:
-                work.last_event.wait()
+        if self._recorder:
+            self._recorder.lap("submit", picture.number)
+        if work.future:
+            work.future.result()
+        elif work.last_event:
+            work.last_event.wait()
         if work.workspace.kernels:
             work.workspace.kernels.check()
         if self._recorder:
+            self._recorder.resume()
             self._recorder.device_work(picture, work)
         work.release()
         self._in_flight.remove(picture)
@@ -86,10 +87,6 @@ class Builder:
             if pool:
                 pool.shutdown(cancel_futures=pool is self._drivers)
         if self._workspace:
-            for bench in self._workspace.benches:
-                if bench.lane:
-                    with contextlib.suppress(cl.Error):  # a failed device has been reported already
-                        bench.lane.queue.finish()
             self._workspace.close()
         for picture in self._in_flight:
             picture.work.release()

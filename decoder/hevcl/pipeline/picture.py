@@ -46,6 +46,7 @@ class Picture:
     storage: "Storage"
     on_host: "Bytes | None" = None
     on_device: Any = None
+    rgb: Any = None  # if a device converts it
 
     def __init__(self, number: int, header: SliceHeader, unit: Unit) -> None:
         self.number = number  # in decoding order

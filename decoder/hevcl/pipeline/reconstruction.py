@@ -12,6 +12,8 @@ from hevcl.device.lane import Command
 from hevcl.device.stages import DeviceStages
 from hevcl.device.storage import Access, Storage
 from hevcl.host.stages import HostStages
+from hevcl.layout import Samples
+from hevcl.memory import read_only
 from hevcl.pipeline.picture import Picture
 from hevcl.pipeline.workspace import Bench, Workspace
 from hevcl.plan import REFERENCE_SLOTS, Plan
@@ -25,6 +27,7 @@ class Work:
     last_event: cl.Event | None = None
     built_event: cl.Event | None = None  # other pictures may read this one from here on
     future: Any = None  # if it runs in a thread
+    batch: Any = None  # if its commands were relayed
     bench_index = 0
     is_released = False
 
@@ -36,7 +39,7 @@ class Work:
 
     def release(self) -> None:
         self.is_released = True
-        self.last_event = self.built_event = self.future = None
+        self.last_event = self.built_event = self.future = self.batch = None
         del self.workspace, self.sources, self.commands, self.held
 
 
@@ -91,17 +94,30 @@ def reconstruct(
         frame_access = UPDATE
 
     # From here on the frame is only read, by any thread and on either side.
-    if "inter" in offload or output == "device":
+    converts = output == "rgb" and lane is not None
+    if "inter" in offload or output == "device" or converts:
         picture.on_device = frame.on_device(lane, READ)
-    if lane and lane.commands:
-        work.built_event = lane.commands[-1][1]
-    if "inter" not in offload or output != "device":
+    work.built_event, work.bench_index = lane and lane.last_event(), bench.index
+    if converts:
+        picture.rgb = _converted(picture, work, bench)
+    if "inter" not in offload or not (converts or output == "device"):
         picture.on_host = frame.on_host(lane, READ)
     if lane:
+        work.last_event = lane.last_event()
         work.commands, lane.commands = lane.commands, []
-        work.last_event = work.commands[-1][1] if work.commands else None
-        lane.queue.flush()
-    work.bench_index = bench.index
+        work.batch = lane.flush()
+
+
+def _converted(picture: Picture, work: Work, bench: Bench) -> Samples:
+    """Enqueue the conversion to RGB and its download."""
+    assert bench.lane
+    converter, pool = work.workspace.rgb
+    storage, crop = pool.take(), picture.header.sps.crop
+    work.held.append(storage)
+    target = storage.on_device(bench.lane, REPLACE)
+    converter.convert(bench.lane, picture.on_device, target, crop, *picture.colour_matrix)
+    memory = storage.on_host(bench.lane, READ, converter.nbytes(crop))
+    return read_only(memory)[: converter.nbytes(crop)].view(converter.dtype).reshape(converter.shape(crop))
 
 
 def _references(work: Work, bench: Bench, on_device: bool) -> list[Any]:
@@ -170,4 +186,5 @@ def _await_references(sides: _Sides, work: Work, bench: Bench) -> None:
         for source in work.sources.values()
         if source and (event := source.work.built_event) and source.work.bench_index != bench.index
     ]
+    work.held += events
     sides.device().after = events or None

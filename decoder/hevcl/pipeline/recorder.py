@@ -1,12 +1,12 @@
 """Writes a timeline as the pipeline works. Spans are kept raw, and worked out after the run."""
 
-import contextlib
-from collections.abc import Iterator
 from time import perf_counter_ns
 from typing import Any
 
 import pyopencl as cl
 
+from hevcl.device.lane import Command
+from hevcl.device.relay_loop import END_NS, START_NS
 from hevcl.entropy.job import Outcome
 from hevcl.layout import Layout
 from hevcl.pipeline.picture import Picture
@@ -15,6 +15,7 @@ from hevcl.plan import INTRA_BLOCK, PREDICTION_BLOCK, TRANSFORM_BLOCK
 from hevcl.timeline import STAGES, Resource, Span, Timeline
 
 _START, _END = cl.profiling_info.START, cl.profiling_info.END
+_MOST_UNREAD = 8192  # pictures
 _Row = tuple[str, Resource, int, int, int, int, int]
 
 
@@ -26,12 +27,13 @@ class Recorder:
         self._threads = threads
         self._rows: list[_Row] = []
         self._parsed: list[tuple[int, str, int, Layout, Outcome, Any]] = []
+        self._unread: list[tuple[int, int, int, list[Command], Any]] = []
         self._host_tracks: dict[int, int] = {}
         self._lap_start = perf_counter_ns()
-        self._picture = 0
 
     def clear(self) -> None:
         self._rows.clear()
+        self._unread.clear()
         self._parsed.clear()
         self.resume()
 
@@ -42,13 +44,7 @@ class Recorder:
     def lap(self, stage: str, picture: int, nbytes: int = 0) -> None:
         now = perf_counter_ns()
         self._rows.append((stage, "submitting", 0, picture, self._lap_start, now, nbytes))
-        self._lap_start, self._picture = now, picture
-
-    @contextlib.contextmanager
-    def waiting(self) -> Iterator[None]:
-        self.lap("submit", self._picture)
-        yield
-        self.resume()
+        self._lap_start = now
 
     def parsed(self, picture: Picture) -> None:
         for job in picture.jobs:
@@ -62,13 +58,25 @@ class Recorder:
         self._rows.append((stage, "host", track, picture.number, start_ns, perf_counter_ns(), 0))
 
     def device_work(self, picture: Picture, work: Work) -> None:
-        offset, track, number = self.clock_offset, work.bench_index, picture.number
-        for stage, event, nbytes in work.commands:
-            resource: Any = stage if stage == "upload" or stage == "download" else "kernels"
-            start, end = event.get_profiling_info(_START), event.get_profiling_info(_END)
-            self._rows.append((stage, resource, track, number, start + offset, end + offset, nbytes))
+        self._unread.append((picture.number, work.bench_index, self.clock_offset, work.commands, work.batch))
+        # Asking the driver for times is slow, so it waits. But pyopencl's own events hold on to frames.
+        if work.batch is None or len(self._unread) >= _MOST_UNREAD:
+            self._read_events()
+
+    def _read_events(self) -> None:
+        for number, track, offset, commands, batch in self._unread:
+            if batch:
+                self._rows.append(
+                    ("submit", "submitting", 1, number, batch.words[START_NS], batch.words[END_NS], 0)
+                )
+            for stage, event, nbytes in commands:
+                resource: Any = stage if stage in ("upload", "download") else "kernels"
+                start, end = event.get_profiling_info(_START), event.get_profiling_info(_END)
+                self._rows.append((stage, resource, track, number, start + offset, end + offset, nbytes))
+        self._unread.clear()
 
     def timeline(self) -> Timeline:
+        self._read_events()
         timeline = Timeline(threads={"parsing": self._threads, "submitting": 1})
         if self._host_tracks:
             timeline.threads["host"] = self._threads

@@ -1,22 +1,28 @@
 """The memory and queues for pictures of one layout."""
 
+import contextlib
 import queue
 from functools import cached_property, partial
 
 import numpy as np
+import pyopencl as cl
 
 from hevcl.device.lane import Lane
+from hevcl.device.relay import Relay, RelayedLane
+from hevcl.device.rgb import RgbConverter
 from hevcl.device.stages import Kernels
 from hevcl.device.storage import Access, HostStorage, Storage
 from hevcl.device.transfer import StoragePool, Transfer
 from hevcl.layout import Layout
-from hevcl.memory import Allocator, Bytes, Pool, caller_memory, page_aligned
+from hevcl.memory import PAGE, Allocator, Bytes, Pool, caller_memory, page_aligned, round_up
 from hevcl.pipeline.placement import Placement
 from hevcl.timeline import STAGES
 
 _DEVICE_BUDGET = 1536 << 20
 _HOST_BUDGET = 1536 << 20
 _MOST_LANES = 8
+_GPU_LANES = 4  # more gain nothing on an H100
+RELAY = True
 
 
 class Bench:
@@ -49,7 +55,7 @@ class Workspace:
         timed: bool,
     ) -> None:
         runtime, transfer = placement.runtime, placement.transfer
-        self.layout = layout
+        self.layout, self._placement = layout, placement
         self.kernels: Kernels | None = None
         all_on_device = placement.offload == STAGES
         budget, wanted = _HOST_BUDGET, min(threads, _MOST_LANES)
@@ -57,7 +63,7 @@ class Workspace:
             self.kernels = Kernels(runtime, layout.format, placement.tuning) if placement.offload else None
             budget = min(_DEVICE_BUDGET, runtime.device.global_mem_size // 2)
             if all_on_device and not runtime.is_cpu:
-                wanted = _MOST_LANES
+                wanted = _GPU_LANES
             # Scratch that the host never sees is plain device memory, whatever the mode.
             scratch = Transfer(runtime, "copy", None) if all_on_device else transfer
             self.frames = transfer.storages(layout.nbytes, frames=True)
@@ -67,13 +73,19 @@ class Workspace:
             self.frames = _host_storages(layout.nbytes, allocator)
             self.scratch_pictures = _host_storages(layout.nbytes, None)
             self.scratch_residuals = _host_storages(layout.residual_bytes, None)
+        self._pools = [self.frames, self.scratch_pictures, self.scratch_residuals]
         # Two frames, the picture before SAO, the residuals, the mailbox, the maps and a plan.
         each = 3 * layout.nbytes + layout.residual_bytes + 3 * layout.samples + 6 * layout.map_entries
         self.width = max(1, min(wanted, (budget - held * layout.nbytes) // each))
-        self.benches = [
-            Bench(index, Lane(runtime, transfer, timed) if runtime and transfer else None, self)
-            for index in range(self.width)
-        ]
+        self._relay: Relay | None = None
+        lanes: list[Lane | None] = [None] * self.width
+        if runtime and transfer:
+            if all_on_device and transfer.sharing == "explicit copy" and Relay.is_possible() and RELAY:
+                self._relay = Relay()
+                lanes = [RelayedLane(runtime, transfer, timed, self._relay) for _ in lanes]
+            else:
+                lanes = [Lane(runtime, transfer, timed) for _ in lanes]
+        self.benches = [Bench(index, lane, self) for index, lane in enumerate(lanes)]
         self.idle_benches: queue.SimpleQueue[Bench] = queue.SimpleQueue()
         for bench in self.benches:
             self.idle_benches.put(bench)
@@ -89,8 +101,22 @@ class Workspace:
             plane[:] = np.uint16(1 << (depths[0 if self.layout.separate_planes else index] - 1))
         return storage
 
+    @cached_property
+    def rgb(self) -> tuple[RgbConverter, StoragePool]:
+        assert self._placement.runtime and self._placement.transfer
+        converter = RgbConverter(self._placement.runtime, self.layout)
+        self._pools.append(self._placement.transfer.storages(round_up(converter.nbytes((0, 0, 0, 0)), PAGE)))
+        return converter, self._pools[-1]
+
     def close(self) -> None:
-        for pool in (self.frames, self.scratch_pictures, self.scratch_residuals):
+        """Wait for the device, and free the memory that no frame refers to."""
+        if self._relay:
+            self._relay.close()
+        for bench in self.benches:
+            if bench.lane:
+                with contextlib.suppress(cl.Error):  # a failed device has been reported already
+                    bench.lane.queue.finish()
+        for pool in self._pools:
             pool.close()
 
 

@@ -90,6 +90,11 @@ def measure_load(run: Run, machine: Machine) -> Load:
         else union_ns(own) / wall
         for resource, own in spans.items()
     }
+    if submits := spans.get("submitting"):
+        # The caller's thread and the relay thread work in series, so the busier one sets the pace.
+        tracks = {span.track for span in submits}
+        longest = max(summed_ns([span for span in submits if span.track == track]) for track in tracks)
+        busy["submitting"] = min(longest / wall, 1.0)
     transfers = spans.get("upload", []) + spans.get("download", [])
     blocked = 0.0
     # A GPU's driver does not return from a copy of pageable memory until the copy is over.
