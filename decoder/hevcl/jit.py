@@ -43,14 +43,6 @@ class _LinkOnlyLibrary(codegen.JITCodeLibrary):
     def __getattr__(self, name: str) -> Any:
         return getattr(self._codegen, name)
 
-    def add_ir_module(self, module: Any) -> None:
-        for function in module.functions:
-            if not function.is_declaration and "5hevcl7entropy" in function.name:
-                for attribute in os.environ.get("XATTR", "").split():
-                    if attribute != "noinline" or "alwaysinline" not in function.attributes:
-                        function.attributes.add(attribute)
-        super().add_ir_module(module)
-
     def _optimize_final_module(self) -> None:
         pass
 
@@ -116,9 +108,7 @@ def _build_key(subpackage: str) -> str:
         if path.parent != _PACKAGE or path.stem in ("jit", "intrinsics", "plan", "tables"):
             digest.update(path.read_bytes())
     cpu = llvmlite.binding.get_host_cpu_name(), llvmlite.binding.get_host_cpu_features().flatten()
-    digest.update(
-        repr((sys.version, numba.__version__, np.__version__, cpu, os.environ.get("XATTR"))).encode()
-    )
+    digest.update(repr((sys.version, numba.__version__, np.__version__, cpu)).encode())
     return digest.hexdigest()[:20]
 
 

@@ -64,12 +64,6 @@ class RelayedEvent:
         self.batch.wait_until_enqueued()
         self._adopt().wait()
 
-    @property
-    def command_execution_status(self) -> int:
-        if self.batch.words[ops.STATUS]:
-            return cl.command_execution_status.QUEUED
-        return int(self._adopt().command_execution_status)
-
     def get_profiling_info(self, what: Any) -> int:
         return int(self._adopt().get_profiling_info(what))
 
@@ -79,7 +73,8 @@ class Relay:
         functions, inbox = np.array([loader_function(name) for name in ops.FUNCTIONS]), np.zeros(1, np.int64)
         compile_for(ops.relay_batches, functions, 0, inbox)
         self._reader, self._writer = os.pipe()
-        self._sent: deque[Batch] = deque()  # the thread holds only addresses
+        self._batches: deque[Batch] = deque()  # the thread holds only addresses
+        self._unsent = array("q")
         arguments = functions, self._reader, inbox
         self._thread = threading.Thread(
             target=ops.relay_batches, args=arguments, name="hevcl-relay", daemon=True
@@ -90,12 +85,18 @@ class Relay:
     def is_possible() -> bool:
         return os.name == "posix" and all(map(loader_function, ops.FUNCTIONS))
 
-    def send(self, batch: Batch) -> None:
-        sent = self._sent
-        while sent and sent[0].words[ops.STATUS] != ops.PENDING:
-            sent.popleft()
-        sent.append(batch)
-        os.write(self._writer, array("q", (batch.address,)))
+    def add(self, batch: Batch) -> None:
+        self._batches.append(batch)
+        self._unsent.append(batch.address)
+
+    def send(self) -> None:
+        """Pass on the batches that were added."""
+        if self._unsent:
+            os.write(self._writer, self._unsent)
+            del self._unsent[:]
+            batches = self._batches
+            while batches and batches[0].words[ops.STATUS] != ops.PENDING:
+                batches.popleft()
 
     def close(self) -> None:
         """Returns when all that was sent is enqueued."""
@@ -167,6 +168,6 @@ class RelayedLane(Lane):
         words[ops.LENGTH] = len(words)
         batch.words = array("q", words)
         batch.address = batch.words.buffer_info()[0]
-        self._relay.send(batch)
+        self._relay.add(batch)
         self._begin()
         return batch

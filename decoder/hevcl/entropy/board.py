@@ -162,15 +162,22 @@ def work(boards: Records, parsers: Records) -> int:
 
 @entry_point(releases_gil=False)
 def submit(boards: Records, job: npt.NDArray) -> int:
-    """Returns the job's address."""
+    """Returns the job's address. No worker is woken."""
     board, address = boards[0], job.ctypes.data
     acquire_lock(board.mutex, -1)
     place = board.submitted % RING
     board.jobs[place], board.states[place] = address, QUEUED
     board.collocated[place] = record_at(address, JOB).collocated_number
     board.submitted += 1
-    _unlock_and_wake(board)
+    release_lock(board.mutex)
     return address
+
+
+@entry_point(releases_gil=False)
+def wake(boards: Records) -> None:
+    """Wake a worker if there is work. It wakes the next, while there is more."""
+    acquire_lock(boards[0].mutex, -1)
+    _unlock_and_wake(boards[0])
 
 
 @entry_point(releases_gil=False)
@@ -190,7 +197,7 @@ def wait(boards: Records, number: int, microseconds: int) -> None:
     acquire_lock(board.done_lock, 0)  # a signal may be left from a wait that timed out
     done = _state(board, number) == DONE
     board.awaited = -1 if done else number
-    release_lock(board.mutex)
+    _unlock_and_wake(board)
     if not done:
         acquire_lock(board.done_lock, microseconds)
 
@@ -227,6 +234,7 @@ def compile_all(boards: Records, parsers: Records) -> None:
         data = np.zeros(1, np.uint8)
         compile_for(work, boards, parsers)
         compile_for(submit, boards, data)
+        compile_for(wake, boards)
         compile_for(is_done, boards, 0)
         compile_for(wait, boards, 0, 0)
         compile_for(free_plan, boards, 0, 0, 0)

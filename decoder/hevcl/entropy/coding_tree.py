@@ -5,7 +5,7 @@ from hevcl.entropy.cabac import read_bin, read_terminate
 from hevcl.entropy.inter_syntax import PART_2Nx2N, part_mode, prediction_units
 from hevcl.entropy.intra_syntax import intra_modes, pcm_sample
 from hevcl.entropy.scans import Z_PLACE
-from hevcl.entropy.state import CU_HAS_MODES, CU_SKIPPED, DIAGONAL_MASK, Record, item
+from hevcl.entropy.state import CU_HAS_MODES, CU_SKIPPED, DIAGONAL_MASK, Record, fill_diagonals, item
 from hevcl.entropy.transform_tree import add_leaf, set_qp, transform_tree
 from hevcl.intrinsics import trailing_zeros
 from hevcl.jit import inlined, native
@@ -70,9 +70,7 @@ def _coding_unit(s: Record, left: int, above: int) -> None:
     s.has_unfiltered |= s.leaf_info & UNFILTERED
 
     summary |= s.qp << 8 | (s.coding.header.ctb_log2 - s.cu_log2)
-    units = 1 << (s.cu_log2 - 3)
-    for offset in range(1 - units, units):
-        s.cu_diagonals[(((s.cu_x - s.cu_y) >> 3) + offset) & DIAGONAL_MASK] = summary
+    fill_diagonals(s.cu_diagonals, (s.cu_x - s.cu_y) >> 3, 1 << (s.cu_log2 - 3), summary)
 
 
 @native

@@ -3,11 +3,20 @@
 import numpy as np
 
 from hevcl.entropy import contexts as ctx
-from hevcl.entropy.cabac import DataEndsError, read_bin, read_bypass, read_unary_bypass, start_engine
+from hevcl.entropy.cabac import (
+    DataEndsError,
+    load,
+    peek_bypass,
+    read_bin,
+    read_bypass,
+    save,
+    skip_bypass,
+    start_engine,
+)
 from hevcl.entropy.residual import coefficient_address, new_transform_block
 from hevcl.entropy.scans import Z_INDEX
-from hevcl.entropy.state import CU_HAS_MODES, DIAGONAL_MASK, Record, append
-from hevcl.intrinsics import clip3, load_big_endian32, store64
+from hevcl.entropy.state import CU_HAS_MODES, DIAGONAL_MASK, Record, append, fill_diagonals
+from hevcl.intrinsics import choose, clip3, load_big_endian32, store64
 from hevcl.jit import inlined, native
 from hevcl.plan import (
     DC,
@@ -49,21 +58,19 @@ def _candidate(s: Record, x: int, y: int, available: int) -> int:
     inside_cu = (x >= s.cu_x) & (y >= s.cu_y)
     has_modes = s.cu_diagonals[((x >> 3) - (y >> 3)) & DIAGONAL_MASK] & CU_HAS_MODES != 0
     mode = s.mode_diagonals[((x >> 2) - (y >> 2)) & DIAGONAL_MASK] + 0
-    return mode if inside_cu | (available & has_modes) else DC
+    return choose(inside_cu | (available & has_modes), mode, DC)
 
 
 @inlined
-def _most_probable(s: Record, x: int, y: int) -> tuple[int, int, int]:
+def _most_probable(s: Record, x: int, y: int) -> int:
     inner = (1 << s.coding.header.ctb_log2) - 1
     left = _candidate(s, x - 1, y, (x & inner != 0) | s.has_left)
     above = _candidate(s, x, y - 1, y & inner != 0)
-    if left != above:
-        if (left != PLANAR) & (above != PLANAR):
-            return left, above, PLANAR
-        return left, above, 26 if left + above == DC else DC
-    if left < 2:
-        return PLANAR, DC, 26
-    return left, 2 + ((left + 29) & 31), 2 + ((left - 1) & 31)
+    # The three modes, a byte each. Which case holds is too random for a branch.
+    third = choose((left != PLANAR) & (above != PLANAR), PLANAR, choose(left + above == DC, 26, DC))
+    beside = left | (2 + ((left + 29) & 31)) << 8 | (2 + ((left - 1) & 31)) << 16
+    if_equal = choose(left < 2, PLANAR | DC << 8 | 26 << 16, beside)
+    return choose(left != above, left | above << 8 | third << 16, if_equal)
 
 
 @native
@@ -76,18 +83,21 @@ def intra_modes(s: Record) -> None:
         probable |= read_bin(s, ctx.PREV_INTRA_LUMA_PRED_FLAG) << part
     for part in range(parts):
         x, y = s.cu_x + size * (part & 1), s.cu_y + size * (part >> 1)
-        first, second, third = _most_probable(s, x, y)
+        candidates = _most_probable(s, x, y)
         if probable >> part & 1:
-            mode = (first | second << 8 | third << 16) >> (8 * read_unary_bypass(s, 2)) & 63
+            bins = peek_bypass(load(s), 2)  # mpm_idx is 0, 10 or 11
+            longer = bins >> 1
+            save(s, skip_bypass(s, load(s), 1 + longer, bins * longer))
+            mode = candidates >> (8 * longer * (bins - 1)) & 63
         else:
+            first, second, third = candidates & 63, candidates >> 8 & 63, candidates >> 16
             mode = read_bypass(s, 5)
             lowest, highest = min(first, second, third), max(first, second, third)
             mode += mode >= lowest
             mode += mode >= first + second + third - lowest - highest
             mode += mode >= highest
         s.luma_modes |= mode << (8 * part)
-        for offset in range(1 - (size >> 2), size >> 2):
-            s.mode_diagonals[(((x - y) >> 2) + offset) & DIAGONAL_MASK] = mode
+        fill_diagonals(s.mode_diagonals, (x - y) >> 2, size >> 2, mode)
 
     chroma_format = s.coding.header.chroma_format
     for part in range(parts if chroma_format == 3 else min(chroma_format, 1)):
@@ -110,11 +120,11 @@ def neighbours(s: Record, x: int, y: int, size: int) -> Neighbours:
     inner_x, inner_y = column > 0, row > 0
     right_inside, below_inside = 4 * (column + units) < ctb_size, 4 * (row + units) < ctb_size
     left, top = inner_x | s.has_left, inner_y | s.has_top
-    corner = left & top if inner_x | inner_y else s.has_top_left
+    corner = choose(inner_x | inner_y, left & top, s.has_top_left)
     right_done = right_inside & (Z_INDEX[(16 * (row - 1) + column + units) & 255] < own)
-    top_right = int(right_done) if inner_y else (s.has_top if right_inside else s.has_top_right)
+    top_right = choose(inner_y, right_done, choose(right_inside, s.has_top, s.has_top_right))
     below_done = Z_INDEX[(16 * (row + units) + column - 1) & 255] < own
-    below_left = below_inside & (int(below_done) if inner_x else s.has_left)
+    below_left = below_inside & choose(inner_x, below_done, s.has_left)
     return (
         left * size + below_left * clip3(0, size, header.height - y - size),
         HAS_CORNER * corner + HAS_TOP * top,

@@ -104,7 +104,7 @@ def _scan_order(s: Record, log2_size: int, chroma: int, intra_mode: int) -> int:
     """scanIdx (7.4.9.11)."""
     largest = 3 if (chroma == 0) | (s.coding.header.chroma_format == 3) else 2
     by_mode = VERTICAL * ((0x7FC0 >> intra_mode) & 1) + HORIZONTAL * ((0x7FC00000 >> intra_mode) & 1)
-    return by_mode if s.intra & (log2_size <= largest) else DIAGONAL
+    return choose(s.intra & (log2_size <= largest), by_mode, DIAGONAL)
 
 
 @inlined
@@ -112,12 +112,11 @@ def _last_prefix(s: Record, engine: Engine, first: int, log2_size: int, chroma: 
     """9.3.4.2.3."""
     first += 15 if chroma else 3 * (log2_size - 2) + ((log2_size - 1) >> 2)
     shift = log2_size - 2 if chroma else (log2_size + 1) >> 2
-    prefix = 0
-    while True:
+    for prefix in range(2 * log2_size - 1):
         more, engine = decision(s, engine, first + (prefix >> shift))
-        prefix += more
-        if (more == 0) | (prefix == 2 * log2_size - 1):
+        if not more:
             return prefix, engine
+    return 2 * log2_size - 1, engine
 
 
 @inlined
@@ -209,17 +208,19 @@ def _escapes(
 def _greater_flags(s: Record, engine: Engine, count: int, context_set: int) -> tuple[int, int, Engine]:
     """Returns how far each base level is above 1, and which levels go on. Both have two bits a level."""
     first_context = ctx.COEFF_ABS_LEVEL_GREATER1_FLAG + 4 * context_set
-    increment, greater1, shift = 1, 0, 0
-    while True:
-        flag, engine = decision(s, engine, first_context + increment)
-        greater1 |= flag << shift
-        shift += 2
-        increment = choose(greater1 != 0, 0, min(increment + 1, 3))
-        if shift == 2 * min(count, 8):
-            break
     escapes = ((1 << 2 * count) - 1) & (_EACH_LEVEL << 16)
-    if greater1 == 0:
-        return 0, escapes, engine
+    # Two loops, so that no context has to wait for the bin before it.
+    index = flag = 0
+    while not flag:
+        if index == min(count, 8):
+            return 0, escapes, engine
+        index += 1
+        flag, engine = decision(s, engine, first_context + min(index, 3))
+    greater1 = 1 << (2 * index - 2)
+    while index < min(count, 8):
+        flag, engine = decision(s, engine, first_context)
+        greater1 |= flag << (2 * index)
+        index += 1
     flag, engine = decision(s, engine, ctx.COEFF_ABS_LEVEL_GREATER2_FLAG + context_set)
     greater2 = greater1 & -greater1 & -flag
     return greater1 + greater2, escapes | (greater1 & (greater1 - 1)) | greater2, engine

@@ -102,3 +102,12 @@ def append(items: Record, dtype: Any) -> Record:
     """Add a record to a LIST. It holds old bytes, so set every field."""
     items.count += 1
     return item(items, items.count - 1, dtype)
+
+
+@inlined
+def fill_diagonals(diagonals: Any, middle: int, units: int, value: int) -> None:
+    """Cover a square of `units` a side. The two smallest, which are the most common, need no loop."""
+    for offset in (1 - min(units, 2), 0, min(units, 2) - 1):
+        diagonals[(middle + offset) & DIAGONAL_MASK] = value
+    for offset in range(2, units):
+        diagonals[(middle - offset) & DIAGONAL_MASK] = diagonals[(middle + offset) & DIAGONAL_MASK] = value

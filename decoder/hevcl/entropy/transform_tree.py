@@ -7,7 +7,7 @@ from hevcl.entropy.residual import new_transform_block, residual_coding
 from hevcl.entropy.scans import Z_PLACE
 from hevcl.entropy.state import Record, append, item
 from hevcl.errors import BitstreamError
-from hevcl.intrinsics import clip3, trailing_zeros
+from hevcl.intrinsics import choose, clip3, trailing_zeros
 from hevcl.jit import inlined, native
 from hevcl.plan import HAS_CORNER, HAS_TOP, IS_CODED, LEAF, LEFT_EDGE, TOP_EDGE, TRANSFORM_BLOCK
 from hevcl.tables import CHROMA_QP
@@ -110,7 +110,7 @@ def _chroma_blocks(
             coded = cbf >> (2 * (plane - 1) + square) & 1
             if s.intra:
                 around = _chroma_neighbours(s, luma, 1 << log2_size, square)
-                residual = s.residual_samples if coded | scale else -1
+                residual = choose(coded | scale != 0, s.residual_samples, -1)
                 add_intra_block(s, block_x, block_y, log2_size, plane, mode, around, residual)
             if coded:
                 residual_coding(s, block_x, block_y, log2_size, plane, mode)
@@ -137,7 +137,7 @@ def _transform_unit(s: Record, x: int, y: int, log2_size: int, cbf_luma: int, cb
     around = (0, 0, 0)
     if s.intra:
         around = neighbours(s, x, y, 1 << log2_size)
-        add_intra_block(s, x, y, log2_size, 0, mode, around, s.residual_samples if cbf_luma else -1)
+        add_intra_block(s, x, y, log2_size, 0, mode, around, choose(cbf_luma, s.residual_samples, -1))
     luma_block = s.transform_blocks.count if cbf_luma else -1
     if cbf_luma:
         residual_coding(s, x, y, log2_size, 0, mode)

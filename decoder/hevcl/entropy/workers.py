@@ -1,6 +1,8 @@
 """The parsing threads, seen from Python: submit a picture, and get its plan."""
 
+import contextlib
 import ctypes
+import os
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -123,6 +125,9 @@ class Workers:
             self._start_thread()
         return job
 
+    def wake(self) -> None:
+        board.wake(self._boards)
+
     def is_done(self, job: Job) -> bool:
         return bool(board.is_done(self._boards, job.number))
 
@@ -171,6 +176,9 @@ class Workers:
     def _serve(self, parsers: Record) -> None:
         """Give a worker what only Python can: memory, and a place to land after an exception."""
         parser, lists = parsers[0], {}
+        if hasattr(os, "SCHED_BATCH"):  # a worker that wakes must not push aside the thread that feeds it
+            with contextlib.suppress(OSError):
+                os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
         while True:
             try:
                 request = board.work(self._boards, parsers)

@@ -7,8 +7,6 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-import pyopencl as cl
-
 from hevcl.host.stages import HostStages, Task
 from hevcl.pipeline.options import Options
 from hevcl.pipeline.picture import Picture
@@ -18,8 +16,6 @@ from hevcl.pipeline.recorder import Recorder
 from hevcl.pipeline.workspace import Bench, Workspace
 from hevcl.plan import Plan
 from hevcl.timeline import STAGES
-
-_COMPLETE = cl.command_execution_status.COMPLETE
 
 
 class Builder:
@@ -41,14 +37,14 @@ class Builder:
     @property
     def depth(self) -> int:
         """How many pictures are worth building beyond the one that is awaited."""
-        return self._workspace.width * 3 // 2 if self._workspace else 1
+        return self._workspace.depth if self._workspace else 1
 
     def start(self, picture: Picture, sources: dict[int, Picture | None]) -> None:
         workspace = self._workspace
         if workspace is None or workspace.layout.key != picture.layout.key:
             workspace = self._change_layout(picture)
         in_flight = self._in_flight
-        while in_flight and (len(in_flight) > 2 * workspace.width or self._is_done(in_flight[0].work)):
+        while len(in_flight) > workspace.depth + workspace.width:
             self.wait(in_flight[0])
         picture.storage = workspace.frames.take()
         work = picture.work = Work(workspace, sources)
@@ -59,8 +55,14 @@ class Builder:
         else:
             self._reconstruct(picture, work, workspace.benches[self._started % workspace.width])
 
+    def send(self) -> None:
+        """Let the device have all that was started. Call before blocking; `wait` does."""
+        if self._workspace and self._workspace.relay:
+            self._workspace.relay.send()
+
     def wait(self, picture: Picture) -> None:
         """Return when the picture is complete, and release what its reconstruction held."""
+        self.send()
         work: Work = picture.work
         if work.is_released:
             return
@@ -106,12 +108,6 @@ class Builder:
         if self._recorder and (lane := self._workspace.benches[0].lane):
             self._recorder.clock_offset = lane.clock_offset()
         return self._workspace
-
-    @staticmethod
-    def _is_done(work: Work) -> bool:
-        if work.future:
-            return bool(work.future.done())
-        return work.last_event is None or work.last_event.command_execution_status == _COMPLETE
 
     def _reconstruct(self, picture: Picture, work: Work, bench: Bench) -> None:
         host = partial(self._host_stages, picture)

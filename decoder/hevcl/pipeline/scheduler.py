@@ -1,7 +1,8 @@
 """Overlaps the parsing, transfers and kernels of different pictures.
 
 Parsing runs far ahead, since a plan is small and one large picture can take as long as fifty
-others. Reconstruction runs only a few pictures ahead, since frames are large.
+others. Reconstruction runs only a few pictures ahead, since frames are large. Both go in bursts:
+waking another thread costs as much as reading a header, and Python runs faster in a tight loop.
 """
 
 import atexit
@@ -50,6 +51,8 @@ class Scheduler:
         self._builder = Builder(options, placement, recorder) if options.pixels else None
         self._recorder, self._threads = recorder, options.threads
         self._most_pictures = min(_PICTURES_A_THREAD * options.threads, _MOST_PICTURES)
+        self._most_bytes = _CODED_BYTES_A_THREAD * options.threads
+        self._burst, self._is_filling = self._most_pictures // 8, True
         self.parsing: deque[Picture] = deque()
         self._coded_bytes = 0
         self._horizon = 0
@@ -58,10 +61,11 @@ class Scheduler:
 
     @property
     def has_room(self) -> bool:
+        """Once the window is full, there is none until a burst of pictures fits."""
         count = len(self.parsing)
-        return count <= self._threads or (
-            count < self._most_pictures and self._coded_bytes < _CODED_BYTES_A_THREAD * self._threads
-        )
+        most = self._most_pictures - (0 if self._is_filling else self._burst)
+        self._is_filling = count <= self._threads or (count < most and self._coded_bytes < self._most_bytes)
+        return self._is_filling
 
     def check_process(self) -> None:
         if os.getpid() != self._process:
@@ -87,18 +91,23 @@ class Scheduler:
             )
             for plane, segments in enumerate(groups)
         ]
+        if len(self.parsing) < self._threads or picture.number % 4 == 0:
+            self._workers.wake()
         self.parsing.append(picture)
         self._coded_bytes += picture.coded_bytes
 
     def advance(self) -> None:
         """Wait until the oldest picture is parsed, and start to build it."""
         picture, recorder = self.parsing[0], self._recorder
-        if recorder:
-            recorder.lap("submit", picture.number)
         for job in picture.jobs:
-            self._workers.wait(job)
-        if recorder:
-            recorder.resume()
+            if not self._workers.is_done(job):
+                if self._builder:
+                    self._builder.send()
+                if recorder:
+                    recorder.lap("submit", picture.number)
+                self._workers.wait(job)
+                if recorder:
+                    recorder.resume()
         for job in picture.jobs:
             self._workers.collect(job)
         self.parsing.popleft()
@@ -119,9 +128,11 @@ class Scheduler:
             self.advance()
         if self._builder:
             self._horizon = max(self._horizon, picture.number)
-            last, parsing, is_done = self._horizon + self._builder.depth, self.parsing, self._workers.is_done
-            while parsing and parsing[0].number <= last and is_done(parsing[0].jobs[-1]):
-                self.advance()
+            depth, parsing = self._builder.depth, self.parsing
+            if parsing and parsing[0].number <= self._horizon + (depth + 1) // 2:
+                last, is_done = self._horizon + depth, self._workers.is_done
+                while parsing and parsing[0].number <= last and is_done(parsing[0].jobs[-1]):
+                    self.advance()
             self._builder.wait(picture)
 
     def drain(self) -> None:

@@ -43,7 +43,7 @@ class Bench:
 
 
 class Workspace:
-    """`width` is how many pictures are built at once. It is fitted to the device's memory."""
+    """`width` pictures are built at once, and up to `depth` ahead of the output. Both are fitted to the device's memory."""
 
     def __init__(
         self,
@@ -74,15 +74,16 @@ class Workspace:
             self.scratch_pictures = _host_storages(layout.nbytes, None)
             self.scratch_residuals = _host_storages(layout.residual_bytes, None)
         self._pools = [self.frames, self.scratch_pictures, self.scratch_residuals]
-        # Two frames, the picture before SAO, the residuals, the mailbox, the maps and a plan.
-        each = 3 * layout.nbytes + layout.residual_bytes + 3 * layout.samples + 6 * layout.map_entries
+        # Three frames, the picture before SAO, the residuals, the mailbox, the maps and a plan.
+        each = 4 * layout.nbytes + layout.residual_bytes + 3 * layout.samples + 6 * layout.map_entries
         self.width = max(1, min(wanted, (budget - held * layout.nbytes) // each))
-        self._relay: Relay | None = None
+        self.depth = 2 * self.width if all_on_device else self.width + 1
+        self.relay: Relay | None = None
         lanes: list[Lane | None] = [None] * self.width
         if runtime and transfer:
             if all_on_device and transfer.sharing == "explicit copy" and Relay.is_possible() and RELAY:
-                self._relay = Relay()
-                lanes = [RelayedLane(runtime, transfer, timed, self._relay) for _ in lanes]
+                self.relay = Relay()
+                lanes = [RelayedLane(runtime, transfer, timed, self.relay) for _ in lanes]
             else:
                 lanes = [Lane(runtime, transfer, timed) for _ in lanes]
         self.benches = [Bench(index, lane, self) for index, lane in enumerate(lanes)]
@@ -110,8 +111,8 @@ class Workspace:
 
     def close(self) -> None:
         """Wait for the device, and free the memory that no frame refers to."""
-        if self._relay:
-            self._relay.close()
+        if self.relay:
+            self.relay.close()
         for bench in self.benches:
             if bench.lane:
                 with contextlib.suppress(cl.Error):  # a failed device has been reported already
