@@ -8,17 +8,27 @@
 #define JOIN_(a, b) a##b
 #define JOIN(a, b) JOIN_(a, b)
 #define VECTOR(type) JOIN(type, WIDTH)
-#define LOAD(pointer) JOIN(vload, WIDTH)(0, pointer)
-#define STORE(vector, pointer) JOIN(vstore, WIDTH)(vector, 0, pointer)
+#define LOAD(pointer) LOAD_N(WIDTH, pointer)
+#define STORE(vector, pointer) STORE_N(WIDTH, vector, pointer)
 
 #if ON_CPU && defined(__clang__)
 // PoCL's library versions of these fall apart into scalars.
-#define CONVERT(type, vector) __builtin_convertvector(vector, VECTOR(type))
+#define LOAD_N(n, pointer) \
+    ({ __typeof__(JOIN(vload, n)(0, pointer)) loaded; __builtin_memcpy(&loaded, pointer, sizeof loaded); loaded; })
+#define STORE_N(n, vector, pointer) \
+    do { __typeof__(vector) stored = vector; __builtin_memcpy(pointer, &stored, sizeof stored); } while (0)
+#define CONVERT_N(n, type, vector) __builtin_convertvector(vector, JOIN(type, n))
+// Blocks are short rows far apart, which a CPU does not see coming. The block to the right is next.
+#define PREFETCH_RIGHT(pointer) __builtin_prefetch((const void *)((size_t)(pointer) + 128))
 #define INLINE static inline __attribute__((always_inline))
 #else
-#define CONVERT(type, vector) JOIN(convert_, VECTOR(type))(vector)
+#define LOAD_N(n, pointer) JOIN(vload, n)(0, pointer)
+#define STORE_N(n, vector, pointer) JOIN(vstore, n)(vector, 0, pointer)
+#define CONVERT_N(n, type, vector) JOIN(convert_, JOIN(type, n))(vector)
+#define PREFETCH_RIGHT(pointer)
 #define INLINE static inline
 #endif
+#define CONVERT(type, vector) CONVERT_N(WIDTH, type, vector)
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
 
@@ -35,18 +45,18 @@
 
 // Store the first `count` samples of a vector. `count` is even.
 #define STORE_FIRST_4(v, p, count) \
-    do { if ((count) >= 4) vstore4(v, 0, p); else vstore2((v).lo, 0, p); } while (0)
+    do { if ((count) >= 4) STORE_N(4, v, p); else STORE_N(2, (v).lo, p); } while (0)
 #define STORE_FIRST_8(v, p, count) \
     do { \
-        if ((count) >= 8) vstore8(v, 0, p); \
+        if ((count) >= 8) STORE_N(8, v, p); \
         else { \
             STORE_FIRST_4((v).lo, p, count); \
-            if ((count) > 4) vstore2((v).hi.lo, 0, (p) + 4); \
+            if ((count) > 4) STORE_N(2, (v).hi.lo, (p) + 4); \
         } \
     } while (0)
 #define STORE_FIRST_16(v, p, count) \
     do { \
-        if ((count) >= 16) vstore16(v, 0, p); \
+        if ((count) >= 16) STORE_N(16, v, p); \
         else { \
             STORE_FIRST_8((v).lo, p, count); \
             if ((count) > 8) STORE_FIRST_8((v).hi, (p) + 8, (count) - 8); \

@@ -176,7 +176,8 @@ INLINE void filter_crossing(plan_t plan, global const short *edges, global const
 #pragma unroll
     for (int i = 0; i < 8; i++) {
         const int row = ((i < 4 ? upper : lower) + i % 4) * pitch;
-        rows[i] = JOIN(convert_, JOIN(LEVEL, 8))((JOIN(SAMPLE, 8))(first[row], second[row]));
+        PREFETCH_RIGHT(first + row);
+        rows[i] = CONVERT_N(8, LEVEL, (JOIN(SAMPLE, 8))(first[row], second[row]));
     }
     if (north.tc | south.tc) {
         transpose(rows);
@@ -186,7 +187,7 @@ INLINE void filter_crossing(plan_t plan, global const short *edges, global const
     if (west.tc | east.tc) filter_edge(rows, west, east, plane_index, plane.largest);
 #pragma unroll
     for (int i = 0; i < 8; i++) {
-        const JOIN(SAMPLE, 8) row = JOIN(convert_, JOIN(SAMPLE, 8))(rows[i]);
+        const JOIN(SAMPLE, 8) row = CONVERT_N(8, SAMPLE, rows[i]);
         if (i < 4 ? above : below) {
             if (left) first[(i - 4) * pitch] = row.lo;
             if (right) second[(i - 4) * pitch] = row.hi;

@@ -44,6 +44,7 @@ INLINE source_t locate(global const SAMPLE *reference, plane_t plane, int taps, 
 INLINE VECTOR(SAMPLE) fetch(source_t source, plane_t plane, int x, int y) {
     x += source.x;
     global const SAMPLE *row = source.samples + MIN(MAX(source.y + y, 0), plane.height - 1) * plane.pitch;
+    PREFETCH_RIGHT(row + x);
     if (x >= 0 && x + WIDTH <= plane.width) return LOAD(row + x);
     SAMPLE clamped[WIDTH];
     for (int i = 0; i < WIDTH; i++) clamped[i] = row[MIN(MAX(x + i, 0), plane.width - 1)];
@@ -138,6 +139,7 @@ INLINE void predict_block(plan_t plan, prediction_block_t block, int plane_index
             if (!table && uses0 != uses1 && !(only.fraction_x | only.fraction_y)) {
                 FOR_VECTORS(x, y, width, height, INTER_TILE) {
                     const VECTOR(SAMPLE) copy = fetch(only, plane, x, y);
+                    PREFETCH_RIGHT(target + y * plane.pitch + x);
                     STORE_FIRST(copy, target + y * plane.pitch + x, width - x);
                 }
                 continue;
@@ -154,6 +156,7 @@ INLINE void predict_block(plan_t plan, prediction_block_t block, int plane_index
                 a = ((a + weighting.rounding) >> weighting.shift) + weighting.offset;
                 a = MIN(a, (VECTOR(int))plane.largest);
                 const VECTOR(SAMPLE) result = CONVERT(SAMPLE, MAX(a, (VECTOR(int))0));
+                PREFETCH_RIGHT(target + y * plane.pitch + x);
                 STORE_FIRST(result, target + y * plane.pitch + x, width - x);
             }
             SYNC();

@@ -125,12 +125,12 @@ INLINE int4 predict(intra_block_t block, local const int *line, local const int 
     const bool filters_edge = block.flags & EDGE_FILTERED;
     if (block.mode == PLANAR) {
         const int4 across = (size - 1 - xs) * ref[-1 - y] + (xs + 1) * ref[size + 1];
-        const int4 down = (size - 1 - y) * vload4(0, ref + 1 + x) + (y + 1) * ref[-size - 1];
+        const int4 down = (size - 1 - y) * LOAD_N(4, ref + 1 + x) + (y + 1) * ref[-size - 1];
         return (across + down + size) >> (block.log2_size + 1);
     }
     if (block.mode == DC || block.mode == PCM) {
         int4 value = dc;
-        if (filters_edge && y == 0) value = (vload4(0, ref + 1 + x) + 3 * dc + 2) >> 2;
+        if (filters_edge && y == 0) value = (LOAD_N(4, ref + 1 + x) + 3 * dc + 2) >> 2;
         if (filters_edge && x == 0) value.x = (ref[-1 - y] + (y ? dc : ref[1]) + 2 * dc + 2) >> 2;
         return value;
     }
@@ -138,8 +138,8 @@ INLINE int4 predict(intra_block_t block, local const int *line, local const int 
     const int4 distance = (block.mode >= 18 ? (int4)(y + 1) : xs + 1) * angle, fraction = distance & 31;
     int4 near, far;
     if (block.mode >= 18) {
-        near = vload4(0, ref + x + (distance.x >> 5) + 1);
-        far = vload4(0, ref + x + (distance.x >> 5) + 2);
+        near = LOAD_N(4, ref + x + (distance.x >> 5) + 1);
+        far = LOAD_N(4, ref + x + (distance.x >> 5) + 2);
     } else {
         const int4 at = y + (distance >> 5) + 1;
         near = (int4)(ref[at.x], ref[at.y], ref[at.z], ref[at.w]);
@@ -150,7 +150,7 @@ INLINE int4 predict(intra_block_t block, local const int *line, local const int 
         const int largest = (1 << BIT_DEPTH_LUMA) - 1;
         if (block.mode == 26 && x == 0) value.x = clamp(ref[1] + ((line[2 * size - 1 - y] - ref[0]) >> 1), 0, largest);
         if (block.mode == 10 && y == 0)  // Oclgrind clamps a vector wrongly between scalars
-            value = clamp(ref[1] + ((vload4(0, line + 2 * size + 1 + x) - ref[0]) >> 1), (int4)0, (int4)largest);
+            value = clamp(ref[1] + ((LOAD_N(4, line + 2 * size + 1 + x) - ref[0]) >> 1), (int4)0, (int4)largest);
     }
     return value;
 }
@@ -171,7 +171,7 @@ INLINE void reconstruct(scene_t scene, intra_block_t block, local int *line, loc
     int dc = 0;
     if (block.mode == DC) {
         int4 sum = 0;
-        for (int i = 0; i < size; i += 4) sum += vload4(0, ref - size + i) + vload4(0, ref + 1 + i);
+        for (int i = 0; i < size; i += 4) sum += LOAD_N(4, ref - size + i) + LOAD_N(4, ref + 1 + i);
         dc = (sum.x + sum.y + sum.z + sum.w + size) >> (block.log2_size + 1);
     }
     FOR_LANES(vector, size * size / 4) {

@@ -33,7 +33,7 @@ void draw_maps(plan_t plan, global short *edges, global int *motion) {
             global int *corner = motion + (block->y >> 2) * pitch + (block->x >> 2);
             for (int y = LANE % SHARERS; y < height; y += SHARERS) {
                 int x = 0;
-                for (; x + 4 <= width; x += 4) vstore4((int4)number, 0, corner + y * pitch + x);
+                for (; x + 4 <= width; x += 4) STORE_N(4, (int4)number, corner + y * pitch + x);
                 for (; x < width; x++) corner[y * pitch + x] = number;
             }
         }

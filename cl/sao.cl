@@ -42,6 +42,8 @@ INLINE void offset_ctb(plan_t plan, global const short *edges, global const SAMP
     if (type == SAO_OFF) {
         FOR_VECTORS(x, y, width, height, span) {
             const VECTOR(SAMPLE) copy = LOAD(source + corner + y * plane.pitch + x);
+            PREFETCH_RIGHT(source + corner + y * plane.pitch + x);
+            PREFETCH_RIGHT(frame + corner + y * plane.pitch + x);
             STORE_FIRST(copy, frame + corner + y * plane.pitch + x, width - x);
         }
         return;
@@ -52,6 +54,8 @@ INLINE void offset_ctb(plan_t plan, global const short *edges, global const SAMP
     FOR_VECTORS(x, y, width, height, span) {
         const int index = corner + y * plane.pitch + x;
         const values_t value = CONVERT(RESIDUAL, LOAD(source + index));
+        PREFETCH_RIGHT(source + index);
+        PREFETCH_RIGHT(frame + index);
         values_t which;
         if (type == SAO_BAND) {
             which = ((value >> V(plane.depth - 5)) - V(sao_class)) & V(31);

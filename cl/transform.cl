@@ -107,8 +107,9 @@ INLINE VECTOR(int) second_pass(global const int *matrices, transform_block_t blo
 // Picture construction (8.6.7).
 INLINE void add_to_picture(global SAMPLE *picture, plane_t plane, int x, int y, VECTOR(int) residual, int count) {
     global SAMPLE *samples = picture + plane.origin + y * plane.pitch + x;
+    PREFETCH_RIGHT(samples);
 #if WIDTH == 8  // the other half may belong to a block that another work-group is writing
-    residual += CONVERT(int, (VECTOR(SAMPLE))(vload4(0, samples), vload4(count > 4, samples)));
+    residual += CONVERT(int, (VECTOR(SAMPLE))(LOAD_N(4, samples), LOAD_N(4, samples + (count > 4 ? 4 : 0))));
 #else
     residual += CONVERT(int, LOAD(samples));
 #endif

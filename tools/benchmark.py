@@ -132,7 +132,8 @@ def row(result: dict[str, Any]) -> str:
     text += f" {own['cpu_ms']:6.2f} CPU ms"
     for name, label in (("ffmpeg", f"FFmpeg/{result['ffmpeg_threads']}"), ("nvdec", "NVDEC")):
         if peer := result.get(name):
-            text += f" | {label} {peer['fps']:5.0f} fps {peer['cpu_ms']:6.2f} CPU ms, {own['fps'] / peer['fps']:.2f}x"
+            text += f" | {label} {peer['fps']:5.0f} fps {peer['cpu_ms']:6.2f} CPU ms"
+            text += f", {own['fps'] / peer['fps']:.2f}x"
     return text
 
 

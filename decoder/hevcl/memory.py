@@ -1,5 +1,6 @@
 """Page-aligned host memory, and pools that take a block back when its last view is dropped."""
 
+import contextlib
 import mmap
 import warnings
 import weakref
@@ -22,9 +23,16 @@ def round_up(value: int, multiple: int) -> int:
     return -(-value // multiple) * multiple
 
 
-def page_aligned(nbytes: int) -> Bytes:
-    """Zeroed memory that costs nothing until it is touched."""
-    return np.frombuffer(mmap.mmap(-1, nbytes, access=mmap.ACCESS_COPY), np.uint8)
+def page_aligned(nbytes: int, *, sparse: bool = False) -> Bytes:
+    """Zeroed memory that costs nothing until it is touched. It is `sparse` if most of it never will be."""
+    try:
+        memory = mmap.mmap(-1, nbytes, access=mmap.ACCESS_COPY)
+    except OSError as error:
+        raise MemoryError(f"cannot allocate {nbytes} bytes") from error
+    if not sparse and hasattr(mmap, "MADV_HUGEPAGE"):  # with small pages, each row of a block misses the TLB
+        with contextlib.suppress(OSError):
+            memory.madvise(mmap.MADV_HUGEPAGE)
+    return np.frombuffer(memory, np.uint8)
 
 
 def is_page_aligned(array: Bytes) -> bool:

@@ -140,8 +140,8 @@ HEADER = record(
     **integers(" ".join(f"{name}_offset {name}_count" for name in SECTIONS)),
 )
 
-Header: Any = namedtuple("Header", HEADER.names)  # type: ignore[misc]
-_HEADER_STRUCT = struct.Struct(f"{len(Header._fields)}i")
+_Header = namedtuple("_Header", HEADER.names)  # type: ignore[misc]
+_HEADER_STRUCT = struct.Struct(f"{len(_Header._fields)}i")
 
 
 class Plan:
@@ -150,7 +150,7 @@ class Plan:
     __slots__ = ("data", "header")
 
     def __init__(self, memory: Bytes) -> None:
-        self.header = Header._make(_HEADER_STRUCT.unpack_from(memory.data))
+        self.header: Any = _Header._make(_HEADER_STRUCT.unpack_from(memory.data))
         self.data = memory[: self.header.nbytes]
 
     @property

@@ -218,6 +218,6 @@ def _grown_lists(parser: Record, job: Record) -> dict[str, Bytes]:
         wanted["payload"] = (BYTE, round_up(2 * int(job["nbytes"]) + PADDING, 1 << 22))
     lists = {}
     for name, (dtype, capacity) in wanted.items():
-        lists[name] = page_aligned(capacity * dtype.itemsize)
+        lists[name] = page_aligned(capacity * dtype.itemsize, sparse=True)
         parser[name]["address"], parser[name]["capacity"] = lists[name].ctypes.data, capacity
     return lists

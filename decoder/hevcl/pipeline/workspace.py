@@ -22,7 +22,6 @@ _DEVICE_BUDGET = 1536 << 20
 _HOST_BUDGET = 1536 << 20
 _MOST_LANES = 8
 _GPU_LANES = 4  # more gain nothing on an H100
-RELAY = True
 
 
 class Bench:
@@ -81,7 +80,7 @@ class Workspace:
         self.relay: Relay | None = None
         lanes: list[Lane | None] = [None] * self.width
         if runtime and transfer:
-            if all_on_device and transfer.sharing == "explicit copy" and Relay.is_possible() and RELAY:
+            if all_on_device and transfer.sharing == "explicit copy" and Relay.is_possible():
                 self.relay = Relay()
                 lanes = [RelayedLane(runtime, transfer, timed, self.relay) for _ in lanes]
             else:
