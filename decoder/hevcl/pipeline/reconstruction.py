@@ -172,7 +172,8 @@ def _stages(
         elif used:
             run("inter", "add_inter_residuals", (residuals, READ, used), (target, UPDATE, None))
     if header.intra_blocks_count:
-        run("intra", "intra", (residuals, READ if used else REPLACE, used or 1), (target, access, None))
+        # With no residuals the argument is never read, but must still hold a whole one.
+        run("intra", "intra", (residuals, READ if used else REPLACE, used or 4), (target, access, None))
     if header.has_deblocking:
         run("deblock", "deblock", (target, UPDATE, None))
     if header.has_sao:
