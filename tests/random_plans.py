@@ -60,10 +60,10 @@ def random_picture(layout, rng, calm=False):
             grid = rng.choice(values, (shape[0] // size + 1, shape[1] // size + 1))
             return grid.repeat(size, 0).repeat(size, 1)[: shape[0], : shape[1]]
 
-        ripple = np.rint(rng.uniform(-unit, unit, shape) * patches([0, 0, 0.5, 1, 2, 5], 8))
-        if calm:
-            plane[:] = top // 3 + ripple
+        if calm:  # bends of 0, 4, 8 and more units, where 8 is the limit of strong intra smoothing
+            plane[:] = top // 3 + 4 * unit * patches([0, 0, 1], 1)
             continue
+        ripple = np.rint(rng.uniform(-unit, unit, shape) * patches([0, 0, 0.5, 1, 2, 5], 8))
         steps = unit * patches([0, 0, 1, -2, 4, -7, 20, -50], 8)
         flat = np.clip(patches([0, top // 5, top // 2, top], 32) + steps + ripple, 0, top)
         kinds = [flat, rng.integers(0, top + 1, shape), top * rng.integers(0, 2, shape)]

@@ -40,6 +40,7 @@ RECIPES = [
     Recipe(2072, 24, 4, intra_share=0.3),  # wider than any work-group's run
     Recipe(8, 8, 4, intra_share=0),
     Recipe(8, 72, 6, intra_share=1),
+    Recipe(288, 224, 5, intra_share=0.3, split_share=0, calm=True),
 ]
 
 
