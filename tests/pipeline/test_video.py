@@ -279,7 +279,7 @@ def test_imports_are_lazy():
         "print(heavy()); hevcl.cli.app(['info', sys.argv[1]], standalone_mode=False); print(heavy())"
     )
     lines = python(["-c", code], CLIP)
-    assert lines[0] == "[]" and "av" not in lines[-1] and "pyopencl" not in lines[-1]
+    assert lines[0] == lines[-1] == "[]"
 
 
 def test_public_names():

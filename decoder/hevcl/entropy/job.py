@@ -6,18 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hevcl.bitstream.annexb import Unit
-from hevcl.bitstream.slice_header import SliceHeader
 from hevcl.bitstream.weights import Weights
+from hevcl.entropy.inputs import References, Segment
 from hevcl.entropy.state import JOB
 from hevcl.memory import Bytes
 from hevcl.plan import REFERENCE_SLOTS, SLICE, WEIGHTS
-
-
-class Segment(NamedTuple):
-    header: SliceHeader
-    unit: Unit
-    slots: bytes  # RefPicList0 and RefPicList1 as reference slots, 16 of each
 
 
 class Outcome(NamedTuple):
@@ -33,14 +26,6 @@ class Outcome(NamedTuple):
     motion_worker: int
     motion_start: int
     motion_end: int
-
-
-class References(NamedTuple):
-    """What motion derivation needs to know of a picture's references."""
-
-    poc: int
-    slot_pocs: Sequence[int]
-    long_term_slots: int  # a bit for each
 
 
 # NumPy takes several times as long to fill a record. These follow the order of the records' fields.

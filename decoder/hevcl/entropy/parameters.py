@@ -8,20 +8,9 @@ import numpy as np
 from hevcl.bitstream.pps import Pps, tile_boundaries
 from hevcl.bitstream.scaling_list import scaling_factors
 from hevcl.bitstream.sps import Sps
+from hevcl.entropy.inputs import layout_of
 from hevcl.entropy.state import CODING, TILE_SPAN
-from hevcl.layout import Layout, SampleFormat, layout_for
 from hevcl.plan import Records
-
-
-@lru_cache(maxsize=32)
-def layout_of(sps: Sps) -> Layout:
-    sample_format = SampleFormat(
-        sps.chroma_array_type,
-        sps.bit_depth_luma,
-        sps.bit_depth_chroma if sps.chroma_format_idc else sps.bit_depth_luma,
-        bool(sps.extended_precision_processing_flag),
-    )
-    return layout_for(sps.width, sps.height, sample_format, bool(sps.separate_colour_plane_flag))
 
 
 def _tile_spans(boundaries: tuple[int, ...]) -> Records:

@@ -12,7 +12,8 @@ import numpy as np
 from hevcl.entropy import board
 from hevcl.entropy.cabac import PADDING, DataEndsError
 from hevcl.entropy.contexts import SUCCESSORS
-from hevcl.entropy.job import OUTCOME, Outcome, References, Segment, pack_job
+from hevcl.entropy.inputs import References, Segment
+from hevcl.entropy.job import OUTCOME, Outcome, pack_job
 from hevcl.entropy.parameters import Coding
 from hevcl.entropy.slice_data import CUT_SHORT, DAMAGED
 from hevcl.entropy.state import BYTE, CODING, INT32, INT64, JOB, PARSER, Record
@@ -91,6 +92,7 @@ class Workers:
         self._thread_count = threads
         self._threads: list[threading.Thread] = []
         self._closed = False
+        self._process = os.getpid()
         board.compile_all(self._boards, np.zeros(1, PARSER))
 
     def _new_lock(self, held: bool) -> int:
@@ -149,7 +151,8 @@ class Workers:
         job.plan = Plan(self._slabs[outcome.slab][outcome.plan - self._slab_addresses[outcome.slab] :])
 
     def recycle(self, outcome: Outcome) -> None:
-        if not self._closed:
+        # A fork may have copied the mutex while a worker held it.
+        if not self._closed and os.getpid() == self._process:
             board.free_plan(self._boards, outcome.plan, outcome.slab, outcome.block_log2)
 
     def close(self) -> None:
@@ -159,7 +162,8 @@ class Workers:
         self._closed = True
         board.stop(self._boards)
         for thread in self._threads:
-            thread.join()
+            if thread.ident:  # Ctrl-C may have come just before its start
+                thread.join()
         for lock in self._locks:
             _free_lock(lock)
         self._unfinished.clear()
@@ -171,7 +175,13 @@ class Workers:
         parsers[0]["successors"] = SUCCESSORS
         thread = threading.Thread(target=self._serve, args=(parsers,), name="hevcl-parse", daemon=True)
         self._threads.append(thread)
-        thread.start()
+        try:
+            thread.start()
+        except RuntimeError as error:  # the system has no more threads, or no room for a stack
+            self._threads.pop()
+            self._thread_count = len(self._threads)
+            if not self._threads:
+                raise MemoryError("cannot start a thread") from error
 
     def _serve(self, parsers: Record) -> None:
         """Give a worker what only Python can: memory, and a place to land after an exception."""

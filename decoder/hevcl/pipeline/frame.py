@@ -8,7 +8,7 @@ import numpy as np
 
 from hevcl.bitstream.metadata import NO_CONTAINER, Metadata
 from hevcl.bitstream.sps import Sps
-from hevcl.entropy.parameters import layout_of
+from hevcl.entropy.inputs import layout_of
 from hevcl.errors import UsageError
 from hevcl.layout import Samples
 from hevcl.pipeline import display

@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from hevcl.bitstream.annexb import Unit
 from hevcl.bitstream.slice_header import SliceHeader
-from hevcl.entropy.job import References, Segment
-from hevcl.entropy.parameters import layout_of
+from hevcl.entropy.inputs import References, Segment, layout_of
 from hevcl.errors import BitstreamError
 from hevcl.pipeline.display import NO_HINTS
 
@@ -42,6 +41,7 @@ class Picture:
     corrupt = False
     inherited_fault: BitstreamError | None = None  # of a picture that it depends on
     verified: bool | None = None  # None if no picture hash was checked
+    hash_fault: BitstreamError | None = None  # a mismatch, here or in a picture that it depends on
     work: Any = None  # its reconstruction, once that is started
     storage: "Storage"
     on_host: "Bytes | None" = None
@@ -55,6 +55,11 @@ class Picture:
         self.offset, self.packet = unit.offset, unit.packet
         self.slice_type = header.slice_type  # the most general of its slices
         self.segments: list[Segment] = []
+
+    @property
+    def damage(self) -> BitstreamError | None:
+        """What parsing found. Unlike `corrupt`, it does not depend on how far verification has come."""
+        return self.fault or self.inherited_fault
 
     @property
     def type(self) -> str:

@@ -3,7 +3,7 @@
 from functools import lru_cache
 
 from hevcl.bitstream.slice_header import SliceHeader
-from hevcl.entropy.job import References
+from hevcl.entropy.inputs import References
 from hevcl.errors import BitstreamError
 from hevcl.pipeline.picture import Picture
 from hevcl.plan import CONCEALMENT_SLOT

@@ -11,7 +11,7 @@ from hevcl.bitstream.limits import MAX_NAL_BYTES, MAX_SLICE_SEGMENTS
 from hevcl.bitstream.pps import Pps, parse_pps
 from hevcl.bitstream.slice_header import I_SLICE, SliceHeader, parse_slice_header
 from hevcl.bitstream.sps import Sps, parse_sps
-from hevcl.entropy.job import Segment
+from hevcl.entropy.inputs import Segment
 from hevcl.errors import BitstreamError, UnsupportedError
 from hevcl.pipeline.display import NO_HINTS, DisplayHints, next_hints
 from hevcl.pipeline.output_order import OutputOrder
@@ -20,6 +20,7 @@ from hevcl.pipeline.references import apply_reference_set, picture_order_count, 
 
 _KEPT_SEI_UNITS = 16
 _REMEMBERED_POCS = 4096
+_IDR_TYPES = nal.IDR_W_RADL, nal.IDR_N_LP
 
 
 class Checkpoint(NamedTuple):
@@ -67,6 +68,7 @@ class Sequencer:
         self._previous: Picture | None = None
         self._header: SliceHeader | None = None
         self._first_unit = b""
+        self._idr_places: set[tuple[int, int]] = set()
         self._set_sizes = (0, 0, 0)
         self._previous_poc = 0
         self._seen_pocs: dict[int, None] = {}
@@ -101,6 +103,8 @@ class Sequencer:
         except BitstreamError as error:
             self.faults.append(BitstreamError(error.cause, unit.offset))
         except UnsupportedError as error:
+            if self.current and self.current.number == 0 and kind < nal.VPS_NUT:
+                self.current, self.pictures = None, 0  # the first picture is past a limit
             if not self.pictures:
                 raise
             # In mid-stream this may be damage, so wait for parameter sets that can be decoded.
@@ -184,10 +188,10 @@ class Sequencer:
             return
         header = self._header = parse_slice_header(data, self.pps_by_id, self.sps_by_id, self._header)
         picture = self.current
-        if picture is None or not _same_picture(picture.header, header):
+        if picture is None or not _same_picture(picture.header, header) or self._is_next_idr(header, data):
             self.end_picture()
             picture = self.current = self._begin_picture(header, unit)
-            self._header, self._first_unit = header, data
+            self._header, self._first_unit, self._idr_places = header, data, set()
         elif header.short_term != picture.header.short_term or header.long_term != picture.header.long_term:
             raise BitstreamError("the slices of a picture differ in their reference picture set")
 
@@ -209,6 +213,16 @@ class Sequencer:
         picture.coded_bytes += len(data)
         picture.slice_type = min(picture.slice_type, header.slice_type)
 
+    def _is_next_idr(self, header: SliceHeader, data: bytes) -> bool:
+        """IDR pictures share one order count, so if a first segment is lost only an overlap parts them."""
+        if header.nal_unit_type not in _IDR_TYPES:
+            return False
+        assert self.current
+        last = self.current.segments[-1]
+        self._idr_places.add((last.header.slice_segment_address, last.header.colour_plane_id))
+        place = header.slice_segment_address, header.colour_plane_id
+        return place in self._idr_places and data != last.unit.data
+
     def _begin_picture(self, header: SliceHeader, unit: Unit) -> Picture:
         kind = header.nal_unit_type
         is_irap = kind >= nal.BLA_W_LP
@@ -217,7 +231,8 @@ class Sequencer:
         picture = Picture(self.pictures, header, unit)
         picture.starts_sequence = self._opens_sequence or (is_irap and kind != nal.CRA_NUT)
         if is_irap:
-            self._skips_rasl = picture.starts_sequence
+            # An IDR picture has no RASL pictures. Any that follow belong to a lost CRA picture.
+            self._skips_rasl = picture.starts_sequence and kind not in _IDR_TYPES
         if picture.starts_sequence:
             picture.poc = header.slice_pic_order_cnt_lsb
         else:
