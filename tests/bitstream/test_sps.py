@@ -166,13 +166,13 @@ def test_profile_names(changes, name):
     assert parse_sps(sps(**changes)).profile == name
 
 
-@pytest.mark.parametrize(("width", "height"), [(8192, 4352), (16888, 8), (8, 16888)])
+@pytest.mark.parametrize(("width", "height"), [(8192, 4352), (16896, 8), (8, 16896)])
 def test_sizes_within_the_limits(width, height):
     s = parse_sps(sps(pic_width_in_luma_samples=ue(width), pic_height_in_luma_samples=ue(height)))
     assert (s.width, s.height) == (width, height)
 
 
-@pytest.mark.parametrize(("width", "height"), [(16896, 8), (16000, 16000), (2**31, 2**31)])
+@pytest.mark.parametrize(("width", "height"), [(16904, 8), (16000, 16000), (2**31, 2**31)])
 def test_sizes_past_the_limits(width, height):
     with pytest.raises(UnsupportedError, match="limit"):
         parse_sps(sps(pic_width_in_luma_samples=ue(width), pic_height_in_luma_samples=ue(height)))

@@ -1,8 +1,8 @@
 """The stated limits. A stream past one is refused with UnsupportedError before any allocation."""
 
-# Level 6.2 allows 35,651,584 samples (8192 × 4352), and sides of up to sqrt(8 × that).
+# Level 6.2 allows 35,651,584 samples (8192 × 4352), and sides of up to sqrt(8 × that), 16888.
 MAX_LUMA_SAMPLES = 8192 * 4352 * 2
-MAX_SIDE = 16888
+MAX_SIDE = 16896  # an encoder pads 16888 to whole coding blocks
 
 MAX_NAL_BYTES = 256 << 20
 

@@ -20,7 +20,7 @@ def assess(picture: Picture) -> dict[int, Picture | None]:
             picture.fault = _slice_fault(picture, job.faults, header.concealed_ctbs)
 
     sources: dict[int, Picture | None] = {}
-    inherited = picture.collocated and (picture.collocated.fault or picture.collocated.inherited_fault)
+    inherited = picture.collocated.damage if picture.collocated else None
     for slot, other in enumerate(picture.slots):
         if used >> slot & 1:
             if other is None:
@@ -29,7 +29,7 @@ def assess(picture: Picture) -> dict[int, Picture | None]:
                 picture.fault = picture.fault or BitstreamError(cause, picture.offset)
                 other = _nearest(picture, poc)
             elif other.corrupt:
-                inherited = other.fault or other.inherited_fault
+                inherited = other.damage or inherited
             sources[slot] = other
     if used >> CONCEALMENT_SLOT:
         sources[CONCEALMENT_SLOT] = _nearest(picture, picture.poc)
@@ -51,4 +51,4 @@ def _nearest(picture: Picture, poc: int) -> Picture | None:
         for other in (*picture.slots, picture.previous)
         if other and other.layout.key == picture.layout.key
     ]
-    return min(candidates, key=lambda other: (other.corrupt, abs(other.poc - poc)), default=None)
+    return min(candidates, key=lambda other: (bool(other.damage), abs(other.poc - poc)), default=None)

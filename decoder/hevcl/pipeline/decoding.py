@@ -17,7 +17,6 @@ from hevcl.pipeline.placement import Placement
 from hevcl.pipeline.recorder import Recorder
 from hevcl.pipeline.reports import Reports
 from hevcl.pipeline.scheduler import Scheduler
-from hevcl.pipeline.verification import verify
 
 
 class Decoding:
@@ -61,6 +60,9 @@ class Decoding:
         While the intake expects more, this ends when no picture is due, and can be called again.
         """
         due, recorder, intake = self.sequencer.due, self._recorder, self.intake
+        if not lent and not intake.has_picture():  # refuse before anything is compiled
+            self._conclude()
+            return
         scheduler = lent or Scheduler(self._options, self._placement, recorder)
         try:
             with device_errors():
@@ -113,7 +115,6 @@ class Decoding:
         if reports.pending:
             reports.reach(picture.number)
         if self._options.verify:
-            verify(picture)
             reports.verified += picture.verified is not None
         if picture.corrupt:
             reports.frame(picture, self.index)

@@ -36,10 +36,13 @@ class Intake:
 
     def next_picture(self) -> Picture | None:
         """In decoding order. None if there is no more, or none yet."""
-        coded = self.sequencer.coded
-        if not coded and not self.ended:
+        return self.sequencer.coded.popleft() if self.has_picture() else None
+
+    def has_picture(self) -> bool:
+        """Whether `next_picture` will give one."""
+        if not self.sequencer.coded and not self.ended:
             self._read()
-        return coded.popleft() if coded else None
+        return bool(self.sequencer.coded)
 
     def _read(self) -> None:
         sequencer, recorder = self.sequencer, self._recorder

@@ -122,9 +122,10 @@ def _converted(picture: Picture, work: Work, bench: Bench) -> Samples:
 
 def _references(work: Work, bench: Bench, on_device: bool) -> list[Any]:
     references: list[Any] = [None] * REFERENCE_SLOTS
+    grey = None
     for slot, source in work.sources.items():
         if source is None:
-            grey = work.workspace.grey(bench)
+            grey = grey or work.workspace.grey(bench)
             work.held.append(grey)
             references[slot] = (grey.on_device if on_device else grey.on_host)(bench.lane, READ)
         else:

@@ -58,7 +58,7 @@ class Reports:
     def frame(self, picture: Picture, index: int) -> None:
         """Call for each corrupt picture before it is handed out."""
         self.faults += 1
-        fault = picture.fault or picture.inherited_fault
+        fault = picture.damage or picture.hash_fault
         assert fault
         if self.stops:
             raise BitstreamError(f"frame {index} is damaged: {fault.cause}", fault.offset)

@@ -22,10 +22,12 @@ from hevcl.pipeline.options import Options
 from hevcl.pipeline.picture import Picture
 from hevcl.pipeline.placement import Placement
 from hevcl.pipeline.recorder import Recorder
+from hevcl.pipeline.verification import verify
 
 _PICTURES_A_THREAD = 8
 _MOST_PICTURES = 320  # with three colour planes each, they still fit the workers' ring
 _CODED_BYTES_A_THREAD = 768 << 10  # a plan is some twenty times its coded size
+_SAMPLES_A_BYTE = 128  # even a few bytes of a huge picture give a large plan
 
 _open: "weakref.WeakSet[Scheduler]" = weakref.WeakSet()
 
@@ -55,6 +57,8 @@ class Scheduler:
         self._burst, self._is_filling = self._most_pictures // 8, True
         self.parsing: deque[Picture] = deque()
         self._coded_bytes = 0
+        self._verifies = options.verify
+        self._unverified: deque[tuple[Picture, list[Picture | None]]] = deque()  # with their sources
         self._horizon = 0
         self._process = os.getpid()
         _open.add(self)
@@ -94,7 +98,7 @@ class Scheduler:
         if len(self.parsing) < self._threads or picture.number % 4 == 0:
             self._workers.wake()
         self.parsing.append(picture)
-        self._coded_bytes += picture.coded_bytes
+        self._coded_bytes += _weight(picture)
 
     def advance(self) -> None:
         """Wait until the oldest picture is parsed, and start to build it."""
@@ -111,10 +115,13 @@ class Scheduler:
         for job in picture.jobs:
             self._workers.collect(job)
         self.parsing.popleft()
-        self._coded_bytes -= picture.coded_bytes
-        sources = assess(picture)
+        self._coded_bytes -= _weight(picture)
+        collocated, sources = picture.collocated, assess(picture)
         if self._builder:
             self._builder.start(picture, sources)
+        if self._verifies:
+            self._unverified.append((picture, [collocated, *sources.values()]))
+            self._verify_through(-1)
         if recorder:
             recorder.parsed(picture)
             recorder.lap("submit", picture.number)
@@ -134,6 +141,8 @@ class Scheduler:
                 while parsing and parsing[0].number <= last and is_done(parsing[0].jobs[-1]):
                     self.advance()
             self._builder.wait(picture)
+        if self._unverified:
+            self._verify_through(picture.number)
 
     def drain(self) -> None:
         """Finish all that was submitted. Picture numbers may then start again."""
@@ -141,6 +150,7 @@ class Scheduler:
             self.advance()
         if self._builder:
             self._builder.drain()
+        self._verify_through(-1)
         self._horizon = 0
 
     def close(self) -> None:
@@ -156,3 +166,17 @@ class Scheduler:
             self._builder.close()
         self._workers.close()
         self.parsing.clear()
+        self._unverified.clear()
+
+    def _verify_through(self, number: int) -> None:
+        """Up to this picture, and any that are built. In decoding order, since a mismatch is passed on."""
+        waiting = self._unverified
+        while (
+            self._builder and waiting and (waiting[0][0].number <= number or waiting[0][0].work.is_released)
+        ):
+            self._builder.wait(waiting[0][0])
+            verify(*waiting.popleft())
+
+
+def _weight(picture: Picture) -> int:
+    return max(picture.coded_bytes, picture.layout.width * picture.layout.height // _SAMPLES_A_BYTE)

@@ -2,6 +2,7 @@
 
 import binascii
 import hashlib
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -25,8 +26,16 @@ def plane_hash(kind: str, plane: Samples, bit_depth: int) -> bytes:
     return int(masked.sum(dtype=np.uint32)).to_bytes(4, "big")
 
 
-def verify(picture: Picture) -> None:
-    """Set `verified`, and mark the picture corrupt if its hash differs."""
+def verify(picture: Picture, sources: Iterable[Picture | None]) -> None:
+    """Mark the picture corrupt if its hash differs, or that of a source, which is verified already."""
+    _compare_hashes(picture)
+    for source in sources:
+        if source and source.hash_fault:
+            picture.hash_fault = source.hash_fault
+    picture.corrupt |= picture.hash_fault is not None
+
+
+def _compare_hashes(picture: Picture) -> None:
     layout, sps = picture.layout, picture.header.sps
     expected = next(
         filter(None, (picture_hash(unit, len(layout.planes)) for unit in picture.suffix_sei)), None
@@ -37,5 +46,5 @@ def verify(picture: Picture) -> None:
     for index, (plane, value) in enumerate(zip(layout.views(picture.on_host), expected.values, strict=True)):
         if plane_hash(expected.kind, plane, sps.bit_depth_chroma if index else sps.bit_depth_luma) != value:
             cause = f"plane {('Y', 'Cb', 'Cr')[index]} does not match its {expected.kind} picture hash"
-            picture.fault = picture.fault or BitstreamError(cause, picture.offset)
-            picture.verified, picture.corrupt = False, True
+            picture.verified, picture.hash_fault = False, BitstreamError(cause, picture.offset)
+            return

@@ -1,0 +1,163 @@
+"""When the machine fails, decoding ends with the cause named and no thread left, or recovers."""
+
+import itertools
+import os
+import signal
+import subprocess
+import sys
+import threading
+
+import pyopencl as cl
+import pytest
+
+import hevcl
+from clips import MANIFEST, SAMPLES, md5, own_threads
+from hevcl.cli import main
+from hevcl.device import allocations, program
+from hevcl.device.runtime import device_error
+from hevcl.entropy import workers
+from hevcl.host.stages import HostStages
+from hevcl.pipeline import scheduler, workspace
+
+CLIP = SAMPLES / "open-gop.hevc"
+CLIP_MD5 = MANIFEST[CLIP.name]["md5"]
+PLACEMENTS = [("all", "auto"), ("all", "pinned"), ("transform,deblock", "copy")]
+
+
+@pytest.fixture(autouse=True)
+def leaves_no_thread_and_decodes_again(monkeypatch, device):
+    threads = own_threads()
+    yield
+    assert own_threads() <= threads
+    monkeypatch.undo()
+    with hevcl.open(CLIP, device=device) as video:
+        assert md5(video) == CLIP_MD5
+
+
+@pytest.fixture
+def fail(monkeypatch):
+    """Make a function raise from its call number `first` on."""
+
+    def fail(owner, name, first, error):
+        original, calls = getattr(owner, name), itertools.count()
+
+        def failing(*arguments, **keywords):
+            if next(calls) >= first:
+                raise error()
+            return original(*arguments, **keywords)
+
+        monkeypatch.setattr(owner, name, failing)
+
+    return fail
+
+
+@pytest.fixture
+def command(capsys, device):
+    def command(*flags):
+        with pytest.raises(SystemExit) as caught:
+            main(["decode", str(CLIP), "--device", device, *map(str, flags)])
+        lines = capsys.readouterr().err.splitlines(True)
+        return caught.value.code, "".join(line for line in lines if "compiling" not in line)
+
+    return command
+
+
+def device_is_full():
+    return device_error(cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE, "simulated")
+
+
+@pytest.mark.parametrize(("offload", "transfer"), PLACEMENTS)
+@pytest.mark.parametrize("first", [0, 1, 3, 5])
+def test_a_device_out_of_memory(runtime, fail, command, offload, transfer, first):
+    fail(allocations, "device_buffer", first, device_is_full)
+    code, said = command("--offload", offload, "--transfer", transfer, "--threads", 2)
+    assert code == 1 and said.count("\n") == 1 and "the device is out of memory" in said
+
+
+def test_a_buffer_that_the_driver_refuses(runtime, monkeypatch, command):
+    allocate = allocations.device_buffer
+    monkeypatch.setattr(allocations, "device_buffer", lambda runtime, nbytes: allocate(runtime, 1 << 50))
+    code, said = command()
+    assert code == 1 and said.count("\n") == 1 and "the device is out of memory" in said
+
+
+@pytest.mark.parametrize("offload", ["all", "sao"])
+def test_a_kernel_that_fails_to_build(runtime, monkeypatch, command, tmp_path, offload):
+    monkeypatch.setattr(program, "_shared_definitions", lambda: "#error planted")
+    monkeypatch.setattr(program, "FILES", ())
+    (tmp_path / "out").write_text("old")
+    code, said = command("--offload", offload, "-o", tmp_path / "out")
+    assert code == 1 and "kernels failed to build" in said and "planted" in said
+    assert (tmp_path / "out").read_text() == "old"
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "first"),
+    [
+        (workers, "page_aligned", 0),
+        (workers, "_grown_lists", 0),
+        (scheduler, "page_aligned", 0),
+        (workspace, "page_aligned", 0),
+        (workspace, "page_aligned", 6),
+        (HostStages, "inter", 4),
+    ],
+)
+def test_the_host_out_of_memory(fail, command, owner, name, first):
+    fail(owner, name, first, MemoryError)
+    assert command("--offload", "none", "--threads", 3) == (1, "hevcl: out of memory\n")
+
+
+def test_fewer_threads_are_made_do_with(runtime, device, fail):
+    fail(threading.Thread, "start", 1, RuntimeError)
+    with hevcl.open(CLIP, device=device, transfer="zero-copy", threads=4) as video:
+        assert md5(video) == CLIP_MD5
+
+
+def test_no_thread_at_all(fail, command):
+    fail(threading.Thread, "start", 0, RuntimeError)
+    assert command("--offload", "none") == (1, "hevcl: out of memory\n")
+
+
+@pytest.mark.parametrize(("offload", "transfer"), [*PLACEMENTS, ("none", "auto")])
+@pytest.mark.parametrize("step", ["submit", "advance", "complete"])
+def test_ctrl_c_between_any_two_steps(runtime, fail, command, offload, transfer, step):
+    fail(scheduler.Scheduler, step, 9, KeyboardInterrupt)
+    code, said = command("--offload", offload, "--transfer", transfer)
+    assert (code, said.strip()) == (130, "")
+
+
+def test_ctrl_c_while_compiling(tmp_path):
+    with subprocess.Popen(
+        [sys.executable, "-m", "hevcl", "decode", CLIP, "--offload", "none"],
+        env=os.environ | {"HEVCL_CACHE_DIR": str(tmp_path)},
+        stderr=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job ignores it
+    ) as process:
+        assert b"compiling" in process.stderr.readline()
+        process.send_signal(signal.SIGINT)
+        assert (process.wait(), process.stderr.read().strip()) == (130, b"")
+    assert not list(tmp_path.glob("*/*"))  # it did not compile to the end first
+
+
+DROP_AFTER_FORK = """
+import gc, os, signal, sys
+import hevcl
+from hevcl.entropy import workers
+from hevcl.pipeline import scheduler
+decoder = hevcl.Decoder(offload="none")
+decoder.decode(open(sys.argv[1], "rb").read())
+if os.fork() == 0:
+    signal.alarm(20)
+    (inherited,) = scheduler._open
+    workers._acquire_lock(int(inherited._workers._boards[0]["mutex"]), 0)  # as if a worker had held it
+    del decoder, inherited
+    gc.collect()
+    os._exit(0)
+sys.exit(os.wait()[1] != 0)
+"""
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="no fork")
+def test_a_fork_drops_pictures_without_taking_the_workers_mutex():
+    done = subprocess.run([sys.executable, "-c", DROP_AFTER_FORK, CLIP], capture_output=True, text=True)
+    assert done.returncode == 0 and "Error" not in done.stderr
