@@ -18,16 +18,17 @@
 #define STORE_N(n, vector, pointer) \
     do { __typeof__(vector) stored = vector; __builtin_memcpy(pointer, &stored, sizeof stored); } while (0)
 #define CONVERT_N(n, type, vector) __builtin_convertvector(vector, JOIN(type, n))
-// Blocks are short rows far apart, which a CPU does not see coming. The block to the right is next.
-#define PREFETCH_RIGHT(pointer) __builtin_prefetch((const void *)((size_t)(pointer) + 128))
+#define PREFETCH(pointer) __builtin_prefetch((const void *)(size_t)(pointer))
 #define INLINE static inline __attribute__((always_inline))
 #else
 #define LOAD_N(n, pointer) JOIN(vload, n)(0, pointer)
 #define STORE_N(n, vector, pointer) JOIN(vstore, n)(vector, 0, pointer)
 #define CONVERT_N(n, type, vector) JOIN(convert_, JOIN(type, n))(vector)
-#define PREFETCH_RIGHT(pointer)
+#define PREFETCH(pointer)
 #define INLINE static inline
 #endif
+// Blocks are short rows far apart, which a CPU does not see coming. The block to the right is next.
+#define PREFETCH_RIGHT(pointer) PREFETCH((size_t)(pointer) + 128)
 #define CONVERT(type, vector) CONVERT_N(WIDTH, type, vector)
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))

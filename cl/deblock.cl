@@ -162,6 +162,13 @@ typedef JOIN(SAMPLE, 4) quad_t;
 INLINE void filter_crossing(plan_t plan, global const short *edges, global const int *motion, plane_t plane,
                             int plane_index, int x, int y, RUN quad_t *centre, int pitch) {
     const bool left = x > 0, right = x < plane.width, above = y > 0, below = y < plane.height;
+    if (left && right && above && below) {  // most crossings lie within a block
+        const int q = map_index(plan, plane, x, y), up = HEADER(plan)->map_pitch << plane.shift_y;
+        const int back = 1 << plane.shift_x, around = edges[q] | edges[q - back] | edges[q - up] | edges[q - up - back];
+        const int vertical = (edges[q] | edges[q - up]) & (LEFT_EDGE | LEFT_INNER);
+        const int horizontal = (edges[q] | edges[q - back]) & (TOP_EDGE | TOP_INNER);
+        if (!(vertical | horizontal) || (plane_index && !(around & IS_INTRA))) return;
+    }
 #define SEGMENT(x, y, edge, exists) segment_at(plan, edges, motion, plane, plane_index, x, y, edge, exists)
     const segment_t north = SEGMENT(x, y - 4, LEFT_EDGE, left && right && above);
     const segment_t south = SEGMENT(x, y, LEFT_EDGE, left && right && below);
@@ -197,7 +204,7 @@ INLINE void filter_crossing(plan_t plan, global const short *edges, global const
 
 // The second dimension counts the rows of crossings of luma, then those of Cb and of Cr.
 kernel __attribute__((reqd_work_group_size(LANES, 1, 1)))
-void deblock(plan_t plan, global const short *edges, global const int *motion, global SAMPLE *picture) {
+void deblock(plan_t plan, global const short *edges, global const int *motion, global SAMPLE *restrict picture) {
     const int luma_rows = HEADER(plan)->height / 8 + 1, chroma_rows = plane_of(plan, 1).height / 8 + 1;
     const int row = get_group_id(1), plane_index = (row >= luma_rows) + (row >= luma_rows + chroma_rows);
     const plane_t plane = plane_of(plan, plane_index);
@@ -217,7 +224,12 @@ void deblock(plan_t plan, global const short *edges, global const int *motion, g
     SYNC();
     FOR_TILE(i, j) run[(j - 4) * pitch + i - 1] = tile[j][i];
 #else
-    FOR_LANES(i, count)
-        filter_crossing(plan, edges, motion, plane, plane_index, 8 * (first + i), y, run + 2 * i, pitch);
+    if (plane_index) {  // twice, so that each copy is compiled for its plane
+        FOR_LANES(i, count)
+            filter_crossing(plan, edges, motion, plane, plane_index, 8 * (first + i), y, run + 2 * i, pitch);
+    } else {
+        const plane_t luma = plane_of(plan, 0);
+        FOR_LANES(i, count) filter_crossing(plan, edges, motion, luma, 0, 8 * (first + i), y, run + 2 * i, pitch);
+    }
 #endif
 }

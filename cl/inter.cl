@@ -13,22 +13,41 @@
 #define WINDOW_PITCH (INTER_TILE + MAX(WIDTH, 8))
 #define TILE_ROWS (INTER_TILE + 7)
 
-// A row's taps fit 16 bits only at a depth of 8.
-#if BIT_DEPTH_LUMA == 8 && BIT_DEPTH_CHROMA == 8
-#define ROW_SUM short
-#else
-#define ROW_SUM int
-#endif
-
 // A block and one of its lists. `x` and `y` are where the first tap of its first sample lies.
 typedef struct {
     global const SAMPLE *samples;
     int x, y, fraction_x, fraction_y;
 } source_t;
 
-INLINE int tap(int taps, int fraction, int k) {
-    return taps == 8 ? LUMA_FILTER[8 * fraction + k] : CHROMA_FILTER[4 * fraction + k];
+// Chroma's four taps are followed by zeros.
+INLINE short8 filter_of(int taps, int fraction) {
+    if (taps == 8) return CONVERT_N(8, short, LOAD_N(8, LUMA_FILTER + 8 * fraction));
+    return (short8)(CONVERT_N(4, short, LOAD_N(4, CHROMA_FILTER + 4 * fraction)), (short4)0);
 }
+
+// The sum of `at(k)` times tap k, in lanes of this type.
+#define TAPS(type, at, f, taps) \
+    ((type)f.s0 * CONVERT(type, at(0)) + (type)f.s1 * CONVERT(type, at(1)) \
+     + (type)f.s2 * CONVERT(type, at(2)) + (type)f.s3 * CONVERT(type, at(3)) \
+     + (taps == 4 ? (VECTOR(type))0 : (type)f.s4 * CONVERT(type, at(4)) + (type)f.s5 * CONVERT(type, at(5)) \
+                        + (type)f.s6 * CONVERT(type, at(6)) + (type)f.s7 * CONVERT(type, at(7))))
+
+#if ON_CPU && defined(__AVX2__) && WIDTH == 16 && BIT_DEPTH_LUMA <= 12 && BIT_DEPTH_CHROMA <= 12
+// AVX2 multiplies pairs of 16-bit numbers and adds them in one step.
+// Its shuffles keep to the halves of a register, so sums are in the order 0-3, 8-11, 4-7, 12-15.
+INLINE int16 two_taps(short16 a, short16 b, short2 pair) {
+    const short16 both = as_short16((int8)as_int(pair));
+    const short16 low = __builtin_shufflevector(a, b, 0, 16, 1, 17, 2, 18, 3, 19, 8, 24, 9, 25, 10, 26, 11, 27);
+    const short16 high = __builtin_shufflevector(a, b, 4, 20, 5, 21, 6, 22, 7, 23, 12, 28, 13, 29, 14, 30, 15, 31);
+    return (int16)(__builtin_ia32_pmaddwd256(low, both), __builtin_ia32_pmaddwd256(high, both));
+}
+#define TWO_TAPS(at, k, pair) two_taps(CONVERT(short, at(k)), CONVERT(short, at(k + 1)), pair)
+#define WIDE_TAPS(at, f, taps) \
+    (TWO_TAPS(at, 0, f.s01) + TWO_TAPS(at, 2, f.s23) \
+     + (taps == 4 ? 0 : TWO_TAPS(at, 4, f.s45) + TWO_TAPS(at, 6, f.s67))).s012389ab4567cdef
+#else
+#define WIDE_TAPS(at, f, taps) TAPS(int, at, f, taps)
+#endif
 
 INLINE source_t locate(global const SAMPLE *reference, plane_t plane, int taps, int mv, int x, int y) {
     const int mv_x = (short)mv, mv_y = mv >> 16;
@@ -61,30 +80,27 @@ INLINE void filter_rows(source_t source, plane_t plane, int taps, int width, int
             STORE(CONVERT(RESIDUAL, fetch(source, plane, x, y)) << (RESIDUAL)(6 - shift), rows + y * INTER_TILE + x);
         return;
     }
-    ROW_SUM filter[8];
-    for (int k = 0; k < taps; k++) filter[k] = tap(taps, source.fraction_x, k);
+    const short8 filter = filter_of(taps, source.fraction_x);
 #if INTER_USES_LOCAL
     FOR_VECTORS(x, y, width + taps - 1, height, INTER_TILE)
         STORE(CONVERT(RESIDUAL, fetch(source, plane, x, y)), window + y * WINDOW_PITCH + x);
     SYNC();
-#define WINDOW(x, y) LOAD(window + (y) * WINDOW_PITCH + (x))
+#define ACROSS(k) LOAD(window + y * WINDOW_PITCH + x + (k))
 #else
-#define WINDOW(x, y) fetch(source, plane, x, y)
+#define ACROSS(k) fetch(source, plane, x + (k), y)
 #endif
     FOR_VECTORS(x, y, width, height, INTER_TILE) {
-        VECTOR(ROW_SUM) sum = 0;
-#pragma unroll
-        for (int k = 0; k < taps; k++) sum += filter[k] * CONVERT(ROW_SUM, WINDOW(x + k, y));
-        STORE(CONVERT(RESIDUAL, sum >> (ROW_SUM)shift), rows + y * INTER_TILE + x);
+#if BIT_DEPTH_LUMA == 8 && BIT_DEPTH_CHROMA == 8  // only then does the sum fit 16 bits
+        STORE(TAPS(short, ACROSS, filter, taps), rows + y * INTER_TILE + x);
+#else
+        STORE(CONVERT(RESIDUAL, WIDE_TAPS(ACROSS, filter, taps) >> shift), rows + y * INTER_TILE + x);
+#endif
     }
 }
 
-INLINE VECTOR(int) filter_column(local const RESIDUAL *rows, int taps, int fraction) {
-    if (!fraction) return CONVERT(int, LOAD(rows));
-    VECTOR(int) sum = 0;
-#pragma unroll
-    for (int k = 0; k < taps; k++) sum += tap(taps, fraction, k) * CONVERT(int, LOAD(rows + k * INTER_TILE));
-    return sum >> 6;
+INLINE VECTOR(int) filter_column(local const RESIDUAL *rows, int taps, int fraction, short8 filter) {
+#define DOWN(k) LOAD(rows + (k) * INTER_TILE)
+    return fraction ? WIDE_TAPS(DOWN, filter, taps) >> 6 : CONVERT(int, DOWN(0));
 }
 
 // 8.5.3.3.4 as ((a * w0 + b * w1 + rounding) >> shift) + offset. The default has weight 1.
@@ -148,10 +164,11 @@ INLINE void predict_block(plan_t plan, prediction_block_t block, int plane_index
             SYNC();
             if (uses1) filter_rows(source1, plane, taps, width, height, window, rows1);
             SYNC();
+            const short8 down0 = filter_of(taps, source0.fraction_y), down1 = filter_of(taps, source1.fraction_y);
             FOR_VECTORS(x, y, width, height, INTER_TILE) {
                 VECTOR(int) a = 0, b = 0;
-                if (uses0) a = filter_column(rows + y * INTER_TILE + x, taps, source0.fraction_y);
-                if (uses1) b = filter_column(rows1 + y * INTER_TILE + x, taps, source1.fraction_y);
+                if (uses0) a = filter_column(rows + y * INTER_TILE + x, taps, source0.fraction_y, down0);
+                if (uses1) b = filter_column(rows1 + y * INTER_TILE + x, taps, source1.fraction_y, down1);
                 a = table ? a * weighting.w0 + b * weighting.w1 : a + b;
                 a = ((a + weighting.rounding) >> weighting.shift) + weighting.offset;
                 a = MIN(a, (VECTOR(int))plane.largest);

@@ -82,6 +82,15 @@ INLINE void gather(scene_t scene, plane_t plane, intra_block_t block, local int 
     }
     const int first = first_of_run(63 - clz(lowest), corner), last = last_of_run(63 - clz(runs), corner);
     const bool has_gaps = (runs + lowest) & runs;
+    if (LANES == 1 && INTRA_SCHEDULE != BY_TICKET && !has_gaps) {  // a lone work-item copies run by run
+        global const SAMPLE *origin = scene.picture + plane.origin + (block.y - 1) * plane.pitch + block.x - 1;
+        for (int i = first; i <= min(last, 2 * size); i++) line[i] = origin[(2 * size - i) * plane.pitch];
+        for (int i = max(first, 2 * size + 1); i < last; i += 4)
+            STORE(CONVERT(int, LOAD(origin + i - 2 * size)), line + i);
+        for (int i = 0; i < first; i++) line[i] = line[first];
+        for (int i = last + 1; i <= 4 * size; i++) line[i] = line[last];
+        return;
+    }
     FOR_LANES(i, 4 * size + 1) {
         int index = MIN(MAX(i, first), last);
         if (has_gaps) {
@@ -189,6 +198,7 @@ INLINE void reconstruct(scene_t scene, intra_block_t block, local int *line, loc
         }
 #endif
         global SAMPLE *target = scene.picture + plane.origin + (block.y + y) * plane.pitch + block.x + x;
+        if (x == 0) PREFETCH_RIGHT(target);
         *(global VECTOR(SAMPLE) *)target = CONVERT(SAMPLE, value);
     }
 }

@@ -107,7 +107,6 @@ INLINE VECTOR(int) second_pass(global const int *matrices, transform_block_t blo
 // Picture construction (8.6.7).
 INLINE void add_to_picture(global SAMPLE *picture, plane_t plane, int x, int y, VECTOR(int) residual, int count) {
     global SAMPLE *samples = picture + plane.origin + y * plane.pitch + x;
-    PREFETCH_RIGHT(samples);
 #if WIDTH == 8  // the other half may belong to a block that another work-group is writing
     residual += CONVERT(int, (VECTOR(SAMPLE))(LOAD_N(4, samples), LOAD_N(4, samples + (count > 4 ? 4 : 0))));
 #else
@@ -134,6 +133,8 @@ void transform(plan_t plan, global int *matrices, global RESIDUAL *residuals, gl
         const transform_block_t block = blocks[index];
         const int size = 1 << block.log2_size;
         const plane_t plane = plane_of(plan, block.plane);
+        if (ON_CPU && adds && !(block.flags & OF_INTRA))
+            for (int y = 0; y < size; y++) PREFETCH(picture + plane.origin + (block.y + y) * plane.pitch + block.x);
         first_pass(plan, matrices, block, tiles, tiles + TILE_SIZE);
 #if CHROMA_FORMAT == 3
         // Cross-component prediction (8.6.6) transforms the luma block again, rather than wait for it.

@@ -114,6 +114,6 @@ def least_traffic(layout: Layout, header: Any) -> dict[str, int]:
         + picture_bytes * (2 * header.inter_area + header.bi_area) // area,
         "intra": header.intra_blocks_count * INTRA_BLOCK.itemsize
         + picture_bytes * (area - header.inter_area) // area,
-        "deblock": 2 * picture_bytes,
-        "sao": 2 * picture_bytes,
+        "deblock": 2 * picture_bytes * header.has_deblocking,
+        "sao": 2 * picture_bytes * header.has_sao,
     }
