@@ -18,10 +18,10 @@ from hevcl.memory import PAGE, Allocator, Bytes, Pool, caller_memory, page_align
 from hevcl.pipeline.placement import Placement
 from hevcl.timeline import STAGES
 
-_DEVICE_BUDGET = 1536 << 20
-_HOST_BUDGET = 1536 << 20
+_BUDGET = 1536 << 20
 _MOST_LANES = 8
-_GPU_LANES = 4  # more gain nothing on an H100
+# An intra picture keeps a GPU as long as ten others, so enough must be queued to hide it.
+_GPU_DEPTHS, _GPU_QUEUED_BYTES = range(8, 24), 256 << 20
 
 
 class Bench:
@@ -42,7 +42,7 @@ class Bench:
 
 
 class Workspace:
-    """`width` pictures are built at once, and up to `depth` ahead of the output. Both are fitted to the device's memory."""
+    """`width` pictures are built at once, and up to `depth` ahead of the output."""
 
     def __init__(
         self,
@@ -57,12 +57,8 @@ class Workspace:
         self.layout, self._placement = layout, placement
         self.kernels: Kernels | None = None
         all_on_device = placement.offload == STAGES
-        budget, wanted = _HOST_BUDGET, min(threads, _MOST_LANES)
         if runtime and transfer and placement.tuning:
             self.kernels = Kernels(runtime, layout.format, placement.tuning) if placement.offload else None
-            budget = min(_DEVICE_BUDGET, runtime.device.global_mem_size // 2)
-            if all_on_device and not runtime.is_cpu:
-                wanted = _GPU_LANES
             # Scratch that the host never sees is plain device memory, whatever the mode.
             scratch = Transfer(runtime, "copy", None) if all_on_device else transfer
             self.frames = transfer.storages(layout.nbytes, frames=True)
@@ -73,10 +69,7 @@ class Workspace:
             self.scratch_pictures = _host_storages(layout.nbytes, None)
             self.scratch_residuals = _host_storages(layout.residual_bytes, None)
         self._pools = [self.frames, self.scratch_pictures, self.scratch_residuals]
-        # Three frames, the picture before SAO, the residuals, the mailbox, the maps and a plan.
-        each = 4 * layout.nbytes + layout.residual_bytes + 3 * layout.samples + 6 * layout.map_entries
-        self.width = max(1, min(wanted, (budget - held * layout.nbytes) // each))
-        self.depth = 2 * self.width if all_on_device else self.width + 1
+        self.width, self.depth = _width_and_depth(placement, layout, held, threads)
         self.relay: Relay | None = None
         lanes: list[Lane | None] = [None] * self.width
         if runtime and transfer:
@@ -118,6 +111,23 @@ class Workspace:
                     bench.lane.queue.finish()
         for pool in self._pools:
             pool.close()
+
+
+def _width_and_depth(placement: Placement, layout: Layout, held: int, threads: int) -> tuple[int, int]:
+    """As much as gains anything, and as fits the device's memory beside `held` reference pictures."""
+    runtime, budget = placement.runtime, _BUDGET
+    width = min(threads, _MOST_LANES)
+    depth = width + 1
+    if runtime:
+        budget = min(budget, runtime.device.global_mem_size // 2)
+        if placement.offload == STAGES and not runtime.is_cpu:
+            depth = min(max(_GPU_QUEUED_BYTES // layout.nbytes, _GPU_DEPTHS.start), _GPU_DEPTHS.stop)
+            width = min(depth // 2, _MOST_LANES)
+    # A frame, the picture before SAO, the residuals, the mailbox, the maps and a plan.
+    lane_bytes = 2 * layout.nbytes + layout.residual_bytes + 3 * layout.samples + 6 * layout.map_entries
+    while width > 1 and width * lane_bytes + (held + depth) * layout.nbytes > budget:
+        width, depth = width - 1, depth * (width - 1) // width
+    return width, depth if width > 1 else min(depth, 2)
 
 
 def _host_storages(nbytes: int, allocator: Allocator | None) -> StoragePool:
