@@ -36,7 +36,7 @@ def hevcl_frames(stream: bytes, **options: Any) -> Iterator[Any]:
 
 
 def ffmpeg_frames(stream: bytes, threads: int) -> Iterator[av.VideoFrame]:
-    with av.open(io.BytesIO(stream), format="hevc") as container:
+    with av.open(io.BytesIO(stream), "r", format="hevc") as container:
         context = container.streams.video[0].codec_context
         context.thread_type, context.thread_count = "AUTO", threads
         yield from container.decode(video=0)
@@ -58,7 +58,8 @@ def ffmpeg_md5(stream: bytes) -> str:
     digest = Digest()
     for frame in ffmpeg_frames(stream, 1):
         kind = "u1" if frame.format.components[0].bits == 8 else "<u2"
-        digest.add(np.frombuffer(p, kind).reshape(p.height, -1)[:, : p.width] for p in frame.planes)
+        planes: Any = frame.planes
+        digest.add(np.frombuffer(p, kind).reshape(p.height, -1)[:, : p.width] for p in planes)
     return digest.hexdigest()
 
 

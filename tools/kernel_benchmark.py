@@ -106,20 +106,11 @@ def replay(
     fastest: dict[tuple[int, int], tuple[int, str]] = {}
     for _ in range(repeats):
         for picture, frame in frames.items():
-            plan = picture.jobs[0].plan
-            stages, header = DeviceStages(kernels, lane, layout, plan), plan.header
-            target = unfiltered if header.has_sao else frame
-            if header.prediction_blocks_count:
-                references = [frames.get(other) if other else None for other in picture.slots]
-                stages.inter(references + [None] * (REFERENCE_SLOTS - len(references)), target)
-            if header.transform_blocks_count:
-                stages.transform(residuals, target)
-            if header.intra_blocks_count:
-                stages.intra(residuals, target)
-            if header.has_deblocking:
-                stages.deblock(target)
-            if header.has_sao:
-                stages.sao(target, frame)
+            references = [frames.get(other) if other else None for other in picture.slots]
+            references += [None] * (REFERENCE_SLOTS - len(references))
+            DeviceStages(kernels, lane, layout, picture.jobs[0].plan).run_all(
+                references, residuals, unfiltered, frame
+            )
             lane.queue.finish()
             for index, (stage, event, _) in enumerate(lane.commands):
                 timing = event.profile.end - event.profile.start, stage

@@ -21,6 +21,7 @@ from numba.core import caching, codegen, compiler, serialize
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Reference counts would more than double the time a bin. Without them nothing can be allocated.
+_njit: Any = numba.njit  # its stubs lack the private options
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 # What the entry points of each subpackage can call, beside the modules that all share.
 _SOURCES = {"entropy": "entropy/*.py", "host": "host/*.py", "device": "device/relay_loop.py"}
@@ -30,7 +31,7 @@ _PACKAGE = Path(__file__).parent
 class _LinkOnlyLibrary(codegen.JITCodeLibrary):
     """Numba optimises each function and makes machine code for it, then again in every caller.
 
-    Doing that once, in the entry point, halves the first run's wait.
+    Doing that once, in the entry point, nearly halves the first run's wait.
     """
 
     @property
@@ -64,7 +65,7 @@ class _LinkOnlyCompiler(compiler.Compiler):
 
 
 def _internal(**options: bool) -> Callable[[Function], Function]:
-    return numba.njit(no_cpython_wrapper=True, pipeline_class=_LinkOnlyCompiler, **options, **_OPTIONS)
+    return _njit(no_cpython_wrapper=True, pipeline_class=_LinkOnlyCompiler, **options, **_OPTIONS)
 
 
 def native(function: Function) -> Function:
@@ -85,7 +86,7 @@ def entry_point(*, releases_gil: bool = True) -> Callable[[Function], Function]:
     """Compile a function that Python calls, and keep its code on disk."""
 
     def decorate(function: Function) -> Function:
-        dispatcher = numba.njit(boundscheck=True, nogil=releases_gil, **_OPTIONS)(function)
+        dispatcher = _njit(boundscheck=True, nogil=releases_gil, **_OPTIONS)(function)
         dispatcher._cache = _SourceKeyedCache(function)
         return cast(Function, dispatcher)
 

@@ -140,7 +140,7 @@ HEADER = record(
     **integers(" ".join(f"{name}_offset {name}_count" for name in SECTIONS)),
 )
 
-_Header = namedtuple("_Header", HEADER.names)  # type: ignore[misc]
+_Header = namedtuple("_Header", HEADER.names)  # type: ignore[misc, arg-type]
 _HEADER_STRUCT = struct.Struct(f"{len(_Header._fields)}i")
 
 
@@ -150,8 +150,8 @@ class Plan:
     __slots__ = ("data", "header")
 
     def __init__(self, memory: Bytes) -> None:
-        self.header: Any = _Header._make(_HEADER_STRUCT.unpack_from(memory.data))
-        self.data = memory[: self.header.nbytes]
+        header: Any = tuple.__new__(_Header, _HEADER_STRUCT.unpack_from(memory.data))
+        self.header, self.data = header, memory[: header.nbytes]
 
     @property
     def header_record(self) -> Any:

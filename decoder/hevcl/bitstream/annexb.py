@@ -1,11 +1,16 @@
 """The byte stream format (Annex B): NAL units between start codes."""
 
+import itertools
 from typing import NamedTuple
+
+import numpy as np
 
 from hevcl.bitstream.limits import MAX_NAL_BYTES
 from hevcl.errors import UnsupportedError
 
 START_CODE = b"\0\0\1"
+_ZERO_ONE = np.frombuffer(START_CODE[1:], "u2")[0]
+_LONG_CHUNK = 1 << 14
 
 
 class PacketInfo(NamedTuple):
@@ -39,6 +44,17 @@ def check_size(size: int, offset: int) -> None:
         )
 
 
+def _split(data: bytes) -> list[bytes]:
+    """`data.split(START_CODE)`, which is several times slower on long data."""
+    if len(data) < _LONG_CHUNK:
+        return data.split(START_CODE)
+    # A start code's last two bytes are one 16-bit word, at an even offset or at an odd one.
+    words = (np.frombuffer(data, "u2", (len(data) - first) // 2, first) for first in (1, 2))
+    places = np.concatenate([2 * np.flatnonzero(side == _ZERO_ONE) + odd for odd, side in enumerate(words)])
+    starts = np.sort(places[np.frombuffer(data, np.uint8)[places] == 0]).tolist()
+    return [data[start + 3 : end] for start, end in itertools.pairwise([-3, *starts, len(data)])]
+
+
 class AnnexBSplitter:
     """Splits a byte stream that arrives in chunks. The units do not depend on the chunking.
 
@@ -61,7 +77,7 @@ class AnnexBSplitter:
         offset = self._offset - carried
         self._offset = offset + len(data)
 
-        first, *pieces = data.split(START_CODE)
+        first, *pieces = _split(data)
         self._extend(first)
         if not pieces:
             return []

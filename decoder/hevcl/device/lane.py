@@ -1,6 +1,5 @@
 """An in-order queue, with the scratch memory of the picture that it is working on."""
 
-import struct
 import threading
 import time
 from collections.abc import Sequence
@@ -16,9 +15,7 @@ from hevcl.device.transfer import Transfer
 from hevcl.plan import Plan
 
 # The stage, its event, and its bytes. Kernels leave the bytes to whoever knows the plan.
-Command = tuple[str, cl.Event, int]
-
-_int32 = struct.Struct("i").pack
+Command = tuple[str, Any, int]
 
 
 class Kernel:
@@ -36,7 +33,7 @@ class Lane(Channel):
 
     def __init__(self, runtime: Runtime, transfer: Transfer, timed: bool) -> None:
         self._runtime, self._wraps_plans = runtime, transfer.wraps_plans
-        properties = cl.command_queue_properties.PROFILING_ENABLE if timed else 0
+        properties: Any = cl.command_queue_properties.PROFILING_ENABLE if timed else 0
         self.queue = cl.CommandQueue(runtime.context, properties=properties)
         # Dropping the event of a copy would wait for it, so whoever takes these keeps them until the end.
         self.commands: list[Command] = []
@@ -47,21 +44,27 @@ class Lane(Channel):
         self.commands.append((stage, event, nbytes))
 
     def launch(
-        self, kernel: Kernel, groups: int, rows: int, arguments: Sequence[Any], after: Any = None
+        self,
+        kernel: Kernel,
+        groups: int,
+        rows: int,
+        memory: Sequence[Any],
+        values: Sequence[bytes] = (),
+        after: Sequence[Any] = (),
     ) -> None:
-        """An argument is memory, None, an int, or a struct as bytes. `after` lists events to wait for."""
+        """The arguments are `memory`, where None is null, and then `values`. `after` lists events."""
         known, lanes = kernel.arguments, kernel.lanes
         with kernel.lock:
-            for index, argument in enumerate(arguments):
+            for index, argument in enumerate((*memory, *values)):
                 if argument is not known[index]:
-                    kernel.kernel.set_arg(index, _int32(argument) if type(argument) is int else argument)
+                    kernel.kernel.set_arg(index, argument)
                     known[index] = argument
             sizes = (groups * lanes, rows), (lanes, 1)
-            event = cl.enqueue_nd_range_kernel(self.queue, kernel.kernel, *sizes, None, after)
+            event = cl.enqueue_nd_range_kernel(self.queue, kernel.kernel, *sizes, None, after or None)
         self.commands.append((kernel.stage, event, 0))
 
     def clear(self, buffer: cl.Buffer, nbytes: int) -> None:
-        cl.enqueue_fill_buffer(self.queue, buffer, np.uint32(0), 0, nbytes)
+        cl.enqueue_fill_buffer(self.queue, buffer, np.zeros(1, np.uint32), 0, nbytes)
 
     def last_event(self) -> Any:
         """Of this picture's latest command, or None."""

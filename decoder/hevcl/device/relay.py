@@ -23,7 +23,9 @@ from hevcl.device.transfer import Transfer
 from hevcl.jit import compile_for
 from hevcl.memory import Bytes
 
-_POLL_SECONDS = 20e-6
+_POLL_SECONDS = 100e-6
+_PADDING = bytes(8)
+_EXECUTION_STATUS = cl.event_info.COMMAND_EXECUTION_STATUS
 
 
 class Batch:
@@ -33,12 +35,6 @@ class Batch:
 
     address: int
     words: "array[int]"
-
-    def wait_until_enqueued(self) -> None:
-        while self.words[ops.STATUS] == ops.PENDING:
-            time.sleep(_POLL_SECONDS)
-        if status := self.words[ops.STATUS]:
-            raise device_error(status, cl.status_code.to_string(status, "error %d"))
 
 
 class RelayedEvent:
@@ -55,14 +51,21 @@ class RelayedEvent:
         if words and words[ops.STATUS] != ops.PENDING and words[self.slot] > ops.WANTED:
             self._adopt()  # so that it is released
 
-    def _adopt(self) -> cl.Event:
+    def _adopt(self) -> Any:
         if self._event is None:
             self._event = cl.Event.from_int_ptr(self.batch.words[self.slot], retain=False)
         return self._event
 
     def wait(self) -> None:
-        self.batch.wait_until_enqueued()
-        self._adopt().wait()
+        """The driver's own wait would spin, and take a core from the parser."""
+        words = self.batch.words
+        while words[ops.STATUS] == ops.PENDING:
+            time.sleep(_POLL_SECONDS)
+        status = words[ops.STATUS]
+        while status >= 0 and (status := self._adopt().get_info(_EXECUTION_STATUS)) > 0:
+            time.sleep(_POLL_SECONDS)
+        if status < 0:
+            raise device_error(status, f"OpenCL status {status}")
 
     def get_profiling_info(self, what: Any) -> int:
         return int(self._adopt().get_profiling_info(what))
@@ -117,7 +120,8 @@ class RelayedLane(Lane):
 
     def _begin(self) -> None:
         self._batch, self._words = Batch(), self._header.copy()
-        self._last_slot, self._last_event = 0, None
+        self._last_slot = 0
+        self._last_event: RelayedEvent | None = None
 
     def _record(self, stage: str, nbytes: int, operation: tuple[int, ...]) -> None:
         self._last_slot, self._last_event = len(self._words) + 2, None
@@ -132,23 +136,25 @@ class RelayedLane(Lane):
         return self._last_event
 
     def launch(
-        self, kernel: Kernel, groups: int, rows: int, arguments: Sequence[Any], after: Any = None
+        self,
+        kernel: Kernel,
+        groups: int,
+        rows: int,
+        memory: Sequence[Any],
+        values: Sequence[bytes] = (),
+        after: Sequence[Any] = (),
     ) -> None:
-        words, handle, known = self._words, kernel.handle, kernel.arguments
-        for index, argument in enumerate(arguments):
-            if argument is known[index]:
-                continue
-            known[index] = argument
-            if type(argument) is int:
-                words += ops.SET_ARGUMENT, 7, 0, handle, index, 4, argument
-            elif type(argument) is bytes:
-                value = array("q", argument)
-                words += ops.SET_ARGUMENT, 6 + len(value), 0, handle, index, len(argument), *value
-            else:
-                words += ops.SET_ARGUMENT, 7, 0, handle, index, 8, 0 if argument is None else argument.int_ptr
-        waits = [event.batch.address + 8 * event.slot for event in after] if after else ()
-        sizes = groups * kernel.lanes, rows, kernel.lanes, 1
-        self._record(kernel.stage, 0, (ops.LAUNCH, 8 + len(waits), 0, handle, *sizes, *waits))
+        words, handle, index = self._words, kernel.handle, len(memory)
+        words += ops.SET_MEMORY, 4 + index, 0, handle
+        words += [0 if argument is None else argument.int_ptr for argument in memory]
+        for value in values:
+            padded = array("q", value + _PADDING[len(value) % 8 or 8 :])
+            words += ops.SET_VALUE, 6 + len(padded), 0, handle, index, len(value), *padded
+            index += 1
+        operation = ops.LAUNCH, 8 + len(after), 0, handle, groups * kernel.lanes, rows, kernel.lanes, 1
+        self._record(kernel.stage, 0, operation)
+        for event in after:
+            words.append(event.batch.address + 8 * event.slot)
 
     def write(self, buffer: cl.Buffer, source: Bytes) -> None:
         self._record(

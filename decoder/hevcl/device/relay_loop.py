@@ -22,11 +22,12 @@ FUNCTIONS = (
     "clFlush",
 )
 # After the event slot:
-#   SET_ARGUMENT  kernel, index, size, value...
+#   SET_MEMORY    kernel, its first arguments' handles...
+#   SET_VALUE     kernel, index, size, value...
 #   LAUNCH        kernel, global size (2), local size (2), addresses of the event slots to wait for...
 #   WRITE, READ   buffer, size, host address
 #   CLEAR         buffer, size, a zero word
-SET_ARGUMENT, LAUNCH, WRITE, READ, CLEAR, FLUSH = range(6)
+SET_VALUE, LAUNCH, WRITE, READ, CLEAR, FLUSH, SET_MEMORY = range(7)  # the first six index FUNCTIONS
 STATUS, LENGTH, QUEUE, START_NS, END_NS, HEADER_WORDS = range(6)
 PENDING, WANTED = 1, 1  # a status is otherwise OpenCL's: 0 or negative
 
@@ -61,7 +62,12 @@ def _perform(functions: Records, queue: int, address: int, length: int) -> int:
     code, target = words[0], words[3]
     event = address + 16 if words[2] == WANTED else 0
     words[2] = 0
-    if code == SET_ARGUMENT:
+    if code == SET_MEMORY:
+        status = 0
+        for index in range(length - 4):
+            status = status or _set_argument(functions[SET_VALUE], target, index, 8, address + 32 + 8 * index)
+        return status
+    if code == SET_VALUE:
         return _set_argument(functions[code], target, words[4], words[5], address + 48)
     if code == LAUNCH:
         for index in range(8, length):

@@ -62,4 +62,6 @@ class RgbConverter:
         corner = (top >> self._layout.format.shift_y) * cb.pitch + (left >> self._layout.format.shift_x)
         starts = luma.origin + top * luma.pitch + left, cb.origin + corner, cr.origin + corner
         place = _PLACE.pack(*starts, luma.pitch, cb.pitch, width, height)
-        lane.launch(self._kernel, -(-height // self._rows), 1, (frame_argument, rgb_argument, place, weights))
+        lane.launch(
+            self._kernel, -(-height // self._rows), 1, (frame_argument, rgb_argument), (place, weights)
+        )

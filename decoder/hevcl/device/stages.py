@@ -1,5 +1,6 @@
 """Launches the kernels for a plan. Nothing here waits for the device."""
 
+import struct
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,9 +15,11 @@ from hevcl.layout import Layout, SampleFormat
 from hevcl.memory import PAGE
 from hevcl.plan import Plan
 
+_int = struct.Struct("i").pack
+_NO, _YES = _int(0), _int(1)
 _LAST_STAMP = 0xFFFF
 # Work-groups that wait for their neighbours hold on to the device, so start few more than can work.
-_TICKET_HOLDERS = range(256, 2048)
+_FEWEST_HOLDERS, _MOST_HOLDERS = 256, 2048
 
 
 class Kernels:
@@ -51,64 +54,74 @@ class Kernels:
 class DeviceStages:
     """The five stages for one plan. Pictures and residuals are kernel arguments."""
 
+    after: Sequence[Any] = ()  # events that inter prediction waits for
+    _edges: cl.Buffer | None = None
+    _motion: cl.Buffer | None = None
+
     def __init__(self, kernels: Kernels, lane: Lane, layout: Layout, plan: Plan) -> None:
         self._kernels, self._lane, self._layout, self._plan = kernels, lane, layout, plan
         self._tuning, self._header = kernels.tuning, plan.header
         self._planes = 3 if plan.header.chroma_format else 1
         self._buffer = lane.send_plan(plan)
-        self.after: list[cl.Event] | None = None  # what inter prediction waits for
-        self._edges: cl.Buffer | None = None
-        self._motion: cl.Buffer | None = None
+
+    def run_all(self, references: Sequence[Any], residuals: Any, unfiltered: Any, frame: Any) -> None:
+        """The transform comes second here, and adds to the prediction, which saves a pass."""
+        header = self._header
+        picture = unfiltered if header.has_sao else frame
+        self._edge_map(header.has_deblocking)  # first, since it need not wait for the references
+        if header.prediction_blocks_count:
+            self.inter(references, picture)
+        if header.transform_blocks_count:
+            self.transform(residuals, picture)
+        if header.intra_blocks_count:
+            self.intra(residuals, picture)
+        if header.has_deblocking:
+            self.deblock(picture)
+        if header.has_sao:
+            self.sao(picture, frame)
 
     def _edge_map(self, needed: int = True) -> cl.Buffer | None:
         if needed and self._edges is None:
-            self._edges = self._lane.scratch("edges", 2 * self._layout.map_entries)
-            self._motion = self._lane.scratch("motion", 4 * self._layout.map_entries)
-            groups = -(
-                -(self._header.leaves_count + self._header.prediction_blocks_count) // self._tuning.maps_batch
+            lane, header, entries = self._lane, self._header, self._layout.map_entries
+            self._edges, self._motion = (
+                lane.scratch("edges", 2 * entries),
+                lane.scratch("motion", 4 * entries),
             )
-            self._lane.launch(self._kernels.draw_maps, groups, 1, (self._buffer, self._edges, self._motion))
+            groups = -(-(header.leaves_count + header.prediction_blocks_count) // self._tuning.maps_batch)
+            lane.launch(self._kernels.draw_maps, groups, 1, (self._buffer, self._edges, self._motion))
         return self._edges
-
-    def _transform_groups(self) -> int:
-        return -(-self._header.transform_blocks_count // self._tuning.transform_batch)
 
     def transform(self, residuals: Any, predicted: Any = None) -> None:
         """Given the `predicted` picture, this does `add_inter_residuals` in the same pass."""
-        arguments = (
-            self._buffer,
-            self._kernels.matrices,
-            residuals,
-            predicted,
-            int(predicted is not None),
-        )
-        self._lane.launch(self._kernels.transform, self._transform_groups(), 1, arguments)
+        groups = -(-self._header.transform_blocks_count // self._tuning.transform_batch)
+        memory = self._buffer, self._kernels.matrices, residuals, predicted
+        self._lane.launch(self._kernels.transform, groups, 1, memory, (_NO if predicted is None else _YES,))
 
     def inter(self, references: Sequence[Any], picture: Any) -> None:
         groups = -(-self._header.prediction_blocks_count // self._tuning.inter_batch) * self._planes
-        self._lane.launch(self._kernels.inter, groups, 1, (self._buffer, picture, *references), self.after)
+        self._lane.launch(
+            self._kernels.inter, groups, 1, (self._buffer, picture, *references), (), self.after
+        )
 
     def add_inter_residuals(self, residuals: Any, picture: Any) -> None:
-        arguments = self._buffer, residuals, picture
-        self._lane.launch(self._kernels.add_inter_residuals, self._transform_groups(), 1, arguments)
+        groups = -(-self._header.transform_blocks_count // self._tuning.transform_batch)
+        self._lane.launch(self._kernels.add_inter_residuals, groups, 1, (self._buffer, residuals, picture))
 
     def intra(self, residuals: Any, picture: Any) -> None:
         header, lane, kernel = self._header, self._lane, self._kernels.intra
-        schedule = self._tuning.intra_schedule
-        edges = self._edge_map(header.constrained_intra_pred or schedule == IntraSchedule.BY_TICKET)
-        shared = self._buffer, residuals, edges, picture
-        if schedule == IntraSchedule.BY_TICKET:
-            holders = 4 * header.intra_blocks_count // header.wavefronts_count
-            holders = min(
-                max(holders, _TICKET_HOLDERS.start), _TICKET_HOLDERS.stop, header.intra_blocks_count
+        by_ticket, count = self._kernels.alarm is not None, header.intra_blocks_count
+        memory = self._buffer, residuals, self._edge_map(by_ticket or header.constrained_intra_pred), picture
+        if by_ticket:
+            holders = min(max(4 * count // header.wavefronts_count, _FEWEST_HOLDERS), _MOST_HOLDERS, count)
+            lane.launch(
+                kernel, holders, 1, (*memory, self._mailbox(), self._kernels.alarm), (_int(lane.stamp),)
             )
-            lane.launch(kernel, holders, 1, (*shared, self._mailbox(), self._kernels.alarm, lane.stamp))
-        elif schedule == IntraSchedule.IN_ORDER:
-            lane.launch(kernel, self._planes, 1, (*shared, None, None, 0))
+        elif self._tuning.intra_schedule == IntraSchedule.IN_ORDER:
+            lane.launch(kernel, self._planes, 1, (*memory, None, None), (_NO,))
         else:
             first = 0
             for end in self._plan.section("wavefronts").tolist():
-                lane.launch(kernel, end - first, 1, (*shared, None, None, first))
+                lane.launch(kernel, end - first, 1, (*memory, None, None), (_int(first),))
                 first = end
 
     def _mailbox(self) -> cl.Buffer:
@@ -121,12 +134,11 @@ class DeviceStages:
         return mailbox
 
     def deblock(self, picture: Any) -> None:
-        planes = self._layout.planes[: self._planes]
-        groups = -(-(planes[0].width // 8 + 1) // self._tuning.deblock_batch)
-        rows = planes[0].height // 8 + 1 + (self._planes - 1) * (planes[-1].height // 8 + 1)
-        self._lane.launch(
-            self._kernels.deblock, groups, rows, (self._buffer, self._edge_map(), self._motion, picture)
-        )
+        header, chroma_height = self._header, self._layout.planes[-1].height
+        groups = header.width // 8 // self._tuning.deblock_batch + 1
+        rows = header.height // 8 + 1 + (self._planes - 1) * (chroma_height // 8 + 1)
+        memory = self._buffer, self._edge_map(), self._motion, picture
+        self._lane.launch(self._kernels.deblock, groups, rows, memory)
 
     def sao(self, source: Any, frame: Any) -> None:
         groups = -(-self._header.ctbs_count // self._tuning.sao_batch) * self._planes

@@ -18,6 +18,9 @@ class Access(enum.Enum):
     REPLACE = enum.auto()  # the old contents are not needed, so nothing moves
 
 
+READ, UPDATE, REPLACE = Access  # faster to look up
+
+
 class Channel(ABC):
     """An in-order queue that is told of each transfer and of the bytes that it really copies."""
 
@@ -84,22 +87,22 @@ class CopiedStorage(Storage):
     def on_device(self, channel: Channel, access: Access, used: int | None = None) -> cl.Buffer:
         if self._device is None:
             self._device = self._device_pool.take()
-        if self._device_stale and access is not Access.REPLACE:
+        if self._device_stale and access is not REPLACE:
             assert self._host is not None
-            channel.write(self._device, self._host[:used])
+            channel.write(self._device, self._host[:used] if used else self._host)
         self._device_stale = False
-        self._host_stale |= access is not Access.READ
+        self._host_stale |= access is not READ
         return self._device
 
     def on_host(self, channel: Channel, access: Access, used: int | None = None) -> Bytes:
         if self._host is None:
             self._host = lease(self._host_pool)
-        if self._host_stale and access is not Access.REPLACE:
+        if self._host_stale and access is not REPLACE:
             assert self._device is not None
             assert self._device is not None
-            channel.read(self._device, self._host[:used])
+            channel.read(self._device, self._host[:used] if used else self._host)
         self._host_stale = False
-        self._device_stale |= access is not Access.READ
+        self._device_stale |= access is not READ
         return self._host
 
 
@@ -121,9 +124,9 @@ class Mappable(ABC):
 
 
 _MAP_FLAGS = {
-    Access.READ: cl.map_flags.READ,
-    Access.UPDATE: cl.map_flags.READ | cl.map_flags.WRITE,
-    Access.REPLACE: cl.map_flags.WRITE_INVALIDATE_REGION,
+    READ: cl.map_flags.READ,
+    UPDATE: cl.map_flags.READ | cl.map_flags.WRITE,
+    REPLACE: cl.map_flags.WRITE_INVALIDATE_REGION,
 }
 
 
@@ -140,13 +143,13 @@ class MappedStorage(Storage):
 
     def on_device(self, channel: Channel, access: Access, used: int | None = None) -> Any:
         # Kernels may read a buffer that is mapped for reading.
-        if self._block.mapped_for_writing or access is not Access.READ:
+        if self._block.mapped_for_writing or access is not READ:
             self._unmap(channel)
         return self._block.argument
 
     def on_host(self, channel: Channel, access: Access, used: int | None = None) -> Bytes:
         block, nbytes = self._block, used or self._block.nbytes
-        writes = access is not Access.READ
+        writes = access is not READ
         if (
             block.mapping is None
             or block.mapping.nbytes < nbytes
@@ -155,7 +158,7 @@ class MappedStorage(Storage):
             self._unmap(channel)
             event = block.map(channel.queue, _MAP_FLAGS[access], nbytes)
             block.mapped_for_writing = writes
-            copies = self._hidden_copy and access is not Access.REPLACE
+            copies = self._hidden_copy and access is not REPLACE
             channel.transferred("download", event, nbytes if copies else 0)
         assert block.mapping is not None
         view = np.frombuffer(block.mapping.data, np.uint8)

@@ -22,6 +22,7 @@ from hevcl.memory import Bytes, page_aligned, round_up
 from hevcl.plan import CTB, INTRA_BLOCK, LEAF, PREDICTION_BLOCK, TRANSFORM_BLOCK, Plan
 
 _FIRST_SLAB, _LARGEST_SLAB = 1 << 20, 32 << 20
+_LONG_LIST_BYTES = 5 << 20  # from here on, huge pages pay
 _SIGNAL_CHECK_MICROSECONDS = 50_000
 
 # For each of a worker's lists: its records, and how many 16 luma samples can need at most.
@@ -228,6 +229,8 @@ def _grown_lists(parser: Record, job: Record) -> dict[str, Bytes]:
         wanted["payload"] = (BYTE, round_up(2 * int(job["nbytes"]) + PADDING, 1 << 22))
     lists = {}
     for name, (dtype, capacity) in wanted.items():
-        lists[name] = page_aligned(capacity * dtype.itemsize, sparse=True)
+        lists[name] = page_aligned(
+            capacity * dtype.itemsize, sparse=capacity * dtype.itemsize < _LONG_LIST_BYTES
+        )
         parser[name]["address"], parser[name]["capacity"] = lists[name].ctypes.data, capacity
     return lists

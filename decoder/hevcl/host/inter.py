@@ -9,6 +9,8 @@ from hevcl.layout import Samples
 from hevcl.plan import Records
 from hevcl.tables import CHROMA_FILTER, LUMA_FILTER
 
+Weighting = tuple[int, int, int, int, int]
+
 _PITCH = 72  # a block of 64, and seven more samples for the taps
 SCRATCH_SHAPE = (4, _PITCH * _PITCH)  # of int32
 
@@ -29,9 +31,7 @@ def _filter_row(target: Samples, source: Samples, step: int, f: Samples, shift: 
 
 
 @vectorised
-def _weigh_row(
-    target: Samples, a: Samples, b: Samples, weights: tuple[int, int, int, int, int], top: int
-) -> None:
+def _weigh_row(target: Samples, a: Samples, b: Samples, weights: Weighting, top: int) -> None:
     w0, w1, rounding, shift, offset = weights
     for x in range(min(len(target), len(a), len(b))):
         value = np.int32((np.int32(a[x] * w0 + b[x] * w1 + rounding) >> (shift & 31)) + offset)
@@ -72,7 +72,7 @@ def _interpolate(
 
 
 @inlined
-def _weighting(header: Record, block: Record, plane: int, table: int, weights: Records) -> tuple[int, ...]:
+def _weighting(header: Record, block: Record, plane: int, table: int, weights: Records) -> Weighting:
     """8.5.3.3.4 as ((a * w0 + b * w1 + rounding) >> shift) + offset. The default has weight 1."""
     log2_wd = max(2, 14 - bit_depth(header, plane))
     w0, w1, o0, o1 = int(block.slot[0] >= 0), int(block.slot[1] >= 0), 0, 0

@@ -10,15 +10,14 @@ import pyopencl as cl
 
 from hevcl.device.lane import Command
 from hevcl.device.stages import DeviceStages
-from hevcl.device.storage import Access, Storage
+from hevcl.device.storage import READ, REPLACE, UPDATE, Access, Storage
 from hevcl.host.stages import HostStages
 from hevcl.layout import Samples
 from hevcl.memory import read_only
 from hevcl.pipeline.picture import Picture
 from hevcl.pipeline.workspace import Bench, Workspace
 from hevcl.plan import REFERENCE_SLOTS, Plan
-
-READ, UPDATE, REPLACE = Access.READ, Access.UPDATE, Access.REPLACE
+from hevcl.timeline import STAGES
 
 
 class Work:
@@ -43,31 +42,6 @@ class Work:
         del self.workspace, self.sources, self.commands, self.held
 
 
-class _Sides:
-    """One plan's stages on both sides, set up when first needed."""
-
-    def __init__(self, work: Work, bench: Bench, plan: Plan, host: Callable[[Plan], HostStages]) -> None:
-        self._work, self._lane, self._plan, self._make_host = work, bench.lane, plan, host
-        self._host: HostStages | None = None
-        self._device: DeviceStages | None = None
-
-    def device(self) -> DeviceStages:
-        if self._device is None:
-            workspace = self._work.workspace
-            assert workspace.kernels and self._lane
-            self._device = DeviceStages(workspace.kernels, self._lane, workspace.layout, self._plan)
-            self._work.held.append(self._device)
-        return self._device
-
-    def host(self) -> HostStages:
-        """Call after asking for the storages: this waits for their transfers."""
-        if self._lane:
-            self._lane.queue.finish()
-        if self._host is None:
-            self._host = self._make_host(self._plan)
-        return self._host
-
-
 def reconstruct(
     picture: Picture,
     work: Work,
@@ -81,23 +55,17 @@ def reconstruct(
     references = _references(work, bench, "inter" in offload)
     frame_access = REPLACE
     for job in picture.jobs:
-        _stages(
-            _Sides(work, bench, job.plan, host),
-            job.plan,
-            work,
-            bench,
-            offload,
-            references,
-            frame,
-            frame_access,
-        )
+        if offload == STAGES:
+            _on_device(job.plan, work, bench, references, frame, frame_access)
+        else:
+            _on_both_sides(job.plan, work, bench, references, frame, frame_access, offload, host(job.plan))
         frame_access = UPDATE
 
     # From here on the frame is only read, by any thread and on either side.
     converts = output == "rgb" and lane is not None
     if "inter" in offload or output == "device" or converts:
         picture.on_device = frame.on_device(lane, READ)
-    work.built_event, work.bench_index = lane and lane.last_event(), bench.index
+    work.built_event, work.bench_index = lane.last_event() if lane else None, bench.index
     if converts:
         picture.rgb = _converted(picture, work, bench)
     if "inter" not in offload or not (converts or output == "device"):
@@ -133,44 +101,62 @@ def _references(work: Work, bench: Bench, on_device: bool) -> list[Any]:
     return references
 
 
-def _stages(
-    sides: _Sides,
+def _device_stages(plan: Plan, work: Work, bench: Bench) -> DeviceStages:
+    workspace = work.workspace
+    assert workspace.kernels and bench.lane
+    stages = DeviceStages(workspace.kernels, bench.lane, workspace.layout, plan)
+    # References may still be under way on other lanes.
+    stages.after = [
+        event
+        for source in work.sources.values()
+        if source and (event := source.work.built_event) and source.work.bench_index != bench.index
+    ]
+    work.held.append(stages)
+    return stages
+
+
+def _on_device(
+    plan: Plan, work: Work, bench: Bench, references: list[Any], frame: Storage, frame_access: Access
+) -> None:
+    lane = bench.lane
+    unfiltered = bench.unfiltered.on_device(lane, REPLACE) if plan.header.has_sao else None
+    residuals, target = bench.residuals.on_device(lane, REPLACE), frame.on_device(lane, frame_access)
+    _device_stages(plan, work, bench).run_all(references, residuals, unfiltered, target)
+
+
+def _on_both_sides(
     plan: Plan,
     work: Work,
     bench: Bench,
-    offload: tuple[str, ...],
     references: list[Any],
     frame: Storage,
     frame_access: Access,
+    offload: tuple[str, ...],
+    host: HostStages,
 ) -> None:
-    header, lane = plan.header, bench.lane
+    header, lane, residuals = plan.header, bench.lane, bench.residuals
     target, access = (bench.unfiltered, REPLACE) if header.has_sao else (frame, frame_access)
-    residuals, used = (
-        bench.residuals,
-        header.residual_samples * work.workspace.layout.format.residual_type.itemsize,
-    )
+    used = header.residual_samples * work.workspace.layout.format.residual_type.itemsize
+    device = _device_stages(plan, work, bench) if offload else None
 
     def run(stage: str, step: str, *uses: Any, first: tuple[Any, ...] = ()) -> None:
         """Each use is a storage, an access and a size."""
         if stage in offload:
-            arguments = [storage.on_device(lane, how, size) for storage, how, size in uses]
-            getattr(sides.device(), step)(*first, *arguments)
-        else:
-            arguments = [storage.on_host(lane, how, size) for storage, how, size in uses]
-            getattr(sides.host(), step)(*first, *arguments)
+            getattr(device, step)(
+                *first, *[storage.on_device(lane, how, size) for storage, how, size in uses]
+            )
+            return
+        arrays = [storage.on_host(lane, how, size) for storage, how, size in uses]
+        if lane:
+            lane.queue.finish()
+        getattr(host, step)(*first, *arrays)
 
-    # Where both are on the device, the transform adds to the prediction, and saves a pass.
-    is_fused = "transform" in offload and "inter" in offload and header.prediction_blocks_count
-    if used and not is_fused:
+    if used:
         run("transform", "transform", (residuals, REPLACE, used))
     if header.prediction_blocks_count:
-        if "inter" in offload:
-            _await_references(sides, work, bench)
         run("inter", "inter", (target, access, None), first=(references,))
         access = UPDATE
-        if used and is_fused:
-            run("transform", "transform", (residuals, REPLACE, used), (target, UPDATE, None))
-        elif used:
+        if used:
             run("inter", "add_inter_residuals", (residuals, READ, used), (target, UPDATE, None))
     if header.intra_blocks_count:
         # With no residuals the argument is never read, but must still hold a whole one.
@@ -179,14 +165,3 @@ def _stages(
         run("deblock", "deblock", (target, UPDATE, None))
     if header.has_sao:
         run("sao", "sao", (target, READ, None), (frame, frame_access, None))
-
-
-def _await_references(sides: _Sides, work: Work, bench: Bench) -> None:
-    """Make the lane wait for references that are still being built on other lanes."""
-    events = [
-        event
-        for source in work.sources.values()
-        if source and (event := source.work.built_event) and source.work.bench_index != bench.index
-    ]
-    work.held += events
-    sides.device().after = events or None
