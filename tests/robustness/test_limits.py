@@ -11,10 +11,10 @@ import pytest
 
 import hevcl
 from bitwriter import nal_unit, pps, se, sps, u, ue
-from clips import joined
+from clips import Pipe, joined
 from hevcl.bitstream import annexb, nal
 from hevcl.bitstream.limits import MAX_SIDE, MAX_SLICE_SEGMENTS
-from hevcl.pipeline import sequencer
+from hevcl.pipeline import reader, sequencer
 from hevcl.pipeline.scheduler import Scheduler
 from synthetic import encode
 
@@ -45,12 +45,17 @@ PAST_LIMITS = {
 @pytest.mark.parametrize("name", PAST_LIMITS)
 def test_a_refusal_comes_before_any_decoding(monkeypatch, name):
     monkeypatch.delattr(Scheduler, "__init__")
-    for use in (list, len):
-        with (
-            pytest.raises(hevcl.UnsupportedError, match="limit"),
-            hevcl.open(joined(PAST_LIMITS[name])) as video,
-        ):
-            use(video)
+    with (
+        hevcl.open(Pipe(joined(PAST_LIMITS[name]))) as video,
+        pytest.raises(hevcl.UnsupportedError, match="limit"),
+    ):
+        list(video)
+
+
+def test_a_file_is_refused_before_a_device_starts(monkeypatch):
+    monkeypatch.delattr(reader, "place")
+    with pytest.raises(hevcl.UnsupportedError, match="limit"):
+        hevcl.open(joined(PAST_LIMITS["slices"]))
 
 
 def test_a_first_run_compiles_no_decoder_to_refuse(tmp_path):

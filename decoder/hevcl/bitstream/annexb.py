@@ -1,6 +1,7 @@
 """The byte stream format (Annex B): NAL units between start codes."""
 
 import itertools
+import io
 from typing import NamedTuple
 
 import numpy as np
@@ -65,7 +66,7 @@ class AnnexBSplitter:
         self._offset = offset
         self._packet = packet
         self._start: int | None = None
-        self._body = bytearray()
+        self._body = io.BytesIO()  # unlike a bytearray, it becomes bytes without a copy
         # Zeros after the body are only counted: they may be a start code, or endless padding.
         self._zeros = 0
 
@@ -96,13 +97,13 @@ class AnnexBSplitter:
 
     def flush(self) -> list[Unit]:
         """End the unfinished unit. Feeding may go on, from the next start code."""
-        start, body = self._start, self._body
-        self._start, self._body, self._zeros = None, bytearray(), 0
-        return [Unit(bytes(body), start, self._packet)] if start is not None and len(body) >= 2 else []
+        start, body = self._start, self._body.getvalue()
+        self._start, self._body, self._zeros = None, io.BytesIO(), 0
+        return [Unit(body, start, self._packet)] if start is not None and len(body) >= 2 else []
 
     def peek(self, count: int) -> bytes:
         """Up to `count` first bytes of the unfinished unit, as far as they are certain."""
-        return bytes(self._body[:count])
+        return bytes(self._body.getbuffer()[:count])
 
     def _extend(self, piece: bytes) -> None:
         body = piece.rstrip(b"\0")
@@ -111,10 +112,10 @@ class AnnexBSplitter:
             return
         if self._start is not None:
             try:
-                check_size(len(self._body) + self._zeros + len(body), self._start)
+                check_size(self._body.tell() + self._zeros + len(body), self._start)
             except UnsupportedError:
-                self._start, self._body, self._zeros = None, bytearray(), 0
+                self._start, self._body, self._zeros = None, io.BytesIO(), 0
                 raise
-            self._body += bytes(self._zeros)
-            self._body += body
+            self._body.write(bytes(self._zeros))
+            self._body.write(body)
         self._zeros = len(piece) - len(body)

@@ -25,6 +25,7 @@ class Reader:
     def __init__(self, source: Input, track: int | None, options: Options) -> None:
         self.track, self.options = Track(source, track), options
         try:
+            self.track.check_support()  # starting a device takes a second or more
             self.placement = place(options)
         except BaseException:
             self.track.close()

@@ -4,8 +4,9 @@ import itertools
 from collections.abc import Iterator
 from fractions import Fraction
 
+from hevcl.bitstream.limits import MAX_SLICE_SEGMENTS
 from hevcl.bitstream.source import Input, Unit, open_source
-from hevcl.errors import BitstreamError, Error, InputError, NotSeekableError
+from hevcl.errors import BitstreamError, Error, InputError, NotSeekableError, UnsupportedError
 from hevcl.pipeline.display import frame_rate
 from hevcl.pipeline.index import Index
 from hevcl.pipeline.intake import Intake
@@ -26,6 +27,14 @@ class Track:
         put_back, self._put_back = self._put_back, None
         faults: list[BitstreamError] = []
         return put_back or (self.source.units(faults=faults), faults)
+
+    def check_support(self) -> None:
+        """Refuse a file whose first picture cannot be decoded here. A pipe is not waited for."""
+        if self.source.seekable:
+            units = itertools.islice(self.source.units(faults=[]), 2 * MAX_SLICE_SEGMENTS)
+            intake = Intake(units, [], self.source.name)
+            if not intake.has_picture() and isinstance(intake.failure, UnsupportedError):
+                raise intake.failure
 
     def index(self) -> Index:
         if not self.source.seekable:
