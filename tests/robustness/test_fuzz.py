@@ -1,0 +1,58 @@
+"""A quick run of tools/fuzz.py."""
+
+import itertools
+import random
+from collections import Counter
+
+import pytest
+
+import fuzz
+import rewriting
+from clips import units_of
+from hevcl.bitstream.pps import parse_pps
+from mutations import STREAMS, Scope
+from trials import Settings, case_of
+
+FEW = Scope(few_formats=True)
+
+
+def outcomes(settings, cases):
+    results = dict(fuzz.run(settings, range(cases), jobs=1, seconds=600))
+    assert {number: text for number, text in results.items() if text not in fuzz.OUTCOMES} == {}
+    return Counter(results.values())
+
+
+def test_the_host_survives():
+    counts = outcomes(Settings(scope=FEW), 200)
+    assert counts["damaged"] > 100 and counts["refused"] and counts["clean"]
+
+
+def test_a_device_conceals_like_the_host_in_dirty_memory(runtime, device):
+    settings = Settings(1, "all", device, compare=True, scope=FEW)
+    assert outcomes(settings, 60)["damaged"] > 20
+
+
+def test_a_hang_is_caught_and_the_run_goes_on():
+    results = dict(fuzz.run(Settings(), range(2), jobs=1, seconds=1e-4))
+    assert list(results) == [0, 1] and all("hung" in text for text in results.values())
+
+
+def test_a_case_depends_only_on_its_seed():
+    assert case_of(Settings(5), 7) == case_of(Settings(5), 7) != case_of(Settings(6), 7)
+
+
+def rewritten(name, forced):
+    readings, rng = list(rewriting.read(units_of(name))), random.Random(0)
+    return list(rewriting.write(readings, lambda at: rewriting.Scribe(readings[at][1], forced, (), rng)))
+
+
+@pytest.mark.parametrize("name", sorted(set(STREAMS)))
+def test_rewriting_with_no_change_gives_the_same_bytes(name):
+    assert rewritten(name, {}) == units_of(name)
+
+
+def test_slice_headers_follow_a_rewritten_parameter_set():
+    units = rewritten("tiny.hevc", {"output_flag_present_flag": 1})
+    assert parse_pps(units[2]).output_flag_present_flag
+    for new, old in itertools.zip_longest(rewriting.read(units), rewriting.read(units_of("tiny.hevc"))):
+        assert new[2] == old[2] and len(new[1]) == len(old[1]) + bool(old[2])

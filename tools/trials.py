@@ -1,0 +1,162 @@
+"""What the fuzzer does with one damaged stream."""
+
+import contextlib
+import hashlib
+import random
+import warnings
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+from unittest import mock
+
+import numpy as np
+import pyopencl as cl
+
+import hevcl
+from hevcl.device import allocations
+from hevcl.device.runtime import Runtime
+from hevcl.entropy import workers
+from hevcl.memory import Pool
+from hevcl.pipeline.picture import Picture
+from mutations import CONTAINERS, Case, Scope, make_case
+
+
+@dataclass(frozen=True)
+class Settings:
+    seed: int = 0
+    offload: str = "none"
+    device: str = "auto"
+    transfer: str = "auto"
+    compare: bool = False
+    scope: Scope = Scope()  # noqa: RUF009
+
+
+def case_of(settings: Settings, number: int) -> Case:
+    return make_case(random.Random(f"{settings.seed} {number}"), settings.scope)
+
+
+def attempt(settings: Settings, number: int) -> str:
+    """Returns how the case ended: clean, damaged or refused. Any exception is a failure."""
+    case, rng = case_of(settings, number), random.Random(f"use {settings.seed} {number}")
+    options: dict[str, Any] = {"offload": settings.offload, "threads": rng.choice([1, 2, 3])}
+    if settings.offload != "none":
+        options |= {"device": settings.device, "transfer": settings.transfer}
+    with warnings.catch_warnings(), _keeping_garbage() if rng.random() < 0.7 else contextlib.nullcontext():
+        warnings.simplefilter("ignore", hevcl.DecodeWarning)
+        if settings.compare:
+            return _compare(case, options)
+        try:
+            return "damaged" if sum(frame.corrupt for frame in _use(case, options, rng)) else "clean"
+        except hevcl.DeviceError:
+            raise  # no input may cause one
+        except hevcl.Error:
+            return "refused"
+
+
+@contextlib.contextmanager
+def _keeping_garbage() -> Iterator[None]:
+    """Keep a slice's CTBs up to its fault, as for a stream that is cut off there.
+
+    Otherwise nearly all garbage is concealed, and the pixel stages never see it.
+    """
+    with (
+        mock.patch.object(Picture, "may_be_cut", True),
+        mock.patch.object(workers, "DataEndsError", Exception),
+    ):
+        yield
+
+
+def _use(case: Case, options: dict[str, Any], rng: random.Random) -> Iterator[hevcl.Frame]:
+    """Mostly plain iteration; otherwise another part of the public interface."""
+    way = rng.choice(["stop", "verify", "residual", "rgb", "seek", "live", *["plain"] * 14])
+    extras: dict[str, dict[str, Any]] = {
+        "stop": {"on_error": "stop"},
+        "verify": {"verify": True},
+        "residual": {"residual": True},
+        "rgb": {"output": "rgb"},
+    }
+    options |= extras.get(way, {})
+    if way == "live" and case.steps[0] not in CONTAINERS:
+        with hevcl.Decoder(**options) as decoder:
+            size = rng.choice([61, 1400, 1 << 20])
+            for start in range(0, len(case.data), size):
+                yield from decoder.decode(case.data[start : start + size])
+            yield from decoder.flush()
+        return
+    with hevcl.open(case.data, **options) as video:
+        frames: Iterable[hevcl.Frame] = video
+        if way == "seek":
+            frames = (video[rng.randrange(count)] for count in [video.info.frame_count] * 3 if count)
+        for frame in frames:
+            _look_at(frame)
+            yield frame
+
+
+def _look_at(frame: hevcl.Frame) -> None:
+    for thing in filter(None, (frame, frame.side_data)):
+        for name in dir(thing):
+            if not name.startswith("_"):
+                getattr(thing, name)
+
+
+def _compare(case: Case, options: dict[str, Any]) -> str:
+    """Frames must be the same on the host and as asked, whatever the memory held before."""
+    with _dirty_memory(0x00):
+        expected = _summary(case, {"offload": "none", "threads": 1})
+    for filler in (0xA5, 0x7E):
+        with _dirty_memory(filler):
+            actual = _summary(case, options)
+        if actual != expected:
+            first = next((pair for pair in zip(actual, expected, strict=False) if pair[0] != pair[1]), None)
+            raise AssertionError(
+                f"with memory full of {filler:#x}, the output differs from the host's: {first}"
+            )
+    return (
+        "refused"
+        if "Error" in "".join(expected[-1:])
+        else "damaged"
+        if "corrupt" in str(expected)
+        else "clean"
+    )
+
+
+def _summary(case: Case, options: dict[str, Any]) -> list[str]:
+    lines = []
+    try:
+        with hevcl.open(case.data, **options) as video:
+            for frame in video:
+                sums = [hashlib.md5(plane.tobytes()).hexdigest()[:8] for plane in frame.planes]
+                lines.append(f"{frame} {frame.bit_depths} {sums}")
+    except hevcl.Error as error:
+        lines.append(repr(error))
+    return lines
+
+
+@contextlib.contextmanager
+def _dirty_memory(filler: int) -> Iterator[None]:
+    """Fill every block that a pool hands out, new device buffers, and the parsers' lists."""
+    take, grown_lists = Pool.take, workers._grown_lists
+
+    def dirty_take(pool: Pool[Any]) -> Any:
+        block = take(pool)
+        memory = getattr(block, "owned", block)
+        if isinstance(memory, np.ndarray):
+            memory.fill(filler)
+        return block
+
+    def dirty_buffer(runtime: Runtime, nbytes: int) -> cl.Buffer:
+        flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
+        return cl.Buffer(runtime.context, flags, hostbuf=np.full(nbytes, filler, np.uint8))
+
+    def dirty_lists(parser: Any, job: Any) -> Any:
+        lists = grown_lists(parser, job)
+        for memory in lists.values():
+            memory[: 1 << 18] = filler
+        return lists
+
+    with (
+        mock.patch.object(Pool, "take", dirty_take),
+        mock.patch.object(allocations, "device_buffer", dirty_buffer),
+        mock.patch.object(workers, "_grown_lists", dirty_lists),
+    ):
+        yield
