@@ -47,7 +47,7 @@ GPU_SWEEP: list[dict[str, Any]] = [
     {"inter_lanes": 128},
     {"inter_lanes": 256},
     {"deblock_uses_local": True},
-    {"deblock_width": 4},
+    {"deblock_width": 8},
     {"deblock_lanes": 32, "deblock_batch": 32},
     {"deblock_lanes": 128, "deblock_batch": 128},
 ]

@@ -27,7 +27,7 @@ VARIANTS = {
             transform_uses_local=False,
             inter_uses_local=False,
             deblock_uses_local=True,
-            deblock_width=4,
+            deblock_width=8,
         ),
         (*TRANSFORMS, "inter", "deblock"),
     ),

@@ -1,17 +1,11 @@
 """The byte stream format (Annex B): NAL units between start codes."""
 
-import itertools
-import io
 from typing import NamedTuple
-
-import numpy as np
 
 from hevcl.bitstream.limits import MAX_NAL_BYTES
 from hevcl.errors import UnsupportedError
 
 START_CODE = b"\0\0\1"
-_ZERO_ONE = np.frombuffer(START_CODE[1:], "u2")[0]
-_LONG_CHUNK = 1 << 14
 
 
 class PacketInfo(NamedTuple):
@@ -45,17 +39,6 @@ def check_size(size: int, offset: int) -> None:
         )
 
 
-def _split(data: bytes) -> list[bytes]:
-    """`data.split(START_CODE)`, which is several times slower on long data."""
-    if len(data) < _LONG_CHUNK:
-        return data.split(START_CODE)
-    # A start code's last two bytes are one 16-bit word, at an even offset or at an odd one.
-    words = (np.frombuffer(data, "u2", (len(data) - first) // 2, first) for first in (1, 2))
-    places = np.concatenate([2 * np.flatnonzero(side == _ZERO_ONE) + odd for odd, side in enumerate(words)])
-    starts = np.sort(places[np.frombuffer(data, np.uint8)[places] == 0]).tolist()
-    return [data[start + 3 : end] for start, end in itertools.pairwise([-3, *starts, len(data)])]
-
-
 class AnnexBSplitter:
     """Splits a byte stream that arrives in chunks. The units do not depend on the chunking.
 
@@ -66,7 +49,7 @@ class AnnexBSplitter:
         self._offset = offset
         self._packet = packet
         self._start: int | None = None
-        self._body = io.BytesIO()  # unlike a bytearray, it becomes bytes without a copy
+        self._body = bytearray()
         # Zeros after the body are only counted: they may be a start code, or endless padding.
         self._zeros = 0
 
@@ -78,7 +61,7 @@ class AnnexBSplitter:
         offset = self._offset - carried
         self._offset = offset + len(data)
 
-        first, *pieces = _split(data)
+        first, *pieces = data.split(START_CODE)
         self._extend(first)
         if not pieces:
             return []
@@ -97,13 +80,13 @@ class AnnexBSplitter:
 
     def flush(self) -> list[Unit]:
         """End the unfinished unit. Feeding may go on, from the next start code."""
-        start, body = self._start, self._body.getvalue()
-        self._start, self._body, self._zeros = None, io.BytesIO(), 0
-        return [Unit(body, start, self._packet)] if start is not None and len(body) >= 2 else []
+        start, body = self._start, self._body
+        self._start, self._body, self._zeros = None, bytearray(), 0
+        return [Unit(bytes(body), start, self._packet)] if start is not None and len(body) >= 2 else []
 
     def peek(self, count: int) -> bytes:
         """Up to `count` first bytes of the unfinished unit, as far as they are certain."""
-        return bytes(self._body.getbuffer()[:count])
+        return bytes(self._body[:count])
 
     def _extend(self, piece: bytes) -> None:
         body = piece.rstrip(b"\0")
@@ -112,10 +95,10 @@ class AnnexBSplitter:
             return
         if self._start is not None:
             try:
-                check_size(self._body.tell() + self._zeros + len(body), self._start)
+                check_size(len(self._body) + self._zeros + len(body), self._start)
             except UnsupportedError:
-                self._start, self._body, self._zeros = None, io.BytesIO(), 0
+                self._start, self._body, self._zeros = None, bytearray(), 0
                 raise
-            self._body.write(bytes(self._zeros))
-            self._body.write(body)
+            self._body += bytes(self._zeros)
+            self._body += body
         self._zeros = len(piece) - len(body)

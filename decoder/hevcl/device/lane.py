@@ -14,7 +14,7 @@ from hevcl.device.storage import Channel
 from hevcl.device.transfer import Transfer
 from hevcl.plan import Plan
 
-# The stage, its event, and its bytes. Kernels leave the bytes to whoever knows the plan.
+# The stage, its event or a relay's slot for it, and its bytes.
 Command = tuple[str, Any, int]
 
 

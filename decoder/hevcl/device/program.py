@@ -40,12 +40,12 @@ class Tuning:
     inter_batch: int = 1
     inter_tile: int = 32
     inter_uses_local: bool = True
-    intra_lanes: int = 64
+    intra_lanes: int = 128
     intra_schedule: IntraSchedule = IntraSchedule.BY_WAVEFRONT
     maps_lanes: int = 64
     maps_batch: int = 16
     deblock_lanes: int = 64
-    deblock_width: int = 8
+    deblock_width: int = 4
     deblock_batch: int = 64
     deblock_uses_local: bool = False
     sao_lanes: int = 128
@@ -67,6 +67,7 @@ CPU_TUNING = Tuning(
     maps_lanes=1,
     maps_batch=1024,
     deblock_lanes=1,
+    deblock_width=8,
     deblock_batch=256,
     sao_lanes=1,
     sao_width=16,
@@ -81,7 +82,7 @@ def tuning_for(runtime: Runtime) -> Tuning:
     # Tickets are tested on NVIDIA only, and report a failed wait through host-resident memory.
     if runtime.is_nvidia and missing_feature(runtime, "direct") is None:
         return Tuning(intra_schedule=IntraSchedule.BY_TICKET)
-    return Tuning(sao_lanes=64)  # the largest group that every GPU runs
+    return Tuning(intra_lanes=64, sao_lanes=64)  # the largest group that every GPU runs
 
 
 def _c_type(dtype: np.dtype[Any]) -> str:

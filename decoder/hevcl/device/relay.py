@@ -10,7 +10,7 @@ import time
 from array import array
 from collections import deque
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyopencl as cl
@@ -36,47 +36,42 @@ class Batch:
     address: int
     words: "array[int]"
 
+    def times(self, slot: int) -> tuple[int, int]:
+        """A command's start and end, once the batch is retired."""
+        return self.words[slot + 1], self.words[slot + 2]
 
-class RelayedEvent:
-    """Stands for the event of a command that may not be enqueued yet."""
 
-    __slots__ = ("_event", "batch", "slot")
+class RelayedEvent(NamedTuple):
+    """Stands for the event of a command that may not be enqueued yet. Valid until its batch is retired."""
 
-    def __init__(self, batch: Batch, slot: int) -> None:
-        self.batch, self.slot = batch, slot
-        self._event: cl.Event | None = None
-
-    def __del__(self) -> None:
-        words = getattr(self.batch, "words", None)
-        if words and words[ops.STATUS] != ops.PENDING and words[self.slot] > ops.WANTED:
-            self._adopt()  # so that it is released
-
-    def _adopt(self) -> Any:
-        if self._event is None:
-            self._event = cl.Event.from_int_ptr(self.batch.words[self.slot], retain=False)
-        return self._event
+    batch: Batch
+    slot: int
 
     def wait(self) -> None:
         """The driver's own wait would spin, and take a core from the parser."""
         words = self.batch.words
-        while words[ops.STATUS] == ops.PENDING:
+        while (status := words[ops.STATUS]) == ops.PENDING:
             time.sleep(_POLL_SECONDS)
-        status = words[ops.STATUS]
-        while status >= 0 and (status := self._adopt().get_info(_EXECUTION_STATUS)) > 0:
-            time.sleep(_POLL_SECONDS)
-        if status < 0:
+        if not status:
+            event: Any = cl.Event.from_int_ptr(words[self.slot])
+            while (status := event.get_info(_EXECUTION_STATUS)) > 0:
+                time.sleep(_POLL_SECONDS)
+        if status:
             raise device_error(status, f"OpenCL status {status}")
-
-    def get_profiling_info(self, what: Any) -> int:
-        return int(self._adopt().get_profiling_info(what))
 
 
 class Relay:
     def __init__(self) -> None:
-        functions, inbox = np.array([loader_function(name) for name in ops.FUNCTIONS]), np.zeros(1, np.int64)
+        functions, inbox = (
+            np.array([loader_function(name) for name in ops.FUNCTIONS]),
+            np.zeros(512, np.int64),
+        )
         compile_for(ops.relay_batches, functions, 0, inbox)
         self._reader, self._writer = os.pipe()
-        self._batches: deque[Batch] = deque()  # the thread holds only addresses
+        # The thread holds only addresses.
+        self._live: set[Batch] = set()
+        self._retiring: deque[Batch] = deque()
+        self._has_news = False
         self._unsent = array("q")
         arguments = functions, self._reader, inbox
         self._thread = threading.Thread(
@@ -89,21 +84,31 @@ class Relay:
         return os.name == "posix" and all(map(loader_function, ops.FUNCTIONS))
 
     def add(self, batch: Batch) -> None:
-        self._batches.append(batch)
+        self._live.add(batch)
         self._unsent.append(batch.address)
+        self._has_news = True
+
+    def retire(self, batch: Batch) -> None:
+        """Call once its commands are done, and nothing will be made to wait for them."""
+        self._live.remove(batch)
+        self._retiring.append(batch)
+        self._unsent.append(batch.address + ops.RETIRE)
 
     def send(self) -> None:
-        """Pass on the batches that were added."""
-        if self._unsent:
+        """Pass on the batches that were added. Retiring alone is not worth waking the thread."""
+        if self._has_news:
             os.write(self._writer, self._unsent)
             del self._unsent[:]
-            batches = self._batches
-            while batches and batches[0].words[ops.STATUS] != ops.PENDING:
-                batches.popleft()
+            self._has_news = False
+            while self._retiring and self._retiring[0].words[ops.RETIRED]:
+                self._retiring.popleft()
 
     def close(self) -> None:
-        """Returns when all that was sent is enqueued."""
-        os.write(self._writer, bytes(8))
+        """Returns when all that was added is enqueued, and retired."""
+        for batch in list(self._live):
+            self.retire(batch)
+        self._unsent.append(0)
+        os.write(self._writer, self._unsent)
         self._thread.join()
         os.close(self._writer)
         os.close(self._reader)
@@ -115,25 +120,23 @@ class RelayedLane(Lane):
     def __init__(self, runtime: Runtime, transfer: Transfer, timed: bool, relay: Relay) -> None:
         super().__init__(runtime, transfer, timed)
         self._relay, self._timed = relay, timed
-        self._header = [ops.PENDING, 0, self.queue.int_ptr, 0, 0]
+        self._header = [ops.PENDING, 0, self.queue.int_ptr, int(timed), 0, 0, 0]
         self._begin()
 
     def _begin(self) -> None:
         self._batch, self._words = Batch(), self._header.copy()
         self._last_slot = 0
-        self._last_event: RelayedEvent | None = None
 
     def _record(self, stage: str, nbytes: int, operation: tuple[int, ...]) -> None:
-        self._last_slot, self._last_event = len(self._words) + 2, None
+        slot = self._last_slot = len(self._words) + 2
         self._words += operation
         if self._timed:
-            self.commands.append((stage, self.last_event(), nbytes))
+            self._words[slot] = ops.WANTED
+            self.commands.append((stage, slot, nbytes))
 
-    def last_event(self) -> Any:
-        if self._last_event is None and self._last_slot:
-            self._words[self._last_slot] = ops.WANTED
-            self._last_event = RelayedEvent(self._batch, self._last_slot)
-        return self._last_event
+    def last_event(self) -> RelayedEvent:
+        self._words[self._last_slot] = ops.WANTED
+        return RelayedEvent(self._batch, self._last_slot)
 
     def launch(
         self,

@@ -2,6 +2,8 @@
 
 A batch is an array of int64: a header, then operations. Each operation starts with its code, its
 length in words, and an event slot that holds WANTED until the event's handle replaces it.
+A batch comes a second time, to be retired: its events are released, and if it is timed, each
+command's start and end replace the two words after its slot.
 """
 
 from typing import Any
@@ -20,6 +22,8 @@ FUNCTIONS = (
     "clEnqueueReadBuffer",
     "clEnqueueFillBuffer",
     "clFlush",
+    "clGetEventProfilingInfo",
+    "clReleaseEvent",
 )
 # After the event slot:
 #   SET_MEMORY    kernel, its first arguments' handles...
@@ -27,9 +31,11 @@ FUNCTIONS = (
 #   LAUNCH        kernel, global size (2), local size (2), addresses of the event slots to wait for...
 #   WRITE, READ   buffer, size, host address
 #   CLEAR         buffer, size, a zero word
-SET_VALUE, LAUNCH, WRITE, READ, CLEAR, FLUSH, SET_MEMORY = range(7)  # the first six index FUNCTIONS
-STATUS, LENGTH, QUEUE, START_NS, END_NS, HEADER_WORDS = range(6)
+SET_VALUE, LAUNCH, WRITE, READ, CLEAR, _FLUSH, _TIME, _RELEASE, SET_MEMORY = range(9)  # these index FUNCTIONS
+STATUS, LENGTH, QUEUE, TIMED, RETIRED, START_NS, END_NS, HEADER_WORDS = range(8)
 PENDING, WANTED = 1, 1  # a status is otherwise OpenCL's: 0 or negative
+RETIRE = 1  # added to a batch's address
+_PROFILING_START, _PROFILING_END = 0x1282, 0x1283
 
 _I32, _I64, _WORD = ir.IntType(32), ir.IntType(64), np.dtype("i8")
 
@@ -50,7 +56,8 @@ _set_argument = _opencl_call("qiqq")
 _launch = _opencl_call("qqiqqqiqq")
 _copy = _opencl_call("qqiqqqiqq")
 _fill = _opencl_call("qqqqqqiqq")
-_flush = _opencl_call("q")
+_unary = _opencl_call("q")
+_query = _opencl_call("qiqqq")
 _read_pipe = operation(
     3, lambda b, pipe, to, size: call_symbol(b, "read", _I64, b.trunc(pipe, _I32), to, size)
 )
@@ -81,23 +88,47 @@ def _perform(functions: Records, queue: int, address: int, length: int) -> int:
     return _copy(functions[code], queue, target, 0, 0, words[4], words[5], 0, 0, event)
 
 
+@native
+def _enqueue(functions: Records, batch: int, status: int) -> int:
+    header = array_at(batch, HEADER_WORDS, _WORD)
+    header[START_NS] = perf_counter_ns()
+    address = batch + 8 * HEADER_WORDS
+    while address < batch + 8 * header[LENGTH] and status == 0:
+        status = _perform(functions, header[QUEUE], address, load64(address + 8))
+        address += 8 * load64(address + 8)
+    status = status or _unary(functions[_FLUSH], header[QUEUE])
+    header[END_NS] = perf_counter_ns()
+    store_release(batch + 8 * STATUS, status)
+    return status
+
+
+@native
+def _retire(functions: Records, batch: int) -> None:
+    header = array_at(batch, HEADER_WORDS, _WORD)
+    address = batch + 8 * HEADER_WORDS
+    while address < batch + 8 * header[LENGTH]:
+        event = load64(address + 16)
+        if event > WANTED:
+            if header[TIMED]:
+                _query(functions[_TIME], event, _PROFILING_START, 8, address + 24, 0)
+                _query(functions[_TIME], event, _PROFILING_END, 8, address + 32, 0)
+            _unary(functions[_RELEASE], event)
+        address += 8 * load64(address + 8)
+    store_release(batch + 8 * RETIRED, 1)
+
+
 @entry_point()
 def relay_batches(functions: Records, pipe: int, inbox: Records) -> None:
     """Read batches' addresses from the pipe until one is 0. After a failure, all later batches fail."""
     status = 0
     while True:
-        if _read_pipe(pipe, inbox.ctypes.data, 8) < 0:  # a signal came
-            continue
-        if inbox[0] == 0:
+        count = _read_pipe(pipe, inbox.ctypes.data, inbox.nbytes)  # negative if a signal came
+        for index in range(count // 8):
+            if inbox[index] == 0:
+                return
+            if inbox[index] & RETIRE:
+                _retire(functions, inbox[index] - RETIRE)
+            else:
+                status = _enqueue(functions, inbox[index], status)
+        if count == 0:
             return
-        header = array_at(inbox[0], HEADER_WORDS, _WORD)
-        header[START_NS] = perf_counter_ns()
-        address, end = inbox[0] + 8 * HEADER_WORDS, inbox[0] + 8 * header[LENGTH]
-        while address < end and status == 0:
-            length = load64(address + 8)
-            status = _perform(functions, header[QUEUE], address, length)
-            address += 8 * length
-        status = status or _flush(functions[FLUSH], header[QUEUE])
-        header[END_NS] = perf_counter_ns()
-        store_release(inbox[0] + 8 * STATUS, status)
-        inbox[0] = 0

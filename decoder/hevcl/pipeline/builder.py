@@ -77,6 +77,8 @@ class Builder:
         if self._recorder:
             self._recorder.resume()
             self._recorder.device_work(picture, work)
+        if work.workspace.relay and work.batch:
+            work.workspace.relay.retire(work.batch)
         work.release()
         self._in_flight.remove(picture)
 

@@ -1,5 +1,6 @@
 """Writes a timeline as the pipeline works. Spans are kept raw, and worked out after the run."""
 
+from collections.abc import Callable
 from time import perf_counter_ns
 from typing import Any
 
@@ -15,8 +16,12 @@ from hevcl.plan import INTRA_BLOCK, PREDICTION_BLOCK, TRANSFORM_BLOCK
 from hevcl.timeline import STAGES, Resource, Span, Timeline
 
 _START, _END = cl.profiling_info.START, cl.profiling_info.END
-_MOST_UNREAD = 8192  # pictures
+_Place = tuple[int, int, int]  # the picture, its lane, and the clock's offset
 _Row = tuple[str, Resource, int, int, int, int, int]
+
+
+def _event_times(event: Any) -> tuple[int, int]:
+    return event.get_profiling_info(_START), event.get_profiling_info(_END)
 
 
 class Recorder:
@@ -27,13 +32,13 @@ class Recorder:
         self._threads = threads
         self._rows: list[_Row] = []
         self._parsed: list[tuple[int, str, int, Layout, Outcome, Any]] = []
-        self._unread: list[tuple[int, int, int, list[Command], Any]] = []
+        self._relayed: list[tuple[_Place, list[Command], Any]] = []
         self._host_tracks: dict[int, int] = {}
         self._lap_start = perf_counter_ns()
 
     def clear(self) -> None:
         self._rows.clear()
-        self._unread.clear()
+        self._relayed.clear()
         self._parsed.clear()
         self.resume()
 
@@ -58,25 +63,28 @@ class Recorder:
         self._rows.append((stage, "host", track, picture.number, start_ns, perf_counter_ns(), 0))
 
     def device_work(self, picture: Picture, work: Work) -> None:
-        self._unread.append((picture.number, work.bench_index, self.clock_offset, work.commands, work.batch))
-        # Asking the driver for times is slow, so it waits. But pyopencl's own events hold on to frames.
-        if work.batch is None or len(self._unread) >= _MOST_UNREAD:
-            self._read_events()
+        place = picture.number, work.bench_index, self.clock_offset
+        if work.batch:  # the relay will fill in its times
+            self._relayed.append((place, work.commands, work.batch))
+        else:
+            self._add_commands(place, work.commands, _event_times)
 
-    def _read_events(self) -> None:
-        for number, track, offset, commands, batch in self._unread:
-            if batch:
-                self._rows.append(
-                    ("submit", "submitting", 1, number, batch.words[START_NS], batch.words[END_NS], 0)
-                )
-            for stage, event, nbytes in commands:
-                resource: Any = stage if stage in ("upload", "download") else "kernels"
-                start, end = event.get_profiling_info(_START), event.get_profiling_info(_END)
-                self._rows.append((stage, resource, track, number, start + offset, end + offset, nbytes))
-        self._unread.clear()
+    def _add_commands(
+        self, place: _Place, commands: list[Command], times: Callable[[Any], tuple[int, int]]
+    ) -> None:
+        number, track, offset = place
+        for stage, event, nbytes in commands:
+            resource: Any = stage if stage in ("upload", "download") else "kernels"
+            start, end = times(event)
+            self._rows.append((stage, resource, track, number, start + offset, end + offset, nbytes))
 
     def timeline(self) -> Timeline:
-        self._read_events()
+        """Call once, after the scheduler is closed."""
+        for place, commands, batch in self._relayed:
+            self._rows.append(
+                ("submit", "submitting", 1, place[0], batch.words[START_NS], batch.words[END_NS], 0)
+            )
+            self._add_commands(place, commands, batch.times)
         timeline = Timeline(threads={"parsing": self._threads, "submitting": 1})
         if self._host_tracks:
             timeline.threads["host"] = self._threads
