@@ -7,7 +7,7 @@
 // Blocks depend on each other, and INTRA_SCHEDULE says how that is honoured:
 //   IN_ORDER      a work-group takes all blocks of one plane, in decoding order. For CPUs.
 //   BY_WAVEFRONT  a launch for each wavefront, a work-group for each block. Any device can do this.
-//   BY_TICKET     one launch. Work-groups draw blocks in wavefront order from a counter, so whatever
+//   BY_TICKET     one launch. Work-groups draw blocks in the plan's order from a counter, so whatever
 //                 a block waits for is already running. A block posts its last row and column to a
 //                 mailbox, each sample in one word with this launch's stamp, and readers poll those
 //                 words: no fence is needed. OpenCL 1.2 does not promise that this works.

@@ -125,7 +125,7 @@ SECTIONS: dict[str, np.dtype[Any]] = {
     "prediction_blocks": PREDICTION_BLOCK,
     "transform_blocks": TRANSFORM_BLOCK,
     "coefficients": np.dtype("i4"),
-    "intra_blocks": INTRA_BLOCK,  # in decoding order, or by wavefront if there are wavefronts
+    "intra_blocks": INTRA_BLOCK,  # each after all that it reads; see entropy.wavefronts
     "wavefronts": np.dtype("i4"),  # where each set of independent intra blocks ends
 }
 

@@ -31,6 +31,8 @@ def sorted_plans(monkeypatch):
 def count_dependencies(plan):
     """Asserts that each available neighbour is an inter sample or lies in an earlier wavefront."""
     records, ends = plan.section("intra_blocks"), plan.section("wavefronts")
+    if not len(ends):  # interleaved: each block must merely follow those that it reads
+        ends = np.arange(len(records)) + 1
     sizes = np.diff(ends, prepend=0)
     assert sizes.sum() == len(records)
     assert (sizes > 0).all()
@@ -57,6 +59,18 @@ def test_blocks_read_only_earlier_wavefronts_and_give_the_same_frames(sorted_pla
     assert sum(map(count_dependencies, sorted_plans)) > 100
     first = sorted_plans[0].header
     assert first.wavefronts_count < first.intra_blocks_count / 2, "a block a wavefront is valid, but useless"
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_interleaved_blocks_read_only_earlier_ones(monkeypatch, sorted_plans, name):
+    submit = scheduler.Workers.submit
+    monkeypatch.setattr(scheduler.Workers, "submit", lambda *arguments: submit(*arguments[:-1], True))
+    assert digest(frames(sample(name), offload="none")) == answer(name)
+    assert not any(plan.header.wavefronts_count for plan in sorted_plans)
+    assert sum(map(count_dependencies, sorted_plans)) > 100
+    header, blocks = sorted_plans[0].header, sorted_plans[0].section("intra_blocks")
+    luma = blocks[blocks["plane"] == 0]
+    assert (np.diff((luma["x"] >> header.ctb_log2) + 2 * (luma["y"] >> header.ctb_log2)) >= 0).all()
 
 
 @pytest.mark.parametrize("name", ["slices.hevc", "tools.hevc", "422-10bit.hevc"])

@@ -1,5 +1,6 @@
 """The byte stream format (Annex B): NAL units between start codes."""
 
+import io
 from typing import NamedTuple
 
 from hevcl.bitstream.limits import MAX_NAL_BYTES
@@ -49,7 +50,7 @@ class AnnexBSplitter:
         self._offset = offset
         self._packet = packet
         self._start: int | None = None
-        self._body = bytearray()
+        self._body = io.BytesIO()  # unlike a bytearray, it becomes bytes without a copy
         # Zeros after the body are only counted: they may be a start code, or endless padding.
         self._zeros = 0
 
@@ -80,13 +81,13 @@ class AnnexBSplitter:
 
     def flush(self) -> list[Unit]:
         """End the unfinished unit. Feeding may go on, from the next start code."""
-        start, body = self._start, self._body
-        self._start, self._body, self._zeros = None, bytearray(), 0
-        return [Unit(bytes(body), start, self._packet)] if start is not None and len(body) >= 2 else []
+        start, body = self._start, self._body.getvalue()
+        self._start, self._body, self._zeros = None, io.BytesIO(), 0
+        return [Unit(body, start, self._packet)] if start is not None and len(body) >= 2 else []
 
     def peek(self, count: int) -> bytes:
         """Up to `count` first bytes of the unfinished unit, as far as they are certain."""
-        return bytes(self._body[:count])
+        return bytes(self._body.getbuffer()[:count])
 
     def _extend(self, piece: bytes) -> None:
         body = piece.rstrip(b"\0")
@@ -95,10 +96,10 @@ class AnnexBSplitter:
             return
         if self._start is not None:
             try:
-                check_size(len(self._body) + self._zeros + len(body), self._start)
+                check_size(self._body.tell() + self._zeros + len(body), self._start)
             except UnsupportedError:
-                self._start, self._body, self._zeros = None, bytearray(), 0
+                self._start, self._body, self._zeros = None, io.BytesIO(), 0
                 raise
-            self._body += bytes(self._zeros)
-            self._body += body
+            self._body.write(bytes(self._zeros))
+            self._body.write(body)
         self._zeros = len(piece) - len(body)

@@ -19,7 +19,7 @@ _int = struct.Struct("i").pack
 _NO, _YES = _int(0), _int(1)
 _LAST_STAMP = 0xFFFF
 # Work-groups that wait for their neighbours hold on to the device, so start few more than can work.
-_FEWEST_HOLDERS, _MOST_HOLDERS = 256, 2048
+_FEWEST_HOLDERS, _INTERLEAVED_HOLDERS, _MOST_HOLDERS = 256, 512, 2048
 
 
 class Kernels:
@@ -112,7 +112,8 @@ class DeviceStages:
         by_ticket, count = self._kernels.alarm is not None, header.intra_blocks_count
         memory = self._buffer, residuals, self._edge_map(by_ticket or header.constrained_intra_pred), picture
         if by_ticket:
-            holders = min(max(4 * count // header.wavefronts_count, _FEWEST_HOLDERS), _MOST_HOLDERS, count)
+            wanted = 4 * count // header.wavefronts_count if header.wavefronts_count else _INTERLEAVED_HOLDERS
+            holders = min(max(wanted, _FEWEST_HOLDERS), _MOST_HOLDERS, count)
             lane.launch(
                 kernel, holders, 1, (*memory, self._mailbox(), self._kernels.alarm), (_int(lane.stamp),)
             )

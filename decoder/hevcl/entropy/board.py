@@ -149,7 +149,8 @@ def work(boards: Records, parsers: Records) -> int:
         if not s.needed:
             parse_segments(s, job)
             s.wavefronts.count = 0
-            if board.sorts_intra and s.intra_blocks.count:
+            job.interleaves &= s.concealed_ctbs == 0
+            if board.sorts_intra and s.intra_blocks.count and not job.interleaves:
                 assign_wavefronts(s)
             s.needed = lay_out(s, job)
         if not _allocate_plan(board, job, s.needed):

@@ -50,6 +50,7 @@ def pack_job(
     collocated: tuple[int, int],
     luma_origin: int,
     may_be_cut: bool,
+    interleaves: bool,
 ) -> Bytes:
     """`coding` is an address; `collocated` is that job's address and number, or 0 and -1."""
     weights = [_weights_record(segment.header.weights) for segment in segments if segment.header.weights]
@@ -97,6 +98,7 @@ def pack_job(
         len(weights),
         luma_origin,
         may_be_cut,
+        interleaves,
         poc,
         long_term_slots,
         *slot_pocs,

@@ -3,7 +3,7 @@
 from hevcl.entropy.sao_syntax import link_sao_neighbours
 from hevcl.entropy.slice_data import job_slices
 from hevcl.entropy.state import INT32, JOB, Record
-from hevcl.entropy.wavefronts import sort_by_wavefront
+from hevcl.entropy.wavefronts import interleave_ctbs, sort_by_wavefront
 from hevcl.intrinsics import address_of, array_at, clear_bytes, copy_bytes, record_at, size_of
 from hevcl.jit import inlined, native
 from hevcl.plan import CTB, HEADER, INTRA_BLOCK, LEAF, PREDICTION_BLOCK, SLICE, TRANSFORM_BLOCK, WEIGHTS
@@ -92,6 +92,8 @@ def pack(s: Record, job: Record) -> None:
         sort_by_wavefront(
             s, intra_blocks, array_at(plan + h.wavefronts_offset, h.wavefronts_count + 0, INT32)
         )
+    elif job.interleaves:
+        interleave_ctbs(s, intra_blocks)
     else:
         _move(s.intra_blocks, plan + h.intra_blocks_offset, size_of(INTRA_BLOCK))
 

@@ -9,12 +9,12 @@ from hevcl.bitstream.pps import Pps, tile_boundaries
 from hevcl.bitstream.scaling_list import scaling_factors
 from hevcl.bitstream.sps import Sps
 from hevcl.entropy.inputs import layout_of
-from hevcl.entropy.state import CODING, TILE_SPAN
+from hevcl.entropy.state import CODING, RUN
 from hevcl.plan import Records
 
 
 def _tile_spans(boundaries: tuple[int, ...]) -> Records:
-    spans = np.array(list(itertools.pairwise(boundaries)), TILE_SPAN)
+    spans = np.array(list(itertools.pairwise(boundaries)), RUN)
     return np.repeat(spans, np.diff(boundaries))
 
 

@@ -14,7 +14,7 @@ from hevcl.entropy.cabac import (
 from hevcl.entropy.coding_tree import coding_quadtree
 from hevcl.entropy.inter_syntax import new_prediction_block
 from hevcl.entropy.sao_syntax import sao
-from hevcl.entropy.state import BYTE, CODING, CONTEXT_SLOTS, JOB, Record, item
+from hevcl.entropy.state import BYTE, CODING, CONTEXT_SLOTS, JOB, RUN, Record, item
 from hevcl.entropy.tiles import next_ctb, raster_to_scan, scan_address, tile_columns, tile_rows
 from hevcl.entropy.transform_tree import add_leaf, set_qp
 from hevcl.errors import BitstreamError
@@ -169,7 +169,10 @@ def _slice_segment_data(s: Record, limit: int) -> None:
         ctb = _cleared_ctb(s)
         if s.slice.sao_luma | s.slice.sao_chroma:
             sao(s, s.ctb_y * coding.header.width_in_ctbs + s.ctb_x)
+        run = item(s.ctb_runs, s.ctb_y * coding.header.width_in_ctbs + s.ctb_x, RUN)
+        run.begin = s.intra_blocks.count
         coding_quadtree(s)
+        run.end = s.intra_blocks.count
         check_position(s)
         ctb.slice, ctb.bits = s.segment, bit_position(s) - start_bit
         if coding.wavefronts and column == 1:

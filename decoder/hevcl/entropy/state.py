@@ -23,7 +23,7 @@ CODING = record(
     # Addresses. For each CTB column, and each row, where its tile begins and ends.
     **integers("tile_columns tile_rows scaling_factors", "i8"),
 )
-TILE_SPAN = record(begin="i4", end="i4")
+RUN = record(begin="i4", end="i4")  # of CTBs in a tile, or of intra blocks in a CTB
 
 # One picture's work. Its SLICE records, WEIGHTS records and NAL units follow it in memory.
 JOB = record(
@@ -33,7 +33,7 @@ JOB = record(
     **integers("parse_worker parse_start parse_end motion_worker motion_start motion_end", "i8"),
     # Set by the submitter.
     **integers("coding collocated collocated_number nbytes slice_count weights_count", "i8"),
-    **integers("luma_origin may_be_cut poc long_term_slots", "i8"),
+    **integers("luma_origin may_be_cut interleaves poc long_term_slots", "i8"),
     slot_poc=("i8", REFERENCE_SLOTS),
 )
 
@@ -72,7 +72,7 @@ PARSER = record(
     **integers("concealed_ctbs has_deblocking has_unfiltered", "i8"),
     coding=CODING,
     slice=SLICE,
-    **dict.fromkeys((*LISTS, "ctbs", "payload", "wavefronts", "block_wavefronts"), LIST),
+    **dict.fromkeys((*LISTS, "ctbs", "ctb_runs", "payload", "wavefronts", "block_wavefronts"), LIST),
     segment_mark=MARK,
     ctb_mark=MARK,
     # The worker

@@ -1,18 +1,18 @@
 """The order of CTBs within tiles (6.5.1), computed from each column's and row's tile."""
 
-from hevcl.entropy.state import TILE_SPAN, Record
+from hevcl.entropy.state import RUN, Record
 from hevcl.intrinsics import array_at
 from hevcl.jit import inlined, native
 
 
 @inlined
 def tile_columns(s: Record, ctb_x: int) -> Record:
-    return array_at(s.coding.tile_columns, s.coding.header.width_in_ctbs + 0, TILE_SPAN)[ctb_x]
+    return array_at(s.coding.tile_columns, s.coding.header.width_in_ctbs + 0, RUN)[ctb_x]
 
 
 @inlined
 def tile_rows(s: Record, ctb_y: int) -> Record:
-    return array_at(s.coding.tile_rows, s.coding.header.height_in_ctbs + 0, TILE_SPAN)[ctb_y]
+    return array_at(s.coding.tile_rows, s.coding.header.height_in_ctbs + 0, RUN)[ctb_y]
 
 
 @native

@@ -1,12 +1,16 @@
-"""Sort intra blocks into wavefronts: a block reads only blocks of earlier wavefronts.
+"""Orders of intra blocks for a GPU. In decoding order, nearly every block waits for the one before it.
 
-A GPU needs this order; in decoding order, nearly every block waits for the one before it.
+Sorted into wavefronts, a block reads only blocks of earlier wavefronts. That gives the shortest
+chains, but costs a tenth of the parsing. Interleaving the CTBs of each diagonal costs next to
+nothing, and serves where no other picture waits for this one and blocks are drawn by ticket.
 """
 
-from hevcl.entropy.state import DIAGONAL_MASK, DIAGONALS, INT32, Record
+from hevcl.entropy.state import DIAGONAL_MASK, DIAGONALS, INT32, RUN, Record
 from hevcl.intrinsics import address_of, array_at, choose, clip3, copy_bytes, size_of
 from hevcl.jit import inlined, native
 from hevcl.plan import DC, HAS_TOP, INTRA_BLOCK, PLANAR, SMOOTHED, Records
+
+_TURN = 8
 
 
 @inlined
@@ -83,3 +87,23 @@ def sort_by_wavefront(s: Record, ordered: Records, ends: Records) -> None:
         wavefront = assigned[index]
         copy_bytes(address_of(ordered[ends[wavefront]]), address_of(blocks[index]), size_of(INTRA_BLOCK))
         ends[wavefront] += 1
+
+
+@native
+def interleave_ctbs(s: Record, ordered: Records) -> None:
+    """CTBs with the same x + 2 * y are independent. They take turns, a few blocks each."""
+    blocks = array_at(s.intra_blocks.address, s.intra_blocks.count, INTRA_BLOCK)
+    columns, rows = s.coding.header.width_in_ctbs + 0, s.coding.header.height_in_ctbs + 0
+    runs = array_at(s.ctb_runs.address, columns * rows, RUN)
+    written = 0
+    for diagonal in range(columns + 2 * (rows - 1)):
+        before = -1
+        while written != before:
+            before = written
+            for y in range(max(0, (diagonal - columns + 2) >> 1), min(rows, (diagonal >> 1) + 1)):
+                run = runs[y * columns + diagonal - 2 * y]
+                end = min(run.begin + _TURN, run.end)
+                for index in range(run.begin, end):
+                    copy_bytes(address_of(ordered[written]), address_of(blocks[index]), size_of(INTRA_BLOCK))
+                    written += 1
+                run.begin = end

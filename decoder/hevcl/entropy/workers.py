@@ -16,7 +16,7 @@ from hevcl.entropy.inputs import References, Segment
 from hevcl.entropy.job import OUTCOME, Outcome, pack_job
 from hevcl.entropy.parameters import Coding
 from hevcl.entropy.slice_data import CUT_SHORT, DAMAGED
-from hevcl.entropy.state import BYTE, CODING, INT32, INT64, JOB, PARSER, Record
+from hevcl.entropy.state import BYTE, CODING, INT32, INT64, JOB, PARSER, RUN, Record
 from hevcl.errors import BitstreamError
 from hevcl.memory import Bytes, page_aligned, round_up
 from hevcl.plan import CTB, INTRA_BLOCK, LEAF, PREDICTION_BLOCK, TRANSFORM_BLOCK, Plan
@@ -33,6 +33,7 @@ _LIST_SIZES = {
     "coefficients": (INT64, 48),
     "intra_blocks": (INTRA_BLOCK, 3),
     "ctbs": (CTB, 1),
+    "ctb_runs": (RUN, 1),
     "wavefronts": (INT32, 1),
     "block_wavefronts": (INT32, 3),
 }
@@ -110,7 +111,9 @@ class Workers:
         collocated: Job | None,
         colour_plane: int,
         may_be_cut: bool,
+        interleaves: bool = False,
     ) -> Job:
+        """`interleaves` asks for the cheaper of the two orders in `wavefronts`."""
         data = pack_job(
             segments,
             references,
@@ -118,6 +121,7 @@ class Workers:
             collocated=(collocated.address, collocated.number) if collocated else (0, -1),
             luma_origin=coding.layout.planes[colour_plane].origin,
             may_be_cut=may_be_cut,
+            interleaves=interleaves,
         )
         job = self._unfinished[self._submitted] = Job(
             self, self._submitted, data, (coding, collocated, segments)

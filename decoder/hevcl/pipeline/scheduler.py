@@ -23,6 +23,7 @@ from hevcl.pipeline.picture import Picture
 from hevcl.pipeline.placement import Placement
 from hevcl.pipeline.recorder import Recorder
 from hevcl.pipeline.verification import verify
+from hevcl.plan import SLICE_I
 
 _PICTURES_A_THREAD = 8
 _MOST_PICTURES = 320  # with three colour planes each, they still fit the workers' ring
@@ -43,10 +44,12 @@ class Scheduler:
     """Submit pictures in decoding order, and complete them in any order. For one thread at a time."""
 
     def __init__(self, options: Options, placement: Placement, recorder: Recorder | None = None) -> None:
-        sorts_intra = bool(
-            "intra" in placement.offload
-            and placement.tuning
-            and placement.tuning.intra_schedule != IntraSchedule.IN_ORDER
+        schedule = IntraSchedule.IN_ORDER
+        if "intra" in placement.offload and placement.tuning:
+            schedule = placement.tuning.intra_schedule
+        sorts_intra, self._has_tickets = (
+            schedule != IntraSchedule.IN_ORDER,
+            schedule == IntraSchedule.BY_TICKET,
         )
         allocate = placement.transfer.host_block if placement.transfer else page_aligned
         self._workers = Workers(options.threads, allocate, sorts_intra)
@@ -59,7 +62,7 @@ class Scheduler:
         self._coded_bytes = 0
         self._verifies = options.verify
         self._unverified: deque[tuple[Picture, list[Picture | None]]] = deque()  # with their sources
-        self._horizon = 0
+        self._horizon = self._intra_run = 0
         self._process = os.getpid()
         _open.add(self)
 
@@ -84,6 +87,8 @@ class Scheduler:
             groups = [
                 [s for s in picture.segments if s.header.colour_plane_id == plane] for plane in range(3)
             ]
+        # In a run of intra pictures, parsing is the limit and latency does not matter.
+        self._intra_run = self._intra_run + 1 if picture.slice_type == SLICE_I else 0
         picture.jobs = [
             self._workers.submit(
                 segments,
@@ -92,6 +97,7 @@ class Scheduler:
                 collocated.jobs[plane] if collocated else None,
                 plane,
                 picture.may_be_cut,
+                self._has_tickets and self._intra_run > 2,
             )
             for plane, segments in enumerate(groups)
         ]
