@@ -10,6 +10,7 @@ import contextlib
 import itertools
 import os
 import sys
+import time
 import warnings
 from collections.abc import Iterator
 from importlib import resources
@@ -32,6 +33,7 @@ class Reading(NamedTuple):
 
 
 def _reading(done: int) -> Reading:
+    time.sleep(0.1)  # a thread that was joined stays listed for a moment
     pages = int(Path("/proc/self/statm").read_text().split()[1])
     threads, handles = (len(os.listdir(f"/proc/self/{name}")) for name in ("task", "fd"))
     return Reading(done, pages * os.sysconf("SC_PAGE_SIZE") / 1e6, threads, handles)

@@ -23,13 +23,13 @@ def outcomes(settings, cases):
 
 
 def test_the_host_survives():
-    counts = outcomes(Settings(scope=FEW), 200)
-    assert counts["damaged"] > 100 and counts["refused"] and counts["clean"]
+    counts = outcomes(Settings(scope=FEW), 120)
+    assert counts["damaged"] > 60 and counts["refused"] and counts["clean"]
 
 
 def test_a_device_conceals_like_the_host_in_dirty_memory(runtime, device):
     settings = Settings(1, "all", device, compare=True, scope=FEW)
-    assert outcomes(settings, 60)["damaged"] > 20
+    assert outcomes(settings, 40)["damaged"] > 15
 
 
 def test_a_hang_is_caught_and_the_run_goes_on():

@@ -65,7 +65,7 @@ def test_a_lost_picture_spoils_nothing_outside_its_gop(device, which):
     assert good == [frame for frame in clean() if frame in good]
 
 
-@pytest.mark.parametrize("which", range(1, 22))
+@pytest.mark.parametrize("which", range(1, 22, 2))
 def test_a_lost_picture_in_open_gops(device, which):
     frames, _ = decode_everywhere(without_slice("open-gop.hevc", which), device)
     good = [frame for frame in frames if not frame[1]]

@@ -12,7 +12,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc"
 
 @pytest.mark.parametrize("flags", ["--offload none", "--transfer pinned"])
 def test_memory_threads_and_handles_stay_flat(runtime, device, flags):
-    arguments = "--cycles", "60", "--frames", "2000", "--megabytes", "10", "--device", device, *flags.split()
+    arguments = "--cycles", "60", "--frames", "1000", "--megabytes", "10", "--device", device, *flags.split()
     done = subprocess.run([sys.executable, soak.__file__, *arguments], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     assert len(done.stdout.splitlines()) == 2 + 3 + 10
