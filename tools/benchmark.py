@@ -23,6 +23,7 @@ import numpy as np
 from av.codec.hwaccel import HWAccel
 
 import hevcl
+from hevcl.bitstream.nal import EOS_NUT
 from hevcl.bitstream.source import open_source
 from hevcl.pipeline.digest import Digest
 from hevcl.pipeline.options import thread_count
@@ -51,7 +52,8 @@ def nvdec_frames(stream: bytes) -> Iterator[av.VideoFrame]:
 def byte_stream(path: Path) -> bytes:
     """Any input as Annex B, which can be repeated by concatenation."""
     with open_source(path) as source:
-        return b"".join(b"\0\0\0\1" + unit.data for unit in source.units())
+        units = [unit.data for unit in source.units()]
+    return b"".join(b"\0\0\0\1" + unit for unit in (*units, bytes([EOS_NUT << 1, 1])))
 
 
 def ffmpeg_md5(stream: bytes) -> str:
@@ -101,8 +103,11 @@ def contend(path: Path, expected_md5: str | None, arguments: argparse.Namespace)
     trials = {
         threads: Contender(partial(ffmpeg_frames, threads=threads)) for threads in arguments.ffmpeg_threads
     }
-    for trial in trials.values():
-        trial.run(stream, arguments.seconds / 2)
+    try:
+        for trial in trials.values():
+            trial.run(stream, arguments.seconds / 2)
+    except av.FFmpegError:
+        trials = {}  # FFmpeg cannot decode it
     if trials:
         best = max(trials, key=lambda threads: trials[threads].fps)
         contenders["ffmpeg"] = Contender(trials[best].decode, trials[best].copies)
@@ -132,7 +137,7 @@ def row(result: dict[str, Any]) -> str:
     )
     text += f" {own['cpu_ms']:6.2f} CPU ms"
     for name, label in (("ffmpeg", f"FFmpeg/{result['ffmpeg_threads']}"), ("nvdec", "NVDEC")):
-        if peer := result.get(name):
+        if (peer := result.get(name)) and peer["fps"]:
             text += f" | {label} {peer['fps']:5.0f} fps {peer['cpu_ms']:6.2f} CPU ms"
             text += f", {own['fps'] / peer['fps']:.2f}x"
     return text
