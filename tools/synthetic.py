@@ -180,7 +180,8 @@ def encode(
         file, "w", container, container_options={"fflags": "+bitexact", **(container_options or {})}
     ) as output:
         stream: Any = output.add_stream("libx265", rate, {"preset": preset, "x265-params": settings})
-        stream.width, stream.height, stream.pix_fmt = first.width, first.height, first.format.name
+        context: Any = stream.codec_context
+        context.width, context.height, context.pix_fmt = first.width, first.height, first.format.name
         for name, value in (stream_attributes or {}).items():
             setattr(stream.codec_context, name, value)
         for number, frame in enumerate(itertools.chain([first], frames)):
@@ -198,7 +199,7 @@ def reference_frames(data: bytes, container: str | None = None) -> Iterator[list
     """
     with av.open(io.BytesIO(data), "r", container) as source:
         stream = source.streams.video[0]
-        stream.thread_count = 1
+        context.thread_count = 1
         stream.codec_context.options = {"err_detect": "crccheck+explode"}
         for frame in source.decode(stream):
             yield [_samples(plane, frame.format.components[0].bits).copy() for plane in frame.planes]

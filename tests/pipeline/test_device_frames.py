@@ -33,10 +33,11 @@ def expected():
 
 @pytest.fixture(scope="module")
 def negative(runtime):
-    kernel = cl.Kernel(cl.Program(runtime.context, NEGATIVE).build(), "negative")
+    program = cl.Program(runtime.context, NEGATIVE).build()
 
     def launch(plane, after=None):
         result = pyopencl.array.empty(plane.queue, plane.shape, plane.dtype)
+        kernel = cl.Kernel(program, "negative")
         kernel(plane.queue, plane.shape[::-1], None, *plane.kernel_arguments, result.data, wait_for=after)
         return result
 

@@ -16,6 +16,8 @@ from hevcl.bitstream.metadata import ContainerColour, Metadata
 from hevcl.bitstream.packets import PacketSplitter, codec_name
 from hevcl.errors import BitstreamError, InputError
 
+# A tag that is not UTF-8 must not stop a video. PyAV 19 sees to that itself, and dropped the option.
+_LENIENT_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
 _OPTIONS = {
     # Neither list names anything, so FFmpeg opens no other file, and no decoder to probe frames.
     "protocol_whitelist": "none",
@@ -75,7 +77,7 @@ class _Demuxer:
         file: Any = self._cursor
         options = _OPTIONS if data.seekable else _OPTIONS | _PIPE_OPTIONS
         try:
-            self.container = av.open(file, "r", kind, container_options=options, metadata_errors="replace")
+            self.container = av.open(file, "r", kind, container_options=options, **_LENIENT_TAGS)
         except av.FFmpegError as error:
             self._cursor.check()
             raise InputError(

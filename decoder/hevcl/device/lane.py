@@ -19,13 +19,24 @@ Command = tuple[str, Any, int]
 
 
 class Kernel:
-    """Remembers its arguments, so that a launch sets only those that changed. Lanes may share one."""
+    """A kernel with its stage and group size. Lanes may share one."""
 
     def __init__(self, program: cl.Program, name: str, stage: str, lanes: int) -> None:
-        self.kernel, self.stage, self.lanes = cl.Kernel(program, name), stage, lanes
-        self.handle = self.kernel.int_ptr
-        self.arguments: list[Any] = [object()] * self.kernel.num_args
+        self.stage, self.lanes = stage, lanes
         self.lock = threading.Lock()
+        self._program, self._name = program, name
+        self._instances: dict[tuple[bool, ...], tuple[cl.Kernel, list[Any]]] = {}
+        self.handle = self.instance(())[0].int_ptr
+
+    def instance(self, svm_arguments: tuple[bool, ...]) -> tuple[cl.Kernel, list[Any]]:
+        """A kernel object, and the arguments that it has.
+
+        NVIDIA refuses a launch once an argument has changed to or from an SVM pointer.
+        """
+        if svm_arguments not in self._instances:
+            kernel = cl.Kernel(self._program, self._name)
+            self._instances[svm_arguments] = kernel, [object()] * kernel.num_args
+        return self._instances[svm_arguments]
 
 
 class Lane(Channel):
@@ -33,6 +44,7 @@ class Lane(Channel):
 
     def __init__(self, runtime: Runtime, transfer: Transfer, timed: bool) -> None:
         self._runtime, self._wraps_plans = runtime, transfer.wraps_plans
+        self._uses_svm = transfer.name == "svm"
         properties: Any = cl.command_queue_properties.PROFILING_ENABLE if timed else 0
         self.queue = cl.CommandQueue(runtime.context, properties=properties)
         # Dropping the event of a copy would wait for it, so whoever takes these keeps them until the end.
@@ -53,14 +65,15 @@ class Lane(Channel):
         after: Sequence[Any] = (),
     ) -> None:
         """The arguments are `memory`, where None is null, and then `values`. `after` lists events."""
-        known, lanes = kernel.arguments, kernel.lanes
+        pattern = tuple(isinstance(argument, cl.SVMPointer) for argument in memory) if self._uses_svm else ()
+        sizes = (groups * kernel.lanes, rows), (kernel.lanes, 1)
         with kernel.lock:
+            instance, known = kernel.instance(pattern)
             for index, argument in enumerate((*memory, *values)):
                 if argument is not known[index]:
-                    kernel.kernel.set_arg(index, argument)
+                    instance.set_arg(index, argument)
                     known[index] = argument
-            sizes = (groups * lanes, rows), (lanes, 1)
-            event = cl.enqueue_nd_range_kernel(self.queue, kernel.kernel, *sizes, None, after or None)
+            event = cl.enqueue_nd_range_kernel(self.queue, instance, *sizes, None, after or None)
         self.commands.append((kernel.stage, event, 0))
 
     def clear(self, buffer: cl.Buffer, nbytes: int) -> None:
