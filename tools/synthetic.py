@@ -199,7 +199,7 @@ def reference_frames(data: bytes, container: str | None = None) -> Iterator[list
     """
     with av.open(io.BytesIO(data), "r", container) as source:
         stream = source.streams.video[0]
-        context.thread_count = 1
+        stream.codec_context.thread_count = 1
         stream.codec_context.options = {"err_detect": "crccheck+explode"}
         for frame in source.decode(stream):
             yield [_samples(plane, frame.format.components[0].bits).copy() for plane in frame.planes]

@@ -3,7 +3,6 @@
 import contextlib
 import hashlib
 import logging
-import os
 import pickle
 import sys
 import tempfile
@@ -15,8 +14,9 @@ from typing import Any, TypeVar, cast
 import llvmlite.binding
 import numba
 import numpy as np
-import platformdirs
 from numba.core import caching, codegen, compiler, serialize
+
+from hevcl.cache import cache_folder
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -95,10 +95,6 @@ def entry_point(*, releases_gil: bool = True) -> Callable[[Function], Function]:
 
 def compile_for(function: Any, *arguments: Any) -> None:
     function.compile(tuple(numba.typeof(argument) for argument in arguments))
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get("HEVCL_CACHE_DIR") or platformdirs.user_cache_dir("hevcl"))
 
 
 @cache

@@ -142,7 +142,7 @@ def test_rotation_is_that_of_pyav(kind, rotation):
 
 
 def test_tracks_count_only_hevc():
-    clips = [encode(scene(64, 64, 3, seed=seed), container="mp4") for seed in (0, 1)]
+    clips = [encode(scene(96, 72, 3, seed=seed), container="mp4") for seed in (0, 1)]
     file = io.BytesIO()
     with av.open(file, "w", "matroska") as output:
         audio = output.add_stream("pcm_s16le", 8000, layout="mono")

@@ -100,7 +100,7 @@ def test_another_codec_is_named(codec, container, name):
     file = io.BytesIO()
     with av.open(file, "w", container) as output:
         stream = output.add_stream(codec, 25, width=64, height=64)
-        for picture in scene(64, 64, 5):
+        for picture in scene(96, 72, 5):
             output.mux(stream.encode(to_frame(picture)))
         output.mux(stream.encode(None))
     with pytest.raises(InputError, match=f"not HEVC but .*{name}"):

@@ -88,7 +88,7 @@ def test_sei_messages_describe_frames_also_after_a_seek():
         "open-gop": 1,
         "vui-timing-info": 0,
     }
-    stream = encode(scene(64, 64, 6, seed=1), params=params)
+    stream = encode(scene(96, 72, 6, seed=1), params=params)
     quarter_turn = b"\0\0\1" + bytes([nal.PREFIX_SEI_NUT << 1, 1, 47, 3, 0x08, 0x00, 0x18, 0x80])
     with hevcl.open(quarter_turn + stream, pixels=False) as video:
         frames = list(video)
@@ -102,7 +102,7 @@ def test_sei_messages_describe_frames_also_after_a_seek():
 
 
 def test_time_goes_on_when_the_rate_changes():
-    data = b"".join(encode(scene(64, 64, 2, seed=1), rate=rate) for rate in (10, 4))
+    data = b"".join(encode(scene(96, 72, 2, seed=1), rate=rate) for rate in (10, 4))
     with hevcl.open(data, pixels=False) as video:
         assert [frame.pts_seconds for frame in video] == pytest.approx([0, 0.1, 0.2, 0.45])
 

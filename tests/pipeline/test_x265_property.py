@@ -128,7 +128,7 @@ def test_an_intra_picture_without_any_residual(device, hashed_planes, offload):
 
 @pytest.mark.parametrize("kind", [MD5, CRC, CHECKSUM])
 def test_a_wrong_hash_is_noticed(kind):
-    stream = bytearray(synthetic.encode(synthetic.scene(64, 64, 2), pix_fmt="gray", params={"hash": kind}))
+    stream = bytearray(synthetic.encode(synthetic.scene(96, 72, 2), pix_fmt="gray", params={"hash": kind}))
     stream[-2] ^= 0x55  # the stream ends with the last picture's hash and a byte of trailing bits
     with pytest.raises(BitstreamError, match="picture hash"):
         list(frames(bytes(stream), offload="none", verify=True))

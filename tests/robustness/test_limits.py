@@ -66,7 +66,7 @@ def test_a_first_run_compiles_no_decoder_to_refuse(tmp_path):
         capture_output=True,
     )
     assert done.returncode == 1 and b"8448x8448 is past the limit" in done.stderr
-    assert b"compiling" not in done.stderr and not list(tmp_path.iterdir())
+    assert b"compiling" not in done.stderr and not list(tmp_path.glob("*/hevcl.*"))
 
 
 @pytest.mark.filterwarnings("ignore::hevcl.DecodeWarning")

@@ -10,14 +10,15 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-import platformdirs
 import pyopencl as cl
+
+from hevcl.cache import cache_folder
 
 
 def prepare_caches() -> None:
     """Call once, before the first device is listed: PoCL reads its settings then."""
     _keep_invokers_in_memory()
-    directory = Path(os.environ.get("POCL_CACHE_DIR") or platformdirs.user_cache_path("hevcl") / "pocl")
+    directory = Path(os.environ.get("POCL_CACHE_DIR") or cache_folder() / "pocl")
     # PoCL lists no device at all if it cannot write to its cache.
     if not _writable(directory):
         try:

@@ -79,7 +79,9 @@ class DevicePlane(Array):
         if self.size:
             place = struct.pack("4q", self.offset, *(*self.strides[::-1], 0, 0, 0)[:3])
             with _gather_lock:
-                kernel: Any = _gather(runtime_for(queue.device), self.dtype.itemsize, type(self.base_data))
+                kernel: Any = _gather(
+                    runtime_for(queue.device), self.dtype.itemsize, isinstance(self.base_data, cl.SVMPointer)
+                )
                 kernel.set_args(self.base_data, place, packed.data)
                 sizes = self.shape[::-1] or (1,)
                 packed.add_event(cl.enqueue_nd_range_kernel(queue, kernel, sizes, None, None, self.events))
@@ -132,6 +134,6 @@ def _callers_queue(runtime: Runtime) -> cl.CommandQueue:
 
 
 @cache
-def _gather(runtime: Runtime, itemsize: int, memory_type: type) -> cl.Kernel:
-    """One for each type of memory: NVIDIA refuses an argument that changes to or from SVM."""
+def _gather(runtime: Runtime, itemsize: int, from_svm: bool) -> cl.Kernel:
+    """One for each kind of memory: NVIDIA refuses an argument that changes to or from SVM."""
     return cl.Kernel(runtime.program(("gather.cl",), f"#define ELEMENT {_ELEMENTS[itemsize]}"), "gather")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from hevcl.device.program import Tuning, tuning_for
 from hevcl.device.runtime import Runtime, device_errors, runtime_for
-from hevcl.device.selection import choose_device
+from hevcl.device.selection import choose_device, list_devices
 from hevcl.device.transfer import Transfer, choose_transfer
 from hevcl.errors import DecodeWarning, DeviceError
 from hevcl.pipeline.options import Options
@@ -40,9 +40,9 @@ def place(options: Options) -> Placement:
         if options.output == "device" or options.transfer != "auto":
             wish = "output=device" if options.output == "device" else f"transfer mode {options.transfer}"
             raise DeviceError(f"{wish} needs an OpenCL device, and none is usable; see `hevcl devices`")
-        warnings.warn(
-            "no usable OpenCL device; decoding on the host, which is slow", DecodeWarning, stacklevel=1
-        )
+        reason = next((listed.unusable for listed in list_devices()), "no driver lists one")
+        message = f"no usable OpenCL device ({reason}); decoding on the host, which is slow"
+        warnings.warn(message, DecodeWarning, stacklevel=1)
         return Placement()
     with device_errors():
         runtime = runtime_for(device)
