@@ -4,11 +4,15 @@ import gc
 import warnings
 
 import numpy as np
+import pyopencl as cl
 import pytest
 
 from decodes import MAIN_SPLITS, answer, digest, frames, sample
 from hevcl.device.probe import probe
-from hevcl.device.transfer import MODES, unavailable
+from hevcl.device.runtime import runtime_for
+from hevcl.device.selection import choose_device
+from hevcl.device.storage import MappedStorage
+from hevcl.device.transfer import MODES, choose_transfer, unavailable
 from hevcl.errors import DecodeWarning
 from hevcl.memory import PAGE, page_aligned
 from hevcl.pipeline.measure import measure
@@ -137,3 +141,21 @@ def test_misaligned_memory_works_with_one_warning(device, runtime, offload, misa
     assert all(allocator.holds(planes) for planes in decoded)
     (message,) = [str(warning.message) for warning in caught if warning.category is DecodeWarning]
     assert f"aligned to {PAGE} bytes" in message
+
+
+def test_a_frame_waits_for_its_kernels_even_if_its_map_ends_first(monkeypatch, device):
+    """A driver need not hold back a map of host-resident memory, which has nothing to copy."""
+    if choose_transfer(runtime_for(choose_device(device)), "zero-copy").sharing != "shared":
+        pytest.skip("the device does not share host memory")
+    on_host = MappedStorage.on_host
+
+    def on_host_at_once(storage, lane, *rest):
+        view = on_host(storage, lane, *rest)
+        ended = cl.UserEvent(lane.queue.context)
+        ended.set_status(cl.command_execution_status.COMPLETE)
+        lane.transferred("download", ended, 0)
+        return view
+
+    monkeypatch.setattr(MappedStorage, "on_host", on_host_at_once)
+    with hevcl.open(sample("demo.hevc"), device=device, transfer="zero-copy") as video:
+        assert digest(video) == answer("demo.hevc")

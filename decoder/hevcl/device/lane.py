@@ -83,6 +83,13 @@ class Lane(Channel):
         """Of this picture's latest command, or None."""
         return self.commands[-1][1] if self.commands else None
 
+    def final_events(self) -> list[Any]:
+        """What to wait for until this picture is complete.
+
+        Not only the last: a map that has nothing to copy may end before the kernels ahead of it.
+        """
+        return [event for _, event, _ in reversed(self.commands)]
+
     def flush(self) -> Any:
         """End a picture's commands."""
         self.queue.flush()

@@ -138,6 +138,9 @@ class RelayedLane(Lane):
         self._words[self._last_slot] = ops.WANTED
         return RelayedEvent(self._batch, self._last_slot)
 
+    def final_events(self) -> list[Any]:
+        return [self.last_event()]
+
     def launch(
         self,
         kernel: Kernel,

@@ -70,8 +70,9 @@ class Builder:
             self._recorder.lap("submit", picture.number)
         if work.future:
             work.future.result()
-        elif work.last_event:
-            work.last_event.wait()
+        else:
+            for event in work.final_events:
+                event.wait()
         if work.workspace.kernels:
             work.workspace.kernels.check()
         if self._recorder:

@@ -3,7 +3,7 @@
 Storages move the data: a stage only says where it needs them, and how.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import pyopencl as cl
@@ -23,7 +23,7 @@ from hevcl.timeline import STAGES
 class Work:
     """A picture's reconstruction. It holds all that the device may still read, until it is released."""
 
-    last_event: cl.Event | None = None
+    final_events: Sequence[Any] = ()  # it is complete when all these are
     built_event: cl.Event | None = None  # other pictures may read this one from here on
     future: Any = None  # if it runs in a thread
     batch: Any = None  # if its commands were relayed
@@ -38,7 +38,8 @@ class Work:
 
     def release(self) -> None:
         self.is_released = True
-        self.last_event = self.built_event = self.future = self.batch = None
+        self.final_events = ()
+        self.built_event = self.future = self.batch = None
         del self.workspace, self.sources, self.commands, self.held
 
 
@@ -71,7 +72,7 @@ def reconstruct(
     if "inter" not in offload or not (converts or output == "device"):
         picture.on_host = frame.on_host(lane, READ)
     if lane:
-        work.last_event = lane.last_event()
+        work.final_events = lane.final_events()
         work.commands, lane.commands = lane.commands, []
         work.batch = lane.flush()
 
