@@ -7,6 +7,7 @@ import numpy as np
 import pyopencl as cl
 import pytest
 
+import hevcl
 from decodes import MAIN_SPLITS, answer, digest, frames, sample
 from hevcl.device.probe import probe
 from hevcl.device.runtime import runtime_for
@@ -158,4 +159,4 @@ def test_a_frame_waits_for_its_kernels_even_if_its_map_ends_first(monkeypatch, d
 
     monkeypatch.setattr(MappedStorage, "on_host", on_host_at_once)
     with hevcl.open(sample("demo.hevc"), device=device, transfer="zero-copy") as video:
-        assert digest(video) == answer("demo.hevc")
+        assert digest(frame.planes for frame in video) == answer("demo.hevc")
