@@ -129,7 +129,7 @@ class _SourceKeyedCache(caching.NullCache):
         with contextlib.suppress(OSError):
             stored = self._path(sig).read_bytes()
             if hashlib.sha256(stored[32:]).digest() == stored[:32]:
-                target_context.refresh()
+                # Numba would first load all its registries, which code without reference counts never uses.
                 return compiler.CompileResult._rebuild(target_context, *pickle.loads(stored[32:]))
         _announce_compiling()
         return None
