@@ -140,8 +140,8 @@ HEADER = record(
     **integers(" ".join(f"{name}_offset {name}_count" for name in SECTIONS)),
 )
 
-_Header = namedtuple("_Header", HEADER.names)  # type: ignore[misc, arg-type]
-_HEADER_STRUCT = struct.Struct(f"{len(_Header._fields)}i")
+Header = namedtuple("Header", HEADER.names)  # type: ignore[misc, arg-type]
+_HEADER_STRUCT = struct.Struct(f"{len(Header._fields)}i")
 
 
 class Plan:
@@ -150,7 +150,7 @@ class Plan:
     __slots__ = ("data", "header")
 
     def __init__(self, memory: Bytes) -> None:
-        header: Any = tuple.__new__(_Header, _HEADER_STRUCT.unpack_from(memory.data))
+        header: Any = tuple.__new__(Header, _HEADER_STRUCT.unpack_from(memory.data))
         self.header, self.data = header, memory[: header.nbytes]
 
     @property

@@ -36,10 +36,6 @@ class Batch:
     address: int
     words: "array[int]"
 
-    def times(self, slot: int) -> tuple[int, int]:
-        """A command's start and end, once the batch is retired."""
-        return self.words[slot + 1], self.words[slot + 2]
-
 
 class RelayedEvent(NamedTuple):
     """Stands for the event of a command that may not be enqueued yet. Valid until its batch is retired."""

@@ -1,45 +1,51 @@
 """Writes a timeline as the pipeline works. Spans are kept raw, and worked out after the run."""
 
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Iterator
+from itertools import chain, islice
 from time import perf_counter_ns
 from typing import Any
 
 import pyopencl as cl
 
-from hevcl.device.lane import Command
 from hevcl.device.relay_loop import END_NS, START_NS
 from hevcl.entropy.job import Outcome
 from hevcl.layout import Layout
 from hevcl.pipeline.picture import Picture
 from hevcl.pipeline.reconstruction import Work
-from hevcl.plan import INTRA_BLOCK, PREDICTION_BLOCK, TRANSFORM_BLOCK
-from hevcl.timeline import STAGES, Resource, Span, Timeline
+from hevcl.plan import INTRA_BLOCK, PREDICTION_BLOCK, TRANSFORM_BLOCK, Header
+from hevcl.timeline import STAGES, Span, Timeline
 
 _START, _END = cl.profiling_info.START, cl.profiling_info.END
-_Place = tuple[int, int, int]  # the picture, its lane, and the clock's offset
-_Row = tuple[str, Resource, int, int, int, int, int]
+_HEADER_FIELDS, _OUTCOME_FIELDS = len(Header._fields), len(Outcome._fields)
 
 
-def _event_times(event: Any) -> tuple[int, int]:
-    return event.get_profiling_info(_START), event.get_profiling_info(_END)
+def _rows(flat: list[Any], width: int) -> Iterator[tuple[Any, ...]]:
+    return zip(*[iter(flat)] * width, strict=True)
+
+
+def _resource(stage: str) -> Any:
+    return stage if stage in ("upload", "download") else "kernels"
 
 
 class Recorder:
-    """The caller's thread is always in one stage, or waiting; `lap` ends the stretch since the last call."""
+    """The caller's thread is always in one stage, or waiting; `lap` ends the stretch since the last call.
+
+    Records lie end to end in flat lists. A tuple for each would soon set off a full garbage
+    collection, which stalls the run for a tenth of a second.
+    """
 
     def __init__(self, threads: int) -> None:
         self.clock_offset = 0  # from the device's clock to the host's
         self._threads = threads
-        self._rows: list[_Row] = []
-        self._parsed: list[tuple[int, str, int, Layout, Outcome, Any]] = []
-        self._relayed: list[tuple[_Place, list[Command], Any]] = []
         self._host_tracks: dict[int, int] = {}
-        self._lap_start = perf_counter_ns()
+        self.clear()
 
     def clear(self) -> None:
-        self._rows.clear()
-        self._relayed.clear()
-        self._parsed.clear()
+        self._spans: list[Any] = []
+        self._parsed: list[Any] = []
+        self._batches: list[Any] = []
+        self._batch_commands: list[Any] = []
         self.resume()
 
     def resume(self) -> None:
@@ -48,48 +54,53 @@ class Recorder:
 
     def lap(self, stage: str, picture: int, nbytes: int = 0) -> None:
         now = perf_counter_ns()
-        self._rows.append((stage, "submitting", 0, picture, self._lap_start, now, nbytes))
+        self._spans += stage, "submitting", 0, picture, self._lap_start, now, nbytes
         self._lap_start = now
 
     def parsed(self, picture: Picture) -> None:
+        coded_bytes = picture.coded_bytes // len(picture.jobs)
         for job in picture.jobs:
-            coded_bytes = picture.coded_bytes // len(picture.jobs)
-            self._parsed.append(
-                (picture.number, picture.type, coded_bytes, picture.layout, job.outcome, job.plan.header)
+            self._parsed += (
+                picture.number,
+                picture.type,
+                coded_bytes,
+                picture.layout,
+                *job.outcome,
+                *job.plan.header,
             )
 
     def host_work(self, picture: Picture, stage: str, thread: int, start_ns: int) -> None:
         track = self._host_tracks.setdefault(thread, len(self._host_tracks))
-        self._rows.append((stage, "host", track, picture.number, start_ns, perf_counter_ns(), 0))
+        self._spans.extend((stage, "host", track, picture.number, start_ns, perf_counter_ns(), 0))
 
     def device_work(self, picture: Picture, work: Work) -> None:
-        place = picture.number, work.bench_index, self.clock_offset
+        number, track, offset = picture.number, work.bench_index, self.clock_offset
         if work.batch:  # the relay will fill in its times
-            self._relayed.append((place, work.commands, work.batch))
-        else:
-            self._add_commands(place, work.commands, _event_times)
+            self._batches += work.batch.words, number, track, offset, len(work.commands)
+            self._batch_commands += chain.from_iterable(work.commands)
+            return
+        for stage, event, nbytes in work.commands:
+            start, end = event.get_profiling_info(_START), event.get_profiling_info(_END)
+            self._spans += stage, _resource(stage), track, number, start + offset, end + offset, nbytes
 
-    def _add_commands(
-        self, place: _Place, commands: list[Command], times: Callable[[Any], tuple[int, int]]
-    ) -> None:
-        number, track, offset = place
-        for stage, event, nbytes in commands:
-            resource: Any = stage if stage in ("upload", "download") else "kernels"
-            start, end = times(event)
-            self._rows.append((stage, resource, track, number, start + offset, end + offset, nbytes))
+    def _relayed_spans(self) -> Iterator[Span]:
+        commands = _rows(self._batch_commands, 3)
+        for words, number, track, offset, count in _rows(self._batches, 5):
+            yield Span("submit", "submitting", 1, number, words[START_NS], words[END_NS], 0)
+            for stage, slot, nbytes in islice(commands, count):
+                start, end = words[slot + 1 : slot + 3]
+                yield Span(stage, _resource(stage), track, number, start + offset, end + offset, nbytes)
 
     def timeline(self) -> Timeline:
-        """Call once, after the scheduler is closed."""
-        for place, commands, batch in self._relayed:
-            self._rows.append(
-                ("submit", "submitting", 1, place[0], batch.words[START_NS], batch.words[END_NS], 0)
-            )
-            self._add_commands(place, commands, batch.times)
+        """Call after the scheduler is closed."""
         timeline = Timeline(threads={"parsing": self._threads, "submitting": 1})
         if self._host_tracks:
             timeline.threads["host"] = self._threads
-        traffic: dict[tuple[int, str], int] = {}
-        for number, kind, coded_bytes, layout, job, header in self._parsed:
+        traffic = Counter[tuple[int, str]]()
+        for number, kind, coded_bytes, layout, *rest in _rows(
+            self._parsed, 4 + _OUTCOME_FIELDS + _HEADER_FIELDS
+        ):
+            job, header = Outcome._make(rest[:_OUTCOME_FIELDS]), Header._make(rest[_OUTCOME_FIELDS:])
             timeline.picture_types[number] = kind
             parse = job.parse_worker, number, job.parse_start, job.parse_end
             timeline.spans.append(Span("entropy", "parsing", *parse, coded_bytes))
@@ -97,9 +108,8 @@ class Recorder:
                 motion = job.motion_worker, number, job.motion_start, job.motion_end
                 timeline.spans.append(Span("entropy", "parsing", *motion, 0))
             for stage, nbytes in least_traffic(layout, header).items():
-                traffic[number, stage] = traffic.get((number, stage), 0) + nbytes
-        for row in self._rows:
-            span = Span(*row)
+                traffic[number, stage] += nbytes
+        for span in chain(map(Span._make, _rows(self._spans, len(Span._fields))), self._relayed_spans()):
             if span.stage in STAGES:
                 span = span._replace(nbytes=traffic.pop((span.picture, span.stage), 0))
             if span.picture in timeline.picture_types:

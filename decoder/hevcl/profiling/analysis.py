@@ -82,19 +82,22 @@ def thread_count(run: Run, resource: Resource) -> int:
     return stated or len({span.track for span in run.timeline.spans if span.resource == resource}) or 1
 
 
+def pace_setting(resource: Resource, spans: list[Span]) -> list[Span]:
+    """The caller's thread and the relay thread work in series, so only the busier one counts."""
+    if resource != "submitting":
+        return spans
+    tracks = {span.track for span in spans}
+    return max(([span for span in spans if span.track == track] for track in tracks), key=summed_ns)
+
+
 def measure_load(run: Run, machine: Machine) -> Load:
     wall, spans = wall_ns(run), spans_by_resource(run)
     busy = {
-        resource: min(summed_ns(own) / thread_count(run, resource) / wall, 1.0)
+        resource: min(summed_ns(pace_setting(resource, own)) / thread_count(run, resource) / wall, 1.0)
         if resource in POOLS
         else union_ns(own) / wall
         for resource, own in spans.items()
     }
-    if submits := spans.get("submitting"):
-        # The caller's thread and the relay thread work in series, so the busier one sets the pace.
-        tracks = {span.track for span in submits}
-        longest = max(summed_ns([span for span in submits if span.track == track]) for track in tracks)
-        busy["submitting"] = min(longest / wall, 1.0)
     transfers = spans.get("upload", []) + spans.get("download", [])
     blocked = 0.0
     # A GPU's driver does not return from a copy of pageable memory until the copy is over.

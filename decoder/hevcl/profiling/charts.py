@@ -12,7 +12,14 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from hevcl.profiling.analysis import POOLS, RESOURCE_NAMES, spans_by_resource, thread_count, wall_ns
+from hevcl.profiling.analysis import (
+    POOLS,
+    RESOURCE_NAMES,
+    pace_setting,
+    spans_by_resource,
+    thread_count,
+    wall_ns,
+)
 from hevcl.profiling.comparison import Comparison, offload_name
 from hevcl.profiling.intervals import clipped, merged
 from hevcl.profiling.result import Profile
@@ -94,7 +101,11 @@ def load_chart(profile: Profile) -> bytes:
     with _chart(0.7 + 0.42 * len(by_resource)) as (page, axes):
         for row, (resource, spans) in enumerate(by_resource.items()):
             pool = resource in POOLS
-            stretches = [(span.start_ns, span.end_ns) for span in spans] if pool else merged(spans)
+            stretches = (
+                [(span.start_ns, span.end_ns) for span in pace_setting(resource, spans)]
+                if pool
+                else merged(spans)
+            )
             starts, ends = (np.array(stretches) - run.start_ns).T
             done = [np.clip(edge - starts, 0, ends - starts).sum() for edge in edges]
             share = np.minimum(
