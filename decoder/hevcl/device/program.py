@@ -85,13 +85,13 @@ def tuning_for(runtime: Runtime) -> Tuning:
     return Tuning(intra_lanes=64, sao_lanes=64)  # the largest group that every GPU runs
 
 
-def _c_type(dtype: np.dtype[Any]) -> str:
+def c_type(dtype: np.dtype[Any]) -> str:
     return _C_TYPES[dtype.base.str[1:]]
 
 
 def _struct(name: str, dtype: np.dtype[Any]) -> str:
     fields = "".join(
-        f" {_c_type(dtype[field])} {field}{''.join(f'[{size}]' for size in dtype[field].shape)};"
+        f" {c_type(dtype[field])} {field}{''.join(f'[{size}]' for size in dtype[field].shape)};"
         for field in dtype.names or ()
     )
     return f"typedef struct {{{fields} }} {name.lower()}_t;"
@@ -109,7 +109,7 @@ def _shared_definitions() -> str:
             lines.append(_struct(name, value))
         elif isinstance(value, np.ndarray):
             lines.append(
-                f"constant {_c_type(value.dtype)} {name}[] = {{{', '.join(map(str, value.ravel()))}}};"
+                f"constant {c_type(value.dtype)} {name}[] = {{{', '.join(map(str, value.ravel()))}}};"
             )
     return "\n".join(lines)
 
@@ -117,8 +117,8 @@ def _shared_definitions() -> str:
 def decoding_program(runtime: Runtime, sample_format: SampleFormat, tuning: Tuning) -> cl.Program:
     numbers = sample_format._asdict() | dataclasses.asdict(tuning)
     types = {
-        "SAMPLE": _c_type(sample_format.sample_type),
-        "RESIDUAL": _c_type(sample_format.residual_type),
+        "SAMPLE": c_type(sample_format.sample_type),
+        "RESIDUAL": c_type(sample_format.residual_type),
         "COEFFICIENT": "long" if sample_format.extended_precision else "int",
     }
     defines = {name.upper(): int(value) for name, value in numbers.items()} | types

@@ -8,12 +8,12 @@ import numpy as np
 
 from hevcl.colour import arithmetic, rgb_weights, usual_matrix
 from hevcl.device.lane import Kernel, Lane
+from hevcl.device.program import c_type
 from hevcl.device.runtime import Runtime
 from hevcl.layout import Layout
 
 Crop = tuple[int, int, int, int]  # left, right, top and bottom, in luma samples
 
-_C_TYPES = {"uint8": "uchar", "uint16": "ushort", "int32": "int", "int64": "long"}
 _CPU_GROUP, _GPU_GROUP = (1, 16), (64, 1)  # lanes and rows
 _PLACE, _WEIGHTS = struct.Struct("7i4x"), struct.Struct("12q32x")
 
@@ -29,9 +29,9 @@ class RgbConverter:
         self._lanes, self._rows = _CPU_GROUP if runtime.is_cpu and not like_gpu else _GPU_GROUP
         self.dtype, sum_type, shift = arithmetic(self._depths)
         defines = {
-            "SAMPLE": _C_TYPES[layout.sample_type.name],
-            "RGB": _C_TYPES[self.dtype.name],
-            "SUM": _C_TYPES[sum_type.name],
+            "SAMPLE": c_type(layout.sample_type),
+            "RGB": c_type(self.dtype),
+            "SUM": c_type(sum_type),
             "SHIFT": shift,
             "WHITE": np.iinfo(self.dtype).max,
             "HAS_CHROMA": int(self._has_chroma),

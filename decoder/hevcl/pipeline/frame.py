@@ -11,6 +11,7 @@ from hevcl.bitstream.sps import Sps
 from hevcl.entropy.inputs import layout_of
 from hevcl.errors import UsageError
 from hevcl.layout import Samples
+from hevcl.memory import read_only
 from hevcl.pipeline import display
 from hevcl.pipeline.options import Options
 from hevcl.pipeline.picture import Picture
@@ -37,9 +38,8 @@ def cropped_views(sps: Sps) -> list[_View]:
 def host_planes(picture: Picture) -> tuple[Samples, ...]:
     """Read-only views, which keep the picture's memory from being reused."""
     assert picture.on_host is not None
-    memory: Any = picture.on_host.data.toreadonly()
     dtype = picture.layout.sample_type
-    whole = np.frombuffer(memory, np.uint8)
+    whole = read_only(picture.on_host)
     return tuple(
         [
             np.ndarray(shape, dtype, whole, offset, strides)

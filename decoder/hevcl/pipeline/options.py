@@ -48,10 +48,13 @@ def offload_set(offload: str | Iterable[str]) -> tuple[str, ...]:
     return tuple(stage for stage in STAGES if stage in names)
 
 
+def usable_cores() -> int | None:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+
+
 def thread_count(threads: int | None) -> int:
     if threads is None:
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        return min(cores or 1, 32)  # one submitting thread cannot feed more
+        return min(usable_cores() or 1, 32)  # one submitting thread cannot feed more
     if not hasattr(threads, "__index__") or not 1 <= threads <= MAX_THREADS:
         raise UsageError(f"threads must be a whole number from 1 to {MAX_THREADS}, not {threads!r}")
     return operator.index(threads)

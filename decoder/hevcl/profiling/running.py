@@ -1,7 +1,5 @@
 """Run the decoder for a profile or a comparison. All else in this package only reads what ran."""
 
-import importlib
-import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -123,12 +121,15 @@ def _settings(
 
 def _measure(source: PathLike, **options: Any) -> Run:
     # Imported late: reading a saved profile needs no decoder.
-    run: Run = importlib.import_module("hevcl.pipeline.measure").measure(source, **options)
-    return run
+    from hevcl.pipeline.measure import measure
+
+    return measure(source, **options)
 
 
 def _machine(run: Run) -> Machine:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    from hevcl.pipeline.options import usable_cores
+
+    cores = usable_cores()
     if run.runtime is None or not run.offload:
         return Machine(cores=cores)
 
