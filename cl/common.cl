@@ -37,6 +37,10 @@
 #define SYNC() do { if (LANES > 1) barrier(CLK_LOCAL_MEM_FENCE); } while (0)
 #define FOR_LANES(i, count) for (int i = LANE; i < (count); i += LANES)
 
+// How many of `count` records a work-group takes, where `parts` groups work on each record. A CPU has
+// the same number of groups for any picture (see CPU_GROUPS in program.py), and they share the records evenly.
+#define BATCH(on_gpu, count, parts) (ON_CPU ? ((count) - 1) / (int)(get_num_groups(0) / (parts)) + 1 : (on_gpu))
+
 // Cover a rectangle of any size with vectors. `span` is the usual width, in samples; neighbouring
 // lanes take neighbouring vectors of a row.
 #define LANES_ACROSS(span) (LANES == 1 ? 1 : MIN(LANES, MAX((span) / WIDTH, 1)))

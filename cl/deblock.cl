@@ -202,27 +202,31 @@ INLINE void filter_crossing(plan_t plan, global const short *edges, global const
     }
 }
 
-// The second dimension counts the rows of crossings of luma, then those of Cb and of Cr.
-kernel __attribute__((reqd_work_group_size(LANES, 1, 1)))
-void deblock(plan_t plan, global const short *edges, global const int *motion, global SAMPLE *restrict picture) {
-    const int luma_rows = HEADER(plan)->height / 8 + 1, chroma_rows = plane_of(plan, 1).height / 8 + 1;
-    const int row = get_group_id(1), plane_index = (row >= luma_rows) + (row >= luma_rows + chroma_rows);
+// The crossings of a row from `first` on. Inlined into a CPU's loops, this takes a fifth longer. But
+// with a tile it must be inlined, or PoCL 3 gives wrong samples.
+#if ON_CPU && defined(__clang__) && !DEBLOCK_USES_LOCAL
+static __attribute__((noinline))
+#else
+INLINE
+#endif
+void filter_run(plan_t plan, global const short *edges, global const int *motion, global SAMPLE *restrict picture,
+                int plane_index, int row, int first, local quad_t *tile) {
     const plane_t plane = plane_of(plan, plane_index);
-    const int y = 8 * (plane_index ? (row - luma_rows) % chroma_rows : row), first = get_group_id(0) * DEBLOCK_BATCH;
+    const int y = 8 * row;
     const int count = min(DEBLOCK_BATCH, plane.width / 8 + 1 - first), pitch = plane.pitch / 4;
     global quad_t *run = (global quad_t *)(picture + plane.origin + y * plane.pitch + 8 * first);
 #if DEBLOCK_USES_LOCAL
-    local quad_t tile[8][2 * DEBLOCK_BATCH];
+#define TILE_AT(i, j) tile[(j) * 2 * DEBLOCK_BATCH + (i)]
 #define FOR_TILE(i, j) \
     for (int j = y ? 0 : 4; j < min(8, plane.height - y + 4); j++) \
         FOR_LANES(i, min(2 * count, plane.width / 4 - 2 * first + 1)) if (first + i > 0)
-    FOR_TILE(i, j) tile[j][i] = run[(j - 4) * pitch + i - 1];
+    FOR_TILE(i, j) TILE_AT(i, j) = run[(j - 4) * pitch + i - 1];
     SYNC();
     FOR_LANES(i, count)
-        filter_crossing(plan, edges, motion, plane, plane_index, 8 * (first + i), y, &tile[4][2 * i + 1],
+        filter_crossing(plan, edges, motion, plane, plane_index, 8 * (first + i), y, &TILE_AT(2 * i + 1, 4),
                         2 * DEBLOCK_BATCH);
     SYNC();
-    FOR_TILE(i, j) run[(j - 4) * pitch + i - 1] = tile[j][i];
+    FOR_TILE(i, j) run[(j - 4) * pitch + i - 1] = TILE_AT(i, j);
 #else
     if (plane_index) {  // twice, so that each copy is compiled for its plane
         FOR_LANES(i, count)
@@ -231,5 +235,30 @@ void deblock(plan_t plan, global const short *edges, global const int *motion, g
         const plane_t luma = plane_of(plan, 0);
         FOR_LANES(i, count) filter_crossing(plan, edges, motion, luma, 0, 8 * (first + i), y, run + 2 * i, pitch);
     }
+#endif
+}
+
+// On a GPU, the second dimension counts the rows of crossings of luma, then those of Cb and of Cr.
+// On a CPU, a group takes a band of each plane.
+kernel __attribute__((reqd_work_group_size(LANES, 1, 1)))
+void deblock(plan_t plan, global const short *edges, global const int *motion, global SAMPLE *restrict picture) {
+#if DEBLOCK_USES_LOCAL
+    local quad_t tile[8 * 2 * DEBLOCK_BATCH];
+#else
+    local quad_t *tile = 0;
+#endif
+#if ON_CPU
+    for (int plane_index = 0; plane_index < PLANES; plane_index++) {
+        const plane_t plane = plane_of(plan, plane_index);
+        const int rows = plane.height / 8 + 1, group = get_group_id(0), groups = get_num_groups(0);
+        for (int row = rows * group / groups; row < rows * (group + 1) / groups; row++)
+            for (int first = 0; first <= plane.width / 8; first += DEBLOCK_BATCH)
+                filter_run(plan, edges, motion, picture, plane_index, row, first, tile);
+    }
+#else
+    const int luma_rows = HEADER(plan)->height / 8 + 1, chroma_rows = plane_of(plan, 1).height / 8 + 1;
+    const int row = get_group_id(1), plane_index = (row >= luma_rows) + (row >= luma_rows + chroma_rows);
+    filter_run(plan, edges, motion, picture, plane_index, plane_index ? (row - luma_rows) % chroma_rows : row,
+               get_group_id(0) * DEBLOCK_BATCH, tile);
 #endif
 }

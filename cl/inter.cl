@@ -1,6 +1,6 @@
 // Inter prediction samples (8.5.3.3).
 //
-// A work-group takes one plane of INTER_BATCH prediction blocks, a tile at a time. For each list its
+// A work-group takes one plane of a batch of prediction blocks, a tile at a time. For each list its
 // work-items copy the reference window, clamped at the picture's edges, into local memory, and filter
 // its rows into a second tile there. Then a work-item filters one vector of each list down the
 // columns, weights the two, and stores the samples. Every reference sample crosses once.
@@ -193,8 +193,9 @@ void inter(plan_t plan, global SAMPLE *picture,
            REFERENCE(6), REFERENCE(7), REFERENCE(8), REFERENCE(9), REFERENCE(10), REFERENCE(11),
            REFERENCE(12), REFERENCE(13), REFERENCE(14), REFERENCE(15)) {
     local RESIDUAL window[TILE_ROWS * WINDOW_PITCH], rows[2 * TILE_ROWS * INTER_TILE];
-    const int first = get_group_id(0) / PLANES * INTER_BATCH, plane = get_group_id(0) % PLANES;
-    const int end = min(first + INTER_BATCH, HEADER(plan)->prediction_blocks_count);
+    const int count = HEADER(plan)->prediction_blocks_count, batch = BATCH(INTER_BATCH, count, PLANES);
+    const int first = get_group_id(0) / PLANES * batch, end = min(first + batch, count);
+    const int plane = get_group_id(0) % PLANES;
     for (int index = first; index < end; index++) {
         const prediction_block_t block = SECTION(plan, prediction_block_t, prediction_blocks)[index];
         global const SAMPLE *reference0 = PICK(block.slot[0] < 0 ? block.slot[1] : block.slot[0]);

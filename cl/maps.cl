@@ -1,6 +1,6 @@
 // Block lists to maps of 4x4 luma blocks, and boundary strengths from them (8.7.2.3, 8.7.2.4).
 //
-// A work-group draws MAPS_BATCH records: leaves first, then prediction blocks. Four neighbouring
+// A work-group draws a batch of records: leaves first, then prediction blocks. Four neighbouring
 // work-items share a record, so that a large block is no long chore for one of them.
 
 #undef LANES
@@ -11,8 +11,8 @@ kernel __attribute__((reqd_work_group_size(LANES, 1, 1)))
 void draw_maps(plan_t plan, global short *edges, global int *motion) {
     global const header_t *header = HEADER(plan);
     const int pitch = header->map_pitch, leaves = header->leaves_count;
-    const int first = get_group_id(0) * MAPS_BATCH;
-    const int end = min(first + MAPS_BATCH, leaves + header->prediction_blocks_count);
+    const int count = leaves + header->prediction_blocks_count, batch = BATCH(MAPS_BATCH, count, 1);
+    const int first = get_group_id(0) * batch, end = min(first + batch, count);
     for (int index = first + LANE / SHARERS; index < end; index += LANES / SHARERS) {
         if (index < leaves) {
             const leaf_t leaf = SECTION(plan, leaf_t, leaves)[index];

@@ -1,9 +1,9 @@
 // Planes to packed, cropped RGB, with the weights of colour.py. The host puts the sample format
 // and the tuning in front of this file.
 //
-// A work-group takes ROWS rows, LANES × 8 pixels at a time. A work-item converts 8 pixels, which
-// make three vectors of the output. They pass through local memory, so that neighbouring
-// work-items store neighbouring vectors. A CPU gets one lane, and with it no barrier.
+// A work-group takes a row, LANES × 8 pixels at a time. A work-item converts 8 pixels, which make
+// three vectors of the output. They pass through local memory, so that neighbouring work-items store
+// neighbouring vectors. A CPU's groups have one lane, and with it no barrier, and share out the rows.
 
 #define JOIN_(a, b) a##b
 #define JOIN(a, b) JOIN_(a, b)
@@ -53,8 +53,9 @@ INLINE values_t channel(long4 weights, sums_t y, sums_t cb, sums_t cr) {
 kernel __attribute__((reqd_work_group_size(LANES, 1, 1)))
 void to_rgb(global const SAMPLE *frame, global RGB *rgb, int8 place, long16 weights) {
     STAGED values_t staged[3 * LANES];
-    const int lane = LANES == 1 ? 0 : get_local_id(0), width = place.s5, top = get_group_id(0) * ROWS;
-    const int bottom = min(top + ROWS, place.s6);
+    const int lane = LANES == 1 ? 0 : get_local_id(0), width = place.s5, height = place.s6;
+    const int rows = LANES == 1 ? (height - 1) / (int)get_num_groups(0) + 1 : 1;
+    const int top = get_group_id(0) * rows, bottom = min(top + rows, height);
     for (int row = top; row < bottom; row++) {
         global const SAMPLE *chroma = frame + (row >> SHIFT_Y) * place.s4;
         for (int first = 0; first < width; first += 8 * LANES) {

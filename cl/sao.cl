@@ -1,6 +1,6 @@
 // Sample adaptive offset (8.7.3), from the deblocked picture into the frame.
 //
-// A work-group takes one plane of SAO_BATCH CTBs, so that all its work-items go the same way. A
+// A work-group takes one plane of a batch of CTBs, so that all its work-items go the same way. A
 // work-item offsets one vector of a row. Each sample is read three times at most, by neighbours
 // that share a cache line, so a tile in local memory would only add a barrier.
 
@@ -85,7 +85,8 @@ INLINE void offset_ctb(plan_t plan, global const short *edges, global const SAMP
 // `edges` is read only if the picture has lossless or unfiltered PCM blocks.
 kernel __attribute__((reqd_work_group_size(LANES, 1, 1)))
 void sao(plan_t plan, global const short *edges, global const SAMPLE *source, global SAMPLE *frame) {
-    const int first = get_group_id(0) / PLANES * SAO_BATCH, end = min(first + SAO_BATCH, HEADER(plan)->ctbs_count);
+    const int count = HEADER(plan)->ctbs_count, batch = BATCH(SAO_BATCH, count, PLANES);
+    const int first = get_group_id(0) / PLANES * batch, end = min(first + batch, count);
     for (int address = first; address < end; address++)
         offset_ctb(plan, edges, source, frame, address, get_group_id(0) % PLANES);
 }

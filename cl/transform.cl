@@ -1,6 +1,6 @@
 // Scaling and transformation (8.6).
 //
-// A work-group takes TRANSFORM_BATCH blocks, one after the other. Its work-items scatter a block's
+// A work-group takes a batch of blocks, one after the other. Its work-items scatter a block's
 // non-zero coefficients into local memory, transform the columns that hold any, and write them back
 // transposed, so that both passes load vectors along rows. In the second pass a work-item makes one
 // vector of residuals. Both passes stop at the last coefficient.
@@ -127,8 +127,8 @@ void transform(plan_t plan, global int *matrices, global RESIDUAL *residuals, gl
     global int *tiles = matrices + 5 * 1024 + get_group_id(0) * 3 * TILE_SIZE;
 #endif
     global const transform_block_t *blocks = SECTION(plan, transform_block_t, transform_blocks);
-    const int first = get_group_id(0) * TRANSFORM_BATCH;
-    const int end = min(first + TRANSFORM_BATCH, HEADER(plan)->transform_blocks_count);
+    const int count = HEADER(plan)->transform_blocks_count, batch = BATCH(TRANSFORM_BATCH, count, 1);
+    const int first = get_group_id(0) * batch, end = min(first + batch, count);
     for (int index = first; index < end; index++) {
         const transform_block_t block = blocks[index];
         const int size = 1 << block.log2_size;
@@ -162,15 +162,15 @@ void transform(plan_t plan, global int *matrices, global RESIDUAL *residuals, gl
                 STORE_FIRST(packed, residuals + block.residual + y * size + x, size);
             }
         }
-        if (TRANSFORM_BATCH > 1) TILE_SYNC();
+        if (batch > 1) TILE_SYNC();
     }
 }
 
 // For residuals that the host made. The work is divided as above.
 kernel __attribute__((reqd_work_group_size(LANES, 1, 1)))
 void add_inter_residuals(plan_t plan, global const RESIDUAL *residuals, global SAMPLE *picture) {
-    const int first = get_group_id(0) * TRANSFORM_BATCH;
-    const int end = min(first + TRANSFORM_BATCH, HEADER(plan)->transform_blocks_count);
+    const int count = HEADER(plan)->transform_blocks_count, batch = BATCH(TRANSFORM_BATCH, count, 1);
+    const int first = get_group_id(0) * batch, end = min(first + batch, count);
     for (int index = first; index < end; index++) {
         const transform_block_t block = SECTION(plan, transform_block_t, transform_blocks)[index];
         if (block.flags & OF_INTRA) continue;

@@ -51,6 +51,7 @@ GPU_SWEEP: list[dict[str, Any]] = [
     {"deblock_lanes": 32, "deblock_batch": 32},
     {"deblock_lanes": 128, "deblock_batch": 128},
 ]
+# PoCL 3 crashes while it compiles the inter kernel for more than one work-item a group.
 CPU_SWEEP: list[dict[str, Any]] = [
     {"transform_uses_local": False},
     {"transform_width": 4},
@@ -58,7 +59,6 @@ CPU_SWEEP: list[dict[str, Any]] = [
     {"inter_uses_local": False},
     {"inter_width": 4},
     {"inter_width": 8},
-    {"inter_lanes": 8},
     {"deblock_uses_local": True},
     {"deblock_width": 4},
     {"deblock_lanes": 8},
@@ -95,7 +95,7 @@ def replay(
         blocks = max(picture.jobs[0].plan.header.transform_blocks_count for picture in pictures)
         matrices = transform_matrices()
         kernels.matrices = device_buffer(
-            runtime, matrices.nbytes + (blocks // tuning.transform_batch + 1) * _TILE_BYTES
+            runtime, matrices.nbytes + tuning.groups(blocks, tuning.transform_batch) * _TILE_BYTES
         )
         cl.enqueue_copy(lane.queue, kernels.matrices, matrices)
     frames = {picture: device_buffer(runtime, layout.nbytes) for picture in pictures}

@@ -5,8 +5,12 @@ from functools import lru_cache
 
 import pytest
 
+from decodes import sample
 from hevcl.device.program import IntraSchedule, Tuning, tuning_for
 from hevcl.layout import SampleFormat
+from hevcl.pipeline.options import checked_options
+from hevcl.pipeline.placement import place
+from kernel_benchmark import CPU_SWEEP, GPU_SWEEP, parsed_pictures, replay
 from twins import STEPS, Device, cases, format_name
 
 MAIN = SampleFormat(1, 8, 8, False)
@@ -88,3 +92,14 @@ def test_tickets_on_a_cpu(runtime, gpu_shapes):
     if not runtime.is_cpu:
         pytest.skip("a GPU that is trusted with tickets has them in its own tuning")
     check(runtime, MAIN, replace(PORTABLE, intra_schedule=IntraSchedule.BY_TICKET), "intra")
+
+
+def test_local_memory_changes_no_frame_in_the_benchmarks_sweep(runtime, device):
+    """On whole pictures and with the optimiser on, which the variants above go without."""
+    placement = place(checked_options(device=device))
+    tuning = placement.tuning
+    pictures = parsed_pictures(sample("demo.hevc"), 4, tuning.intra_schedule != IntraSchedule.IN_ORDER)
+    expected = replay(pictures, placement, tuning, 1)[1]
+    for changes in CPU_SWEEP if runtime.is_cpu else GPU_SWEEP:
+        if any(name.endswith("uses_local") for name in changes):
+            assert replay(pictures, placement, replace(tuning, **changes), 1)[1] == expected, changes

@@ -11,7 +11,7 @@ import numpy as np
 import pyopencl as cl
 
 from hevcl.device.allocations import device_buffer
-from hevcl.device.runtime import Runtime, device_errors
+from hevcl.device.runtime import Runtime, device_errors, new_kernel
 from hevcl.device.storage import Access, Channel, Storage
 from hevcl.device.transfer import MODES, choose_transfer, unavailable
 
@@ -95,7 +95,7 @@ class Bench(Channel):
         self, name: str, items: tuple[int, ...], group: tuple[int, ...], *arguments: Any
     ) -> cl.Event:
         if name not in self._kernels:
-            self._kernels[name] = cl.Kernel(self._program, name)
+            self._kernels[name] = new_kernel(self._program, name)
         for index, argument in enumerate(arguments):
             self._kernels[name].set_arg(index, argument)
         return cl.enqueue_nd_range_kernel(self.queue, self._kernels[name], items, group)

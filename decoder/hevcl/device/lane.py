@@ -9,7 +9,7 @@ import numpy as np
 import pyopencl as cl
 
 from hevcl.device import allocations
-from hevcl.device.runtime import Runtime
+from hevcl.device.runtime import Runtime, new_kernel
 from hevcl.device.storage import Channel
 from hevcl.device.transfer import Transfer
 from hevcl.plan import Plan
@@ -34,7 +34,7 @@ class Kernel:
         NVIDIA refuses a launch once an argument has changed to or from an SVM pointer.
         """
         if svm_arguments not in self._instances:
-            kernel = cl.Kernel(self._program, self._name)
+            kernel = new_kernel(self._program, self._name)
             self._instances[svm_arguments] = kernel, [object()] * kernel.num_args
         return self._instances[svm_arguments]
 

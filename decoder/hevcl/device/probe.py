@@ -8,7 +8,7 @@ import numpy as np
 import pyopencl as cl
 
 from hevcl.device.allocations import MAPPABLES, READ_WRITE, Block, missing_feature, svm_grain
-from hevcl.device.runtime import Runtime, device_errors
+from hevcl.device.runtime import Runtime, device_errors, new_kernel
 from hevcl.errors import DeviceError
 from hevcl.memory import PAGE
 
@@ -29,7 +29,7 @@ def probe(runtime: Runtime, mode: str) -> Sharing:
         raise DeviceError(f"transfer mode {mode} is unavailable on {runtime.name}: {reason}")
     with device_errors():
         queue = cl.CommandQueue(runtime.context)
-        kernel = cl.Kernel(runtime.program(("probe.cl",)), "answer")
+        kernel = new_kernel(runtime.program(("probe.cl",)), "answer")
         allocate = functools.partial(MAPPABLES[mode], runtime)
         # Coarse SVM may be pages that migrate on demand: both sides see every write, yet all is copied.
         if mode == "svm" and svm_grain(runtime) == "coarse":

@@ -15,6 +15,10 @@ from hevcl.layout import SampleFormat
 
 FILES = ("common.cl", "transform.cl", "inter.cl", "intra.cl", "maps.cl", "deblock.cl", "sao.cl")
 
+# On a CPU, all launches of a kernel have one size. PoCL 3 ends the process if a kernel is launched
+# wider than ever before while another queue is running it.
+CPU_GROUPS = 64
+
 _C_TYPES = {"i1": "char", "u1": "uchar", "i2": "short", "u2": "ushort", "i4": "int", "i8": "long"}
 
 
@@ -52,26 +56,25 @@ class Tuning:
     sao_width: int = 4
     sao_batch: int = 1
 
+    def groups(self, records: int, batch: int) -> int:
+        return CPU_GROUPS if self.on_cpu else -(-records // batch)
+
 
 CPU_TUNING = Tuning(
     on_cpu=True,
     transform_lanes=1,
     transform_width=8,
-    transform_batch=256,
     inter_lanes=1,
     inter_width=16,
-    inter_batch=64,
     inter_tile=64,
     intra_lanes=1,
     intra_schedule=IntraSchedule.IN_ORDER,
     maps_lanes=1,
-    maps_batch=1024,
     deblock_lanes=1,
     deblock_width=8,
     deblock_batch=256,
     sao_lanes=1,
     sao_width=16,
-    sao_batch=32,
 )
 
 

@@ -8,13 +8,13 @@ import numpy as np
 
 from hevcl.colour import arithmetic, rgb_weights, usual_matrix
 from hevcl.device.lane import Kernel, Lane
-from hevcl.device.program import c_type
+from hevcl.device.program import CPU_GROUPS, c_type
 from hevcl.device.runtime import Runtime
 from hevcl.layout import Layout
 
 Crop = tuple[int, int, int, int]  # left, right, top and bottom, in luma samples
 
-_CPU_GROUP, _GPU_GROUP = (1, 16), (64, 1)  # lanes and rows
+_GPU_LANES = 64
 _PLACE, _WEIGHTS = struct.Struct("7i4x"), struct.Struct("12q32x")
 
 
@@ -26,7 +26,7 @@ class RgbConverter:
         sample_format, self._layout = layout.format, layout
         self._depths = sample_format.bit_depth_luma, sample_format.bit_depth_chroma
         self._has_chroma = len(layout.planes) > 1
-        self._lanes, self._rows = _CPU_GROUP if runtime.is_cpu and not like_gpu else _GPU_GROUP
+        self._lanes = 1 if runtime.is_cpu and not like_gpu else _GPU_LANES
         self.dtype, sum_type, shift = arithmetic(self._depths)
         defines = {
             "SAMPLE": c_type(layout.sample_type),
@@ -38,7 +38,6 @@ class RgbConverter:
             "SHIFT_X": sample_format.shift_x,
             "SHIFT_Y": sample_format.shift_y,
             "LANES": self._lanes,
-            "ROWS": self._rows,
         }
         prelude = "\n".join(f"#define {name} {value}" for name, value in defines.items())
         self._kernel = Kernel(runtime.program(("rgb.cl",), prelude), "to_rgb", "rgb", self._lanes)
@@ -62,6 +61,5 @@ class RgbConverter:
         corner = (top >> self._layout.format.shift_y) * cb.pitch + (left >> self._layout.format.shift_x)
         starts = luma.origin + top * luma.pitch + left, cb.origin + corner, cr.origin + corner
         place = _PLACE.pack(*starts, luma.pitch, cb.pitch, width, height)
-        lane.launch(
-            self._kernel, -(-height // self._rows), 1, (frame_argument, rgb_argument), (place, weights)
-        )
+        groups = CPU_GROUPS if self._lanes == 1 else height
+        lane.launch(self._kernel, groups, 1, (frame_argument, rgb_argument), (place, weights))

@@ -74,6 +74,12 @@ class Runtime:
                 raise DeviceError(f"kernels failed to build for {self.name}: {cause}") from error
 
 
+def new_kernel(program: cl.Program, name: str) -> cl.Kernel:
+    with _kernel_lock:  # pyopencl generates Python code for it, and warns if two threads do so at once
+        return cl.Kernel(program, name)
+
+
+_kernel_lock = threading.Lock()
 _build_lock = threading.Lock()  # one for all devices, as the warning filters are global
 _runtimes_lock = threading.Lock()
 _runtimes: dict[int, Runtime] = {}

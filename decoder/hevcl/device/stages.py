@@ -87,24 +87,28 @@ class DeviceStages:
                 lane.scratch("edges", 2 * entries),
                 lane.scratch("motion", 4 * entries),
             )
-            groups = -(-(header.leaves_count + header.prediction_blocks_count) // self._tuning.maps_batch)
+            groups = self._tuning.groups(
+                header.leaves_count + header.prediction_blocks_count, self._tuning.maps_batch
+            )
             lane.launch(self._kernels.draw_maps, groups, 1, (self._buffer, self._edges, self._motion))
         return self._edges
 
     def transform(self, residuals: Any, predicted: Any = None) -> None:
         """Given the `predicted` picture, this does `add_inter_residuals` in the same pass."""
-        groups = -(-self._header.transform_blocks_count // self._tuning.transform_batch)
+        groups = self._tuning.groups(self._header.transform_blocks_count, self._tuning.transform_batch)
         memory = self._buffer, self._kernels.matrices, residuals, predicted
         self._lane.launch(self._kernels.transform, groups, 1, memory, (_NO if predicted is None else _YES,))
 
     def inter(self, references: Sequence[Any], picture: Any) -> None:
-        groups = -(-self._header.prediction_blocks_count // self._tuning.inter_batch) * self._planes
+        groups = (
+            self._tuning.groups(self._header.prediction_blocks_count, self._tuning.inter_batch) * self._planes
+        )
         self._lane.launch(
             self._kernels.inter, groups, 1, (self._buffer, picture, *references), (), self.after
         )
 
     def add_inter_residuals(self, residuals: Any, picture: Any) -> None:
-        groups = -(-self._header.transform_blocks_count // self._tuning.transform_batch)
+        groups = self._tuning.groups(self._header.transform_blocks_count, self._tuning.transform_batch)
         self._lane.launch(self._kernels.add_inter_residuals, groups, 1, (self._buffer, residuals, picture))
 
     def intra(self, residuals: Any, picture: Any) -> None:
@@ -136,12 +140,12 @@ class DeviceStages:
 
     def deblock(self, picture: Any) -> None:
         header, chroma_height = self._header, self._layout.planes[-1].height
-        groups = header.width // 8 // self._tuning.deblock_batch + 1
+        groups = self._tuning.groups(header.width // 8 + 1, self._tuning.deblock_batch)
         rows = header.height // 8 + 1 + (self._planes - 1) * (chroma_height // 8 + 1)
         memory = self._buffer, self._edge_map(), self._motion, picture
-        self._lane.launch(self._kernels.deblock, groups, rows, memory)
+        self._lane.launch(self._kernels.deblock, groups, 1 if self._tuning.on_cpu else rows, memory)
 
     def sao(self, source: Any, frame: Any) -> None:
-        groups = -(-self._header.ctbs_count // self._tuning.sao_batch) * self._planes
+        groups = self._tuning.groups(self._header.ctbs_count, self._tuning.sao_batch) * self._planes
         edges = self._edge_map(self._header.has_unfiltered)
         self._lane.launch(self._kernels.sao, groups, 1, (self._buffer, edges, source, frame))

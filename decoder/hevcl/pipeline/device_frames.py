@@ -11,7 +11,8 @@ import numpy as np
 import pyopencl as cl
 from pyopencl.array import Array
 
-from hevcl.device.runtime import Runtime, device_errors, runtime_for
+from hevcl.device.program import CPU_GROUPS
+from hevcl.device.runtime import Runtime, device_errors, new_kernel, runtime_for
 from hevcl.device.selection import forked
 from hevcl.device.storage import Storage
 from hevcl.errors import UsageError
@@ -19,6 +20,7 @@ from hevcl.layout import Samples
 from hevcl.pipeline.picture import Picture
 
 _ELEMENTS = {1: "uchar", 2: "ushort", 4: "uint", 8: "ulong"}
+_GPU_LANES = 64
 _gather_lock = threading.Lock()
 
 
@@ -77,14 +79,15 @@ class DevicePlane(Array):
             raise UsageError("a view of a plane can be copied only if it has at most three axes")
         packed = Array(queue, self.shape, self.dtype)
         if self.size:
-            place = struct.pack("4q", self.offset, *(*self.strides[::-1], 0, 0, 0)[:3])
+            runtime = runtime_for(queue.device)
+            strides, lengths = (*self.strides[::-1], 0, 0, 0)[:3], (*self.shape[::-1], 1, 1, 1)[:3]
+            place = struct.pack("7q8x", self.offset, *strides, *lengths)
+            groups, lanes = (CPU_GROUPS, 1) if runtime.is_cpu else (self.size // lengths[0], _GPU_LANES)
             with _gather_lock:
-                kernel: Any = _gather(
-                    runtime_for(queue.device), self.dtype.itemsize, isinstance(self.base_data, cl.SVMPointer)
-                )
+                kernel: Any = _gather(runtime, self.dtype.itemsize, isinstance(self.base_data, cl.SVMPointer))
                 kernel.set_args(self.base_data, place, packed.data)
-                sizes = self.shape[::-1] or (1,)
-                packed.add_event(cl.enqueue_nd_range_kernel(queue, kernel, sizes, None, None, self.events))
+                sizes = (groups * lanes,), (lanes,)
+                packed.add_event(cl.enqueue_nd_range_kernel(queue, kernel, *sizes, None, self.events))
         return packed
 
 
@@ -136,4 +139,4 @@ def _callers_queue(runtime: Runtime) -> cl.CommandQueue:
 @cache
 def _gather(runtime: Runtime, itemsize: int, from_svm: bool) -> cl.Kernel:
     """One for each kind of memory: NVIDIA refuses an argument that changes to or from SVM."""
-    return cl.Kernel(runtime.program(("gather.cl",), f"#define ELEMENT {_ELEMENTS[itemsize]}"), "gather")
+    return new_kernel(runtime.program(("gather.cl",), f"#define ELEMENT {_ELEMENTS[itemsize]}"), "gather")
