@@ -37,14 +37,14 @@ BOARD = record(
     stopping="i8",  # first, since workers also reach it by address
     **integers("mutex done_lock awaited sorts_intra oldest submitted idle_count", "i8"),
     **integers("slab slab_next slab_end", "i8"),  # plans are cut from the newest slab
-    free_blocks=("i8", 40),  # by log2 of the size, a linked list
+    free_blocks=("i8", 160),  # a linked list for each size class
     idle_locks=("i8", MAX_THREADS),
     jobs=("i8", RING),
     collocated=("i8", RING),
     states=("i1", RING),
 )
-_FREE_BLOCK = record(next="i8", slab="i8")
-_SMALLEST_BLOCK_LOG2 = 12
+_FREE_BLOCK = record(next="i8", slab="i8", nbytes="i8")
+_SMALLEST_BLOCK = 16384  # from here on, every size class is whole pages
 
 
 @inlined
@@ -107,17 +107,27 @@ def _hand_back(board: Record, s: Record, state: int) -> None:
     s.job = s.started = 0
 
 
+@inlined
+def _size_class(nbytes: int) -> tuple[int, int]:
+    """The class that holds this much, and its size. There are four to each doubling."""
+    last = max(nbytes, _SMALLEST_BLOCK) - 1
+    shift = 61 - leading_zeros(last)
+    return 4 * shift + (last >> shift), ((last >> shift) + 1) << shift
+
+
 @native
 def _allocate_plan(board: Record, job: Record, nbytes: int) -> bool:
-    log2_size = job.block_log2 = max(64 - leading_zeros(nbytes - 1), _SMALLEST_BLOCK_LOG2)
+    fitting, job.block_bytes = _size_class(nbytes)
     acquire_lock(board.mutex, -1)
-    if board.free_blocks[log2_size]:
-        job.plan = board.free_blocks[log2_size]
-        block = record_at(job.plan, _FREE_BLOCK)
-        board.free_blocks[log2_size], job.slab = block.next, block.slab
-    elif board.slab_next + (1 << log2_size) <= board.slab_end:
+    for size_class in range(fitting, fitting + 4):  # or idle blocks would pile up in every class
+        if board.free_blocks[size_class]:
+            job.plan = board.free_blocks[size_class]
+            block = record_at(job.plan, _FREE_BLOCK)
+            board.free_blocks[size_class], job.slab, job.block_bytes = block.next, block.slab, block.nbytes
+            break
+    if not job.plan and board.slab_next + job.block_bytes <= board.slab_end:
         job.plan, job.slab = board.slab_next, board.slab
-        board.slab_next += 1 << log2_size
+        board.slab_next += job.block_bytes
     release_lock(board.mutex)
     return job.plan != 0
 
@@ -204,11 +214,12 @@ def wait(boards: Records, number: int, microseconds: int) -> None:
 
 
 @entry_point(releases_gil=False)
-def free_plan(boards: Records, address: int, slab: int, log2_size: int) -> None:
+def free_plan(boards: Records, address: int, slab: int, nbytes: int) -> None:
     board, block = boards[0], record_at(address, _FREE_BLOCK)
+    size_class, block.nbytes = _size_class(nbytes)
     acquire_lock(board.mutex, -1)
-    block.next, block.slab = board.free_blocks[log2_size], slab
-    board.free_blocks[log2_size] = address
+    block.next, block.slab = board.free_blocks[size_class], slab
+    board.free_blocks[size_class] = address
     release_lock(board.mutex)
 
 

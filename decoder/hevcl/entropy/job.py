@@ -19,7 +19,7 @@ class Outcome(NamedTuple):
     derived: int
     plan: int
     slab: int
-    block_log2: int
+    block_bytes: int
     parse_worker: int
     parse_start: int
     parse_end: int

@@ -29,7 +29,7 @@ RUN = record(begin="i4", end="i4")  # of CTBs in a tile, or of intra blocks in a
 JOB = record(
     # Set by the worker. `derived` comes first, since other threads reach it by address.
     derived="i8",  # how many prediction blocks have their motion
-    **integers("plan slab block_log2", "i8"),
+    **integers("plan slab block_bytes", "i8"),
     **integers("parse_worker parse_start parse_end motion_worker motion_start motion_end", "i8"),
     # Set by the submitter.
     **integers("coding collocated collocated_number nbytes slice_count weights_count", "i8"),

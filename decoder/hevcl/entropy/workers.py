@@ -158,7 +158,7 @@ class Workers:
     def recycle(self, outcome: Outcome) -> None:
         # A fork may have copied the mutex while a worker held it.
         if not self._closed and os.getpid() == self._process:
-            board.free_plan(self._boards, outcome.plan, outcome.slab, outcome.block_log2)
+            board.free_plan(self._boards, outcome.plan, outcome.slab, outcome.block_bytes)
 
     def close(self) -> None:
         """Stop after the pictures in hand."""
@@ -203,7 +203,7 @@ class Workers:
                 if request == board.NEEDS_LISTS:
                     lists.update(_grown_lists(parser, job))
                 else:
-                    self._add_slab(1 << int(job["block_log2"]))
+                    self._add_slab(int(job["block_bytes"]))
             except BaseException as error:
                 if not (parser["parsing"] and isinstance(error, BitstreamError | IndexError)):
                     self._failure = error
