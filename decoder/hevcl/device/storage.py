@@ -99,7 +99,6 @@ class CopiedStorage(Storage):
             self._host = lease(self._host_pool)
         if self._host_stale and access is not REPLACE:
             assert self._device is not None
-            assert self._device is not None
             channel.read(self._device, self._host[:used] if used else self._host)
         self._host_stale = False
         self._device_stale |= access is not READ

@@ -16,12 +16,8 @@ from hevcl.device.transfer import StoragePool, Transfer
 from hevcl.layout import Layout
 from hevcl.memory import PAGE, Allocator, Bytes, Pool, caller_memory, page_aligned, round_up
 from hevcl.pipeline.placement import Placement
+from hevcl.pipeline.sizing import width_and_depth
 from hevcl.timeline import STAGES
-
-_BUDGET = 1536 << 20
-_MOST_LANES = 8
-# An intra picture keeps a GPU as long as ten others, so enough must be queued to hide it.
-_GPU_DEPTHS, _GPU_QUEUED_BYTES = range(8, 24), 256 << 20
 
 
 class Bench:
@@ -69,7 +65,7 @@ class Workspace:
             self.scratch_pictures = _host_storages(layout.nbytes, None)
             self.scratch_residuals = _host_storages(layout.residual_bytes, None)
         self._pools = [self.frames, self.scratch_pictures, self.scratch_residuals]
-        self.width, self.depth = _width_and_depth(placement, layout, held, threads)
+        self.width, self.depth = width_and_depth(placement, layout, held, threads)
         self.relay: Relay | None = None
         lanes: list[Lane | None] = [None] * self.width
         if runtime and transfer:
@@ -111,23 +107,6 @@ class Workspace:
                     bench.lane.queue.finish()
         for pool in self._pools:
             pool.close()
-
-
-def _width_and_depth(placement: Placement, layout: Layout, held: int, threads: int) -> tuple[int, int]:
-    """As much as gains anything, and as fits the device's memory beside `held` reference pictures."""
-    runtime, budget = placement.runtime, _BUDGET
-    width = min(threads, _MOST_LANES)
-    depth = width + 1
-    if runtime:
-        budget = min(budget, runtime.device.global_mem_size // 2)
-        if placement.offload == STAGES and not runtime.is_cpu:
-            depth = min(max(_GPU_QUEUED_BYTES // layout.nbytes, _GPU_DEPTHS.start), _GPU_DEPTHS.stop)
-            width = min(depth // 2, _MOST_LANES)
-    # A frame, the picture before SAO, the residuals, the mailbox, the maps and a plan.
-    lane_bytes = 2 * layout.nbytes + layout.residual_bytes + 3 * layout.samples + 6 * layout.map_entries
-    while width > 1 and width * lane_bytes + (held + depth) * layout.nbytes > budget:
-        width, depth = width - 1, depth * (width - 1) // width
-    return width, depth if width > 1 else min(depth, 2)
 
 
 def _host_storages(nbytes: int, allocator: Allocator | None) -> StoragePool:
