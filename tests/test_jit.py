@@ -86,3 +86,11 @@ def test_an_edit_to_a_possible_callee_compiles_again(cache, tmp_path, monkeypatc
     assert compiles()
     source.write_text("after")
     assert compiles() == matters
+
+
+def test_code_without_bounds_checks_is_not_left_to_later_runs(cache, monkeypatch):
+    monkeypatch.setattr(jit, "_build_key", jit._build_key.__wrapped__)
+    with monkeypatch.context() as patch:
+        patch.setattr(jit.config, "BOUNDSCHECK", 0)
+        assert compiles()
+    assert compiles()

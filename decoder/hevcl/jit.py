@@ -14,7 +14,7 @@ from typing import Any, TypeVar, cast
 import llvmlite.binding
 import numba
 import numpy as np
-from numba.core import caching, codegen, compiler, serialize
+from numba.core import caching, codegen, compiler, config, serialize
 
 from hevcl.cache import cache_folder
 
@@ -25,6 +25,8 @@ _njit: Any = numba.njit  # its stubs lack the private options
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 # What the entry points of each subpackage can call, beside the modules that all share.
 _SOURCES = {"entropy": "entropy/*.py", "host": "host/*.py", "device": "device/relay_loop.py"}
+# NUMBA_ variables that change the code. One run without bounds checks must not leave its code to others.
+_CODE_SETTINGS = "BOUNDSCHECK", "OPT", "CPU_NAME", "CPU_FEATURES", "ENABLE_AVX", "LOOP_VECTORIZE"
 _PACKAGE = Path(__file__).parent
 
 
@@ -105,7 +107,8 @@ def _build_key(subpackage: str) -> str:
         if path.parent != _PACKAGE or path.stem in ("jit", "intrinsics", "plan", "tables"):
             digest.update(path.read_bytes())
     cpu = llvmlite.binding.get_host_cpu_name(), llvmlite.binding.get_host_cpu_features().flatten()
-    digest.update(repr((sys.version, numba.__version__, np.__version__, cpu)).encode())
+    settings = [getattr(config, name) for name in _CODE_SETTINGS]
+    digest.update(repr((sys.version, numba.__version__, np.__version__, cpu, settings)).encode())
     return digest.hexdigest()[:20]
 
 
