@@ -1,8 +1,8 @@
 """What the checks against damaged streams cost, by comparison with a copy of hevcl that has none.
 
-The checks are in the headers and in entropy decoding, so those are timed alone, on one core. That is
-the most that a whole decode can lose. The two versions take turns picture by picture, which cancels
-a machine's drift. Give it undamaged streams only: the copy trusts its input.
+The two versions take turns, which cancels a machine's drift. The checks are in the headers and in
+entropy decoding, so those are also timed alone: picture by picture, on one core. That is more exact,
+and the most that a whole decode can lose. Give it undamaged streams only: the copy trusts its input.
 """
 
 import argparse
@@ -11,16 +11,17 @@ import contextlib
 import importlib
 import os
 import shutil
-import statistics
 import sys
 import tempfile
 import time
+from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import hevcl
 from hevcl.memory import page_aligned
+from paired import summary
 
 _COPY = "hevcl_unchecked"
 _CHECKED_FILES = "bitstream/*.py", "entropy/*.py", "pipeline/sequencer.py", "intrinsics.py", "jit.py"
@@ -78,7 +79,7 @@ def parse_times(package: str, path: Path, passes: int) -> Iterator[tuple[int, by
                 nanoseconds = 0
 
 
-def losses(path: Path, passes: int) -> list[float]:
+def parsing_losses(path: Path, passes: int) -> list[float]:
     """For each pass over the stream, the share of its time that the copy saves."""
     pairs = []
     both = zip(parse_times("hevcl", path, passes + 1), parse_times(_COPY, path, passes + 1), strict=True)
@@ -91,19 +92,43 @@ def losses(path: Path, passes: int) -> list[float]:
     return [1 - copy_ns / shipped_ns for shipped_ns, copy_ns in totals]
 
 
+def decoding_losses(path: Path, passes: int, repeat: int) -> list[float]:
+    """The same for whole decodes with default options, of the stream `repeat` times over."""
+    data, shares = path.read_bytes() * repeat, []
+    for turn in range(passes + 1):
+        seconds = {}
+        for package in ("hevcl", _COPY) if turn % 2 else (_COPY, "hevcl"):
+            start = time.perf_counter()
+            with importlib.import_module(package).open(data) as video:
+                deque(video, maxlen=0)
+            seconds[package] = time.perf_counter() - start
+        shares.append(1 - seconds[_COPY] / seconds["hevcl"])
+    return shares[1:]
+
+
+@contextlib.contextmanager
+def one_core() -> Iterator[None]:
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, [max(cores)])
+    yield
+    os.sched_setaffinity(0, cores)
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("files", nargs="+", type=Path)
-    parser.add_argument("--passes", type=int, default=30, help="after one to warm up")
+    parser.add_argument("files", nargs="+", type=Path, help="Annex B streams")
+    parser.add_argument("--passes", type=int, default=20, help="after one to warm up")
+    parser.add_argument("--repeat", type=int, default=1, help="raise it where a decode takes under a second")
     parser.add_argument("--control", action="store_true", help="keep the checks, to see the method's error")
     arguments = parser.parse_args()
-    os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
     with tempfile.TemporaryDirectory() as folder:
         write_copy(Path(folder), arguments.control)
         sys.path.insert(0, folder)
         for path in arguments.files:
-            low, median, high = statistics.quantiles(losses(path, arguments.passes))
-            print(f"{path.name}: the checks cost {median:.1%} (quartiles {low:.1%}, {high:.1%})", flush=True)
+            with one_core():
+                parsing = parsing_losses(path, arguments.passes)
+            decoding = decoding_losses(path, arguments.passes, arguments.repeat)
+            print(f"{path.name}: parsing loses {summary(parsing)}; decoding {summary(decoding)}", flush=True)
     return 0
 
 

@@ -8,15 +8,17 @@ import argparse
 import json
 import math
 import shutil
-import statistics
 import subprocess
 import sys
 import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from hevcl.pipeline.measure import measure
 from hevcl.pipeline.options import thread_count
+from paired import summary
 
 _CHILD = """
 import json, sys, time
@@ -73,7 +75,7 @@ def profiling_cost(path: Path, device: str, seconds: float, pairs: int) -> str:
         order = (False, True) if pair % 2 else (True, False)
         rates = {timed: rate(path, seconds, expected, device=device, timed=timed)[0] for timed in order}
         costs.append(1 - rates[True] / rates[False])
-    return f"profiling costs {statistics.median(costs):.1%} ({min(costs):.1%} to {max(costs):.1%})"
+    return f"profiling costs {summary(costs)}"
 
 
 def main() -> int:
@@ -82,16 +84,17 @@ def main() -> int:
     parser.add_argument("--device", default="auto")
     parser.add_argument("--seconds", type=float, default=1.0, help="about how long a run lasts")
     parser.add_argument("--pairs", type=int, default=5, help="of runs with and without profiling")
+    parser.add_argument("--only", choices=("memory", "threads", "profiling"))
     arguments = parser.parse_args()
-    # Before this process has a device context of its own.
-    for path in arguments.files:
-        print(f"{path.name}: {fresh_process(path, arguments.device)}", flush=True)
-    for path in arguments.files:
-        print(f"{path.name}: {scaling(path, arguments.device, arguments.seconds)}", flush=True)
-        print(
-            f"{path.name}: {profiling_cost(path, arguments.device, arguments.seconds, arguments.pairs)}",
-            flush=True,
-        )
+    parts: dict[str, Callable[[Path, str], str]] = {
+        # memory first, before this process has a device context of its own
+        "memory": fresh_process,
+        "threads": partial(scaling, seconds=arguments.seconds),
+        "profiling": partial(profiling_cost, seconds=arguments.seconds, pairs=arguments.pairs),
+    }
+    for part in [arguments.only] if arguments.only else parts:
+        for path in arguments.files:
+            print(f"{path.name}: {parts[part](path, arguments.device)}", flush=True)
     return 0
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from hevcl.intrinsics import record_at, size_of
+from hevcl.intrinsics import is_below, record_at, size_of
 from hevcl.jit import inlined
 from hevcl.plan import HEADER, REFERENCE_SLOTS, SLICE, integers, record
 
@@ -92,7 +92,7 @@ BYTE, INT32, INT64 = np.dtype("u1"), np.dtype("i4"), np.dtype("i8")
 
 @inlined
 def item(items: Record, index: int, dtype: Any) -> Record:
-    if index < 0 or index >= items.capacity:
+    if not is_below(index, items.capacity):
         raise IndexError("a picture has more blocks than fit in it")
     return record_at(items.address + index * size_of(dtype), dtype)
 
