@@ -99,7 +99,7 @@ def decoding_losses(path: Path, passes: int, repeat: int) -> list[float]:
         seconds = {}
         for package in ("hevcl", _COPY) if turn % 2 else (_COPY, "hevcl"):
             start = time.perf_counter()
-            with importlib.import_module(package).open(data) as video:
+            with importlib.import_module(f"{package}.pipeline.video").open(data) as video:
                 deque(video, maxlen=0)
             seconds[package] = time.perf_counter() - start
         shares.append(1 - seconds[_COPY] / seconds["hevcl"])
