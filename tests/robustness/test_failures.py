@@ -139,6 +139,61 @@ def test_ctrl_c_while_compiling(tmp_path):
     assert not list(tmp_path.glob("*/*"))  # it did not compile to the end first
 
 
+STUCK_IN_THE_DRIVER = """
+import sys
+import pyopencl as cl
+from hevcl.cli import main
+from hevcl.device.runtime import Runtime
+
+def build(runtime, files, prelude):
+    print("building", flush=True)
+    event = cl.UserEvent(runtime.context)
+    try:
+        event.wait()
+    finally:
+        event.wait()  # as closing does, for what is queued
+
+Runtime._build = build
+main()
+"""
+
+
+def test_ctrl_c_while_the_driver_does_not_return(runtime, device):
+    with subprocess.Popen(
+        [sys.executable, "-c", STUCK_IN_THE_DRIVER, "decode", CLIP, "--device", device],
+        stdout=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        try:
+            assert process.stdout.readline() == b"building\n"
+            with pytest.raises(subprocess.TimeoutExpired):
+                process.wait(0.5)
+            process.send_signal(signal.SIGINT)
+            assert process.wait(60) == 130
+        finally:
+            process.kill()
+
+
+DRIVER_THREADS = """
+import os, re, signal, sys
+from pathlib import Path
+from hevcl.device.runtime import runtime_for
+from hevcl.device.selection import choose_device
+before = set(os.listdir("/proc/self/task"))
+runtime_for(choose_device(sys.argv[1]))
+for thread in [str(os.getpid()), *set(os.listdir("/proc/self/task")) - before]:
+    blocked = re.search(r"SigBlk:\\s*(\\w+)", Path(f"/proc/self/task/{thread}/status").read_text())[1]
+    print(int(blocked, 16) >> (signal.SIGINT - 1) & 1)
+"""
+
+
+def test_ctrl_c_does_not_reach_the_linker_that_pocls_threads_start(runtime, device):
+    if sys.platform != "linux" or runtime.device.platform.name != "Portable Computing Language":
+        pytest.skip("this is about PoCL on Linux")
+    caller, *drivers = subprocess.check_output([sys.executable, "-c", DRIVER_THREADS, device]).split()
+    assert (caller, set(drivers)) == (b"0", {b"1"})
+
+
 DROP_AFTER_FORK = """
 import gc, os, signal, sys
 import hevcl

@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 import typer
 
 from hevcl.cli import bandwidth, compare, decode, devices, info, inspect, profile
+from hevcl.cli.interrupt import EXIT_INTERRUPTED, watch_for_ctrl_c
 from hevcl.errors import DecodeWarning, Error, UsageError
 
 COMMANDS: list[Callable[..., None]] = [
@@ -37,6 +38,8 @@ for command in COMMANDS:
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Exit with 0 when done, 1 on failure, 2 on wrong usage, 3 if frames are damaged, 130 on Ctrl-C."""
+    if arguments is None:  # the process is ours
+        watch_for_ctrl_c()
     try:
         with _messages_on_stderr():
             try:
@@ -47,7 +50,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         _say(str(error))
         sys.exit(2 if isinstance(error, UsageError) else 1)
     except KeyboardInterrupt:
-        sys.exit(130)
+        sys.exit(EXIT_INTERRUPTED)
     except MemoryError:
         _say("out of memory")
         sys.exit(1)

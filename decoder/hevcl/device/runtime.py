@@ -8,7 +8,7 @@ from importlib import resources
 
 import pyopencl as cl
 
-from hevcl.device.selection import start_opencl
+from hevcl.device.selection import start_opencl, starting_driver_threads
 from hevcl.errors import DeviceError
 
 _NVIDIA_VENDOR_ID = 0x10DE
@@ -87,7 +87,7 @@ _runtimes: dict[int, Runtime] = {}
 
 def runtime_for(device: cl.Device) -> Runtime:
     start_opencl()
-    with _runtimes_lock, device_errors():
+    with _runtimes_lock, device_errors(), starting_driver_threads():
         if device.int_ptr not in _runtimes:
             _runtimes[device.int_ptr] = Runtime(device)
         return _runtimes[device.int_ptr]

@@ -1,10 +1,13 @@
 """Which OpenCL devices exist, and which one a `--device` value means."""
 
+import contextlib
 import os
 import re
 import shutil
+import signal
 import sys
 import threading
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import pyopencl as cl
@@ -45,11 +48,25 @@ def start_opencl() -> None:
             _first_user = os.getpid()
 
 
+@contextlib.contextmanager
+def starting_driver_threads() -> Iterator[None]:
+    """They and their children inherit a deafness to Ctrl-C. PoCL ends the process if its linker is killed."""
+    if not hasattr(signal, "pthread_sigmask"):
+        yield
+        return
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, ())
+    try:
+        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
 def list_devices() -> list[ListedDevice]:
     """Every device of every platform, in the loader's order. Empty if there is no driver."""
     start_opencl()
     listed: list[ListedDevice] = []
-    with _lock:  # some loaders and drivers race while they start
+    with _lock, starting_driver_threads():  # some loaders and drivers race while they start
         try:
             platforms = cl.get_platforms()
         except cl.Error:
