@@ -130,11 +130,13 @@ def main() -> None:
     add("--tiny", action="store_true", help="only three pictures of a few blocks, for a simulator")
     add("--formats", choices=("few", "any"), help="by default few with a device, where each costs a build")
     add("--no-containers", action="store_true", help="do without PyAV")
+    add("--streams", type=Path, nargs="+", help="Annex B files up to 720p, in place of the samples")
     add("--timeout", type=float, default=300, help="seconds until a case, with its compiling, is a hang")
     add("--save", type=Path, metavar="FOLDER", help="write the streams that fail here")
     given = parser.parse_args()
     few_formats = given.formats == "few" if given.formats else given.offload != "none"
-    scope = Scope(given.tiny, few_formats, not given.no_containers)
+    streams = tuple(str(path.resolve()) for path in given.streams) if given.streams else Scope.streams
+    scope = Scope(given.tiny, few_formats, not given.no_containers, streams)
     settings = Settings(given.seed, given.offload, given.device, given.transfer, given.compare, scope)
 
     counts, start = Counter(dict.fromkeys((*OUTCOMES, "failed"), 0)), time.monotonic()

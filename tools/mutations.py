@@ -72,6 +72,7 @@ class Scope:
     tiny: bool = False
     few_formats: bool = False
     containers: bool = True
+    streams: tuple[str, ...] = tuple(STREAMS)  # names of samples, or absolute paths
 
 
 @dataclass
@@ -244,7 +245,7 @@ _MUTATIONS: list[Callable[[Units, int, random.Random], None]] = [
 
 
 def _stream(rng: random.Random, scope: Scope, steps: list[str]) -> Units:
-    name = TINY if scope.tiny else rng.choice(STREAMS)
+    name = TINY if scope.tiny else rng.choice(scope.streams)
     steps.append(name)
     readings = _opening(name, rng)[: 9 if scope.tiny else None]  # three pictures
     if scope.tiny or rng.random() < 0.55:
