@@ -168,6 +168,8 @@ def encode(
 
     Pictures carry their MD5 unless `params` says otherwise. Subsampled sizes must be even.
     x265's CRC (hash=2) of a chroma plane is wrong where a picture has more than one row of CTBs.
+    In pictures one CTB wide, its inter prediction now and then differs from any decoder's.
+    With fewer than three pictures, its timestamps are random, and a container may refuse them.
     """
     frames = (p if isinstance(p, av.VideoFrame) else to_frame(p, pix_fmt) for p in pictures)
     first = next(frames)

@@ -4,13 +4,14 @@ from bitwriter import nal_unit, pps, se, sps, u, ue
 from hevcl.bitstream.bits import unescape
 from hevcl.bitstream.nal import CRA_NUT, IDR_W_RADL, TRAIL_R
 from hevcl.bitstream.pps import parse_pps
-from hevcl.bitstream.slice_header import B_SLICE, I_SLICE, P_SLICE, parse_slice_header
+from hevcl.bitstream.slice_header import parse_slice_header
 from hevcl.bitstream.sps import parse_sps
 from hevcl.errors import BitstreamError
+from hevcl.plan import SLICE_B, SLICE_I, SLICE_P
 
 DATA = b"\0\0\1slice data"
 TWO_REFERENCES = ue(1, 1) + ue(0) + "1" + ue(1) + "1"
-IDR = "10" + ue(0) + ue(I_SLICE)
+IDR = "10" + ue(0) + ue(SLICE_I)
 
 
 def start(slice_type, references="0" + TWO_REFERENCES):
@@ -29,7 +30,7 @@ def parse(bits, nal_unit_type=TRAIL_R, *, s=None, p=None, previous=None):
 
 
 def test_idr_has_inferred_values():
-    h = parse("11" + ue(0) + ue(I_SLICE) + se(4), IDR_W_RADL)
+    h = parse("11" + ue(0) + ue(SLICE_I) + se(4), IDR_W_RADL)
     assert (h.nal_unit_type, h.temporal_id, h.no_output_of_prior_pics_flag) == (IDR_W_RADL, 0, 1)
     assert (h.slice_qp, h.pic_output_flag, h.slice_pic_order_cnt_lsb) == (30, 1, 0)
     assert (h.short_term, h.long_term, h.num_ref_idx_active, h.weights) == (((), ()), (), (0, 0), None)
@@ -38,7 +39,7 @@ def test_idr_has_inferred_values():
 def test_b_slice():
     lists = "1" + ue(1, 2) + "0" + "1" + "101"
     h = parse(
-        start(B_SLICE) + "1" + "10" + lists + "1" + "1" + "0" + ue(2) + ue(3) + se(-26) + se(5, -6),
+        start(SLICE_B) + "1" + "10" + lists + "1" + "1" + "0" + ue(2) + ue(3) + se(-26) + se(5, -6),
         s={"sps_temporal_mvp_enabled_flag": "1", "sample_adaptive_offset_enabled_flag": "1"},
         p={
             "lists_modification_present_flag": "1",
@@ -60,16 +61,16 @@ def test_b_slice():
 
 def test_reference_sets_from_the_sps():
     s = {"num_short_term_ref_pic_sets": ue(2) + TWO_REFERENCES + "0" + ue(1, 0) + ue(7) + "1"}
-    assert parse(start(I_SLICE, "1" + "1") + se(0), s=s).short_term == (((-8, 1),), ())
+    assert parse(start(SLICE_I, "1" + "1") + se(0), s=s).short_term == (((-8, 1),), ())
     predicted = "0" + "1" + ue(1) + "0" + ue(2) + "111"
-    assert parse(start(I_SLICE, predicted) + se(0), s=s).short_term == ((), ((2, 1), (3, 1), (5, 1)))
+    assert parse(start(SLICE_I, predicted) + se(0), s=s).short_term == ((), ((2, 1), (3, 1), (5, 1)))
 
 
 def test_long_term_cycles_add_up_within_each_group():
     s = {"long_term_ref_pics_present_flag": "1" + ue(2) + u(8, 10) + "0" + u(8, 20) + "1"}
     from_sps = "1" + "1" + ue(1) + "0" + "1" + ue(2)
     explicit = u(8, 30) + "11" + ue(4) + u(8, 40) + "00" + u(8, 50) + "01" + ue(1)
-    h = parse(start(P_SLICE, "0" + ue(0, 0)) + ue(2, 3) + from_sps + explicit + "0" + ue(0) + se(0), s=s)
+    h = parse(start(SLICE_P, "0" + ue(0, 0)) + ue(2, 3) + from_sps + explicit + "0" + ue(0) + se(0), s=s)
     assert h.long_term == ((20, 1, 1), (10, 0, 3), (30, 1, 4), (40, 0, None), (50, 0, 5))
     assert h.num_ref_idx_active == (1, 0)
 
@@ -87,7 +88,7 @@ def test_weights(high_precision, luma, chroma):
     }
     table = ue(6) + se(-1) + "10" + "01" + se(3, -5) + se(-16, 10, 0, 500) + "0" + "0"
     h = parse(
-        start(B_SLICE) + "1" + ue(1, 0) + "0" + table + ue(0) + se(0), s=s, p={"weighted_bipred_flag": "1"}
+        start(SLICE_B) + "1" + ue(1, 0) + "0" + table + ue(0) + se(0), s=s, p={"weighted_bipred_flag": "1"}
     )
     assert h.weights == (6, 5, (((*luma, 32, 0, 32, 0), (64, 0, *chroma)), ((64, 0, 32, 0, 32, 0),)))
 
@@ -118,7 +119,7 @@ def test_a_long_header_full_of_escapes():
 
 def test_dependent_segments():
     p = {"dependent_slice_segments_enabled_flag": "1"}
-    first = parse("00" + ue(0) + "0" + u(4, 3) + ue(I_SLICE) + se(7), IDR_W_RADL, p=p)
+    first = parse("00" + ue(0) + "0" + u(4, 3) + ue(SLICE_I) + se(7), IDR_W_RADL, p=p)
     h = parse("00" + ue(0) + "1" + u(4, 9), IDR_W_RADL, p=p, previous=first)
     assert (h.dependent_slice_segment_flag, h.slice_segment_address, h.slice_address, h.slice_qp) == (
         1,
@@ -139,25 +140,25 @@ def test_dependent_segments():
         ("1" + ue(0), {"p": {"pps_seq_parameter_set_id": ue(1)}}, "SPS 1, which is missing"),
         ("0" + ue(0) + u(4, 12), {}, "slice_segment_address is 12"),
         (start(3), {}, "slice_type is 3"),
-        ("10" + ue(0) + ue(P_SLICE), {"nal_unit_type": CRA_NUT}, "only I slices"),
-        (start(P_SLICE, "1"), {}, "has no sets"),
-        (start(P_SLICE, "0" + ue(9, 8)), {}, "num_positive_pics is 8"),
+        ("10" + ue(0) + ue(SLICE_P), {"nal_unit_type": CRA_NUT}, "only I slices"),
+        (start(SLICE_P, "1"), {}, "has no sets"),
+        (start(SLICE_P, "0" + ue(9, 8)), {}, "num_positive_pics is 8"),
         (
-            start(P_SLICE) + ue(15),
+            start(SLICE_P) + ue(15),
             {"s": {"long_term_ref_pics_present_flag": "1" + ue(0)}},
             "num_long_term_pics",
         ),
-        (start(P_SLICE, "0" + ue(1, 0, 0) + "0") + "0", {}, "no reference picture"),
-        (start(P_SLICE) + "1" + ue(15), {}, "num_ref_idx_l0_active_minus1 is 15"),
+        (start(SLICE_P, "0" + ue(1, 0, 0) + "0") + "0", {}, "no reference picture"),
+        (start(SLICE_P) + "1" + ue(15), {}, "num_ref_idx_l0_active_minus1 is 15"),
         (
-            start(P_SLICE) + "11" + ue(1, 2),
+            start(SLICE_P) + "11" + ue(1, 2),
             {"s": {"sps_temporal_mvp_enabled_flag": "1"}},
             "collocated_ref_idx",
         ),
-        (start(P_SLICE) + "0" + ue(5), {}, "five_minus_max_num_merge_cand is 5"),
-        (start(I_SLICE) + se(26), {}, "slice_qp_delta is 26"),
-        (start(I_SLICE) + se(-27), {}, "slice_qp_delta is -27"),
-        (start(I_SLICE) + se(0) + "0", {}, "alignment_bit"),
+        (start(SLICE_P) + "0" + ue(5), {}, "five_minus_max_num_merge_cand is 5"),
+        (start(SLICE_I) + se(26), {}, "slice_qp_delta is 26"),
+        (start(SLICE_I) + se(-27), {}, "slice_qp_delta is -27"),
+        (start(SLICE_I) + se(0) + "0", {}, "alignment_bit"),
     ],
 )
 def test_faults(bits, options, message):

@@ -10,8 +10,9 @@ from hevcl.bitstream.annexb import START_CODE
 from hevcl.bitstream.bits import BitReader, unescape
 from hevcl.bitstream.nal import BLA_W_LP, PPS_NUT, SPS_NUT, VPS_NUT
 from hevcl.bitstream.pps import parse_pps
-from hevcl.bitstream.slice_header import B_SLICE, I_SLICE, P_SLICE, parse_slice_header
+from hevcl.bitstream.slice_header import parse_slice_header
 from hevcl.bitstream.sps import parse_sps
+from hevcl.plan import SLICE_B, SLICE_I, SLICE_P
 
 synthetic = pytest.importorskip("synthetic", reason="needs PyAV")
 
@@ -93,7 +94,7 @@ def planes_and_stream(request):
     scenes.append(synthetic.with_fade(synthetic.scene(150, 110, 11, seed=2)))
     streams = [synthetic.encode(scene, pix_fmt=pix_fmt, params=FIXED | params) for scene in scenes]
     stream, headers = merge(streams)
-    assert {header.slice_type for header in headers} == {B_SLICE, P_SLICE, I_SLICE}
+    assert {header.slice_type for header in headers} == {SLICE_B, SLICE_P, SLICE_I}
     assert any(header.slice_temporal_mvp_enabled_flag and header.slice_sao_luma_flag for header in headers)
     alone = [[planes[0] for planes in synthetic.reference_frames(each)] for each in streams]
     return list(zip(*alone, strict=True)), stream

@@ -10,7 +10,6 @@ import pyopencl.array
 import pytest
 
 from hevcl.bitstream.source import open_source
-from hevcl.device.transfer import MODES, unavailable
 from hevcl.errors import UsageError
 from hevcl.pipeline.decoding import Decoding
 from hevcl.pipeline.device_frames import device_planes
@@ -42,13 +41,6 @@ def negative(runtime):
         return result
 
     return launch
-
-
-@pytest.fixture(params=MODES)
-def mode(request, runtime):
-    if reason := unavailable(runtime, request.param):
-        pytest.skip(reason)
-    return request.param
 
 
 @pytest.fixture

@@ -1,3 +1,4 @@
+import io
 import random
 
 import av
@@ -5,6 +6,7 @@ import pytest
 
 import hevcl
 from clips import SAMPLES, damaged, facts, joined, outside, own_threads, slices_in, units_of, without_slice
+from synthetic import encode, scene, to_frame
 
 pytestmark = pytest.mark.filterwarnings("ignore::hevcl.DecodeWarning")
 
@@ -55,8 +57,35 @@ def test_packets_equal_the_whole(name):
     with av.open(SAMPLES / name) as container, hevcl.Decoder() as decoder:
         frames = [frame for packet in container.demux(video=0) for frame in decoder.decode(packet)]
         found = [facts(frame) for frame in frames + decoder.flush()]
-    for frame, expected in zip(found, whole(SAMPLES / name), strict=True):
-        assert frame | {"pixel_aspect": None} == expected | {"pixel_aspect": None}
+    assert found == whole(SAMPLES / name)
+
+
+def test_packets_bring_their_containers_colour_and_the_next_stream_does_not_keep_it(tmp_path):
+    bare, path = encode(scene(96, 64, 4), container="matroska"), tmp_path / "described.mkv"
+    with av.open(io.BytesIO(bare)) as source, av.open(path, "w") as target:
+        stream = target.add_stream_from_template(source.streams.video[0])
+        stream.codec_context.colorspace, stream.codec_context.color_range = 9, 2
+        for packet in source.demux(video=0):
+            if packet.size:
+                packet.stream = stream
+                target.mux(packet)
+    with av.open(path) as container, hevcl.Decoder(output="rgb") as decoder, hevcl.open(path) as video:
+        frames = [frame for packet in container.demux(video=0) for frame in decoder.decode(packet)]
+        for frame, expected in zip(frames + decoder.flush(), video, strict=True):
+            assert (frame.colour.matrix, frame.colour.full_range) == (9, True)
+            assert (frame.rgb == expected.to_rgb()).all()
+        following = decoder.decode(encode(scene(96, 64, 2))) + decoder.flush()
+        assert [(frame.colour.matrix, frame.colour.full_range) for frame in following] == [(2, False)] * 2
+
+
+def test_packets_straight_from_an_encoder():
+    with av.open(io.BytesIO(), "w", "matroska") as output, hevcl.Decoder(verify=True) as decoder:
+        stream = output.add_stream(
+            "libx265", 30, {"x265-params": "log-level=none:hash=1"}, width=96, height=64
+        )
+        packets = [packet for picture in scene(96, 64, 3) for packet in stream.encode(to_frame(picture))]
+        frames = [frame for packet in packets + stream.encode(None) for frame in decoder.decode(packet)]
+        assert [(frame.width, frame.corrupt) for frame in frames + decoder.flush()] == [(96, False)] * 3
 
 
 def test_frames_come_as_early_as_can_be():

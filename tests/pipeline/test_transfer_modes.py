@@ -13,20 +13,13 @@ from hevcl.device.probe import probe
 from hevcl.device.runtime import runtime_for
 from hevcl.device.selection import choose_device
 from hevcl.device.storage import MappedStorage
-from hevcl.device.transfer import MODES, choose_transfer, unavailable
+from hevcl.device.transfer import choose_transfer
 from hevcl.errors import DecodeWarning
 from hevcl.memory import PAGE, page_aligned
 from hevcl.pipeline.measure import measure
 
 NAME = "slices.hevc"
 DEVICE_SPLITS = MAIN_SPLITS[:2]
-
-
-@pytest.fixture(params=MODES)
-def mode(request, runtime):
-    if reason := unavailable(runtime, request.param):
-        pytest.skip(reason)
-    return request.param
 
 
 @pytest.fixture

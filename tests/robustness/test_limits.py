@@ -105,9 +105,10 @@ def ramps(width, height):
         )
 
 
-@pytest.mark.parametrize(("width", "height"), [(8192, 4320), (16888, 16), (16, 16888)])
+@pytest.mark.parametrize(("width", "height"), [(8192, 4320), (16888, 16), (32, 16888)])
 def test_the_largest_and_thinnest_pictures_match_their_hashes(device, width, height):
-    params = {"ctu": min(width, height, 64), "allow-non-conformance": 1, "rc-lookahead": 0, "bframes": 0}
+    ctu = min(width // 2, height, 64)  # see `encode` on pictures one CTB wide
+    params = {"ctu": ctu, "allow-non-conformance": 1, "rc-lookahead": 0, "bframes": 0}
     data = encode(ramps(width, height), params=params | {"qp": 30}, preset="ultrafast")
     for offload in ("all", "none"):
         with hevcl.open(data, device=device, offload=offload, verify=True, on_error="stop") as video:

@@ -12,7 +12,7 @@ import av
 from hevcl.bitstream import matroska, mp4
 from hevcl.bitstream.annexb import PacketInfo, Unit
 from hevcl.bitstream.byte_input import ByteInput
-from hevcl.bitstream.metadata import ContainerColour, Metadata
+from hevcl.bitstream.metadata import NO_CONTAINER, ContainerColour, Metadata
 from hevcl.bitstream.packets import PacketSplitter, codec_name
 from hevcl.errors import BitstreamError, InputError
 
@@ -234,10 +234,6 @@ class ContainerTrack:
 
 def _stream_fields(stream: Any) -> dict[str, Any]:
     """The Metadata fields that PyAV knows."""
-    context = stream.codec_context
-    codes = (context.color_primaries, context.color_trc, context.colorspace)
-    full_range = {1: False, 2: True}.get(context.color_range)
-    described = full_range is not None or any(code != _UNSPECIFIED for code in codes)
     duration = None
     if stream.duration and stream.time_base:
         duration = float(stream.duration * _fraction(stream.time_base))
@@ -247,9 +243,25 @@ def _stream_fields(stream: Any) -> dict[str, Any]:
         "frame_rate": _fraction(stream.average_rate) or _fraction(stream.guessed_rate) or None,
         "duration_seconds": duration,
         "frame_count": stream.frames or None,
+        **_display_fields(stream),
+    }
+
+
+def _display_fields(stream: Any) -> dict[str, Any]:
+    context = stream.codec_context
+    codes = (context.color_primaries, context.color_trc, context.colorspace)
+    full_range = {1: False, 2: True}.get(context.color_range)
+    described = full_range is not None or any(code != _UNSPECIFIED for code in codes)
+    return {
         "pixel_aspect": _fraction(stream.sample_aspect_ratio) or None,
         "colour": ContainerColour(*codes, full_range) if described else None,
     }
+
+
+def metadata_of_packet(packet: Any) -> Metadata:
+    """What the packet's stream says about showing its frames. PyAV does not tell the rotation."""
+    stream = packet.stream
+    return Metadata("packets", **_display_fields(stream)) if stream and stream.codec_context else NO_CONTAINER
 
 
 def _fraction(ratio: Any) -> Fraction:

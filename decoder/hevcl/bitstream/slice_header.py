@@ -7,11 +7,9 @@ from hevcl.bitstream.ref_pic_set import MAX_REFERENCES, ShortTermSet, st_ref_pic
 from hevcl.bitstream.sps import Sps
 from hevcl.bitstream.weights import Weights, pred_weight_table
 from hevcl.errors import BitstreamError
+from hevcl.plan import SLICE_B, SLICE_I
 
 # slice_type (Table 7-7).
-B_SLICE = 0
-P_SLICE = 1
-I_SLICE = 2
 
 # PocLsbLt, UsedByCurrPicLt, and DeltaPocMsbCycleLt or None if delta_poc_msb_present_flag is 0.
 LongTermPicture = tuple[int, int, int | None]
@@ -128,8 +126,8 @@ def _independent_segment(reader: BitReader, header: SliceHeader, nal_unit_type: 
     sps, pps = header.sps, header.pps
     if pps.num_extra_slice_header_bits:
         reader.skip(pps.num_extra_slice_header_bits)
-    header.slice_type = slice_type = reader.ue("slice_type", I_SLICE)
-    if slice_type != I_SLICE and BLA_W_LP <= nal_unit_type <= RSV_IRAP_VCL23:
+    header.slice_type = slice_type = reader.ue("slice_type", SLICE_I)
+    if slice_type != SLICE_I and BLA_W_LP <= nal_unit_type <= RSV_IRAP_VCL23:
         raise BitstreamError(
             f"slice_type is {slice_type} in a random access picture, which has only I slices"
         )
@@ -149,7 +147,7 @@ def _independent_segment(reader: BitReader, header: SliceHeader, nal_unit_type: 
         header.slice_sao_luma_flag = reader.flag()
         if sps.chroma_array_type:
             header.slice_sao_chroma_flag = reader.flag()
-    if slice_type != I_SLICE:
+    if slice_type != SLICE_I:
         _inter_prediction(reader, header)
     _quantisation(reader, header)
     _loop_filters(reader, header)
@@ -189,7 +187,7 @@ def _long_term_pictures(reader: BitReader, sps: Sps, room: int) -> tuple[LongTer
 def _inter_prediction(reader: BitReader, header: SliceHeader) -> None:
     """The elements that only P and B slices have."""
     pps = header.pps
-    is_b = header.slice_type == B_SLICE
+    is_b = header.slice_type == SLICE_B
     if reader.flag():  # num_ref_idx_active_override_flag
         count0 = reader.ue("num_ref_idx_l0_active_minus1", 14) + 1
         count1 = reader.ue("num_ref_idx_l1_active_minus1", 14) + 1 if is_b else 0

@@ -41,7 +41,7 @@ class Decoding:
         self.index = 0  # of the picture that is being handed out, or else of the next
         self.first_wanted = 0  # damage before this frame is of no interest
         self._options, self._placement, self._recorder = options, placement, recorder
-        self._framing, self._clock = Framing(options, metadata, placement.runtime), Clock()
+        self.framing, self._clock = Framing(options, metadata, placement.runtime), Clock()
 
     def frames(self, lent: Scheduler | None = None) -> Generator[Frame, None, None]:
         pictures = self.pictures(lent)
@@ -49,7 +49,7 @@ class Decoding:
             for picture in pictures:
                 seconds = self._clock.seconds(picture)
                 if self.index >= self.first_wanted:
-                    yield Frame(picture, self.index, seconds, self._framing)
+                    yield Frame(picture, self.index, seconds, self.framing)
                 del picture
         finally:
             pictures.close()
@@ -106,7 +106,7 @@ class Decoding:
 
     def _submit(self, picture: Picture, scheduler: Scheduler) -> None:
         if self._options.output == "rgb":
-            described = colour(picture.header.sps, picture.hints, self._framing.metadata)
+            described = colour(picture.header.sps, picture.hints, self.framing.metadata)
             picture.colour_matrix = described.matrix, described.full_range
         scheduler.submit(picture)
 

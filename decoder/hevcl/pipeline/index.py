@@ -10,13 +10,13 @@ import numpy as np
 import numpy.typing as npt
 
 from hevcl.bitstream import nal
-from hevcl.bitstream.slice_header import I_SLICE
 from hevcl.bitstream.source import Position, Source, Unit
 from hevcl.errors import BitstreamError, FrameIndexError, InputError
 from hevcl.pipeline.clock import Clock
 from hevcl.pipeline.intake import Intake, unlink
 from hevcl.pipeline.picture import Picture
 from hevcl.pipeline.sequencer import Checkpoint, Sequencer
+from hevcl.plan import SLICE_I
 
 # An all-intra stream has a point for each picture, so each further lot of points lies further apart.
 _POINTS_A_LOT = 4096
@@ -117,7 +117,7 @@ class Index:
 
     def _add_picture(self, picture: Picture) -> None:
         origin = len(self.points) - 1
-        if picture.slice_type != I_SLICE:
+        if picture.slice_type != SLICE_I:
             for other in filter(None, picture.slots):
                 origin = min(origin, self.origins[other.number])
                 self.is_reference[other.number] = True

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, Self
 
 from hevcl.bitstream.annexb import AnnexBSplitter, Unit
+from hevcl.bitstream.metadata import NO_CONTAINER, Metadata
 from hevcl.bitstream.packets import PacketSplitter
 from hevcl.errors import Error, UsageError
 from hevcl.memory import Allocator
@@ -101,7 +102,8 @@ class Decoder:
             chunk = data if isinstance(data, bytes) else memoryview(data).tobytes()
         except TypeError:
             raise UsageError(f"decode takes bytes or a PyAV packet, not {type(data).__name__}") from None
-        self._has_data |= bool(chunk)
+        if chunk and not self._has_data:
+            self._begin_stream(decoding, NO_CONTAINER)
         return self._run(decoding, self._chunk_units(chunk, decoding), is_last=False)
 
     def flush(self) -> list[Frame]:
@@ -137,13 +139,21 @@ class Decoder:
             raise UsageError("the decoder was made before a fork, which stops its threads; make a new one")
         return self._decoding
 
+    def _begin_stream(self, decoding: Decoding, metadata: Metadata) -> None:
+        self._has_data = True
+        decoding.framing = decoding.framing._replace(metadata=metadata)
+
     def _chunk_units(self, chunk: bytes, decoding: Decoding) -> Iterator[Unit]:
         yield from self._bytes.feed(chunk)
         decoding.sequencer.foresee(self._bytes.peek(_PEEKED_BYTES))
 
     def _packet_units(self, packet: Any, decoding: Decoding) -> Iterator[Unit]:
-        self._has_data |= bool(packet.size)
-        yield from self._packets.split(packet)
+        from hevcl.bitstream.container import metadata_of_packet
+
+        units = self._packets.split(packet)  # refuses another codec
+        if packet.size and not self._has_data:
+            self._begin_stream(decoding, metadata_of_packet(packet))
+        yield from units
         decoding.sequencer.end_picture()
 
     def _run(self, decoding: Decoding, units: Iterator[Unit], is_last: bool) -> list[Frame]:

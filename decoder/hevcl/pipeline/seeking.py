@@ -5,7 +5,6 @@ import weakref
 from collections import deque
 from collections.abc import Iterator
 
-from hevcl.bitstream.slice_header import I_SLICE
 from hevcl.bitstream.source import Source
 from hevcl.device.runtime import device_errors
 from hevcl.errors import BitstreamError, InputError
@@ -18,6 +17,7 @@ from hevcl.pipeline.picture import Picture
 from hevcl.pipeline.placement import Placement
 from hevcl.pipeline.reports import Reports
 from hevcl.pipeline.scheduler import Scheduler
+from hevcl.plan import SLICE_I
 
 
 class Seeker:
@@ -126,7 +126,7 @@ class _Replay(Decoding):
 
     def hand_out(self, picture: Picture) -> Frame:
         self._check(picture)
-        return Frame(picture, self.index, self._map.seconds(self.index), self._framing)
+        return Frame(picture, self.index, self._map.seconds(self.index), self.framing)
 
     def finish(self) -> None:
         while picture := self.intake.next_picture():
@@ -161,7 +161,7 @@ class _Replay(Decoding):
         if self._thorough and not self._point:
             return False
         # The index sees to the references of inter pictures.
-        lacks_slot = picture.slice_type == I_SLICE and None in picture.slots
+        lacks_slot = picture.slice_type == SLICE_I and None in picture.slots
         return lacks_slot or (picture.number > 0 and picture.previous is None)
 
     def _settle_doubts(self, scheduler: Scheduler) -> None:

@@ -9,7 +9,7 @@ from hevcl.bitstream import nal
 from hevcl.bitstream.annexb import Unit
 from hevcl.bitstream.limits import MAX_NAL_BYTES, MAX_SLICE_SEGMENTS
 from hevcl.bitstream.pps import Pps, parse_pps
-from hevcl.bitstream.slice_header import I_SLICE, SliceHeader, parse_slice_header
+from hevcl.bitstream.slice_header import SliceHeader, parse_slice_header
 from hevcl.bitstream.sps import Sps, parse_sps
 from hevcl.entropy.inputs import Segment
 from hevcl.errors import BitstreamError, UnsupportedError
@@ -17,6 +17,7 @@ from hevcl.pipeline.display import NO_HINTS, DisplayHints, next_hints
 from hevcl.pipeline.output_order import OutputOrder
 from hevcl.pipeline.picture import Picture
 from hevcl.pipeline.references import apply_reference_set, picture_order_count, reference_lists
+from hevcl.plan import SLICE_I
 
 _KEPT_SEI_UNITS = 16
 _REMEMBERED_POCS = 4096
@@ -202,7 +203,7 @@ class Sequencer:
         if picture.coded_bytes + len(data) > MAX_NAL_BYTES:
             raise UnsupportedError(f"a coded picture is larger than the limit of {MAX_NAL_BYTES >> 20} MiB")
         slots = reference_lists(self._set_sizes, header.num_ref_idx_active, header.list_entries)
-        if header.slice_temporal_mvp_enabled_flag and header.slice_type != I_SLICE:
+        if header.slice_temporal_mvp_enabled_flag and header.slice_type != SLICE_I:
             slot = slots[header.collocated_ref_idx + (0 if header.collocated_from_l0_flag else 16)]
             other = picture.slots[slot]
             if other is None or picture.collocated not in (None, other):
@@ -226,7 +227,7 @@ class Sequencer:
     def _begin_picture(self, header: SliceHeader, unit: Unit) -> Picture:
         kind = header.nal_unit_type
         is_irap = kind >= nal.BLA_W_LP
-        if self._opens_sequence and header.slice_type != I_SLICE and not self._previous:
+        if self._opens_sequence and header.slice_type != SLICE_I and not self._previous:
             raise BitstreamError("the stream starts within a group of pictures")
         picture = Picture(self.pictures, header, unit)
         picture.starts_sequence = self._opens_sequence or (is_irap and kind != nal.CRA_NUT)

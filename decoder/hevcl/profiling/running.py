@@ -10,7 +10,7 @@ from hevcl.profiling.comparison import Comparison, Entry, Unavailable, offload_n
 from hevcl.profiling.files import PathLike
 from hevcl.profiling.model import traffic_of
 from hevcl.profiling.result import Profile, analyse
-from hevcl.timeline import STAGES, Run
+from hevcl.timeline import Run
 
 OFFLOAD_SETS = ("none", "transform", "transform,deblock", "all")
 
@@ -140,12 +140,9 @@ def _machine(run: Run) -> Machine:
 
 def _offload_set(stages: str | Iterable[str]) -> str:
     """One spelling for each set, so that none runs twice."""
-    names = {name.strip() for name in stages.split(",")} if isinstance(stages, str) else set(stages)
-    if names in ({"all"}, {"none"}):
-        return names.pop()
-    if not names <= set(STAGES):
-        raise UsageError(f"offload must be all, none, or some of {', '.join(STAGES)}; not {stages!r}")
-    return offload_name(tuple(stage for stage in STAGES if stage in names))
+    from hevcl.pipeline.options import offload_set
+
+    return offload_name(offload_set(stages))
 
 
 def _listed(value: Any) -> list[Any]:
