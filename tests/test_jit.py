@@ -1,10 +1,11 @@
 """The cache of compiled code, tried on a tiny function."""
 
+import gc
 import logging
 
 import pytest
 
-from hevcl import jit
+from hevcl import host, jit
 
 
 @pytest.fixture
@@ -25,7 +26,8 @@ def compiles(argument=20):
     def odd(number):
         return double(number) + 1
 
-    odd.__module__ = "hevcl.host.tiny"
+    odd.__module__ = host.__name__  # loading from the cache imports it
+    gc.collect()  # or Numba finds the last dispatcher's environment, as no new process would
     function = jit.entry_point()(odd)
     assert function(argument) == 2 * argument + 1
     return bool(function.stats.cache_misses)
