@@ -148,10 +148,10 @@ class Decoder:
         decoding.sequencer.foresee(self._bytes.peek(_PEEKED_BYTES))
 
     def _packet_units(self, packet: Any, decoding: Decoding) -> Iterator[Unit]:
-        from hevcl.bitstream.container import metadata_of_packet
-
         units = self._packets.split(packet)  # refuses another codec
         if packet.size and not self._has_data:
+            from hevcl.bitstream.container import metadata_of_packet
+
             self._begin_stream(decoding, metadata_of_packet(packet))
         yield from units
         decoding.sequencer.end_picture()

@@ -5,7 +5,7 @@ from hevcl.pipeline.placement import Placement
 from hevcl.timeline import STAGES
 
 _HOST_BUDGET = 1536 << 20
-# With the plans and some 600 MB of NVIDIA's own, this leaves 4K video under 2 GB. Larger gets twice as much.
+# Meant to keep 4K video under 2 GB, with the plans and some 600 MB of NVIDIA's own. Larger gets twice this.
 _GPU_BUDGET, _4K_SAMPLES = 1280 << 20, 4096 * 2304
 _MOST_LANES = 8
 # An intra picture keeps a GPU as long as ten others, so enough must be queued to hide it.
