@@ -185,6 +185,10 @@ def test_direct_buffers_come_from_the_extension_function(cpu, monkeypatch):
     assert calls[-1] == (cpu.context.int_ptr, cl.mem_flags.READ_WRITE, 1, SIZE, None)
     with pytest.raises(DeviceError, match="MEM_OBJECT_ALLOCATION_FAILURE"):
         direct.storages(1 << 33).take()
+    # Page-locked memory comes from there too, since that takes none of the device's.
+    assert not allocations.pinned_takes_device_memory(cpu)
+    assert is_page_aligned(allocations.pinned(cpu, SIZE))
+    assert calls[-1][2:4] == (1, SIZE + PAGE)
 
 
 @pytest.mark.parametrize(("mode", "copied"), [("auto", 0), ("zero-copy", 0), ("copy", SIZE)])

@@ -52,6 +52,7 @@ def test_page_locked_pictures_count_against_a_gpus_memory(monkeypatch, device, r
     monkeypatch.setattr(workspace, "width_and_depth", as_a_gpu)
     monkeypatch.setattr(runtime, "device", SmallDevice(runtime.device, memory))
     monkeypatch.setattr(page_locked, "_idle", [])
+    monkeypatch.setattr(allocations, "_create_buffer_nv", lambda runtime: None)
     for name in ("device_buffer", "pinned"):
         monkeypatch.setattr(allocations, name, counted(getattr(allocations, name)))
     decoded = frames(sample("demo.hevc"), device=device, offload=offload, transfer="pinned", threads=16)

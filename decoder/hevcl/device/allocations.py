@@ -121,9 +121,14 @@ def device_buffer(runtime: Runtime, nbytes: int) -> cl.Buffer:
     return cl.Buffer(runtime.context, cl.mem_flags.READ_WRITE, nbytes)
 
 
+def pinned_takes_device_memory(runtime: Runtime) -> bool:
+    """A mapped buffer has a twin on the device. A host-resident one has none, and copies as fast."""
+    return missing_feature(runtime, "direct") is not None
+
+
 def pinned(runtime: Runtime, nbytes: int) -> Bytes:
     """Page-locked, page-aligned host memory: a buffer that stays mapped while any view of it lives."""
-    block = _mapped(runtime, nbytes + PAGE)
+    block = (_mapped if pinned_takes_device_memory(runtime) else _direct)(runtime, nbytes + PAGE)
     block.map(runtime.queue, READ_WRITE, block.nbytes).wait()
     assert block.mapping is not None
     start = -block.mapping.ctypes.data % PAGE

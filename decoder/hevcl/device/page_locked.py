@@ -36,7 +36,7 @@ def _keep(runtime: Runtime, block: Bytes) -> None:
     if _lock.acquire(blocking=False):
         try:
             _idle.append((runtime, block))
-            # It takes the device's memory too, of which the next video may need half.
+            # It may take the device's memory too, of which the next video may need half.
             most = min(MOST_IDLE_BYTES, runtime.device.global_mem_size // 8)
             while sum(len(idle) for _, idle in _idle) > most:
                 del _idle[0]

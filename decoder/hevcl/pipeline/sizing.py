@@ -1,5 +1,6 @@
 """How many pictures are built at once, and how far ahead: as many as gain anything and fit in memory."""
 
+from hevcl.device.allocations import pinned_takes_device_memory
 from hevcl.layout import Layout
 from hevcl.pipeline.placement import Placement
 from hevcl.timeline import STAGES
@@ -24,8 +25,9 @@ def width_and_depth(placement: Placement, layout: Layout, held: int, threads: in
             width = min(depth // 2, _MOST_LANES)
     if runtime:
         budget = min(budget, runtime.device.global_mem_size // 2)
-    # Page-locked memory is a mapped buffer, which takes as much of the device's memory too.
-    copies = 2 if placement.transfer_name == "pinned" else 1
+    copies = (
+        2 if runtime and placement.transfer_name == "pinned" and pinned_takes_device_memory(runtime) else 1
+    )
     frame_bytes = copies * layout.nbytes
     # The picture before SAO and the residuals; then the mailbox, a plan and the maps.
     scratch_bytes = (1 if all_on_device else copies) * (layout.nbytes + layout.residual_bytes)
