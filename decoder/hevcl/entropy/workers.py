@@ -132,6 +132,10 @@ class Workers:
             self._start_thread()
         return job
 
+    @property
+    def idle_threads(self) -> int:
+        return int(self._boards["idle_count"][0])
+
     def wake(self) -> None:
         board.wake(self._boards)
 

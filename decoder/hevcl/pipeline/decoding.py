@@ -95,7 +95,7 @@ class Decoding:
 
     def _read_ahead(self, scheduler: Scheduler) -> bool:
         """Returns whether the pictures ran out before the room did."""
-        while scheduler.has_room:
+        while scheduler.window.has_room:
             picture = self.intake.next_picture()
             if picture is None:
                 return True

@@ -23,12 +23,10 @@ from hevcl.pipeline.picture import Picture
 from hevcl.pipeline.placement import Placement
 from hevcl.pipeline.recorder import Recorder
 from hevcl.pipeline.verification import verify
+from hevcl.pipeline.window import Window
 from hevcl.plan import SLICE_I
 
-_PICTURES_A_THREAD = 8
-_MOST_PICTURES = 320  # with three colour planes each, they still fit the workers' ring
-_CODED_BYTES_A_THREAD = 768 << 10  # a plan is some twenty times its coded size
-_SAMPLES_A_BYTE = 128  # even a few bytes of a huge picture give a large plan
+_BURSTS_A_DEPTH = 4  # what stays queued must keep the device busy while a burst is prepared
 
 _open: "weakref.WeakSet[Scheduler]" = weakref.WeakSet()
 
@@ -55,31 +53,20 @@ class Scheduler:
         self._workers = Workers(options.threads, allocate, sorts_intra)
         self._builder = Builder(options, placement, recorder) if options.pixels else None
         self._recorder, self._threads = recorder, options.threads
-        self._most_pictures = min(_PICTURES_A_THREAD * options.threads, _MOST_PICTURES)
-        self._most_bytes = _CODED_BYTES_A_THREAD * options.threads
-        self._burst, self._is_filling = self._most_pictures // 8, True
+        self.window = Window(options.threads)
         self.parsing: deque[Picture] = deque()
-        self._coded_bytes = 0
         self._verifies = options.verify
         self._unverified: deque[tuple[Picture, list[Picture | None]]] = deque()  # with their sources
         self._horizon = self._intra_run = 0
         self._process = os.getpid()
         _open.add(self)
 
-    @property
-    def has_room(self) -> bool:
-        """Once the window is full, there is none until a burst of pictures fits."""
-        count = len(self.parsing)
-        most = self._most_pictures - (0 if self._is_filling else self._burst)
-        self._is_filling = count <= self._threads or (count < most and self._coded_bytes < self._most_bytes)
-        return self._is_filling
-
     def check_process(self) -> None:
         if os.getpid() != self._process:
             raise UsageError("decoding began before a fork, which stops its threads; open the video again")
 
     def submit(self, picture: Picture) -> None:
-        """Start parsing. Call `advance` first if there is no room."""
+        """Start parsing. Call `advance` first if the window has no room."""
         header, collocated = picture.header, picture.collocated
         coding = coding_for(header.sps, header.pps)
         groups = [picture.segments]
@@ -104,7 +91,7 @@ class Scheduler:
         if len(self.parsing) < self._threads or picture.number % 4 == 0:
             self._workers.wake()
         self.parsing.append(picture)
-        self._coded_bytes += _weight(picture)
+        self.window.enter(picture)
 
     def advance(self) -> None:
         """Wait until the oldest picture is parsed, and start to build it."""
@@ -116,12 +103,14 @@ class Scheduler:
                 if recorder:
                     recorder.lap("submit", picture.number)
                 self._workers.wait(job)
+                if picture.number and self._workers.idle_threads > self._threads // 4:
+                    self.window.widen()
                 if recorder:
                     recorder.resume()
         for job in picture.jobs:
             self._workers.collect(job)
         self.parsing.popleft()
-        self._coded_bytes -= _weight(picture)
+        self.window.leave(picture)
         collocated, sources = picture.collocated, assess(picture)
         if self._builder:
             self._builder.start(picture, sources)
@@ -142,7 +131,7 @@ class Scheduler:
         if self._builder:
             self._horizon = max(self._horizon, picture.number)
             depth, parsing = self._builder.depth, self.parsing
-            if parsing and parsing[0].number <= self._horizon + (depth + 1) // 2:
+            if parsing and parsing[0].number <= self._horizon + depth - depth // _BURSTS_A_DEPTH:
                 last, is_done = self._horizon + depth, self._workers.is_done
                 while parsing and parsing[0].number <= last and is_done(parsing[0].jobs[-1]):
                     self.advance()
@@ -182,7 +171,3 @@ class Scheduler:
         ):
             self._builder.wait(waiting[0][0])
             verify(*waiting.popleft())
-
-
-def _weight(picture: Picture) -> int:
-    return max(picture.coded_bytes, picture.layout.width * picture.layout.height // _SAMPLES_A_BYTE)

@@ -105,14 +105,14 @@ class _Replay(Decoding):
         self.index = frame
         self._kept = {later: picture for later, picture in self._kept.items() if later >= frame}
         while frame not in self._kept:
-            if not scheduler.has_room:
+            if not scheduler.window.has_room:
                 scheduler.advance()
             elif self._next_number > number or not self._take_picture(scheduler):
                 raise self.intake.failure or InputError(f"{self._name}: has changed since it was opened")
         # One frame reads nothing ahead. A reader that goes on gets ever more overlap.
         last = number + self._read_ahead_by
         self._read_ahead_by += 2
-        while self._next_number <= last and scheduler.has_room and self._take_picture(scheduler):
+        while self._next_number <= last and scheduler.window.has_room and self._take_picture(scheduler):
             pass
         scheduler.complete(self._kept[frame])
         self._settle_doubts(scheduler)
