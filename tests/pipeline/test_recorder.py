@@ -1,5 +1,7 @@
 """The timeline of a real decode."""
 
+import gc
+
 import pytest
 
 from decodes import sample
@@ -19,16 +21,15 @@ def test_every_picture_has_its_stages_in_order(device, transfer):
         assert kernels and all(parsed <= span.start_ns <= span.end_ns for span in kernels)
 
 
-@pytest.mark.parametrize("transfer", ["pinned", "zero-copy"])
-def test_recording_gives_the_garbage_collector_little_to_count(monkeypatch, device, transfer):
-    containers = []
-    timeline = recorder.Recorder.timeline
-
-    def counting(self):
-        records = [item for value in vars(self).values() if isinstance(value, list) for item in value]
-        containers.append(len({id(item) for item in records if not isinstance(item, int | str)}))
-        return timeline(self)
-
-    monkeypatch.setattr(recorder.Recorder, "timeline", counting)
-    run = measure.measure(sample("tiny.hevc"), device=device, transfer=transfer, repeat=20)
-    assert containers[0] <= run.frames + 1
+@pytest.mark.parametrize("was_enabled", [True, False])
+def test_no_garbage_is_collected_while_the_clock_runs(monkeypatch, was_enabled):
+    states, parsed = [], recorder.Recorder.parsed
+    monkeypatch.setattr(
+        recorder.Recorder, "parsed", lambda *both: states.append(gc.isenabled()) or parsed(*both)
+    )
+    (gc.enable if was_enabled else gc.disable)()
+    try:
+        measure.measure(sample("tiny.hevc"), offload="none")
+        assert (states[-5:], gc.isenabled()) == ([False] * 5, was_enabled)
+    finally:
+        gc.enable()

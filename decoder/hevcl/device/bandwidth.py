@@ -54,8 +54,7 @@ class Bench(Channel):
     """Launches the kernels of bandwidth.cl. It is also the channel of the transfers that it times."""
 
     def __init__(self, runtime: Runtime, least: int = _NO_SUMS) -> None:
-        profiling = cl.command_queue_properties.PROFILING_ENABLE
-        self.queue = cl.CommandQueue(runtime.context, properties=profiling)
+        self.queue = runtime.new_queue(timed=True)
         self.tile = 16 if runtime.device.max_work_group_size >= 256 else 8
         self.group = self.tile**2
         constants = {"GROUP": self.group, "TILE": self.tile, "STEPS": STEPS, "LOCAL_STEPS": LOCAL_STEPS}

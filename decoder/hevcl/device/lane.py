@@ -14,8 +14,7 @@ from hevcl.device.storage import Channel
 from hevcl.device.transfer import Transfer
 from hevcl.plan import Plan
 
-# The stage, its event or a relay's slot for it, and its bytes.
-Command = tuple[str, Any, int]
+Command = tuple[str, cl.Event, int]  # with its stage and its bytes
 
 
 class Kernel:
@@ -45,8 +44,7 @@ class Lane(Channel):
     def __init__(self, runtime: Runtime, transfer: Transfer, timed: bool) -> None:
         self._runtime, self._wraps_plans = runtime, transfer.wraps_plans
         self._uses_svm = transfer.name == "svm"
-        properties: Any = cl.command_queue_properties.PROFILING_ENABLE if timed else 0
-        self.queue = cl.CommandQueue(runtime.context, properties=properties)
+        self.queue = runtime.new_queue(timed)
         # Dropping the event of a copy would wait for it, so whoever takes these keeps them until the end.
         self.commands: list[Command] = []
         self.stamp = 0  # of the last intra launch that used the mailbox

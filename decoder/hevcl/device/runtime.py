@@ -5,6 +5,7 @@ import threading
 import warnings
 from collections.abc import Iterator
 from importlib import resources
+from typing import Any
 
 import pyopencl as cl
 
@@ -48,6 +49,10 @@ class Runtime:
         self.context = cl.Context([device])
         self.queue = cl.CommandQueue(self.context)
         self._programs: dict[tuple[tuple[str, ...], str], cl.Program] = {}
+
+    def new_queue(self, timed: bool) -> cl.CommandQueue:
+        properties: Any = cl.command_queue_properties.PROFILING_ENABLE if timed else 0
+        return cl.CommandQueue(self.context, properties=properties)
 
     def program(self, files: tuple[str, ...], prelude: str = "") -> cl.Program:
         """The prelude and then these files of hevcl.kernels, built once."""

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
+from hevcl.device.relay import Batch
 from hevcl.host.stages import HostStages, Task
 from hevcl.pipeline.options import Options
 from hevcl.pipeline.picture import Picture
@@ -55,15 +56,15 @@ class Builder:
         else:
             self._reconstruct(picture, work, workspace.benches[self._started % workspace.width])
 
-    def send(self) -> None:
+    def send(self, awaited: Batch | None = None) -> None:
         """Let the device have all that was started. Call before blocking; `wait` does."""
         if self._workspace and self._workspace.relay:
-            self._workspace.relay.send()
+            self._workspace.relay.send(awaited)
 
     def wait(self, picture: Picture) -> None:
         """Return when the picture is complete, and release what its reconstruction held."""
-        self.send()
         work: Work = picture.work
+        self.send(work.batch)
         if work.is_released:
             return
         if self._recorder:

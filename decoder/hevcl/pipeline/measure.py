@@ -1,6 +1,7 @@
 """Decodes a stream against the clock."""
 
 import contextlib
+import gc
 import time
 import warnings
 from collections.abc import Iterator
@@ -34,8 +35,8 @@ def measure(source: Input, *, repeat: int = 1, timed: bool = True, md5: bool = F
         digest = Digest()
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", DecodeWarning)  # the timed pass gives them
-            limit = None if md5 else _WARM_UP_PICTURES
-            for frame in _passes(opened, 1, limit, checked, placement, None).frames(scheduler):
+            count, limit = (1, None) if md5 else (repeat, _WARM_UP_PICTURES)
+            for frame in _passes(opened, count, limit, checked, placement, None).frames(scheduler):
                 if md5:
                     digest.add(frame.planes)
         scheduler.drain()
@@ -44,12 +45,13 @@ def measure(source: Input, *, repeat: int = 1, timed: bool = True, md5: bool = F
         frames = damaged = 0
         if recorder:
             recorder.clear()
-        start = time.perf_counter_ns()
-        for frame in decoding.frames(scheduler):
-            damaged += frame.corrupt
-            frames += 1
-        scheduler.drain()
-        end = time.perf_counter_ns()
+        with _no_garbage_collection():
+            start = time.perf_counter_ns()
+            for frame in decoding.frames(scheduler):
+                damaged += frame.corrupt
+                frames += 1
+            scheduler.drain()
+            end = time.perf_counter_ns()
     if not frames:
         raise InputError(f"{opened.name}: has no picture that can be decoded")
     return Run(
@@ -67,6 +69,18 @@ def measure(source: Input, *, repeat: int = 1, timed: bool = True, md5: bool = F
         damaged=damaged,
         runtime=placement.runtime,
     )
+
+
+@contextlib.contextmanager
+def _no_garbage_collection() -> Iterator[None]:
+    """A full one is rare, but takes 50 ms, which a short profile would blame on the stage that it hits."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _passes(

@@ -2,22 +2,23 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from itertools import chain, islice
+from itertools import chain
 from time import perf_counter_ns
 from typing import Any
 
+import numpy as np
 import pyopencl as cl
 
-from hevcl.device.relay_loop import END_NS, START_NS
-from hevcl.entropy.job import Outcome
+from hevcl.device.relay import timed_commands
+from hevcl.device.relay_loop import BEGIN_TIMES, FINISH_TIMES
+from hevcl.entropy.job import OUTCOME, Outcome
 from hevcl.layout import Layout
 from hevcl.pipeline.picture import Picture
 from hevcl.pipeline.reconstruction import Work
-from hevcl.plan import INTRA_BLOCK, PREDICTION_BLOCK, TRANSFORM_BLOCK, Header
+from hevcl.plan import HEADER, INTRA_BLOCK, PREDICTION_BLOCK, TRANSFORM_BLOCK, Plan
 from hevcl.timeline import STAGES, Span, Timeline
 
 _START, _END = cl.profiling_info.START, cl.profiling_info.END
-_HEADER_FIELDS, _OUTCOME_FIELDS = len(Header._fields), len(Outcome._fields)
 
 
 def _rows(flat: list[Any], width: int) -> Iterator[tuple[Any, ...]]:
@@ -31,8 +32,7 @@ def _resource(stage: str) -> Any:
 class Recorder:
     """The caller's thread is always in one stage, or waiting; `lap` ends the stretch since the last call.
 
-    Records lie end to end in flat lists. A tuple for each would soon set off a full garbage
-    collection, which stalls the run for a tenth of a second.
+    Records lie end to end in flat lists, which cost the least time and memory.
     """
 
     def __init__(self, threads: int) -> None:
@@ -45,7 +45,6 @@ class Recorder:
         self._spans: list[Any] = []
         self._parsed: list[Any] = []
         self._batches: list[Any] = []
-        self._batch_commands: list[Any] = []
         self.resume()
 
     def resume(self) -> None:
@@ -60,14 +59,9 @@ class Recorder:
     def parsed(self, picture: Picture) -> None:
         coded_bytes = picture.coded_bytes // len(picture.jobs)
         for job in picture.jobs:
-            self._parsed += (
-                picture.number,
-                picture.type,
-                coded_bytes,
-                picture.layout,
-                *job.outcome,
-                *job.plan.header,
-            )
+            # As bytes, for the fifty integers would take five times the memory, and fresh pages are slow.
+            records = job.data[: OUTCOME.size].tobytes(), job.plan.data[: HEADER.itemsize].tobytes()
+            self._parsed += picture.number, picture.type, coded_bytes, picture.layout, *records
 
     def host_work(self, picture: Picture, stage: str, thread: int, start_ns: int) -> None:
         track = self._host_tracks.setdefault(thread, len(self._host_tracks))
@@ -76,19 +70,18 @@ class Recorder:
     def device_work(self, picture: Picture, work: Work) -> None:
         number, track, offset = picture.number, work.bench_index, self.clock_offset
         if work.batch:  # the relay will fill in its times
-            self._batches += work.batch.words, number, track, offset, len(work.commands)
-            self._batch_commands += chain.from_iterable(work.commands)
+            self._batches += work.batch.words, number, track, offset
             return
+        event: Any
         for stage, event, nbytes in work.commands:
             start, end = event.get_profiling_info(_START), event.get_profiling_info(_END)
             self._spans += stage, _resource(stage), track, number, start + offset, end + offset, nbytes
 
     def _relayed_spans(self) -> Iterator[Span]:
-        commands = _rows(self._batch_commands, 3)
-        for words, number, track, offset, count in _rows(self._batches, 5):
-            yield Span("submit", "submitting", 1, number, words[START_NS], words[END_NS], 0)
-            for stage, slot, nbytes in islice(commands, count):
-                start, end = words[slot + 1 : slot + 3]
+        for words, number, track, offset in _rows(self._batches, 4):
+            for times in (BEGIN_TIMES, FINISH_TIMES):
+                yield Span("submit", "submitting", 1, number, words[times], words[times + 1], 0)
+            for stage, start, end, nbytes in timed_commands(words):
                 yield Span(stage, _resource(stage), track, number, start + offset, end + offset, nbytes)
 
     def timeline(self) -> Timeline:
@@ -97,10 +90,8 @@ class Recorder:
         if self._host_tracks:
             timeline.threads["host"] = self._threads
         traffic = Counter[tuple[int, str]]()
-        for number, kind, coded_bytes, layout, *rest in _rows(
-            self._parsed, 4 + _OUTCOME_FIELDS + _HEADER_FIELDS
-        ):
-            job, header = Outcome._make(rest[:_OUTCOME_FIELDS]), Header._make(rest[_OUTCOME_FIELDS:])
+        for number, kind, coded_bytes, layout, outcome, plan in _rows(self._parsed, 6):
+            job, header = Outcome._make(OUTCOME.unpack(outcome)), Plan(np.frombuffer(plan, np.uint8)).header
             timeline.picture_types[number] = kind
             parse = job.parse_worker, number, job.parse_start, job.parse_end
             timeline.spans.append(Span("entropy", "parsing", *parse, coded_bytes))

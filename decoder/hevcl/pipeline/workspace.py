@@ -70,7 +70,7 @@ class Workspace:
         lanes: list[Lane | None] = [None] * self.width
         if runtime and transfer:
             if all_on_device and transfer.sharing == "explicit copy" and Relay.is_possible():
-                self.relay = Relay()
+                self.relay = Relay(runtime, timed, self.depth // 4)
                 lanes = [RelayedLane(runtime, transfer, timed, self.relay) for _ in lanes]
             else:
                 lanes = [Lane(runtime, transfer, timed) for _ in lanes]
@@ -99,12 +99,13 @@ class Workspace:
 
     def close(self) -> None:
         """Wait for the device, and free the memory that no frame refers to."""
+        queues = [bench.lane.queue for bench in self.benches if bench.lane]
         if self.relay:
             self.relay.close()
-        for bench in self.benches:
-            if bench.lane:
-                with contextlib.suppress(cl.Error):  # a failed device has been reported already
-                    bench.lane.queue.finish()
+            queues.append(self.relay.read_queue)
+        for commands in queues:
+            with contextlib.suppress(cl.Error):  # a failed device has been reported already
+                commands.finish()
         for pool in self._pools:
             pool.close()
 
