@@ -120,15 +120,19 @@ def main() -> int:
     parser.add_argument("--passes", type=int, default=20, help="after one to warm up")
     parser.add_argument("--repeat", type=int, default=1, help="raise it where a decode takes under a second")
     parser.add_argument("--control", action="store_true", help="keep the checks, to see the method's error")
+    parser.add_argument("--only", choices=("parsing", "decoding"))
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         write_copy(Path(folder), arguments.control)
         sys.path.insert(0, folder)
         for path in arguments.files:
-            with one_core():
-                parsing = parsing_losses(path, arguments.passes)
-            decoding = decoding_losses(path, arguments.passes, arguments.repeat)
-            print(f"{path.name}: parsing loses {summary(parsing)}; decoding {summary(decoding)}", flush=True)
+            if arguments.only != "decoding":
+                with one_core():
+                    losses = parsing_losses(path, arguments.passes)
+                print(f"{path.name}: parsing loses {summary(losses)}", flush=True)
+            if arguments.only != "parsing":
+                losses = decoding_losses(path, arguments.passes, arguments.repeat)
+                print(f"{path.name}: decoding loses {summary(losses)}", flush=True)
     return 0
 
 
