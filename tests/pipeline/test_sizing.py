@@ -6,7 +6,7 @@ import pytest
 
 from decodes import answer, digest, frames, sample
 from hevcl.device import allocations, page_locked
-from hevcl.pipeline import builder, workspace
+from hevcl.pipeline import builder, sizing, workspace
 from hevcl.pipeline.sizing import width_and_depth
 
 
@@ -52,7 +52,8 @@ def test_page_locked_pictures_count_against_a_gpus_memory(monkeypatch, device, r
     monkeypatch.setattr(workspace, "width_and_depth", as_a_gpu)
     monkeypatch.setattr(runtime, "device", SmallDevice(runtime.device, memory))
     monkeypatch.setattr(page_locked, "_idle", [])
-    monkeypatch.setattr(allocations, "_create_buffer_nv", lambda runtime: None)
+    for module in (allocations, sizing):
+        monkeypatch.setattr(module, "pinned_takes_device_memory", lambda runtime: True)
     for name in ("device_buffer", "pinned"):
         monkeypatch.setattr(allocations, name, counted(getattr(allocations, name)))
     decoded = frames(sample("demo.hevc"), device=device, offload=offload, transfer="pinned", threads=16)
