@@ -50,6 +50,10 @@ def write_copy(folder: Path, keeps_checks: bool) -> None:
     for pattern in () if keeps_checks else _CHECKED_FILES:
         for path in package.glob(pattern):
             path.write_text(ast.unparse(_WithoutChecks().visit(ast.parse(path.read_text()))))
+    # Numba knows the first of two equal dtypes by identity, and compares the other's fields in each call.
+    # That would cost the version that ran second some 7% of its submitting thread's time.
+    with (package / "entropy/board.py").open("a") as board:
+        board.write("\nfrom hevcl.entropy.board import BOARD\n")
 
 
 def parse_times(package: str, path: Path, passes: int) -> Iterator[tuple[int, bytes]]:
