@@ -12,7 +12,8 @@
 #define STORE(vector, pointer) STORE_N(WIDTH, vector, pointer)
 
 #if ON_CPU && defined(__clang__)
-// PoCL's library versions of these fall apart into scalars.
+// PoCL's library versions of these fall apart into scalars. Nor may a wide vector go to any other library
+// function: on Zen 4, PoCL 3 compiles for AVX2 but links its AVX-512 library, which passes them differently.
 #define LOAD_N(n, pointer) \
     ({ __typeof__(JOIN(vload, n)(0, pointer)) loaded; __builtin_memcpy(&loaded, pointer, sizeof loaded); loaded; })
 #define STORE_N(n, vector, pointer) \

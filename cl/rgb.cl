@@ -10,8 +10,8 @@
 typedef JOIN(SUM, 8) sums_t;
 typedef JOIN(RGB, 8) values_t;
 
-#if LANES == 1 && defined(__clang__)
-// PoCL's library versions of these fall apart into scalars.
+#if ON_CPU && defined(__clang__)
+// PoCL's library versions of these are slow, and unsafe: see common.cl.
 typedef JOIN(SAMPLE, 4) __attribute__((aligned(1))) loose_samples4;
 typedef JOIN(SAMPLE, 8) __attribute__((aligned(1))) loose_samples8;
 typedef JOIN(RGB, 8) __attribute__((aligned(1))) loose_values_t;

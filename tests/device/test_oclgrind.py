@@ -47,6 +47,15 @@ for step in sys.argv[1:]:
     device.check(Case(sample_format, Recipe(64, 40, 5, constrained=True), 3), step)
 """
 
+RGB = """
+from hevcl.device.runtime import runtime_for
+from hevcl.device.selection import choose_device
+from hevcl.layout import Layout, SampleFormat
+from rgb_cases import check_rgb
+for sample_format in SampleFormat(1, 8, 8, False), SampleFormat(3, 16, 16, False):
+    check_rgb(runtime_for(choose_device("oclgrind")), Layout(520, 8, sample_format, False), matrices=[1])
+"""
+
 
 @pytest.fixture
 def simulate(tmp_path):
@@ -101,6 +110,13 @@ def test_a_random_plan_with_range_extensions_is_clean(simulate):
     assert log == ""
     assert result.returncode == 0, result.stderr
     assert kernels_run(result) >= {"transform", "draw_maps", *steps[1:]}
+
+
+def test_the_conversion_to_rgb_is_clean(simulate):
+    result, log = simulate(RGB)
+    assert log == ""
+    assert result.returncode == 0, result.stderr
+    assert kernels_run(result) == {"to_rgb"}
 
 
 def test_a_planted_race_is_found(simulate):

@@ -38,6 +38,7 @@ class RgbConverter:
             "SHIFT_X": sample_format.shift_x,
             "SHIFT_Y": sample_format.shift_y,
             "LANES": self._lanes,
+            "ON_CPU": int(runtime.is_cpu),
         }
         prelude = "\n".join(f"#define {name} {value}" for name, value in defines.items())
         self._kernel = Kernel(runtime.program(("rgb.cl",), prelude), "to_rgb", "rgb", self._lanes)
