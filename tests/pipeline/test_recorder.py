@@ -1,11 +1,12 @@
 """The timeline of a real decode."""
 
 import gc
+import time
 
 import pytest
 
 from decodes import sample
-from hevcl.pipeline import measure, recorder
+from hevcl.pipeline import decoding, measure, recorder
 from hevcl.timeline import STAGES
 
 
@@ -19,6 +20,20 @@ def test_every_picture_has_its_stages_in_order(device, transfer):
         parsed = max(span.end_ns for span in spans if span.stage == "entropy")
         kernels = [span for span in spans if span.resource == "kernels"]
         assert kernels and all(parsed <= span.start_ns <= span.end_ns for span in kernels)
+
+
+def test_making_a_frame_counts_as_submitting(monkeypatch):
+    moments, make = [], decoding.Frame
+
+    def noting(picture, *rest):
+        moments.append((picture.number, time.perf_counter_ns()))
+        return make(picture, *rest)
+
+    monkeypatch.setattr(decoding, "Frame", noting)
+    run = measure.measure(sample("tiny.hevc"), offload="none")
+    spans = [span for span in run.timeline.spans if span.stage == "submit"]
+    for number, moment in moments[-run.frames :]:
+        assert [span.picture for span in spans if span.start_ns <= moment <= span.end_ns] == [number]
 
 
 @pytest.mark.parametrize("was_enabled", [True, False])

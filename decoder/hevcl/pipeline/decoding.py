@@ -76,13 +76,12 @@ class Decoding:
                             self._check(picture)
                         else:
                             self.reports.pass_over(picture.number)
-                        if recorder:
-                            recorder.lap("submit", picture.number)
+                        number = picture.number
                         yield picture
                         del picture
                         self.index += 1
-                        if recorder:
-                            recorder.resume()
+                        if recorder:  # `measure` only makes the frame, and drops the last one
+                            recorder.lap("submit", number)
                     elif scheduler.parsing and (due or intake.ended or not is_starved):
                         scheduler.advance()
                     else:
