@@ -12,6 +12,7 @@ from dataclasses import dataclass
 
 import pyopencl as cl
 
+from hevcl.device.bundled_pocl import name_unknown_cpu
 from hevcl.device.caches import prepare_caches
 from hevcl.errors import DeviceError, UsageError
 
@@ -74,6 +75,7 @@ def list_devices() -> list[ListedDevice]:
         for platform in platforms:
             try:
                 for device in platform.get_devices():
+                    name_unknown_cpu(device)
                     name, label = device.name.strip(), _platform_label(platform)
                     listed.append(
                         ListedDevice(len(listed), device, name, label, _kind(device), _flaw(device))
