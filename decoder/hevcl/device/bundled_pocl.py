@@ -8,7 +8,6 @@ import ctypes
 from collections.abc import Mapping
 
 import pyopencl as cl
-from llvmlite.binding import get_host_cpu_features
 
 # The offset holds for this one build, the x86-64 wheel of pocl-binary-distribution 3.0.
 BUILD = "OpenCL 3.0 PoCL 3.0-rc2  Linux, Release, RELOC, LLVM 14.0.6, SLEEF, DISTRO, POCL_DEBUG"
@@ -21,6 +20,8 @@ _V4_FEATURES = (*_V3_FEATURES, "avx512f", "avx512bw", "avx512cd", "avx512dq", "a
 def name_unknown_cpu(device: cl.Device) -> None:
     """Call before the device builds anything. Other drivers, and CPUs that it knows, are left alone."""
     if device.platform.version == BUILD and _target_field(device).value == b"generic":
+        from llvmlite.binding import get_host_cpu_features  # slow to import, and seldom needed
+
         set_target(device, instruction_level(get_host_cpu_features()))
 
 
