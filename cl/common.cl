@@ -1,33 +1,14 @@
 // What all stages share. The host puts the plan's structs and constants, the standard's tables,
-// the sample format and the tuning parameters in front of this file.
+// the sample format, the tuning parameters and dialect.cl in front of this file.
 //
 // Each stage is written for a work-group of LANES work-items that each hold a vector of WIDTH
 // samples. A GPU gets many lanes and short vectors. A CPU gets one lane and long vectors, which
 // turns the same source into plain SIMD loops with no barrier.
 
-#define JOIN_(a, b) a##b
-#define JOIN(a, b) JOIN_(a, b)
 #define VECTOR(type) JOIN(type, WIDTH)
 #define LOAD(pointer) LOAD_N(WIDTH, pointer)
 #define STORE(vector, pointer) STORE_N(WIDTH, vector, pointer)
 
-#if ON_CPU && defined(__clang__)
-// PoCL's library versions of these fall apart into scalars. Nor may a wide vector go to any other library
-// function: on Zen 4, PoCL 3 compiles for AVX2 but links its AVX-512 library, which passes them differently.
-#define LOAD_N(n, pointer) \
-    ({ __typeof__(JOIN(vload, n)(0, pointer)) loaded; __builtin_memcpy(&loaded, pointer, sizeof loaded); loaded; })
-#define STORE_N(n, vector, pointer) \
-    do { __typeof__(vector) stored = vector; __builtin_memcpy(pointer, &stored, sizeof stored); } while (0)
-#define CONVERT_N(n, type, vector) __builtin_convertvector(vector, JOIN(type, n))
-#define PREFETCH(pointer) __builtin_prefetch((const void *)(size_t)(pointer))
-#define INLINE static inline __attribute__((always_inline))
-#else
-#define LOAD_N(n, pointer) JOIN(vload, n)(0, pointer)
-#define STORE_N(n, vector, pointer) JOIN(vstore, n)(vector, 0, pointer)
-#define CONVERT_N(n, type, vector) JOIN(convert_, JOIN(type, n))(vector)
-#define PREFETCH(pointer)
-#define INLINE static inline
-#endif
 // Blocks are short rows far apart, which a CPU does not see coming. The block to the right is next.
 #define PREFETCH_RIGHT(pointer) PREFETCH((size_t)(pointer) + 128)
 #define CONVERT(type, vector) CONVERT_N(WIDTH, type, vector)

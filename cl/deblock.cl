@@ -250,8 +250,8 @@ void deblock(plan_t plan, global const short *edges, global const int *motion, g
 #if ON_CPU
     for (int plane_index = 0; plane_index < PLANES; plane_index++) {
         const plane_t plane = plane_of(plan, plane_index);
-        const int rows = plane.height / 8 + 1, group = get_group_id(0), groups = get_num_groups(0);
-        for (int row = rows * group / groups; row < rows * (group + 1) / groups; row++)
+        const int rows = plane.height / 8 + 1, groups = get_num_groups(0);
+        for (int row = rows * GROUP / groups; row < rows * (GROUP + 1) / groups; row++)
             for (int first = 0; first <= plane.width / 8; first += DEBLOCK_BATCH)
                 filter_run(plan, edges, motion, picture, plane_index, row, first, tile);
     }
@@ -259,6 +259,6 @@ void deblock(plan_t plan, global const short *edges, global const int *motion, g
     const int luma_rows = HEADER(plan)->height / 8 + 1, chroma_rows = plane_of(plan, 1).height / 8 + 1;
     const int row = get_group_id(1), plane_index = (row >= luma_rows) + (row >= luma_rows + chroma_rows);
     filter_run(plan, edges, motion, picture, plane_index, plane_index ? (row - luma_rows) % chroma_rows : row,
-               get_group_id(0) * DEBLOCK_BATCH, tile);
+               GROUP * DEBLOCK_BATCH, tile);
 #endif
 }

@@ -194,8 +194,8 @@ void inter(plan_t plan, global SAMPLE *picture,
            REFERENCE(12), REFERENCE(13), REFERENCE(14), REFERENCE(15)) {
     local RESIDUAL window[TILE_ROWS * WINDOW_PITCH], rows[2 * TILE_ROWS * INTER_TILE];
     const int count = HEADER(plan)->prediction_blocks_count, batch = BATCH(INTER_BATCH, count, PLANES);
-    const int first = get_group_id(0) / PLANES * batch, end = min(first + batch, count);
-    const int plane = get_group_id(0) % PLANES;
+    const int first = GROUP / PLANES * batch, end = min(first + batch, count);
+    const int plane = GROUP % PLANES;
     for (int index = first; index < end; index++) {
         const prediction_block_t block = SECTION(plan, prediction_block_t, prediction_blocks)[index];
         global const SAMPLE *reference0 = PICK(block.slot[0] < 0 ? block.slot[1] : block.slot[0]);

@@ -214,9 +214,9 @@ void intra(plan_t plan, global const RESIDUAL *residuals, global const short *ed
     const scene_t scene = {plan, residuals, edges, picture, mailbox, launch};
 #if INTRA_SCHEDULE == IN_ORDER
     for (int index = 0; index < count; index++)
-        if (blocks[index].plane == get_group_id(0)) reconstruct(scene, blocks[index], line, ref + 33);
+        if (blocks[index].plane == GROUP) reconstruct(scene, blocks[index], line, ref + 33);
 #elif INTRA_SCHEDULE == BY_WAVEFRONT
-    reconstruct(scene, blocks[launch + get_group_id(0)], line, ref + 33);
+    reconstruct(scene, blocks[launch + GROUP], line, ref + 33);
 #else
     local int ticket;
     for (;;) {

@@ -12,7 +12,7 @@ void draw_maps(plan_t plan, global short *edges, global int *motion) {
     global const header_t *header = HEADER(plan);
     const int pitch = header->map_pitch, leaves = header->leaves_count;
     const int count = leaves + header->prediction_blocks_count, batch = BATCH(MAPS_BATCH, count, 1);
-    const int first = get_group_id(0) * batch, end = min(first + batch, count);
+    const int first = GROUP * batch, end = min(first + batch, count);
     for (int index = first + LANE / SHARERS; index < end; index += LANES / SHARERS) {
         if (index < leaves) {
             const leaf_t leaf = SECTION(plan, leaf_t, leaves)[index];

@@ -1,30 +1,14 @@
-// Planes to packed, cropped RGB, with the weights of colour.py. The host puts the sample format
-// and the tuning in front of this file.
+// Planes to packed, cropped RGB, with the weights of colour.py. The host puts the sample format,
+// the tuning and dialect.cl in front of this file.
 //
 // A work-group takes a row, LANES × 8 pixels at a time. A work-item converts 8 pixels, which make
 // three vectors of the output. They pass through local memory, so that neighbouring work-items store
 // neighbouring vectors. A CPU's groups have one lane, and with it no barrier, and share out the rows.
 
-#define JOIN_(a, b) a##b
-#define JOIN(a, b) JOIN_(a, b)
 typedef JOIN(SUM, 8) sums_t;
 typedef JOIN(RGB, 8) values_t;
 
-#if ON_CPU && defined(__clang__)
-// PoCL's library versions of these are slow, and unsafe: see common.cl.
-typedef JOIN(SAMPLE, 4) __attribute__((aligned(1))) loose_samples4;
-typedef JOIN(SAMPLE, 8) __attribute__((aligned(1))) loose_samples8;
-typedef JOIN(RGB, 8) __attribute__((aligned(1))) loose_values_t;
-#define CONVERT(type, vector) __builtin_convertvector(vector, JOIN(type, 8))
-#define LOAD(count, pointer) (*(global const loose_samples##count *)(pointer))
-#define STORE(vector, pointer) (*(global loose_values_t *)(pointer) = (vector))
-#define INLINE static inline __attribute__((always_inline))
-#else
-#define CONVERT(type, vector) JOIN(convert_, JOIN(type, 8))(vector)
-#define LOAD(count, pointer) vload##count(0, pointer)
-#define STORE(vector, pointer) vstore8(vector, 0, pointer)
-#define INLINE static inline
-#endif
+#define CONVERT(type, vector) CONVERT_N(8, type, vector)
 
 #if LANES == 1
 #define STAGED
@@ -36,10 +20,10 @@ typedef JOIN(RGB, 8) __attribute__((aligned(1))) loose_values_t;
 
 INLINE sums_t chroma_at(global const SAMPLE *row, int x) {
 #if SHIFT_X
-    const JOIN(SAMPLE, 4) samples = LOAD(4, row + x / 2);
+    const JOIN(SAMPLE, 4) samples = LOAD_N(4, row + x / 2);
     return CONVERT(SUM, samples.s00112233);
 #else
-    return CONVERT(SUM, LOAD(8, row + x));
+    return CONVERT(SUM, LOAD_N(8, row + x));
 #endif
 }
 
@@ -55,13 +39,13 @@ void to_rgb(global const SAMPLE *frame, global RGB *rgb, int8 place, long16 weig
     STAGED values_t staged[3 * LANES];
     const int lane = LANES == 1 ? 0 : get_local_id(0), width = place.s5, height = place.s6;
     const int rows = LANES == 1 ? (height - 1) / (int)get_num_groups(0) + 1 : 1;
-    const int top = get_group_id(0) * rows, bottom = min(top + rows, height);
+    const int top = GROUP * rows, bottom = min(top + rows, height);
     for (int row = top; row < bottom; row++) {
         global const SAMPLE *chroma = frame + (row >> SHIFT_Y) * place.s4;
         for (int first = 0; first < width; first += 8 * LANES) {
             const int x = first + 8 * lane;
             if (x < width) {
-                const sums_t y = CONVERT(SUM, LOAD(8, frame + place.s0 + row * place.s3 + x));
+                const sums_t y = CONVERT(SUM, LOAD_N(8, frame + place.s0 + row * place.s3 + x));
                 const sums_t cb = HAS_CHROMA ? chroma_at(chroma + place.s1, x) : (sums_t)0;
                 const sums_t cr = HAS_CHROMA ? chroma_at(chroma + place.s2, x) : (sums_t)0;
                 const values_t r = channel(weights.s0123, y, cb, cr), g = channel(weights.s4567, y, cb, cr),
@@ -82,7 +66,7 @@ void to_rgb(global const SAMPLE *frame, global RGB *rgb, int8 place, long16 weig
                 } else if (aligned) {
                     ((global values_t *)target)[index] = staged[index];
                 } else {
-                    STORE(staged[index], target + 8 * index);
+                    STORE_N(8, staged[index], target + 8 * index);
                 }
             }
             SYNC();

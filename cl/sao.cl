@@ -86,7 +86,7 @@ INLINE void offset_ctb(plan_t plan, global const short *edges, global const SAMP
 kernel __attribute__((reqd_work_group_size(LANES, 1, 1)))
 void sao(plan_t plan, global const short *edges, global const SAMPLE *source, global SAMPLE *frame) {
     const int count = HEADER(plan)->ctbs_count, batch = BATCH(SAO_BATCH, count, PLANES);
-    const int first = get_group_id(0) / PLANES * batch, end = min(first + batch, count);
+    const int first = GROUP / PLANES * batch, end = min(first + batch, count);
     for (int address = first; address < end; address++)
-        offset_ctb(plan, edges, source, frame, address, get_group_id(0) % PLANES);
+        offset_ctb(plan, edges, source, frame, address, GROUP % PLANES);
 }

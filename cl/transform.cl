@@ -124,11 +124,11 @@ void transform(plan_t plan, global int *matrices, global RESIDUAL *residuals, gl
 #if TRANSFORM_USES_LOCAL
     local int tiles[(CHROMA_FORMAT == 3 ? 3 : 2) * TILE_SIZE];
 #else
-    global int *tiles = matrices + 5 * 1024 + get_group_id(0) * 3 * TILE_SIZE;
+    global int *tiles = matrices + 5 * 1024 + GROUP * 3 * TILE_SIZE;
 #endif
     global const transform_block_t *blocks = SECTION(plan, transform_block_t, transform_blocks);
     const int count = HEADER(plan)->transform_blocks_count, batch = BATCH(TRANSFORM_BATCH, count, 1);
-    const int first = get_group_id(0) * batch, end = min(first + batch, count);
+    const int first = GROUP * batch, end = min(first + batch, count);
     for (int index = first; index < end; index++) {
         const transform_block_t block = blocks[index];
         const int size = 1 << block.log2_size;
@@ -170,7 +170,7 @@ void transform(plan_t plan, global int *matrices, global RESIDUAL *residuals, gl
 kernel __attribute__((reqd_work_group_size(LANES, 1, 1)))
 void add_inter_residuals(plan_t plan, global const RESIDUAL *residuals, global SAMPLE *picture) {
     const int count = HEADER(plan)->transform_blocks_count, batch = BATCH(TRANSFORM_BATCH, count, 1);
-    const int first = get_group_id(0) * batch, end = min(first + batch, count);
+    const int first = GROUP * batch, end = min(first + batch, count);
     for (int index = first; index < end; index++) {
         const transform_block_t block = SECTION(plan, transform_block_t, transform_blocks)[index];
         if (block.flags & OF_INTRA) continue;

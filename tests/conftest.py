@@ -2,26 +2,32 @@ import os
 
 import pytest
 
-
-@pytest.fixture(scope="session")
-def device():
-    """The `device` option of the tests that run kernels. Set HEVCL_TEST_DEVICE to choose one."""
-    return os.environ.get("HEVCL_TEST_DEVICE", "auto")
+DEVICE = os.environ.get("HEVCL_TEST_DEVICE", "auto")
 
 
 @pytest.fixture(scope="session")
-def runtime(device):
+def runtime():
+    """Of the device that HEVCL_TEST_DEVICE names. A test is skipped only if none is named and none exists."""
     from hevcl.device.runtime import runtime_for
     from hevcl.device.selection import choose_device
 
-    chosen = choose_device(device)
+    chosen = choose_device(DEVICE)
     if chosen is None:
         pytest.skip("no usable OpenCL device")
     return runtime_for(chosen)
 
 
 @pytest.fixture
+def device(request):
+    """The `device` option. A case that offloads needs a real one, or it would pass on the host."""
+    parameters = request.node.callspec.params if hasattr(request.node, "callspec") else {}
+    if parameters.get("offload") not in ("none", ()):
+        request.getfixturevalue("runtime")
+    return DEVICE
+
+
+@pytest.fixture
 def gpu_shapes(runtime, monkeypatch):
     """Lets a CPU build a GPU's tuning: the optimiser of PoCL 3 crashes on the inter kernel in that shape."""
-    if runtime.is_cpu:
+    if "PoCL" in runtime.device.platform.version:
         monkeypatch.setenv("PYOPENCL_BUILD_OPTIONS", "-cl-opt-disable")

@@ -15,6 +15,9 @@ from pathlib import Path
 from typing import Any
 
 import hevcl
+from hevcl.device.runtime import runtime_for
+from hevcl.device.selection import choose_device
+from hevcl.device.transfer import MODES, unavailable
 from hevcl.pipeline.digest import Digest
 
 
@@ -23,6 +26,8 @@ def check(folder: Path, entry: dict[str, Any], **options: Any) -> str | None:
     digest, corrupt = Digest(), 0
     try:
         with hevcl.open(folder / entry["path"], **options) as video:
+            if video.device == "host" and options["offload"] != "none":
+                return "there is no OpenCL device to offload to"
             for frame in video:
                 digest.add(frame.planes)
                 corrupt += frame.corrupt
@@ -40,8 +45,9 @@ def main() -> int:
     parser.add_argument("manifest", type=Path)
     parser.add_argument("--match", default="", help="a regular expression that paths must contain")
     parser.add_argument("--offload", nargs="+", default=["all"])
-    parser.add_argument("--transfer", nargs="+", default=["auto"])
+    parser.add_argument("--transfer", nargs="+", default=["auto"], help="modes, or `every` one at hand")
     parser.add_argument("--device", default="auto")
+    parser.add_argument("--gpu-shape", action="store_true", help="give a CPU device the kernels of a GPU")
     parser.add_argument("--threads", type=int)
     parser.add_argument("--repeat", type=int, default=1, help="decode each stream this often")
     parser.add_argument("--jobs", type=int, default=1, help="streams decoded at once; the md5 takes one core")
@@ -55,6 +61,11 @@ def main() -> int:
     if not entries:
         parser.error("no stream matches")
     entries *= arguments.repeat
+    if arguments.gpu_shape or arguments.transfer == ["every"]:
+        runtime = runtime_for(choose_device(arguments.device) or parser.error("there is no OpenCL device"))
+        runtime.takes_cpu_shape &= not arguments.gpu_shape
+        if arguments.transfer == ["every"]:
+            arguments.transfer = [mode for mode in MODES if not unavailable(runtime, mode)]
     failed = False
     for offload, transfer in itertools.product(arguments.offload, arguments.transfer):
         options = {

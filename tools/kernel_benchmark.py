@@ -149,7 +149,7 @@ def main() -> int:
     if not (placement.runtime and placement.tuning):
         parser.error("there is no OpenCL device")
     tuning, bandwidth = placement.tuning, ceilings(placement.runtime, placement.transfer_name)[0]
-    sweep = (CPU_SWEEP if placement.runtime.is_cpu else GPU_SWEEP) if arguments.sweep else []
+    sweep = (CPU_SWEEP if placement.runtime.takes_cpu_shape else GPU_SWEEP) if arguments.sweep else []
     print(f"{placement.device_name}, memory {bandwidth:.0f} GB/s. Microseconds a picture:")
     for path in arguments.files:
         pictures = parsed_pictures(path, arguments.pictures, tuning.intra_schedule != IntraSchedule.IN_ORDER)

@@ -144,14 +144,25 @@ Header = namedtuple("Header", HEADER.names)  # type: ignore[misc, arg-type]
 _HEADER_STRUCT = struct.Struct(f"{len(Header._fields)}i")
 
 
+class PlanBlock:
+    """Memory that holds one plan after another, and the device's buffer over it, if it has one."""
+
+    __slots__ = ("memory", "wrapper")
+
+    def __init__(self, memory: Bytes) -> None:
+        self.memory = memory
+        self.wrapper: Any = None
+
+
 class Plan:
     """A finished plan, as Python sees it."""
 
-    __slots__ = ("data", "header")
+    __slots__ = ("block", "data", "header")
 
-    def __init__(self, memory: Bytes) -> None:
-        header: Any = tuple.__new__(Header, _HEADER_STRUCT.unpack_from(memory.data))
-        self.header, self.data = header, memory[: header.nbytes]
+    def __init__(self, place: Bytes | PlanBlock) -> None:
+        self.block = place if isinstance(place, PlanBlock) else PlanBlock(place)
+        header: Any = tuple.__new__(Header, _HEADER_STRUCT.unpack_from(self.block.memory.data))
+        self.header, self.data = header, self.block.memory[: header.nbytes]
 
     @property
     def header_record(self) -> Any:

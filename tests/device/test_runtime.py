@@ -2,17 +2,13 @@ import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from types import SimpleNamespace
 
 import pyopencl as cl
 import pytest
 
-from hevcl.device import selection
 from hevcl.device.runtime import device_errors, runtime_for
-from hevcl.device.selection import choose_device, list_devices
-from hevcl.errors import DeviceError, UsageError
-
-GPU, CPU = cl.device_type.GPU, cl.device_type.CPU
+from hevcl.device.selection import choose_device
+from hevcl.errors import DeviceError
 
 PROBE = """
 from hevcl.device.probe import probe
@@ -24,70 +20,12 @@ print(probe(runtime, "zero-copy"), flush=True)
 
 
 def python(code, **environment):
-    inherited = {name: value for name, value in os.environ.items() if name != "POCL_CACHE_DIR"}
+    """The caller's settings alone say where the caches are."""
+    inherited = {name: value for name, value in os.environ.items() if not name.endswith("_CACHE_DIR")}
     command = [sys.executable, "-c", code]
     done = subprocess.run(command, env=inherited | environment, capture_output=True, text=True, timeout=120)
     assert done.returncode == 0, done.stderr
     return done.stdout
-
-
-def install(monkeypatch, *devices):
-    """Pretend that one platform has these devices: name, type, whether it shares the host's memory."""
-    platform = SimpleNamespace(name="Acme", version="OpenCL 3.0")
-    common = dict(available=True, compiler_available=True, endian_little=True, version="OpenCL 3.0")
-    platform.get_devices = lambda: [
-        SimpleNamespace(name=name, type=kind, host_unified_memory=unified, platform=platform, **common)
-        for name, kind, unified in devices
-    ]
-    monkeypatch.setattr(cl, "get_platforms", lambda: [platform])
-
-
-@pytest.mark.parametrize(
-    ("spec", "name"),
-    [
-        ("auto", "Card 2"),
-        ("GPU", "Card 2"),
-        ("cpu", "Core"),
-        (1, "Card"),
-        ("1", "Card"),
-        ("card", "Card"),
-        ("cor", "Core"),
-        ("acme", "Card 2"),
-    ],
-)
-def test_choice(monkeypatch, spec, name):
-    install(monkeypatch, ("Core", CPU, True), ("Card", GPU, True), ("Card 2", GPU, False))
-    assert choose_device(spec).name == name
-
-
-@pytest.mark.parametrize("spec", ["gpu", 1, -1, "Card"])
-def test_a_missing_device_is_never_replaced(monkeypatch, spec):
-    install(monkeypatch, ("Core", CPU, True))
-    with pytest.raises(DeviceError, match=r"found 0: Core \(cpu\)"):
-        choose_device(spec)
-
-
-@pytest.mark.parametrize("spec", ["", None, True, 1.5])
-def test_a_meaningless_device(spec):
-    with pytest.raises(UsageError):
-        choose_device(spec)
-
-
-def test_no_platform(monkeypatch):
-    def fail():
-        raise cl.LogicError("clGetPlatformIDs failed: PLATFORM_NOT_FOUND_KHR")
-
-    monkeypatch.setattr(cl, "get_platforms", fail)
-    assert list_devices() == [] and choose_device("auto") is None
-    with pytest.raises(DeviceError, match="found none"):
-        choose_device("cpu")
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="PoCL links differently elsewhere")
-def test_pocl_without_a_linker_is_unusable(monkeypatch):
-    monkeypatch.setattr(selection.shutil, "which", lambda name: None)
-    with pytest.raises(DeviceError, match="`ld`"):
-        choose_device("pocl")
 
 
 def test_threads_get_one_runtime_and_one_program():

@@ -173,8 +173,8 @@ def test_direct_buffers_come_from_the_extension_function(cpu, monkeypatch):
         ctypes.CDLL(cl._cl.__file__).clRetainMemObject(ctypes.c_void_p(buffer.int_ptr))
         return buffer.int_ptr
 
-    assert allocations.extension_function(cpu, b"clIcdGetPlatformIDsKHR")
-    assert allocations.extension_function(cpu, b"clCreateBufferNV") is None
+    assert allocations.extension_function(cpu.device.platform, b"clIcdGetPlatformIDsKHR")
+    assert allocations.extension_function(cpu.device.platform, b"clCreateBufferNV") is None
     monkeypatch.setattr(
         allocations, "extension_function", lambda *_: ctypes.cast(create, ctypes.c_void_p).value
     )

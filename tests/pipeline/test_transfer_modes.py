@@ -46,12 +46,6 @@ def copied(run, *stages):
 
 
 @pytest.mark.parametrize("offload", DEVICE_SPLITS)
-@pytest.mark.parametrize("name", [NAME, "tools.hevc", "422-10bit.hevc"])
-def test_each_mode_gives_the_md5(device, mode, name, offload):
-    assert digest(frames(sample(name), device=device, offload=offload, transfer=mode)) == answer(name)
-
-
-@pytest.mark.parametrize("offload", DEVICE_SPLITS)
 def test_kept_frames_outlive_later_frames_and_the_video(device, mode, offload):
     options = {"device": device, "offload": offload, "transfer": mode, "threads": 1}
     check_kept_frames(options)

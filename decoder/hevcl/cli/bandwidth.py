@@ -50,7 +50,7 @@ def bandwidth(device: options.Device = "auto", json: options.JsonPath = None) ->
         [r.mode, r.sharing, _size(r.nbytes), figure(r.upload_gbps), figure(r.download_gbps)]
         for r in transfers
     ]
-    notes = ["Shared memory is not copied: its rate is that of a map or unmap and one kernel's pass."]
+    notes = ["Shared and remote memory are not copied: the rate is that of a map and one kernel's pass."]
     notes += [f"{mode} is unavailable: {reason}." for mode, reason in missing.items()]
     columns = ["mode", "what the driver does", "size", "upload", "download"]
     print_table(console, Table("Transfers, GB/s", columns, rows, "\n".join(notes), text_columns=2))

@@ -2,7 +2,6 @@
 
 import ctypes
 import functools
-import sys
 import weakref
 from abc import abstractmethod
 from collections.abc import Callable
@@ -11,8 +10,9 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
-from hevcl.device.runtime import Runtime
-from hevcl.device.selection import forked
+from hevcl.device.loader import extension_function
+from hevcl.device.runtime import AMD_VENDOR_ID, Runtime
+from hevcl.device.startup import forked
 from hevcl.device.storage import Mappable
 from hevcl.errors import DeviceError
 from hevcl.memory import PAGE, Bytes, page_aligned
@@ -195,9 +195,14 @@ def missing_feature(runtime: Runtime, mode: str) -> str | None:
         return "it needs NVIDIA's cl_nv_create_buffer"
     if mode == "direct" and _create_buffer_nv(runtime) is None:
         return "the driver does not export clCreateBufferNV"
-    if mode == "persistent" and "cl_amd_device_memory_flags" not in extensions:
-        return "it needs AMD's cl_amd_device_memory_flags"
+    if mode == "persistent" and "cl_amd_device_memory_flags" not in extensions and not _is_amd_pal(runtime):
+        return "it needs AMD's PAL driver, or cl_amd_device_memory_flags"
     return None
+
+
+def _is_amd_pal(runtime: Runtime) -> bool:
+    """This back end honours the flag of persistent memory, though it does not list the extension."""
+    return runtime.device.vendor_id == AMD_VENDOR_ID and "(PAL" in runtime.device.driver_version
 
 
 @functools.cache
@@ -216,23 +221,5 @@ def svm_grain(runtime: Runtime) -> str | None:
 
 @functools.cache
 def _create_buffer_nv(runtime: Runtime) -> Any:
-    address = extension_function(runtime, b"clCreateBufferNV")
+    address = extension_function(runtime.device.platform, b"clCreateBufferNV")
     return _CreateBufferNV(address) if address else None
-
-
-@functools.cache
-def loader_function(name: str) -> int | None:
-    """The address of an OpenCL function."""
-    # pyopencl's wheels bring their own loader. Looking the symbol up through pyopencl's module finds
-    # that one, where opening libOpenCL by name would start a second.
-    try:
-        loader = ctypes.CDLL("OpenCL" if sys.platform == "win32" else cl._cl.__file__)
-        return ctypes.cast(loader[name], ctypes.c_void_p).value
-    except (OSError, AttributeError):
-        return None
-
-
-def extension_function(runtime: Runtime, name: bytes) -> int | None:
-    look_up = loader_function("clGetExtensionFunctionAddressForPlatform")
-    prototype = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p, ctypes.c_char_p)
-    return look_up and prototype(look_up)(runtime.device.platform.int_ptr, name)

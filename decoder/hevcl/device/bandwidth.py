@@ -35,7 +35,7 @@ class MemoryRate:
 
 @dataclass(frozen=True)
 class TransferRate:
-    """Where memory is shared nothing is copied, so the rate is that of a map and a kernel's pass."""
+    """Shared and remote memory are not copied, so their rate is that of a map and a kernel's pass."""
 
     mode: str
     sharing: str
@@ -155,7 +155,7 @@ def transfer_rate(runtime: Runtime, mode: str, nbytes: int, seconds: float) -> T
         transfer, bench = choose_transfer(runtime, mode), Bench(runtime)
         storage, sums = transfer.storages(nbytes).take(), device_buffer(runtime, nbytes // STEPS)
         try:
-            trips = [bench.round_trip(storage, sums, transfer.sharing == "shared") for _ in _tries(seconds)]
+            trips = [bench.round_trip(storage, sums, transfer.copies_nothing) for _ in _tries(seconds)]
         finally:
             bench.finish()  # an interrupt must not free memory under a running kernel
     up, down = (nbytes / min(times) / 1e9 for times in zip(*trips[1:], strict=True))
@@ -177,7 +177,7 @@ def ceilings(runtime: Runtime, mode: str) -> Ceilings:
     """A quick measurement, to put beside the rates of a profile."""
     cases = [("read linear", 16), ("write linear", 16), ("read linear", 64)]
     memory = max(rate.gbps for rate in memory_rates(runtime, cases, 0.02))
-    if choose_transfer(runtime, mode).sharing == "shared":
+    if choose_transfer(runtime, mode).copies_nothing:
         return Ceilings(memory, None, None)
     rate = transfer_rate(runtime, mode, SIZES[-1], 0.05)
     return Ceilings(memory, rate.upload_gbps, rate.download_gbps)

@@ -1,5 +1,6 @@
 """An in-order queue, with the scratch memory of the picture that it is working on."""
 
+import struct
 import threading
 import time
 from collections.abc import Sequence
@@ -15,6 +16,8 @@ from hevcl.device.transfer import Transfer
 from hevcl.plan import Plan
 
 Command = tuple[str, cl.Event, int]  # with its stage and its bytes
+
+_NULL = struct.pack("P", 0)  # pyopencl before 2026.1.3 refuses None
 
 
 class Kernel:
@@ -69,7 +72,7 @@ class Lane(Channel):
             instance, known = kernel.instance(pattern)
             for index, argument in enumerate((*memory, *values)):
                 if argument is not known[index]:
-                    instance.set_arg(index, argument)
+                    instance.set_arg(index, _NULL if argument is None else argument)
                     known[index] = argument
             event = cl.enqueue_nd_range_kernel(self.queue, instance, *sizes, None, after or None)
         self.commands.append((kernel.stage, event, 0))
@@ -102,8 +105,12 @@ class Lane(Channel):
 
     def send_plan(self, plan: Plan) -> Any:
         if self._wraps_plans:
-            flags = cl.mem_flags.READ_ONLY | cl.mem_flags.USE_HOST_PTR
-            return cl.Buffer(self._runtime.context, flags, hostbuf=plan.data)
+            # OpenCL forbids two buffers over the same memory, so a block keeps one for all its plans.
+            # The probe has seen that kernels read what the host writes to such a buffer.
+            block, flags = plan.block, cl.mem_flags.READ_ONLY | cl.mem_flags.USE_HOST_PTR
+            if block.wrapper is None:
+                block.wrapper = cl.Buffer(self._runtime.context, flags, hostbuf=block.memory)
+            return block.wrapper
         buffer = self.scratch("plan", max(1 << 22, 1 << plan.data.nbytes.bit_length()))
         self.write(buffer, plan.data)
         return buffer

@@ -13,7 +13,7 @@ from hevcl.device.allocations import missing_feature
 from hevcl.device.runtime import Runtime
 from hevcl.layout import SampleFormat
 
-FILES = ("common.cl", "transform.cl", "inter.cl", "intra.cl", "maps.cl", "deblock.cl", "sao.cl")
+FILES = ("dialect.cl", "common.cl", "transform.cl", "inter.cl", "intra.cl", "maps.cl", "deblock.cl", "sao.cl")
 
 # On a CPU, all launches of a kernel have one size. PoCL 3 ends the process if a kernel is launched
 # wider than ever before while another queue is running it.
@@ -60,6 +60,7 @@ class Tuning:
         return CPU_GROUPS if self.on_cpu else -(-records // batch)
 
 
+ANY_GPU_TUNING = Tuning(intra_lanes=64, sao_lanes=64)  # the largest group that every GPU runs
 CPU_TUNING = Tuning(
     on_cpu=True,
     transform_lanes=1,
@@ -80,12 +81,12 @@ CPU_TUNING = Tuning(
 
 @cache
 def tuning_for(runtime: Runtime) -> Tuning:
-    if runtime.is_cpu:
+    if runtime.takes_cpu_shape:
         return CPU_TUNING
     # Tickets are tested on NVIDIA only, and report a failed wait through host-resident memory.
     if runtime.is_nvidia and missing_feature(runtime, "direct") is None:
         return Tuning(intra_schedule=IntraSchedule.BY_TICKET)
-    return Tuning(intra_lanes=64, sao_lanes=64)  # the largest group that every GPU runs
+    return ANY_GPU_TUNING
 
 
 def c_type(dtype: np.dtype[Any]) -> str:
@@ -118,6 +119,10 @@ def _shared_definitions() -> str:
 
 
 def decoding_program(runtime: Runtime, sample_format: SampleFormat, tuning: Tuning) -> cl.Program:
+    return runtime.program(FILES, decoding_prelude(sample_format, tuning))
+
+
+def decoding_prelude(sample_format: SampleFormat, tuning: Tuning) -> str:
     numbers = sample_format._asdict() | dataclasses.asdict(tuning)
     types = {
         "SAMPLE": c_type(sample_format.sample_type),
@@ -126,7 +131,7 @@ def decoding_program(runtime: Runtime, sample_format: SampleFormat, tuning: Tuni
     }
     defines = {name.upper(): int(value) for name, value in numbers.items()} | types
     prelude = [*(f"#define {name} {value}" for name, value in defines.items()), _shared_definitions()]
-    return runtime.program(FILES, "\n".join(prelude))
+    return "\n".join(prelude)
 
 
 def transform_matrices() -> np.ndarray:

@@ -17,8 +17,8 @@ import numpy as np
 import pyopencl as cl
 
 from hevcl.device import relay_loop as ops
-from hevcl.device.allocations import loader_function
 from hevcl.device.lane import Kernel, Lane
+from hevcl.device.loader import loader_function
 from hevcl.device.runtime import Runtime, device_error
 from hevcl.device.transfer import Transfer
 from hevcl.jit import compile_for

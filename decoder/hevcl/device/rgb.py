@@ -26,7 +26,7 @@ class RgbConverter:
         sample_format, self._layout = layout.format, layout
         self._depths = sample_format.bit_depth_luma, sample_format.bit_depth_chroma
         self._has_chroma = len(layout.planes) > 1
-        self._lanes = 1 if runtime.is_cpu and not like_gpu else _GPU_LANES
+        self._lanes = 1 if runtime.takes_cpu_shape and not like_gpu else _GPU_LANES
         self.dtype, sum_type, shift = arithmetic(self._depths)
         defines = {
             "SAMPLE": c_type(layout.sample_type),
@@ -38,10 +38,12 @@ class RgbConverter:
             "SHIFT_X": sample_format.shift_x,
             "SHIFT_Y": sample_format.shift_y,
             "LANES": self._lanes,
-            "ON_CPU": int(runtime.is_cpu),
+            "ON_CPU": int(runtime.takes_cpu_shape),
         }
         prelude = "\n".join(f"#define {name} {value}" for name, value in defines.items())
-        self._kernel = Kernel(runtime.program(("rgb.cl",), prelude), "to_rgb", "rgb", self._lanes)
+        self._kernel = Kernel(
+            runtime.program(("dialect.cl", "rgb.cl"), prelude), "to_rgb", "rgb", self._lanes
+        )
 
     def shape(self, crop: Crop) -> tuple[int, int, int]:
         left, right, top, bottom = crop

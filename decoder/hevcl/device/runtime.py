@@ -9,10 +9,11 @@ from typing import Any
 
 import pyopencl as cl
 
-from hevcl.device.selection import start_opencl, starting_driver_threads
+from hevcl.device.startup import start_opencl, starting_driver_threads
 from hevcl.errors import DeviceError
 
-_NVIDIA_VENDOR_ID = 0x10DE
+AMD_VENDOR_ID, _NVIDIA_VENDOR_ID = 0x1002, 0x10DE
+BUILD_OPTIONS = "-cl-std=CL1.2", "-w"
 _OUT_OF_MEMORY: dict[int, str] = {
     cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE: "the device is out of memory",
     cl.status_code.INVALID_BUFFER_SIZE: "the device is out of memory for a buffer this large",
@@ -37,6 +38,14 @@ def device_errors() -> Iterator[None]:
         raise device_error(code, detail) from error
 
 
+def claims_host_memory(device: cl.Device) -> bool:
+    """Whether the driver says that the device has no memory of its own. Some APUs' drivers do not."""
+    try:
+        return bool(device.host_unified_memory)
+    except cl.Error:  # the query is deprecated
+        return False
+
+
 class Runtime:
     """Get one from `runtime_for`. `queue` is for setting memory up and freeing it, not for decoding."""
 
@@ -45,6 +54,8 @@ class Runtime:
         self.name: str = device.name.strip()
         # A simulator claims every type, and should be given the GPU's work.
         self.is_cpu = bool(device.type & cl.device_type.CPU) and not device.type & cl.device_type.GPU
+        # llvmpipe spreads work-items over its vector lanes as a GPU does, and cuts long loops short.
+        self.takes_cpu_shape = self.is_cpu and not self.name.startswith("llvmpipe")
         self.is_nvidia = device.vendor_id == _NVIDIA_VENDOR_ID and "NVIDIA" in device.platform.name
         self.context = cl.Context([device])
         self.queue = cl.CommandQueue(self.context)
@@ -61,22 +72,27 @@ class Runtime:
         if key not in self._programs:
             with _build_lock:
                 if key not in self._programs:
-                    self._programs[key] = self._build(files, prelude)
+                    self._programs[key] = self._build(program_source(files, prelude))
         return self._programs[key]
 
-    def _build(self, files: tuple[str, ...], prelude: str) -> cl.Program:
-        folder = resources.files("hevcl.kernels")
-        parts = [f'#line 1 "{name}"\n{(folder / name).read_text("utf-8")}' for name in files]
+    def _build(self, source: str) -> cl.Program:
         with warnings.catch_warnings():
             # Compilers chatter, and pyopencl builds without its binary cache when that is broken.
             warnings.simplefilter("ignore", cl.CompilerWarning)
             warnings.filterwarnings("ignore", "PyOpenCL compiler caching failed")
             try:
-                return cl.Program(self.context, "\n".join([prelude, *parts])).build(["-cl-std=CL1.2", "-w"])
+                return cl.Program(self.context, source).build(list(BUILD_OPTIONS))
             except cl.Error as error:
                 lines = [line.strip() for line in str(error).strip().splitlines()]
                 cause = next((line for line in lines if "error" in line.lower()), lines[0])
                 raise DeviceError(f"kernels failed to build for {self.name}: {cause}") from error
+
+
+def program_source(files: tuple[str, ...], prelude: str) -> str:
+    folder = resources.files("hevcl.kernels")
+    return "\n".join(
+        [prelude, *(f'#line 1 "{name}"\n{(folder / name).read_text("utf-8")}' for name in files)]
+    )
 
 
 def new_kernel(program: cl.Program, name: str) -> cl.Kernel:

@@ -1,23 +1,25 @@
 """Which OpenCL devices exist, and which one a `--device` value means."""
 
-import contextlib
-import os
+import functools
 import re
 import shutil
-import signal
 import sys
 import threading
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import pyopencl as cl
 
 from hevcl.device.bundled_pocl import name_unknown_cpu
-from hevcl.device.caches import prepare_caches
-from hevcl.errors import DeviceError, UsageError
+from hevcl.device.probe import check_kernels_run, probe
+from hevcl.device.runtime import AMD_VENDOR_ID, claims_host_memory, runtime_for
+from hevcl.device.startup import start_opencl, starting_driver_threads
+from hevcl.errors import DecodeWarning, DeviceError, UsageError
+
+_DISCRETE, _INTEGRATED, _CPU, _OTHER = range(4)  # the order of preference
 
 _lock = threading.Lock()
-_first_user: int | None = None  # the process that started the drivers
 
 
 @dataclass(frozen=True)
@@ -27,40 +29,17 @@ class ListedDevice:
     name: str
     platform: str
     kind: str  # gpu, cpu or accelerator
-    unusable: str | None  # the reason
+    stated_flaw: str | None  # why its own description rules it out
 
-
-def forked() -> bool:
-    """Whether this process inherited running drivers, whose threads a fork leaves behind."""
-    return _first_user is not None and _first_user != os.getpid()
-
-
-def start_opencl() -> None:
-    """Call before any use of OpenCL, and before taking a lock that a fork may have copied."""
-    global _first_user
-    if forked():
-        raise DeviceError(
-            "OpenCL does not work in a process forked from one that has used it; "
-            "start workers with multiprocessing's 'spawn' method"
-        )
-    with _lock:
-        if _first_user is None:
-            prepare_caches()
-            _first_user = os.getpid()
-
-
-@contextlib.contextmanager
-def starting_driver_threads() -> Iterator[None]:
-    """They and their children inherit a deafness to Ctrl-C. PoCL ends the process if its linker is killed."""
-    if not hasattr(signal, "pthread_sigmask"):
-        yield
-        return
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, ())
-    try:
-        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
-        yield
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+    @functools.cached_property
+    def unusable(self) -> str | None:
+        """The reason. A half-installed driver describes its device well, so this also tries a kernel."""
+        try:
+            if self.stated_flaw is None:
+                check_kernels_run(runtime_for(self.device))
+        except DeviceError as error:
+            return str(error)
+        return self.stated_flaw
 
 
 def list_devices() -> list[ListedDevice]:
@@ -86,25 +65,48 @@ def list_devices() -> list[ListedDevice]:
 
 
 def choose_device(spec: str | int) -> cl.Device | None:
-    """The device for auto, gpu, cpu, an index or part of a name. Only auto can give None."""
-    if isinstance(spec, bool) or not isinstance(spec, str | int) or not str(spec).strip():
-        raise UsageError(f"device must be auto, gpu, cpu, an index or a name, not {spec!r}")
-    wanted = str(spec).strip().casefold()
+    """The best usable device for auto, gpu, cpu, an index or part of a name. Only auto can give None."""
+    matches = matching_devices(spec)
+    failed: list[ListedDevice] = []
+    for entry in _discrete_first(matches):
+        if entry.unusable is None:
+            for better in failed:
+                _warn_once(f"{_refusal(better)}; using device {entry.index} ({entry.name})")
+            return entry.device
+        if entry.stated_flaw is None:
+            failed.append(entry)
+    if _wanted(spec) == "auto":
+        return None
+    raise DeviceError(_refusal(matches[0]))
+
+
+def matching_devices(spec: str | int) -> list[ListedDevice]:
+    """The candidates, best first, with none of them started. Only auto may have none."""
+    wanted = _wanted(spec)
     listed = list_devices()
     matches = _matching(listed, wanted)
-    for entry in matches:
-        if entry.unusable is None:
-            return entry.device
-    if wanted == "auto":
-        return None
-    if matches:
-        raise DeviceError(f"device {matches[0].index} ({matches[0].name}) is unusable: {matches[0].unusable}")
-    found = ", ".join(f"{entry.index}: {entry.name} ({entry.kind})" for entry in listed) or "none"
-    raise DeviceError(f"no OpenCL device matches {spec!r}; found {found}")
+    if not matches and wanted != "auto":
+        found = ", ".join(f"{entry.index}: {entry.name} ({entry.kind})" for entry in listed) or "none"
+        raise DeviceError(f"no OpenCL device matches {spec!r}; found {found}")
+    return matches
+
+
+def _wanted(spec: str | int) -> str:
+    if isinstance(spec, bool) or not isinstance(spec, str | int) or not str(spec).strip():
+        raise UsageError(f"device must be auto, gpu, cpu, an index or a name, not {spec!r}")
+    return str(spec).strip().casefold()
+
+
+def _refusal(entry: ListedDevice) -> str:
+    return f"device {entry.index} ({entry.name}) is unusable: {entry.unusable}"
+
+
+@functools.cache
+def _warn_once(message: str) -> None:
+    warnings.warn(message, DecodeWarning, stacklevel=1)
 
 
 def _matching(listed: list[ListedDevice], wanted: str) -> list[ListedDevice]:
-    """The candidates, best first."""
     if re.fullmatch(r"-?[0-9]+", wanted):
         return [entry for entry in listed if entry.index == int(wanted)]
     ranked = sorted(listed, key=_rank)
@@ -119,11 +121,21 @@ def _matching(listed: list[ListedDevice], wanted: str) -> list[ListedDevice]:
 
 def _rank(entry: ListedDevice) -> int:
     if entry.kind != "gpu":
-        return 2 if entry.kind == "cpu" else 3
-    try:
-        return 1 if entry.device.host_unified_memory else 0
-    except cl.Error:  # the query is deprecated
-        return 1
+        return _CPU if entry.kind == "cpu" else _OTHER
+    return _INTEGRATED if claims_host_memory(entry.device) else _DISCRETE
+
+
+def _discrete_first(ranked: list[ListedDevice]) -> Iterator[ListedDevice]:
+    """Older ROCm describes an APU as discrete. Only the probe tells, so try it where it could matter."""
+    discrete = [entry for entry in ranked if _rank(entry) == _DISCRETE]
+    apus = []
+    for entry in discrete:
+        in_doubt = entry is not discrete[-1] and entry.device.vendor_id == AMD_VENDOR_ID
+        if in_doubt and entry.unusable is None and probe(runtime_for(entry.device), "zero-copy") == "shared":
+            apus.append(entry)
+        else:
+            yield entry
+    yield from apus + ranked[len(discrete) :]
 
 
 def _kind(device: cl.Device) -> str:

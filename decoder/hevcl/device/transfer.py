@@ -37,6 +37,7 @@ class Transfer:
         self.name = name
         self.sharing: Sharing = probe(runtime, name)
         self.wraps_plans = name == "zero-copy" and self.sharing == "shared"
+        self.copies_nothing = self.sharing in ("shared", "remote")
         self._runtime = runtime
         self._caller_memory = None if allocator is None else caller_memory(allocator)
 

@@ -19,7 +19,7 @@ from hevcl.entropy.slice_data import CUT_SHORT, DAMAGED
 from hevcl.entropy.state import BYTE, CODING, INT32, INT64, JOB, PARSER, RUN, Record
 from hevcl.errors import BitstreamError
 from hevcl.memory import Bytes, page_aligned, round_up
-from hevcl.plan import CTB, INTRA_BLOCK, LEAF, PREDICTION_BLOCK, TRANSFORM_BLOCK, Plan
+from hevcl.plan import CTB, INTRA_BLOCK, LEAF, PREDICTION_BLOCK, TRANSFORM_BLOCK, Plan, PlanBlock
 
 _FIRST_SLAB, _LARGEST_SLAB = 1 << 20, 32 << 20
 _LONG_LIST_BYTES = 5 << 20  # from here on, huge pages pay
@@ -86,6 +86,7 @@ class Workers:
         shared["awaited"], shared["sorts_intra"] = -1, sorts_intra
         self._slabs: list[Bytes] = []
         self._slab_addresses: list[int] = []
+        self._blocks: dict[int, PlanBlock] = {}  # by address; a block keeps its size for good
         self._slab_lock = threading.Lock()
         self._unfinished: dict[int, Job] = {}  # workers hold only addresses
         self._faults: defaultdict[int, list[tuple[int, str]]] = defaultdict(list)
@@ -157,7 +158,10 @@ class Workers:
             faults = self._faults.pop(job.number)
             job.faults = [BitstreamError(cause, segments[index].unit.offset) for index, cause in faults]
         job._inputs = None
-        job.plan = Plan(self._slabs[outcome.slab][outcome.plan - self._slab_addresses[outcome.slab] :])
+        if outcome.plan not in self._blocks:
+            start = outcome.plan - self._slab_addresses[outcome.slab]
+            self._blocks[outcome.plan] = PlanBlock(self._slabs[outcome.slab][start:][: outcome.block_bytes])
+        job.plan = Plan(self._blocks[outcome.plan])
 
     def recycle(self, outcome: Outcome) -> None:
         # A fork may have copied the mutex while a worker held it.
@@ -177,6 +181,8 @@ class Workers:
             _free_lock(lock)
         self._unfinished.clear()
         self._slabs.clear()
+        while self._blocks:
+            self._blocks.popitem()[1].wrapper = None
 
     def _start_thread(self) -> None:
         parsers = page_aligned(PARSER.itemsize).view(PARSER)

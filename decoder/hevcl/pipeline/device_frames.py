@@ -13,7 +13,7 @@ from pyopencl.array import Array
 
 from hevcl.device.program import CPU_GROUPS
 from hevcl.device.runtime import Runtime, device_errors, new_kernel, runtime_for
-from hevcl.device.selection import forked
+from hevcl.device.startup import forked
 from hevcl.device.storage import Storage
 from hevcl.errors import UsageError
 from hevcl.layout import Samples
@@ -82,7 +82,8 @@ class DevicePlane(Array):
             runtime = runtime_for(queue.device)
             strides, lengths = (*self.strides[::-1], 0, 0, 0)[:3], (*self.shape[::-1], 1, 1, 1)[:3]
             place = struct.pack("7q8x", self.offset, *strides, *lengths)
-            groups, lanes = (CPU_GROUPS, 1) if runtime.is_cpu else (self.size // lengths[0], _GPU_LANES)
+            rows = self.size // lengths[0]
+            groups, lanes = (CPU_GROUPS, 1) if runtime.takes_cpu_shape else (rows, _GPU_LANES)
             with _gather_lock:
                 kernel: Any = _gather(runtime, self.dtype.itemsize, isinstance(self.base_data, cl.SVMPointer))
                 kernel.set_args(self.base_data, place, packed.data)

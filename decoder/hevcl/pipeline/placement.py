@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from hevcl.device.program import Tuning, tuning_for
 from hevcl.device.runtime import Runtime, device_errors, runtime_for
-from hevcl.device.selection import choose_device, list_devices
+from hevcl.device.selection import choose_device, matching_devices
 from hevcl.device.transfer import Transfer, choose_transfer
 from hevcl.errors import DecodeWarning, DeviceError
 from hevcl.pipeline.options import Options
@@ -31,16 +31,16 @@ class Placement:
 
 def place(options: Options) -> Placement:
     needs_device = options.pixels and (bool(options.offload) or options.output == "device")
-    if not needs_device and options.device == "auto":
-        return Placement()
-    device = choose_device(options.device)  # a name that fits nothing is an error, even if it is not needed
     if not needs_device:
+        if options.device != "auto":
+            matching_devices(options.device)  # a name that fits nothing is an error all the same
         return Placement()
+    device = choose_device(options.device)
     if device is None:
         if options.output == "device" or options.transfer != "auto":
             wish = "output=device" if options.output == "device" else f"transfer mode {options.transfer}"
             raise DeviceError(f"{wish} needs an OpenCL device, and none is usable; see `hevcl devices`")
-        reason = next((listed.unusable for listed in list_devices()), "no driver lists one")
+        reason = next((listed.unusable for listed in matching_devices("auto")), "no driver lists one")
         message = f"no usable OpenCL device ({reason}); decoding on the host, which is slow"
         warnings.warn(message, DecodeWarning, stacklevel=1)
         return Placement()

@@ -34,6 +34,10 @@ class Machine:
     upload_gbps: float | None = None
     download_gbps: float | None = None
 
+    @property
+    def copies_nothing(self) -> bool:
+        return self.sharing in ("shared", "remote")
+
 
 @dataclass(frozen=True)
 class FrameTimes:

@@ -43,7 +43,7 @@ def profile(
     from hevcl.device.bandwidth import ceilings
 
     machine = replace(machine, **ceilings(run.runtime, run.transfer)._asdict())
-    if machine.sharing != "shared":
+    if not machine.copies_nothing:
         return analyse(run, machine)
     # Shared memory copies nothing, so a run that does copy counts what a bus would carry.
     return analyse(run, machine, traffic_of(_measure(source, transfer="copy", **options)))
@@ -85,7 +85,7 @@ def compare(
         rates = [run.frames * 1e9 / max(run.end_ns - run.start_ns, 1) for run in repeats]
         median = replace(repeats[rates.index(sorted(rates)[(repeat - 1) // 2])], md5=repeats[0].md5)
         machine = _machine(median)
-        copying = runs.get(setting._replace(transfer="copy")) if machine.sharing == "shared" else None
+        copying = runs.get(setting._replace(transfer="copy")) if machine.copies_nothing else None
         result = analyse(median, machine, traffic_of(copying[0]) if copying else None)
         entries.append(Entry(setting.device_name, result, tuple(rates)))
     return Comparison(tuple(entries), tuple(unavailable))
