@@ -1,0 +1,122 @@
+"""What was released stays. Names, optional arguments, flags and keys may be added."""
+
+import json
+import time
+from importlib import resources
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import hevcl
+from hevcl.cli import main
+from interface import command_facts, library_facts
+
+RELEASED = Path(__file__).with_name("released")
+CLIP = str(resources.files("hevcl.samples") / "clip.mp4")
+# What these hold depends on the machine, or on the timing.
+VARYING = {".unavailable", ".within_noise"}
+
+
+def released(name):
+    return json.loads((RELEASED / f"{name}.json").read_text())
+
+
+def released_facts(*, of_commands):
+    lines = (RELEASED / "interface.txt").read_text().splitlines()
+    facts = {line for line in lines if line.startswith("hevcl ") == of_commands}
+    assert facts
+    return facts
+
+
+def run(*arguments):
+    with pytest.raises(SystemExit) as caught:
+        main([str(argument) for argument in arguments])
+    assert caught.value.code == 0
+
+
+def kinds_by_path(value, path="", kinds=None):
+    """The kinds of value under each key, other than null. The items of a list share one path."""
+    kinds = {} if kinds is None else kinds
+    kinds.setdefault(path, set())
+    if value is not None:
+        kinds[path].add(float if type(value) is int else type(value))
+    if isinstance(value, list) and path not in VARYING:
+        for item in value:
+            kinds_by_path(item, f"{path}[]", kinds)
+    elif isinstance(value, dict) and path not in VARYING:
+        for key, item in value.items():
+            kinds_by_path(item, f"{path}.{key}", kinds)
+    return kinds
+
+
+def hurry(monkeypatch):
+    """Each measurement repeats for a tenth of a second, which a fast clock cuts short."""
+    clock = time.perf_counter
+    monkeypatch.setattr(time, "perf_counter", lambda: 1000 * clock())
+
+
+def assert_holds(now, then, path=""):
+    if isinstance(then, dict):
+        for key, value in then.items():
+            assert key in now, f"{path}.{key}"
+            assert_holds(now[key], value, f"{path}.{key}")
+    elif isinstance(then, list):
+        assert len(now) == len(then), path
+        for index, pair in enumerate(zip(now, then, strict=True)):
+            assert_holds(*pair, f"{path}[{index}]")
+    else:
+        assert now == (pytest.approx(then, rel=1e-9) if isinstance(then, float) else then), path
+
+
+def test_the_library_keeps_its_names_signatures_and_exceptions():
+    with hevcl.open(CLIP, pixels=False, side_data=True) as video, hevcl.Decoder(pixels=False) as decoder:
+        frame, info = video[0], video.info
+        instances = [video, decoder, frame, frame.side_data, frame.colour, info, info.mastering_display]
+        instances += [hevcl.load_profile(RELEASED / "profile.json"), hevcl.BitstreamError("cause")]
+        instances.append(hevcl.compare(CLIP, offload="none", repeat=1))
+        assert released_facts(of_commands=False) - set(library_facts(instances)) == set()
+
+
+def test_the_commands_keep_their_arguments_flags_and_defaults():
+    assert released_facts(of_commands=True) - set(command_facts()) == set()
+
+
+def test_a_released_profile_opens_whole():
+    profile = hevcl.load_profile(RELEASED / "profile.json")
+    assert_holds(json.loads(json.dumps(profile.to_json())), released("profile"))
+
+
+def test_info_says_the_same(capsys):
+    run("info", CLIP, "--json")
+    assert_holds(json.loads(capsys.readouterr().out), released("info"))
+
+
+def test_the_side_data_export_has_the_same_arrays(tmp_path):
+    run("inspect", CLIP, "--npz", tmp_path / "now.npz", "--frames", 2, "--residual")
+    with np.load(RELEASED / "side-data.npz") as then, np.load(tmp_path / "now.npz") as now:
+        assert then["frames"].tolist() == [0, 1]
+        for key in then:
+            np.testing.assert_array_equal(now[key], then[key], key, strict=True)
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ("profile", CLIP, "--offload", "transform,deblock", "--transfer", "copy"),
+        ("compare", CLIP, "--offload", "none", "--offload", "all", "--transfer", "copy", "--repeat", 1),
+        ("bandwidth",),
+        ("devices",),
+    ],
+    ids=lambda arguments: arguments[0],
+)
+def test_a_report_keeps_its_keys(device, runtime, tmp_path, monkeypatch, arguments):
+    command, path = arguments[0], tmp_path / "now.json"
+    if command == "bandwidth":
+        hurry(monkeypatch)
+    run(*arguments, *(() if command == "devices" else ("--device", device)), "--json", path)
+    now, then = json.loads(path.read_text()), released(command)
+    assert now["schema"] == then["schema"]
+    now, then = kinds_by_path(now), kinds_by_path(then)
+    assert then.keys() - now.keys() == set()
+    assert [path for path in then if then[path] and not now[path] <= then[path]] == []
