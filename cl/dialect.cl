@@ -33,5 +33,5 @@
 
 // The work-group's number. PoCL 7.1 puts barriers of its own into loops that all work-items run alike, and can
 // then run the step of an outer loop twice, past its bound. It leaves alone what depends on the global id, and
-// with one lane that is the same number. This can go when tests/device/test_implicit_barriers.py passes without.
+// with one lane that is the same number. This can go when tests/stages/test_implicit_barriers.py passes without.
 #define GROUP ((int)(LANES == 1 ? get_global_id(0) : get_group_id(0)))

@@ -6,7 +6,7 @@
 //
 // Blocks depend on each other, and INTRA_SCHEDULE says how that is honoured:
 //   IN_ORDER      a work-group takes all blocks of one plane, in decoding order. For CPUs.
-//   BY_WAVEFRONT  a launch for each wavefront, a work-group for each block. Any device can do this.
+//   BY_GENERATION  a launch for each generation, a work-group for each block. Any device can do this.
 //   BY_TICKET     one launch. Work-groups draw blocks in the plan's order from a counter, so whatever
 //                 a block waits for is already running. A block posts its last row and column to a
 //                 mailbox, each sample in one word with this launch's stamp, and readers poll those
@@ -203,7 +203,7 @@ INLINE void reconstruct(scene_t scene, intra_block_t block, local int *line, loc
     }
 }
 
-// `launch` is the first block of a wavefront, or the stamp. `edges` is read for tickets and for
+// `launch` is the first block of a generation, or the stamp. `edges` is read for tickets and for
 // constrained intra prediction. A wait that gave up sets `alarm`, which the host watches.
 kernel __attribute__((reqd_work_group_size(LANES, 1, 1)))
 void intra(plan_t plan, global const RESIDUAL *residuals, global const short *edges, global SAMPLE *picture,
@@ -215,7 +215,7 @@ void intra(plan_t plan, global const RESIDUAL *residuals, global const short *ed
 #if INTRA_SCHEDULE == IN_ORDER
     for (int index = 0; index < count; index++)
         if (blocks[index].plane == GROUP) reconstruct(scene, blocks[index], line, ref + 33);
-#elif INTRA_SCHEDULE == BY_WAVEFRONT
+#elif INTRA_SCHEDULE == BY_GENERATION
     reconstruct(scene, blocks[launch + GROUP], line, ref + 33);
 #else
     local int ticket;

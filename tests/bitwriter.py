@@ -6,7 +6,7 @@ the new value makes present goes with it: `pps(cu_qp_delta_enabled_flag="1" + ue
 
 import re
 
-from hevcl.bitstream.nal import PPS_NUT, SPS_NUT
+from hevcl.syntax.nal import PPS_NUT, SPS_NUT
 
 
 def u(bits, value):

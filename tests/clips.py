@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from hevcl.bitstream import nal
-from hevcl.bitstream.annexb import AnnexBSplitter
+from hevcl.container.annexb import AnnexBSplitter
+from hevcl.syntax import nal
 
 SAMPLES = Path(__file__).parent.parent / "streams"
 MANIFEST = {entry["path"]: entry for entry in json.loads((SAMPLES / "manifest.json").read_text())}

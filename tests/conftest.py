@@ -2,14 +2,16 @@ import os
 
 import pytest
 
+from hevcl.opencl.transfer import MODES, unavailable
+
 DEVICE = os.environ.get("HEVCL_TEST_DEVICE", "auto")
 
 
 @pytest.fixture(scope="session")
 def runtime():
     """Of the device that HEVCL_TEST_DEVICE names. A test is skipped only if none is named and none exists."""
-    from hevcl.device.runtime import runtime_for
-    from hevcl.device.selection import choose_device
+    from hevcl.opencl.runtime import runtime_for
+    from hevcl.opencl.selection import choose_device
 
     chosen = choose_device(DEVICE)
     if chosen is None:
@@ -31,3 +33,10 @@ def gpu_shapes(runtime, monkeypatch):
     """Lets a CPU build a GPU's tuning: the optimiser of PoCL 3 crashes on the inter kernel in that shape."""
     if "PoCL" in runtime.device.platform.version:
         monkeypatch.setenv("PYOPENCL_BUILD_OPTIONS", "-cl-opt-disable")
+
+
+@pytest.fixture(params=MODES)
+def mode(request, runtime):
+    if reason := unavailable(runtime, request.param):
+        pytest.skip(reason)
+    return request.param

@@ -6,7 +6,7 @@ from importlib import resources
 import numpy as np
 
 import hevcl
-from hevcl.pipeline.digest import Digest
+from hevcl.output.digest import Digest
 
 SAMPLES = resources.files("hevcl.samples")
 MANIFEST = {entry["path"]: entry for entry in json.loads((SAMPLES / "manifest.json").read_text())}

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hevcl import plan as p
-from hevcl.layout import layout_for
-from hevcl.memory import page_aligned, round_up
+from hevcl.native.memory import page_aligned, round_up
+from hevcl.plan import records as p
+from hevcl.plan.layout import layout_for
 
 _SLICES = 4
 # Each partition's x, y, width and height, in quarters of the coding unit.
@@ -44,7 +44,7 @@ class Unit(NamedTuple):
 
 
 def random_plan(sample_format, recipe, seed):
-    """A layout and its plan. Intra blocks are sorted by wavefront, which every schedule accepts."""
+    """A layout and its plan. Intra blocks are sorted by generation, which every schedule accepts."""
     maker = _Maker(sample_format, recipe, seed)
     return maker.layout, maker.plan()
 
@@ -81,7 +81,7 @@ class _Maker:
         self.leaves, self.predictions, self.transforms, self.intras, self.coefficients = [], [], [], [], []
         self.residual_samples, self.decks = 0, {}
         self.motion = ((0, -1), (0, 0), (0, 0))
-        # For each 4x4 samples of a plane: -1 until decoded, 0 if inter, else its wavefront from 1.
+        # For each 4x4 samples of a plane: -1 until decoded, 0 if inter, else its generation from 1.
         self.waves = [
             np.full((plane.height // 4 + 16, plane.width // 4 + 16), -1) for plane in self.layout.planes
         ]
@@ -112,7 +112,7 @@ class _Maker:
             self._sao(ctb, column, row, columns, rows)
             self._quadtree(column * size, row * size, recipe.ctb_log2)
 
-        self.intras.sort(key=lambda block: block["wavefront"])
+        self.intras.sort(key=lambda block: block["generation"])
         sections = {
             "slices": self.slices,
             "weights": self._weights(),
@@ -123,7 +123,7 @@ class _Maker:
             "transform_blocks": _records(self.transforms, p.TRANSFORM_BLOCK),
             "coefficients": np.array(self.coefficients, "i8" if self.format.extended_precision else "i4"),
             "intra_blocks": _records(self.intras, p.INTRA_BLOCK),
-            "wavefronts": np.bincount([b["wavefront"] for b in self.intras]).cumsum()[1:].astype("i4"),
+            "generations": np.bincount([b["generation"] for b in self.intras]).cumsum()[1:].astype("i4"),
         }
         fields = self.layout.header_fields() | {
             "ctb_log2": recipe.ctb_log2,
@@ -373,8 +373,8 @@ class _Maker:
         if self.chance(0.2):  # as at the picture's border
             left = left[: self.random.randint(units, 2 * units)]
             top_right = top_right[: self.random.randint(0, units)]
-        wavefront = 1 + max([0, *left, *corner, *top, *top_right])
-        self._area(plane, x, y, log2_size)[:] = wavefront
+        generation = 1 + max([0, *left, *corner, *top, *top_right])
+        self._area(plane, x, y, log2_size)[:] = generation
 
         flags = p.HAS_CORNER * bool(corner) | p.HAS_TOP * bool(top)
         if mode not in (p.DC, p.PCM) and log2_size > 2 and (plane == 0 or self.format.chroma_format == 3):
@@ -384,7 +384,7 @@ class _Maker:
         self.intras.append(
             {"x": x, "y": y, "plane": plane, "log2_size": log2_size, "mode": mode, "flags": flags}
             | {"left": 4 * len(left), "top_right": 4 * len(top_right)}
-            | {"residual": residual, "wavefront": wavefront}
+            | {"residual": residual, "generation": generation}
         )
 
 

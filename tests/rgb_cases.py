@@ -5,10 +5,10 @@ import itertools
 import numpy as np
 import pyopencl as cl
 
-from hevcl.device.lane import Lane
-from hevcl.device.rgb import RgbConverter
-from hevcl.device.transfer import choose_transfer
-from hevcl.pipeline.rgb import to_rgb
+from hevcl.opencl.lane import Lane
+from hevcl.opencl.transfer import choose_transfer
+from hevcl.output.rgb import to_rgb
+from hevcl.stages.device.rgb import RgbConverter
 
 GUARD = 256
 

@@ -8,11 +8,11 @@ from functools import lru_cache
 import numpy as np
 import pyopencl as cl
 
-from hevcl import plan as p
-from hevcl.device.lane import Lane
-from hevcl.device.stages import DeviceStages, Kernels
-from hevcl.device.transfer import choose_transfer
-from hevcl.host.stages import HostStages
+from hevcl.opencl.lane import Lane
+from hevcl.opencl.transfer import choose_transfer
+from hevcl.plan import records as p
+from hevcl.stages.device.kernels import DeviceStages, Kernels
+from hevcl.stages.reference.stages import HostStages
 from random_plans import Recipe, random_picture, random_plan
 
 STEPS = (

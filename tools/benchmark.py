@@ -23,10 +23,10 @@ import numpy as np
 from av.codec.hwaccel import HWAccel
 
 import hevcl
-from hevcl.bitstream.nal import EOS_NUT
-from hevcl.bitstream.source import open_source
-from hevcl.pipeline.digest import Digest
-from hevcl.pipeline.options import thread_count
+from hevcl.api.options import thread_count
+from hevcl.container.source import open_source
+from hevcl.output.digest import Digest
+from hevcl.syntax.nal import EOS_NUT
 
 Decoder = Callable[[bytes], Iterable[Any]]
 

@@ -20,7 +20,7 @@ from pathlib import Path
 from typing import Any
 
 import hevcl
-from hevcl.memory import page_aligned
+from hevcl.native.memory import page_aligned
 from paired import summary
 
 _COPY = "hevcl_unchecked"
@@ -53,7 +53,7 @@ def write_copy(folder: Path, keeps_checks: bool) -> None:
     # Numba knows the first of two equal dtypes by identity, and compares the other's fields in each call.
     # That would cost the version that ran second some 7% of its submitting thread's time.
     with (package / "entropy/board.py").open("a") as board:
-        board.write("\nfrom hevcl.entropy.board import BOARD\n")
+        board.write("\nfrom hevcl.engine.board import BOARD\n")
 
 
 def parse_times(package: str, path: Path, passes: int) -> Iterator[tuple[int, bytes]]:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmark import Contender, byte_stream, ffmpeg_frames, hevcl_frames
-from hevcl.pipeline.options import thread_count
+from hevcl.api.options import thread_count
 
 
 def motion_vectors(stream: bytes, threads: int | None) -> Iterator[Any]:

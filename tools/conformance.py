@@ -15,10 +15,10 @@ from pathlib import Path
 from typing import Any
 
 import hevcl
-from hevcl.device.runtime import runtime_for
-from hevcl.device.selection import choose_device
-from hevcl.device.transfer import MODES, unavailable
-from hevcl.pipeline.digest import Digest
+from hevcl.opencl.runtime import runtime_for
+from hevcl.opencl.selection import choose_device
+from hevcl.opencl.transfer import MODES, unavailable
+from hevcl.output.digest import Digest
 
 
 def check(folder: Path, entry: dict[str, Any], **options: Any) -> str | None:

@@ -47,7 +47,7 @@ def pocl_3(vectors: Path | None) -> bool:
 
 def pocl_7(vectors: Path | None) -> bool:
     setting = installations.pocl_7()
-    return _exact(setting, vectors) & _pytest(setting, "tests/device/test_implicit_barriers.py")
+    return _exact(setting, vectors) & _pytest(setting, "tests/stages/test_implicit_barriers.py")
 
 
 def intel_cpu(vectors: Path | None) -> bool:
@@ -56,7 +56,7 @@ def intel_cpu(vectors: Path | None) -> bool:
 
 def intel_cpu_in_gpu_shape(vectors: Path | None) -> bool:
     setting = installations.intel_cpu()
-    twins = _pytest(setting, "tests/device/test_kernels.py", "-k", "portable")
+    twins = _pytest(setting, "tests/stages/test_kernels.py", "-k", "portable")
     return twins & _exact(setting, vectors, "--gpu-shape")
 
 
@@ -66,7 +66,7 @@ def rusticl(vectors: Path | None) -> bool:
 
 
 def lowest_dependencies(vectors: Path | None) -> bool:
-    return _pytest(installations.lowest_dependencies(), "tests/pipeline/test_samples.py")
+    return _pytest(installations.lowest_dependencies(), "tests/api/test_samples.py")
 
 
 def compiles(compiler: Any, targets: tuple[str, ...], may_spill: bool, vectors: Path | None) -> bool:

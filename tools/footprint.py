@@ -16,8 +16,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from hevcl.pipeline.measure import measure
-from hevcl.pipeline.options import thread_count
+from hevcl.api.options import thread_count
+from hevcl.profiling.measure import measure
 from paired import summary
 
 _CHILD = """

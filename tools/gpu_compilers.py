@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from hevcl.device.program import ANY_GPU_TUNING, FILES, decoding_prelude
-from hevcl.device.runtime import BUILD_OPTIONS, program_source
-from hevcl.layout import SampleFormat
+from hevcl.opencl.runtime import BUILD_OPTIONS, program_source
+from hevcl.plan.layout import SampleFormat
+from hevcl.stages.device.program import ANY_GPU_TUNING, FILES, decoding_prelude
 from installations import debian, launcher
 
 FORMATS = {"8-bit 4:2:0": SampleFormat(1, 8, 8, False), "10-bit 4:2:0": SampleFormat(1, 10, 10, False)}
@@ -29,7 +29,7 @@ def _number(pattern: str, text: str) -> int:
 
 def intel(target: str, source: Path) -> Iterator[Usage]:
     root = debian("intel-compiler", "bookworm", "intel-opencl-icd")
-    command = *launcher(root, root / "usr/bin/ocloc"), "compile", "-file", source, "-device", target
+    command = *launcher(root, root / "usr/bin/ocloc"), "compile", "-file", str(source), "-device", target
     dumps = {"IGC_ShaderDumpEnable": "1", "IGC_DumpToCustomDir": str(source.parent)}
     options = "-options", " ".join(BUILD_OPTIONS)
     subprocess.run(

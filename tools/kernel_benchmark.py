@@ -16,22 +16,22 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
-from hevcl.bitstream.source import open_source
-from hevcl.device.allocations import device_buffer
-from hevcl.device.bandwidth import ceilings
-from hevcl.device.lane import Lane
-from hevcl.device.program import IntraSchedule, Tuning, transform_matrices
-from hevcl.device.stages import DeviceStages, Kernels
+from hevcl.api.options import checked_options
+from hevcl.container.source import open_source
+from hevcl.engine.recorder import least_traffic
+from hevcl.engine.workers import Workers
 from hevcl.entropy.parameters import coding_for
-from hevcl.entropy.workers import Workers
-from hevcl.memory import page_aligned
-from hevcl.pipeline.options import checked_options
-from hevcl.pipeline.picture import Picture
-from hevcl.pipeline.placement import Placement, place
-from hevcl.pipeline.recorder import least_traffic
-from hevcl.pipeline.sequencer import Sequencer
-from hevcl.plan import REFERENCE_SLOTS
-from hevcl.timeline import STAGES
+from hevcl.native.memory import page_aligned
+from hevcl.opencl.allocations import device_buffer
+from hevcl.opencl.bandwidth import ceilings
+from hevcl.opencl.lane import Lane
+from hevcl.plan.records import REFERENCE_SLOTS
+from hevcl.sequence.picture import Picture
+from hevcl.sequence.sequencer import Sequencer
+from hevcl.stages import STAGES
+from hevcl.stages.device.kernels import DeviceStages, Kernels
+from hevcl.stages.device.program import IntraSchedule, Tuning, transform_matrices
+from hevcl.stages.placement import Placement, place
 
 _TILE_BYTES = 3 * 4 * (32 * 33 + 8)  # a group's tiles in transform.cl, when they lie in global memory
 

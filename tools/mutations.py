@@ -8,13 +8,13 @@ from functools import cache
 from importlib import resources
 
 import rewriting
-from hevcl.bitstream import nal
-from hevcl.bitstream.annexb import START_CODE, AnnexBSplitter
-from hevcl.bitstream.sps import parse_sps
+from hevcl.container.annexb import START_CODE, AnnexBSplitter
 from hevcl.entropy.inputs import layout_of
 from hevcl.errors import Error
-from hevcl.layout import SampleFormat
-from hevcl.pipeline.sequencer import Sequencer
+from hevcl.plan.layout import SampleFormat
+from hevcl.sequence.sequencer import Sequencer
+from hevcl.syntax import nal
+from hevcl.syntax.sps import parse_sps
 from rewriting import Reading, Scribe, is_slice
 
 Units = list[bytes]

@@ -15,9 +15,10 @@ from types import FrameType
 from typing import Any
 from unittest import mock
 
-from hevcl.bitstream import nal, pps, slice_header, sps, syntax
-from hevcl.bitstream.bits import MAX_UE, BitReader, unescape
 from hevcl.errors import Error
+from hevcl.syntax import descriptors as syntax
+from hevcl.syntax import nal, pps, slice_header, sps
+from hevcl.syntax.bits import MAX_UE, BitReader, unescape
 
 Key = tuple[str, int]  # an element's name, and how often it has come before in its NAL unit
 Values = dict[Key, int]

@@ -13,11 +13,11 @@ import numpy as np
 import pyopencl as cl
 
 import hevcl
-from hevcl.device import allocations
-from hevcl.device.runtime import Runtime
-from hevcl.entropy import workers
-from hevcl.memory import Pool
-from hevcl.pipeline.picture import Picture
+from hevcl.engine import workers
+from hevcl.native.memory import Pool
+from hevcl.opencl import allocations
+from hevcl.opencl.runtime import Runtime
+from hevcl.sequence.picture import Picture
 from mutations import CONTAINERS, Case, Scope, make_case
 
 

@@ -51,30 +51,30 @@ __all__ = [
 
 # Numba and pyopencl take most of a second to import, so these come on first use.
 _HOMES = {
-    "Colour": "pipeline.display",
+    "Colour": "sequence.display",
     "Comparison": "profiling",
-    "Decoder": "pipeline.live",
-    "Frame": "pipeline.frame",
-    "MasteringDisplay": "bitstream.metadata",
+    "Decoder": "api.decoder",
+    "Frame": "api.frame",
+    "MasteringDisplay": "container.metadata",
     "Profile": "profiling",
-    "SideData": "pipeline.side_data",
-    "Video": "pipeline.video",
-    "VideoInfo": "pipeline.stream_info",
+    "SideData": "output.side_data",
+    "Video": "api.video",
+    "VideoInfo": "sequence.stream_info",
     "compare": "profiling",
     "load_profile": "profiling",
-    "open": "pipeline.video",
+    "open": "api.video",
     "profile": "profiling",
 }
 
 if _typing.TYPE_CHECKING:
-    from hevcl.bitstream.metadata import MasteringDisplay
-    from hevcl.pipeline.display import Colour
-    from hevcl.pipeline.frame import Frame
-    from hevcl.pipeline.live import Decoder
-    from hevcl.pipeline.side_data import SideData
-    from hevcl.pipeline.stream_info import VideoInfo
-    from hevcl.pipeline.video import Video, open
+    from hevcl.api.decoder import Decoder
+    from hevcl.api.frame import Frame
+    from hevcl.api.video import Video, open
+    from hevcl.container.metadata import MasteringDisplay
+    from hevcl.output.side_data import SideData
     from hevcl.profiling import Comparison, Profile, compare, load_profile, profile
+    from hevcl.sequence.display import Colour
+    from hevcl.sequence.stream_info import VideoInfo
 else:
 
     def __getattr__(name: str) -> object:

@@ -13,9 +13,9 @@ import pytest
 
 import hevcl
 from clips import MANIFEST, SAMPLES, Pipe, joined, kind, md5, own_threads, slices_in, units_of, without_slice
-from hevcl.bitstream import nal
 from hevcl.cli import main
 from hevcl.cli.writers import y4m_header
+from hevcl.syntax import nal
 from synthetic import reference_md5
 
 CLIP = SAMPLES / "open-gop.hevc"

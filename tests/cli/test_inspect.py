@@ -10,10 +10,10 @@ from matplotlib.image import imread
 from matplotlib.text import Text
 
 import hevcl
-from hevcl.bitstream.source import open_source
 from hevcl.cli import main
 from hevcl.cli.export import export
-from hevcl.pipeline import placement
+from hevcl.container.source import open_source
+from hevcl.stages import placement
 
 SAMPLES = resources.files("hevcl.samples")
 TINY, PAN = SAMPLES / "tiny.hevc", SAMPLES / "pan.hevc"

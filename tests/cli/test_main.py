@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 
 from hevcl.cli import main
-from hevcl.device import bandwidth
 from hevcl.errors import DecodeWarning, InputError
+from hevcl.opencl import bandwidth
 from hevcl.profiling import running
 from profiling.timelines import pipeline
 
@@ -72,7 +72,7 @@ def test_wrong_usage(hevcl, arguments):
 
 def test_messages_and_warnings_go_to_stderr_once(hevcl, decoder):
     def action(source, options):
-        logging.getLogger("hevcl.jit").info("compiling")
+        logging.getLogger("hevcl.native.jit").info("compiling")
         for _ in range(2):
             warnings.warn("no device", DecodeWarning, stacklevel=1)
 

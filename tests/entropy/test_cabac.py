@@ -10,7 +10,7 @@ from cabac_encoder import INIT_VALUES, Encoder, initial_state
 from hevcl import BitstreamError
 from hevcl.entropy import cabac, contexts
 from hevcl.entropy.state import PARSER, STAT_COEFF
-from hevcl.plan import SLICE_B, SLICE_I, SLICE_P
+from hevcl.plan.records import SLICE_B, SLICE_I, SLICE_P
 
 RESET, START, DECISION, BYPASS, LONG_BYPASS, UNARY, EXP_GOLOMB, TERMINATE, ALIGN, CHECK = range(10)
 UNPACKED = {packed >> 1: divmod(index, 2) for index, packed in enumerate(contexts.PACKED_STATES.tolist())}

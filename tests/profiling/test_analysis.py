@@ -7,7 +7,7 @@ from hevcl.errors import InputError, UsageError
 from hevcl.profiling import load_profile
 from hevcl.profiling.analysis import Machine
 from hevcl.profiling.result import analyse
-from hevcl.timeline import STAGES
+from hevcl.stages import STAGES
 from profiling.timelines import pipeline, run_of, span
 
 GPU = Machine(cores=16, sharing="explicit copy", memory_gbps=3000.0, upload_gbps=50.0, download_gbps=48.0)

@@ -2,14 +2,14 @@ from dataclasses import replace
 
 import pytest
 
-from hevcl.device.runtime import runtime_for
-from hevcl.device.selection import choose_device
 from hevcl.errors import DeviceError, UsageError
+from hevcl.opencl.runtime import runtime_for
+from hevcl.opencl.selection import choose_device
 from hevcl.profiling import Comparison, compare, profile, running
 from hevcl.profiling.analysis import Machine
 from hevcl.profiling.comparison import Entry
 from hevcl.profiling.result import analyse
-from hevcl.timeline import STAGES
+from hevcl.stages import STAGES
 from profiling.timelines import pipeline
 
 

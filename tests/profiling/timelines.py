@@ -1,6 +1,7 @@
 """Constructed runs, whose bottleneck is known."""
 
-from hevcl.timeline import STAGES, Run, Span, Timeline
+from hevcl.profiling.timeline import Run, Span, Timeline
+from hevcl.stages import STAGES
 
 MS = 1_000_000
 ORIGIN = 7_000_000 * MS

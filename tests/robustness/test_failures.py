@@ -13,11 +13,11 @@ import pytest
 import hevcl
 from clips import MANIFEST, SAMPLES, md5, own_threads
 from hevcl.cli import main
-from hevcl.device import allocations, program
-from hevcl.device.runtime import device_error
-from hevcl.entropy import workers
-from hevcl.host.stages import HostStages
-from hevcl.pipeline import scheduler, workspace
+from hevcl.engine import scheduler, workers, workspace
+from hevcl.opencl import allocations
+from hevcl.opencl.runtime import device_error
+from hevcl.stages.device import program
+from hevcl.stages.reference.stages import HostStages
 
 CLIP = SAMPLES / "open-gop.hevc"
 CLIP_MD5 = MANIFEST[CLIP.name]["md5"]
@@ -143,7 +143,7 @@ STUCK_IN_THE_DRIVER = """
 import sys
 import pyopencl as cl
 from hevcl.cli import main
-from hevcl.device.runtime import Runtime
+from hevcl.opencl.runtime import Runtime
 
 def build(runtime, files, prelude):
     print("building", flush=True)
@@ -177,8 +177,8 @@ def test_ctrl_c_while_the_driver_does_not_return(runtime, device):
 DRIVER_THREADS = """
 import os, re, signal, sys
 from pathlib import Path
-from hevcl.device.runtime import runtime_for
-from hevcl.device.selection import choose_device
+from hevcl.opencl.runtime import runtime_for
+from hevcl.opencl.selection import choose_device
 before = set(os.listdir("/proc/self/task"))
 runtime_for(choose_device(sys.argv[1]))
 for thread in [str(os.getpid()), *set(os.listdir("/proc/self/task")) - before]:
@@ -197,8 +197,8 @@ def test_ctrl_c_does_not_reach_the_linker_that_pocls_threads_start(runtime, devi
 DROP_AFTER_FORK = """
 import gc, os, signal, sys
 import hevcl
-from hevcl.entropy import workers
-from hevcl.pipeline import scheduler
+from hevcl.engine import workers
+from hevcl.engine import scheduler
 decoder = hevcl.Decoder(offload="none")
 decoder.decode(open(sys.argv[1], "rb").read())
 if os.fork() == 0:

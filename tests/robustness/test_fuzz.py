@@ -9,7 +9,7 @@ import pytest
 import fuzz
 import rewriting
 from clips import units_of
-from hevcl.bitstream.pps import parse_pps
+from hevcl.syntax.pps import parse_pps
 from mutations import STREAMS, Scope
 from trials import Settings, case_of
 

@@ -12,10 +12,12 @@ import pytest
 import hevcl
 from bitwriter import nal_unit, pps, se, sps, u, ue
 from clips import Pipe, joined
-from hevcl.bitstream import annexb, nal
-from hevcl.bitstream.limits import MAX_SIDE, MAX_SLICE_SEGMENTS
-from hevcl.pipeline import reader, sequencer
-from hevcl.pipeline.scheduler import Scheduler
+from hevcl.api import reader
+from hevcl.container import annexb
+from hevcl.engine.scheduler import Scheduler
+from hevcl.limits import MAX_SIDE, MAX_SLICE_SEGMENTS
+from hevcl.sequence import sequencer
+from hevcl.syntax import nal
 from synthetic import encode
 
 

@@ -8,7 +8,7 @@ import pytest
 import hevcl
 from clips import SAMPLES, facts, joined, kind, slices_in, units_of, without_slice
 from decodes import MAIN_SPLITS
-from hevcl.bitstream import nal
+from hevcl.syntax import nal
 
 GOP, SLICES = 8, 3  # of slices.hevc
 NAME = "slices.hevc"

@@ -17,7 +17,7 @@ from hevcl.cli.writers import RawWriter, Y4mWriter
 from hevcl.errors import OutputError, UsageError
 
 if TYPE_CHECKING:
-    from hevcl.pipeline.reader import Reader
+    from hevcl.api.reader import Reader
 
 _REDRAW_SECONDS = 0.1
 
@@ -46,10 +46,10 @@ def decode(
     threads: options.Threads = None,
 ) -> None:
     """Decode to raw YUV or Y4M, or only to an md5."""
-    from hevcl.pipeline.digest import Digest, plane_bytes
-    from hevcl.pipeline.options import checked_options
-    from hevcl.pipeline.reader import Reader
-    from hevcl.pipeline.reports import Reports
+    from hevcl.api.options import checked_options
+    from hevcl.api.reader import Reader
+    from hevcl.output.digest import Digest, plane_bytes
+    from hevcl.sequence.reports import Reports
 
     is_y4m = _is_y4m(out, file_format)
     checked = checked_options(

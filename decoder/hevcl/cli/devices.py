@@ -7,7 +7,7 @@ from hevcl.cli import options
 from hevcl.errors import DeviceError
 
 if TYPE_CHECKING:
-    from hevcl.device.selection import ListedDevice
+    from hevcl.opencl.selection import ListedDevice
 
 
 def devices(json: options.JsonPath = None) -> None:
@@ -15,7 +15,7 @@ def devices(json: options.JsonPath = None) -> None:
     from rich.text import Text
 
     from hevcl.cli.reporting import report_console
-    from hevcl.device.selection import choose_device, list_devices
+    from hevcl.opencl.selection import choose_device, list_devices
     from hevcl.profiling.files import check_outputs, write
     from hevcl.profiling.tables import Table
     from hevcl.profiling.terminal import print_table
@@ -52,9 +52,9 @@ def devices(json: options.JsonPath = None) -> None:
 
 
 def _describe(entry: "ListedDevice") -> dict[str, Any]:
-    from hevcl.device.probe import probe
-    from hevcl.device.runtime import runtime_for
-    from hevcl.device.transfer import MODES, choose_transfer, unavailable
+    from hevcl.opencl.probe import probe
+    from hevcl.opencl.runtime import runtime_for
+    from hevcl.opencl.transfer import MODES, choose_transfer, unavailable
 
     about: dict[str, Any] = {
         key: getattr(entry, key) for key in ("index", "name", "platform", "kind", "unusable")

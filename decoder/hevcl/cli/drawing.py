@@ -15,8 +15,8 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator, NullLocator
 
-from hevcl.layout import Samples
-from hevcl.pipeline.side_data import SideData
+from hevcl.output.side_data import SideData
+from hevcl.plan.layout import Samples
 
 _PAPER, _INK, _FAINT = "#14181d", "#e8ecf0", "#9aa5b1"
 _MODES = {

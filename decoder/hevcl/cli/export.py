@@ -19,8 +19,8 @@ from typing import Any
 
 import numpy as np
 
+from hevcl.api.frame import Frame
 from hevcl.errors import OutputError
-from hevcl.pipeline.frame import Frame
 
 VERSION = 1
 

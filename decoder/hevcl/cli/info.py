@@ -12,7 +12,7 @@ from hevcl.cli import options
 from hevcl.cli.writers import format_words
 
 if TYPE_CHECKING:
-    from hevcl.pipeline.stream_info import VideoInfo
+    from hevcl.sequence.stream_info import VideoInfo
 
 # The common code points of ITU-T H.273.
 _PRIMARIES = {1: "BT.709", 4: "BT.470 M", 5: "BT.601 625", 6: "BT.601 525", 7: "SMPTE 240M", 9: "BT.2020"}
@@ -30,7 +30,7 @@ def info(
     track: options.Track = None,
 ) -> None:
     """Describe a stream: its format, length, colour and HDR metadata."""
-    from hevcl.pipeline.track import Track
+    from hevcl.sequence.track import Track
 
     with contextlib.closing(Track(options.input_of(source), track)) as opened:
         described, name = opened.info(), opened.source.name

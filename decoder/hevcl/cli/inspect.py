@@ -11,7 +11,7 @@ from hevcl.cli import options
 from hevcl.errors import InputError, UsageError
 
 if TYPE_CHECKING:
-    from hevcl.pipeline.video import Video
+    from hevcl.api.video import Video
 
 VIEWS = ("blocks", "motion", "qp", "bits")
 _SHOW_HELP = f"What to draw: some of {','.join(VIEWS)}; by default, all. May be repeated."

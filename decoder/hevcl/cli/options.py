@@ -5,7 +5,7 @@ from typing import Annotated, BinaryIO
 
 import typer
 
-from hevcl.timeline import STAGES
+from hevcl.stages import STAGES
 
 EXIT_DAMAGED = 3
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from hevcl.errors import OutputError
 
 if TYPE_CHECKING:
-    from hevcl.pipeline.frame import Frame
+    from hevcl.api.frame import Frame
 
 _RAW_ADVICE = "write raw planes instead, with --format yuv or a .yuv name"
 _ASSUMED_RATE = Fraction(25)

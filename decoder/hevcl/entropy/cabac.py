@@ -7,7 +7,7 @@ Residual coding keeps the decoder's three numbers in registers, and hands them a
 from hevcl.entropy.contexts import CONTEXT_COUNT, INIT_VALUES, PACKED_STATES
 from hevcl.entropy.state import CONTEXT_SLOTS, STAT_COEFF, Record
 from hevcl.errors import BitstreamError
-from hevcl.intrinsics import (
+from hevcl.native.intrinsics import (
     address_of,
     choose,
     clip3,
@@ -18,8 +18,8 @@ from hevcl.intrinsics import (
     load_early,
     shift_right,
 )
-from hevcl.jit import inlined, native
-from hevcl.plan import SLICE_I, SLICE_P
+from hevcl.native.jit import inlined, native
+from hevcl.plan.records import SLICE_I, SLICE_P
 
 # ivlCurrRange and ivlOffset are the top nine bits of two unsigned words. Below the offset lie the
 # bits that were read ahead; the third number says how many there are beyond PEEK_BITS.

@@ -7,9 +7,9 @@ from hevcl.entropy.intra_syntax import intra_modes, pcm_sample
 from hevcl.entropy.scans import Z_PLACE
 from hevcl.entropy.state import CU_HAS_MODES, CU_SKIPPED, DIAGONAL_MASK, Record, fill_diagonals, item
 from hevcl.entropy.transform_tree import add_leaf, set_qp, transform_tree
-from hevcl.intrinsics import trailing_zeros
-from hevcl.jit import inlined, native
-from hevcl.plan import (
+from hevcl.native.intrinsics import trailing_zeros
+from hevcl.native.jit import inlined, native
+from hevcl.plan.records import (
     IS_INTRA,
     LEAF,
     LEFT_EDGE,

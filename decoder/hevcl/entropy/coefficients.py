@@ -7,8 +7,8 @@ from typing import Any
 
 from llvmlite import ir
 
-from hevcl.intrinsics import operation
-from hevcl.plan import POSITION_BITS
+from hevcl.native.intrinsics import operation
+from hevcl.plan.records import POSITION_BITS
 
 _I32 = ir.IntType(32)
 _LANES = ir.VectorType(_I32, 8)

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from hevcl.bitstream.annexb import Unit
-from hevcl.bitstream.slice_header import SliceHeader
-from hevcl.bitstream.sps import Sps
-from hevcl.layout import Layout, SampleFormat, layout_for
+from hevcl.container.annexb import Unit
+from hevcl.plan.layout import Layout, SampleFormat, layout_for
+from hevcl.syntax.slice_header import SliceHeader
+from hevcl.syntax.sps import Sps
 
 
 class Segment(NamedTuple):

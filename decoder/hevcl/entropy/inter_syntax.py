@@ -6,8 +6,8 @@ from hevcl.entropy import contexts as ctx
 from hevcl.entropy.cabac import read_bin, read_bypass, read_exp_golomb, read_unary_bypass
 from hevcl.entropy.state import Record, append
 from hevcl.errors import BitstreamError
-from hevcl.jit import inlined, native
-from hevcl.plan import (
+from hevcl.native.jit import inlined, native
+from hevcl.plan.records import (
     MERGED,
     MVP_L0,
     NOT_FROM_ABOVE,

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hevcl.bitstream.weights import Weights
 from hevcl.entropy.inputs import References, Segment
 from hevcl.entropy.state import JOB
-from hevcl.memory import Bytes
-from hevcl.plan import REFERENCE_SLOTS, SLICE, WEIGHTS
+from hevcl.native.memory import Bytes
+from hevcl.plan.records import REFERENCE_SLOTS, SLICE, WEIGHTS
+from hevcl.syntax.weights import Weights
 
 
 class Outcome(NamedTuple):

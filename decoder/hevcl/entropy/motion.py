@@ -17,9 +17,9 @@ from hevcl.entropy.motion_vectors import (
     temporal_mv,
 )
 from hevcl.entropy.state import CODING, DIAGONAL_MASK, Record
-from hevcl.intrinsics import address_of, array_at, copy_bytes, record_at, size_of, store_release
-from hevcl.jit import inlined, native
-from hevcl.plan import (
+from hevcl.native.intrinsics import address_of, array_at, copy_bytes, record_at, size_of, store_release
+from hevcl.native.jit import inlined, native
+from hevcl.plan.records import (
     CONCEALED,
     CONCEALMENT_SLOT,
     HEADER,

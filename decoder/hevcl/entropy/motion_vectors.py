@@ -3,9 +3,9 @@
 from hevcl.entropy.inter_syntax import pack_mv
 from hevcl.entropy.packing import motion_grid_shape
 from hevcl.entropy.state import INT32, JOB, Record
-from hevcl.intrinsics import acquire_lock, array_at, clip3, divide32, load_acquire, record_at
-from hevcl.jit import inlined, native
-from hevcl.plan import CONCEALED, HEADER, PREDICTION_BLOCK, REFERENCE_SLOTS
+from hevcl.native.intrinsics import acquire_lock, array_at, clip3, divide32, load_acquire, record_at
+from hevcl.native.jit import inlined, native
+from hevcl.plan.records import CONCEALED, HEADER, PREDICTION_BLOCK, REFERENCE_SLOTS
 
 NO_MV = 1 << 40
 _PAUSE_MICROSECONDS = 30

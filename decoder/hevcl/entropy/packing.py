@@ -1,12 +1,21 @@
 """Move a parsed picture from a worker's worst-case lists into a plan of its own size."""
 
+from hevcl.entropy.intra_order import interleave_ctbs, sort_by_generation
 from hevcl.entropy.sao_syntax import link_sao_neighbours
 from hevcl.entropy.slice_data import job_slices
 from hevcl.entropy.state import INT32, JOB, Record
-from hevcl.entropy.wavefronts import interleave_ctbs, sort_by_wavefront
-from hevcl.intrinsics import address_of, array_at, clear_bytes, copy_bytes, record_at, size_of
-from hevcl.jit import inlined, native
-from hevcl.plan import CTB, HEADER, INTRA_BLOCK, LEAF, PREDICTION_BLOCK, SLICE, TRANSFORM_BLOCK, WEIGHTS
+from hevcl.native.intrinsics import address_of, array_at, clear_bytes, copy_bytes, record_at, size_of
+from hevcl.native.jit import inlined, native
+from hevcl.plan.records import (
+    CTB,
+    HEADER,
+    INTRA_BLOCK,
+    LEAF,
+    PREDICTION_BLOCK,
+    SLICE,
+    TRANSFORM_BLOCK,
+    WEIGHTS,
+)
 
 SCALING_FACTOR_COUNT = 6 * (16 + 64 + 256 + 1024)
 
@@ -48,7 +57,7 @@ def lay_out(s: Record, job: Record) -> int:
     h.transform_blocks_offset, h.transform_blocks_count = _reserve(h, count, size_of(TRANSFORM_BLOCK))
     h.coefficients_offset, h.coefficients_count = _reserve(h, s.coefficients.count, s.coefficient_bytes)
     h.intra_blocks_offset, h.intra_blocks_count = _reserve(h, s.intra_blocks.count, size_of(INTRA_BLOCK))
-    h.wavefronts_offset, h.wavefronts_count = _reserve(h, s.wavefronts.count, size_of(INT32))
+    h.generations_offset, h.generations_count = _reserve(h, s.generations.count, size_of(INT32))
     columns, rows = motion_grid_shape(h)
     return h.nbytes + size_of(INT32) * columns * rows
 
@@ -88,9 +97,9 @@ def pack(s: Record, job: Record) -> None:
     _move(s.transform_blocks, plan + h.transform_blocks_offset, size_of(TRANSFORM_BLOCK))
     _move(s.coefficients, plan + h.coefficients_offset, s.coefficient_bytes)
     intra_blocks = array_at(plan + h.intra_blocks_offset, h.intra_blocks_count + 0, INTRA_BLOCK)
-    if h.wavefronts_count:
-        sort_by_wavefront(
-            s, intra_blocks, array_at(plan + h.wavefronts_offset, h.wavefronts_count + 0, INT32)
+    if h.generations_count:
+        sort_by_generation(
+            s, intra_blocks, array_at(plan + h.generations_offset, h.generations_count + 0, INT32)
         )
     elif job.interleaves:
         interleave_ctbs(s, intra_blocks)

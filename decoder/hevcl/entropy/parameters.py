@@ -5,12 +5,12 @@ from functools import lru_cache
 
 import numpy as np
 
-from hevcl.bitstream.pps import Pps, tile_boundaries
-from hevcl.bitstream.scaling_list import scaling_factors
-from hevcl.bitstream.sps import Sps
 from hevcl.entropy.inputs import layout_of
 from hevcl.entropy.state import CODING, RUN
-from hevcl.plan import Records
+from hevcl.plan.records import Records
+from hevcl.syntax.pps import Pps, tile_boundaries
+from hevcl.syntax.scaling_list import scaling_factors
+from hevcl.syntax.sps import Sps
 
 
 def _tile_spans(boundaries: tuple[int, ...]) -> Records:

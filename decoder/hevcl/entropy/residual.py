@@ -28,7 +28,7 @@ from hevcl.entropy.scans import (
 )
 from hevcl.entropy.state import STAT_COEFF, Record, append
 from hevcl.errors import BitstreamError
-from hevcl.intrinsics import (
+from hevcl.native.intrinsics import (
     address_of,
     choose,
     clear_bytes,
@@ -37,8 +37,8 @@ from hevcl.intrinsics import (
     shift_right,
     trailing_zeros,
 )
-from hevcl.jit import inlined, native
-from hevcl.plan import (
+from hevcl.native.jit import inlined, native
+from hevcl.plan.records import (
     BYPASS,
     DCT,
     DST,

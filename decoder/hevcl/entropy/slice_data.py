@@ -18,7 +18,7 @@ from hevcl.entropy.state import BYTE, CODING, CONTEXT_SLOTS, JOB, RUN, Record, i
 from hevcl.entropy.tiles import next_ctb, raster_to_scan, scan_address, tile_columns, tile_rows
 from hevcl.entropy.transform_tree import add_leaf, set_qp
 from hevcl.errors import BitstreamError
-from hevcl.intrinsics import (
+from hevcl.native.intrinsics import (
     address_of,
     array_at,
     clear_bytes,
@@ -27,8 +27,8 @@ from hevcl.intrinsics import (
     size_of,
     store64,
 )
-from hevcl.jit import inlined, native
-from hevcl.plan import CONCEALED, CONCEALMENT_SLOT, CTB, LEFT_EDGE, SLICE, TOP_EDGE, Records
+from hevcl.native.jit import inlined, native
+from hevcl.plan.records import CONCEALED, CONCEALMENT_SLOT, CTB, LEFT_EDGE, SLICE, TOP_EDGE, Records
 
 # PARSER.segment_failed, set by whoever caught the segment's exception
 DAMAGED, CUT_SHORT = 1, 2

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from hevcl.intrinsics import is_below, record_at, size_of
-from hevcl.jit import inlined
-from hevcl.plan import HEADER, REFERENCE_SLOTS, SLICE, integers, record
+from hevcl.native.intrinsics import is_below, record_at, size_of
+from hevcl.native.jit import inlined
+from hevcl.plan.records import HEADER, REFERENCE_SLOTS, SLICE, integers, record
 
 Record = Any
 
@@ -72,7 +72,7 @@ PARSER = record(
     **integers("concealed_ctbs has_deblocking has_unfiltered", "i8"),
     coding=CODING,
     slice=SLICE,
-    **dict.fromkeys((*LISTS, "ctbs", "ctb_runs", "payload", "wavefronts", "block_wavefronts"), LIST),
+    **dict.fromkeys((*LISTS, "ctbs", "ctb_runs", "payload", "generations", "block_generations"), LIST),
     segment_mark=MARK,
     ctb_mark=MARK,
     # The worker

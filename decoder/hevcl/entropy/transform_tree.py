@@ -7,10 +7,10 @@ from hevcl.entropy.residual import new_transform_block, residual_coding
 from hevcl.entropy.scans import Z_PLACE
 from hevcl.entropy.state import Record, append, item
 from hevcl.errors import BitstreamError
-from hevcl.intrinsics import choose, clip3, trailing_zeros
-from hevcl.jit import inlined, native
-from hevcl.plan import HAS_CORNER, HAS_TOP, IS_CODED, LEAF, LEFT_EDGE, TOP_EDGE, TRANSFORM_BLOCK
-from hevcl.tables import CHROMA_QP
+from hevcl.native.intrinsics import choose, clip3, trailing_zeros
+from hevcl.native.jit import inlined, native
+from hevcl.plan.records import HAS_CORNER, HAS_TOP, IS_CODED, LEAF, LEFT_EDGE, TOP_EDGE, TRANSFORM_BLOCK
+from hevcl.plan.tables import CHROMA_QP
 
 
 @native

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from hevcl.profiling.intervals import clipped, overlap_ns, summed_ns, union_ns
-from hevcl.timeline import STAGES, Resource, Run, Span, Where, where
+from hevcl.profiling.timeline import Resource, Run, Span, Where, where
+from hevcl.stages import STAGES
 
 POOLS: tuple[Resource, ...] = ("submitting", "parsing", "host")
 BUS: tuple[Resource, ...] = ("upload", "download")

@@ -12,7 +12,7 @@ from hevcl.profiling import files
 from hevcl.profiling.analysis import BUS, POOLS
 from hevcl.profiling.files import PathLike
 from hevcl.profiling.result import SCHEMA, Profile
-from hevcl.timeline import STAGES
+from hevcl.stages import STAGES
 
 
 def offload_name(stages: tuple[str, ...]) -> str:

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from hevcl.profiling.analysis import BUS, RESOURCE_NAMES, Load, Machine, spans_by_resource, thread_count
-from hevcl.timeline import STAGES, Resource, Run
+from hevcl.profiling.timeline import Resource, Run
+from hevcl.stages import STAGES
 
 # A pipeline fills and drains, so even its narrowest part is idle for some of a run.
 SATURATED = 0.8

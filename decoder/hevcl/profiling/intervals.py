@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from hevcl.timeline import Span
+from hevcl.profiling.timeline import Span
 
 
 def merged(spans: Iterable[Span]) -> list[tuple[int, int]]:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from hevcl.errors import UsageError
 from hevcl.profiling.analysis import BUS, Load, wall_ns
-from hevcl.timeline import Run
+from hevcl.profiling.timeline import Run
 
 # What pinned copies reach over 16 lanes: four fifths of the signalling rate.
 BUSES = {"PCIe 3": 12.5, "PCIe 4": 25.0, "PCIe 5": 50.0, "shared memory": math.inf}

@@ -11,8 +11,8 @@ from hevcl.profiling.analysis import Load, Machine, StageFigures, measure_load, 
 from hevcl.profiling.diagnosis import Diagnosis, diagnose
 from hevcl.profiling.files import PathLike
 from hevcl.profiling.model import BusModel, fit, traffic_of
+from hevcl.profiling.timeline import Run, Span, Timeline
 from hevcl.profiling.trace import chrome_trace
-from hevcl.timeline import Run, Span, Timeline
 
 SCHEMA = 1
 

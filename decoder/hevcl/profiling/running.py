@@ -10,7 +10,7 @@ from hevcl.profiling.comparison import Comparison, Entry, Unavailable, offload_n
 from hevcl.profiling.files import PathLike
 from hevcl.profiling.model import traffic_of
 from hevcl.profiling.result import Profile, analyse
-from hevcl.timeline import Run
+from hevcl.profiling.timeline import Run
 
 OFFLOAD_SETS = ("none", "transform", "transform,deblock", "all")
 
@@ -40,7 +40,7 @@ def profile(
     if run.runtime is None or not run.offload:
         return analyse(run, machine)
 
-    from hevcl.device.bandwidth import ceilings
+    from hevcl.opencl.bandwidth import ceilings
 
     machine = replace(machine, **ceilings(run.runtime, run.transfer)._asdict())
     if not machine.copies_nothing:
@@ -94,9 +94,9 @@ def compare(
 def _settings(
     specs: list[str | int], offloads: list[str], modes: list[str]
 ) -> tuple[list[_Setting], list[Unavailable]]:
-    from hevcl.device.runtime import runtime_for
-    from hevcl.device.selection import choose_device
-    from hevcl.device.transfer import MODES, choose_transfer, unavailable
+    from hevcl.opencl.runtime import runtime_for
+    from hevcl.opencl.selection import choose_device
+    from hevcl.opencl.transfer import MODES, choose_transfer, unavailable
 
     settings = [_Setting(specs[0], "host", "none", "auto")] if "none" in offloads else []
     missing: list[Unavailable] = []
@@ -121,26 +121,26 @@ def _settings(
 
 def _measure(source: PathLike, **options: Any) -> Run:
     # Imported late: reading a saved profile needs no decoder.
-    from hevcl.pipeline.measure import measure
+    from hevcl.profiling.measure import measure
 
     return measure(source, **options)
 
 
 def _machine(run: Run) -> Machine:
-    from hevcl.pipeline.options import usable_cores
+    from hevcl.api.options import usable_cores
 
     cores = usable_cores()
     if run.runtime is None or not run.offload:
         return Machine(cores=cores)
 
-    from hevcl.device.probe import probe
+    from hevcl.opencl.probe import probe
 
     return Machine(cores=cores, device_is_cpu=run.runtime.is_cpu, sharing=probe(run.runtime, run.transfer))
 
 
 def _offload_set(stages: str | Iterable[str]) -> str:
     """One spelling for each set, so that none runs twice."""
-    from hevcl.pipeline.options import offload_set
+    from hevcl.api.options import offload_set
 
     return offload_name(offload_set(stages))
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from hevcl.profiling.analysis import POOLS, RESOURCE_NAMES, spans_by_resource
 from hevcl.profiling.files import printable
-from hevcl.timeline import Run, Span
+from hevcl.profiling.timeline import Run, Span
 
 
 def chrome_trace(run: Run) -> dict[str, Any]:

@@ -1,0 +1,1 @@
+"""The public classes, and the passes over a stream that serve them."""

@@ -1,0 +1,183 @@
+"""A decoded frame, as the caller gets it."""
+
+from fractions import Fraction
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from hevcl.api.options import Options
+from hevcl.container.metadata import NO_CONTAINER, Metadata
+from hevcl.entropy.inputs import layout_of
+from hevcl.errors import UsageError
+from hevcl.native.memory import read_only
+from hevcl.plan.layout import Samples
+from hevcl.sequence import display
+from hevcl.sequence.picture import Picture
+from hevcl.syntax.sps import Sps
+
+if TYPE_CHECKING:
+    from hevcl.output.side_data import SideData
+
+_View = tuple[tuple[int, int], int, tuple[int, int]]  # shape, offset and strides, in bytes
+
+
+@lru_cache(maxsize=32)
+def cropped_views(sps: Sps) -> list[_View]:
+    """The conformance window of each plane."""
+    layout = layout_of(sps)
+    left, right, top, bottom = sps.crop
+    size, views = layout.sample_type.itemsize, []
+    for origin, pitch, width, height in layout.planes:
+        across, down = layout.width // width, layout.height // height
+        shape = height - (top + bottom) // down, width - (left + right) // across
+        views.append((shape, (origin + top // down * pitch + left // across) * size, (pitch * size, size)))
+    return views
+
+
+def host_planes(picture: Picture) -> tuple[Samples, ...]:
+    """Read-only views, which keep the picture's memory from being reused."""
+    assert picture.on_host is not None
+    dtype = picture.layout.sample_type
+    whole = read_only(picture.on_host)
+    return tuple(
+        [
+            np.ndarray(shape, dtype, whole, offset, strides)
+            for shape, offset, strides in cropped_views(picture.header.sps)
+        ]
+    )
+
+
+class Framing(NamedTuple):
+    """What all frames of a pass have in common."""
+
+    options: Options = Options()
+    metadata: Metadata = NO_CONTAINER
+    runtime: Any = None
+
+
+_PLAIN = Framing()
+
+
+class Frame:
+    """A decoded picture, cropped to its conformance window. It stays valid after its video is closed.
+
+    Attributes:
+        planes: Y, Cb and Cr, or Y alone for 4:0:0, as read-only NumPy arrays with padded rows. They
+            are uint8 if both bit depths are 8, else uint16 with unscaled values. Their memory is reused
+            once none of them is referenced. With `output="device"` they are pyopencl arrays; with
+            `output="rgb"` or `pixels=False` there are none.
+        rgb: With `output="rgb"`, a read-only array of height × width × 3; else None.
+        index: The frame's place in output order, from 0.
+        pts_seconds: The container's timestamp. A bare stream counts from 0 at the frame rate in its
+            headers, and has None if they state no rate.
+        corrupt: Whether damage was concealed in this frame, or in one that it is predicted from.
+        poc: The picture order count.
+        picture_type: "I", "P" or "B": the most general of its slices.
+        side_data: Motion vectors, QP and more, if `side_data=True` was given; else None.
+
+    PyTorch has no read-only tensors, and the decoder may still predict from a plane. So use
+    `torch.from_numpy(plane.copy())`, or `torch.from_dlpack(plane)` if nothing will write to it.
+    """
+
+    __slots__ = (
+        *("corrupt", "index", "picture_type", "planes", "poc", "pts_seconds", "rgb", "side_data"),
+        *("_hints", "_metadata", "_sps", "__weakref__"),
+    )
+
+    def __init__(
+        self, picture: Picture, index: int, pts_seconds: float | None = None, framing: Framing = _PLAIN
+    ) -> None:
+        # Nothing here may keep the picture, which pins its plan and its memory on the device.
+        options, self._metadata, runtime = framing
+        self._sps, self._hints = picture.header.sps, picture.hints
+        self.index = index
+        self.pts_seconds = pts_seconds
+        self.corrupt = picture.corrupt
+        self.poc = picture.poc
+        self.picture_type = picture.type
+        self.planes: tuple[Any, ...] = ()
+        self.rgb: Samples | None = None
+        self.side_data: SideData | None = None
+        if options.output == "device":
+            from hevcl.output.device_planes import device_planes
+
+            self.planes = device_planes(picture, runtime)
+        elif options.output == "rgb":
+            self.rgb = getattr(picture, "rgb", None)
+            if self.rgb is None:
+                self.rgb = self._convert(host_planes(picture))
+                self.rgb.flags.writeable = False
+        elif picture.on_host is not None:
+            self.planes = host_planes(picture)
+        if options.side_data:
+            from hevcl.output.side_data import side_data_of
+
+            self.side_data = side_data_of(picture, options.residual)
+
+    @property
+    def width(self) -> int:
+        """In luma samples."""
+        return display.cropped_size(self._sps)[0]
+
+    @property
+    def height(self) -> int:
+        """In luma samples."""
+        return display.cropped_size(self._sps)[1]
+
+    @property
+    def bit_depths(self) -> tuple[int, int]:
+        """Of luma and of chroma."""
+        return display.bit_depths(self._sps)
+
+    @property
+    def chroma_format(self) -> str:
+        """One of "4:0:0", "4:2:0", "4:2:2" and "4:4:4"."""
+        return display.CHROMA_FORMATS[self._sps.chroma_format_idc]
+
+    @property
+    def colour(self) -> display.Colour:
+        """Primaries, transfer curve, matrix and range: the stream's, or else the container's."""
+        return display.colour(self._sps, self._hints, self._metadata)
+
+    @property
+    def pixel_aspect(self) -> Fraction | None:
+        """A sample's width over its height, or None if nothing states it."""
+        return display.pixel_aspect(self._sps, self._metadata)
+
+    @property
+    def field_structure(self) -> str:
+        """How the rows were scanned.
+
+        "progressive"; "top-first" or "bottom-first" for two interleaved fields; "top-field" or
+        "bottom-field" for a single one; "unknown" for interlaced video that says no more.
+        """
+        return display.field_structure(self._sps, self._hints)
+
+    @property
+    def rotation(self) -> int:
+        """Degrees, from -180 to 179, by which a player turns the frame anticlockwise. hevcl does not."""
+        return display.rotation(self._hints, self._metadata)
+
+    def to_rgb(self) -> Samples:
+        """Height × width × 3, by the frame's matrix and range: uint8 for 8-bit video, else uint16.
+
+        The transfer curve and the primaries stay as they are. With `output="rgb"` this is `rgb` itself.
+        """
+        if self.rgb is not None:
+            return self.rgb
+        if not self.planes:
+            raise UsageError("the frame has no samples, as it was decoded with pixels=False")
+        if not isinstance(self.planes[0], np.ndarray):
+            raise UsageError("the frame is on the device; decode with output='rgb' or output='host' for RGB")
+        return self._convert(self.planes)
+
+    def __repr__(self) -> str:
+        shape = f"{self.width}x{self.height} {self.chroma_format}"
+        return f"<hevcl.Frame {self.index}: {self.picture_type}, {shape}{', corrupt' * self.corrupt}>"
+
+    def _convert(self, planes: tuple[Samples, ...]) -> Samples:
+        from hevcl.output.rgb import to_rgb
+
+        colour = self.colour
+        return to_rgb(planes, self.bit_depths, colour.matrix, colour.full_range)

@@ -1,1 +1,0 @@
-"""Containers, NAL units, parameter sets, slice headers and SEI."""

@@ -1,0 +1,1 @@
+"""Files, pipes, demuxing and timestamps: an input as NAL units."""

@@ -1,0 +1,269 @@
+"""Containers, with PyAV as the demuxer and nothing more."""
+
+import contextlib
+import itertools
+import os
+from collections.abc import Generator, Iterator
+from fractions import Fraction
+from typing import Any
+
+import av
+
+from hevcl.container import matroska, mp4
+from hevcl.container.annexb import PacketInfo, Unit
+from hevcl.container.byte_input import ByteInput
+from hevcl.container.metadata import NO_CONTAINER, ContainerColour, Metadata
+from hevcl.container.packets import PacketSplitter, codec_name
+from hevcl.errors import BitstreamError, InputError
+
+# A tag that is not UTF-8 must not stop a video. PyAV 19 sees to that itself, and dropped the option.
+_LENIENT_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
+_OPTIONS = {
+    # Neither list names anything, so FFmpeg opens no other file, and no decoder to probe frames.
+    "protocol_whitelist": "none",
+    "codec_whitelist": "none",
+    # Making up missing timestamps would read ahead without bound.
+    "fflags": "-genpts",
+}
+# FFmpeg would hold a live stream back for seconds to study it.
+_PIPE_OPTIONS = {"analyzeduration": "500000"}
+_MAX_ERRORS_IN_A_ROW = 64
+_TS_RUN_UP_BYTES = 2 << 20
+_UNSPECIFIED = 2
+
+
+class _Cursor:
+    """A file object for PyAV, with its own position."""
+
+    def __init__(self, data: ByteInput) -> None:
+        self._data = data
+        self._at = 0
+        self._failure: BaseException | None = None
+
+    def read(self, count: int) -> bytes:
+        try:
+            chunk = self._data.read(self._at, count)
+        except BaseException as failure:
+            # Raised through FFmpeg, it would be printed or lost. `check` raises it afterwards.
+            self._failure = failure
+            return b""
+        self._at += len(chunk)
+        return chunk
+
+    def seekable(self) -> bool:
+        return self._data.seekable
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        at = offset + {os.SEEK_CUR: self._at, os.SEEK_END: self._data.size or 0}.get(whence, 0)
+        if at < 0:
+            return -1
+        self._at = at
+        return at
+
+    def tell(self) -> int:
+        return self._at
+
+    def check(self) -> None:
+        if self._failure:
+            raise self._failure
+
+
+class _Demuxer:
+    """One open container, at its own place in the input."""
+
+    def __init__(self, data: ByteInput, kind: str) -> None:
+        self._cursor = _Cursor(data)
+        self._kind = kind
+        file: Any = self._cursor
+        options = _OPTIONS if data.seekable else _OPTIONS | _PIPE_OPTIONS
+        try:
+            self.container = av.open(file, "r", kind, container_options=options, **_LENIENT_TAGS)
+        except av.FFmpegError as error:
+            self._cursor.check()
+            raise InputError(
+                f"{data.name}: the {kind} header or index is missing or damaged ({error.strerror})"
+            ) from error
+        self._cursor.check()
+
+    def packets(self, index: int) -> Iterator[Any]:
+        """A stream's packets, and in between the errors that reading went on after."""
+        stream = self.container.streams[index]
+        errors = 0
+        while errors < _MAX_ERRORS_IN_A_ROW:
+            try:
+                for packet in self.container.demux(stream):
+                    self._cursor.check()
+                    if packet.size:
+                        errors = 0
+                        yield packet
+                return
+            except IndexError:
+                # After the last packet, PyAV may try to flush a stream that appeared in mid-file.
+                self._cursor.check()
+                return
+            except av.FFmpegError as error:
+                self._cursor.check()
+                if not errors:
+                    yield error
+                errors += 1
+
+    def seek(self, index: int, target: PacketInfo) -> Iterator[Any] | None:
+        """The packets from `target` on, or None unless the seek provably finds it."""
+        # In the other formats, what follows a seek can differ even when the first packet is right.
+        if target.pos is None or self._kind not in ("mp4", "matroska", "mpegts"):
+            return None
+        if self._kind == "mpegts":
+            # It has no index, and its timestamps may jump. Where pictures straddle PES packets,
+            # the parser needs a run-up to cut them as before.
+            places = [target.pos, max(target.pos - _TS_RUN_UP_BYTES, 0)]
+            how: dict[str, Any] = {"unsupported_byte_offset": True}
+        else:
+            time = target.pts if self._kind == "matroska" else target.dts
+            places = [] if time is None else [time]
+            how = {"stream": self.container.streams[index]}
+        for place in places:
+            with contextlib.suppress(av.FFmpegError):
+                self.container.seek(place, **how)
+                if packets := self._read_up_to(index, target):
+                    return packets
+        return None
+
+    def _read_up_to(self, index: int, target: PacketInfo) -> Iterator[Any] | None:
+        packets = self.packets(index)
+        for packet in packets:
+            if isinstance(packet, av.FFmpegError):
+                break
+            # An edit list can show one sample twice, so its place alone does not identify it.
+            found = (packet.pos, packet.size, packet.pts, packet.is_discard)
+            if found == (target.pos, target.size, target.pts, target.discard):
+                if self._kind == "mp4" and packet.dts != target.dts:
+                    break
+                return itertools.chain([packet], packets)
+            if (packet.pos or 0) > (target.pos or 0):
+                break
+        return None
+
+    def close(self) -> None:
+        with contextlib.suppress(av.FFmpegError):
+            self.container.close()
+
+
+class ContainerTrack:
+    """One HEVC track of a container. Each pass over it has a demuxer of its own."""
+
+    def __init__(self, data: ByteInput, kind: str, track: int) -> None:
+        self._data = data
+        self._kind = kind
+        # These read the head of a pipe, so they come before FFmpeg consumes it.
+        boxes = mp4.read_header(data) if kind == "mp4" else mp4.Mp4Header()
+        entries = matroska.read_tracks(data) if kind == "matroska" else []
+        data.stop_keeping()
+
+        demuxer = _Demuxer(data, kind)
+        try:
+            streams = self._hevc_streams(demuxer.container, track)
+        except InputError:
+            demuxer.close()
+            raise
+        streams.sort(key=lambda stream: stream.id != boxes.primary_item)
+        stream = streams[track]
+        fields = entries[track] if len(entries) == len(streams) else boxes.fields.get(stream.id, {})
+        self._index = stream.index
+        self._unused = [demuxer]
+        self.metadata = Metadata(kind, track, len(streams), **_stream_fields(stream), **fields)
+
+    def units(self, start: PacketInfo | None, faults: list[BitstreamError]) -> Generator[Unit, None, None]:
+        demuxer = self._fresh_demuxer()
+        try:
+            packets = demuxer.seek(self._index, start) if start and start.number else None
+            if packets is None:
+                if start and start.number:
+                    demuxer.close()
+                    demuxer = self._fresh_demuxer()
+                packets = demuxer.packets(self._index)
+                whole = (packet for packet in packets if not isinstance(packet, av.FFmpegError))
+                for _ in itertools.islice(whole, start.number if start else 0):
+                    pass
+
+            splitter = PacketSplitter(faults, start)
+            for packet in packets:
+                if isinstance(packet, av.FFmpegError):
+                    faults.append(
+                        BitstreamError(f"the container is damaged: {packet.strerror}", splitter.offset)
+                    )
+                else:
+                    yield from splitter.split(packet)
+            if self._is_cut_short(demuxer, splitter.number):
+                faults.append(BitstreamError("the file is cut short", self._data.size or splitter.offset))
+        finally:
+            demuxer.close()
+
+    def close(self) -> None:
+        """A running pass fails at its next read and closes its own demuxer, on its own thread."""
+        with contextlib.suppress(IndexError):
+            self._unused.pop().close()
+
+    def _fresh_demuxer(self) -> _Demuxer:
+        try:
+            return self._unused.pop()
+        except IndexError:
+            return _Demuxer(self._data, self._kind)
+
+    def _is_cut_short(self, demuxer: _Demuxer, packets_read: int) -> bool:
+        """FFmpeg takes most truncations for a regular end."""
+        if self._kind == "mp4":
+            listed = len(demuxer.container.streams[self._index].index_entries)
+            return mp4.is_cut_short(self._data) if self._data.seekable else packets_read < listed
+        return self._kind == "matroska" and matroska.is_cut_short(self._data)
+
+    def _hevc_streams(self, container: Any, track: int) -> list[Any]:
+        name = self._data.name
+        videos = [
+            s for s in container.streams.video if not s.disposition & av.stream.Disposition.attached_pic
+        ]
+        streams = [stream for stream in videos if codec_name(stream) == "HEVC"]
+        if not videos:
+            raise InputError(f"{name}: has no video track")
+        if not streams:
+            raise InputError(f"{name}: the video is not HEVC but {codec_name(videos[0])}")
+        if track >= len(streams):
+            known = "track 0" if len(streams) == 1 else f"tracks 0 to {len(streams) - 1}"
+            raise InputError(f"{name}: has no HEVC track {track}, only {known}")
+        return streams
+
+
+def _stream_fields(stream: Any) -> dict[str, Any]:
+    """The Metadata fields that PyAV knows."""
+    duration = None
+    if stream.duration and stream.time_base:
+        duration = float(stream.duration * _fraction(stream.time_base))
+    elif stream.container.duration:
+        duration = stream.container.duration / av.time_base
+    return {
+        "frame_rate": _fraction(stream.average_rate) or _fraction(stream.guessed_rate) or None,
+        "duration_seconds": duration,
+        "frame_count": stream.frames or None,
+        **_display_fields(stream),
+    }
+
+
+def _display_fields(stream: Any) -> dict[str, Any]:
+    context = stream.codec_context
+    codes = (context.color_primaries, context.color_trc, context.colorspace)
+    full_range = {1: False, 2: True}.get(context.color_range)
+    described = full_range is not None or any(code != _UNSPECIFIED for code in codes)
+    return {
+        "pixel_aspect": _fraction(stream.sample_aspect_ratio) or None,
+        "colour": ContainerColour(*codes, full_range) if described else None,
+    }
+
+
+def metadata_of_packet(packet: Any) -> Metadata:
+    """What the packet's stream says about showing its frames. PyAV does not tell the rotation."""
+    stream = packet.stream
+    return Metadata("packets", **_display_fields(stream)) if stream and stream.codec_context else NO_CONTAINER
+
+
+def _fraction(ratio: Any) -> Fraction:
+    """PyAV has more than one rational type, and None for an unknown value."""
+    return Fraction(ratio.numerator, ratio.denominator) if ratio and ratio.denominator else Fraction(0)

@@ -1,1 +1,0 @@
-"""OpenCL: choosing a device, programs, transfer modes and launches."""

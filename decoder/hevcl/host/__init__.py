@@ -1,1 +1,0 @@
-"""The five pixel stages on the CPU, in the shape of the standard."""

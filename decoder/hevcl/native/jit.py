@@ -1,0 +1,136 @@
+"""How hevcl's Numba functions are compiled and cached."""
+
+import contextlib
+import hashlib
+import logging
+import pickle
+import tempfile
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import caching, codegen, compiler, serialize
+
+from hevcl.native.cache import cache_folder
+from hevcl.native.cache_key import function_key, machine_key
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Reference counts would more than double the time a bin. Without them nothing can be allocated.
+_njit: Any = numba.njit  # its stubs lack the private options
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+class _LinkOnlyLibrary(codegen.JITCodeLibrary):
+    """Numba optimises each function and makes machine code for it, then again in every caller.
+
+    Doing that once, in the entry point, nearly halves the first run's wait.
+    """
+
+    @property
+    def codegen(self) -> Any:
+        return self
+
+    def set_env(self, name: str, environment: Any) -> None:
+        pass
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._codegen, name)
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+    def get_pointer_to_function(self, name: str) -> int:
+        self._ensure_finalized()
+        return 0
+
+
+class _LinkOnlyCompiler(compiler.Compiler):
+    def define_pipelines(self) -> Any:
+        self.state.library = _LinkOnlyLibrary(
+            self.state.targetctx.codegen(), self.state.func_id.func_qualname
+        )
+        self.state.library.enable_object_caching()
+        return super().define_pipelines()
+
+
+def _internal(**options: bool) -> Callable[[Function], Function]:
+    return _njit(no_cpython_wrapper=True, pipeline_class=_LinkOnlyCompiler, **options, **_OPTIONS)
+
+
+def native(function: Function) -> Function:
+    """Compile a bounds-checked function that only other compiled functions may call."""
+    return _internal(boundscheck=True, forceinline=False)(function)
+
+
+def inlined(function: Function) -> Function:
+    return _internal(boundscheck=True, forceinline=True)(function)
+
+
+def vectorised(function: Function) -> Function:
+    """For a loop that stays within its arrays' own lengths. A bounds check would keep it scalar."""
+    return _internal(boundscheck=False, forceinline=True)(function)
+
+
+def entry_point(*, releases_gil: bool = True) -> Callable[[Function], Function]:
+    """Compile a function that Python calls, and keep its code on disk."""
+
+    def decorate(function: Function) -> Function:
+        dispatcher = _njit(boundscheck=True, nogil=releases_gil, **_OPTIONS)(function)
+        dispatcher._cache = _SourceKeyedCache(function)
+        return cast(Function, dispatcher)
+
+    return decorate
+
+
+def compile_for(function: Any, *arguments: Any) -> None:
+    function.compile(tuple(numba.typeof(argument) for argument in arguments))
+
+
+@cache
+def _announce_compiling() -> None:
+    logging.getLogger("hevcl").info("compiling for this machine; later runs start from the cache")
+
+
+class _SourceKeyedCache(caching.NullCache):
+    """A checksummed file for each signature. Files appear atomically, so processes may race."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+
+    def _path(self, signature: Any) -> Path:
+        function, arguments = self._function, hashlib.sha256(str(signature).encode()).hexdigest()[:12]
+        return cache_folder() / machine_key() / f"{function.__name__}-{function_key(function)}-{arguments}"
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        with contextlib.suppress(OSError):
+            stored = self._path(sig).read_bytes()
+            if hashlib.sha256(stored[32:]).digest() == stored[:32]:
+                # Numba would first load all its registries, which code without reference counts never uses.
+                return compiler.CompileResult._rebuild(target_context, *pickle.loads(stored[32:]))
+        _announce_compiling()
+        return None
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        payload = serialize.dumps(data._reduce())
+        path = self._path(sig)
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+            with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+                draft = Path(folder, path.name)
+                draft.write_bytes(hashlib.sha256(payload).digest() + payload)
+                draft.replace(path)
+        except OSError as error:
+            _report_unwritable(error.strerror)
+
+
+@cache
+def _report_unwritable(reason: str) -> None:
+    logging.getLogger("hevcl").warning(
+        "cannot write the cache in %s (%s), so each run compiles; set HEVCL_CACHE_DIR", cache_folder(), reason
+    )

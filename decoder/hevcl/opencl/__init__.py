@@ -1,0 +1,1 @@
+"""Devices, programs, queues and transfer modes."""

@@ -1,0 +1,95 @@
+"""Keep the on-disk caches of pyopencl and PoCL from stopping a decode."""
+
+import atexit
+import contextlib
+import importlib
+import os
+import shutil
+import struct
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import pyopencl as cl
+
+from hevcl.native.cache import cache_folder
+
+
+def prepare_caches() -> None:
+    """Call once, before the first device is listed: PoCL reads its settings then."""
+    _keep_invokers_in_memory()
+    directory = Path(os.environ.get("POCL_CACHE_DIR") or cache_folder() / "pocl")
+    # PoCL lists no device at all if it cannot write to its cache.
+    if not _writable(directory):
+        try:
+            directory = Path(tempfile.mkdtemp(prefix="hevcl-pocl-"))
+        except OSError:
+            return
+        atexit.register(_remove_own, directory, os.getpid())
+    os.environ["POCL_CACHE_DIR"] = str(directory)
+    _drop_damaged_programs(directory)
+
+
+class _Invokers(dict[Any, Any]):
+    store_if_not_present = dict.setdefault
+
+
+def _keep_invokers_in_memory() -> None:
+    """pyopencl stores its argument setters in SQLite, and raises whatever goes wrong with that file.
+
+    Making one anew takes no longer than fetching it.
+    """
+    setting, cl._PYOPENCL_NO_CACHE = cl._PYOPENCL_NO_CACHE, True
+    try:
+        vars(importlib.import_module("pyopencl.invoker")).setdefault("invoker_cache", _Invokers())
+    finally:
+        cl._PYOPENCL_NO_CACHE = setting
+
+
+def _writable(directory: Path) -> bool:
+    try:
+        directory.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryFile(dir=directory, buffering=0) as file:
+            file.write(b"a full disk fails only here")
+    except OSError:
+        return False
+    return True
+
+
+def _remove_own(directory: Path, owner: int) -> None:
+    if os.getpid() == owner:  # a forked child inherits the exit handlers
+        shutil.rmtree(directory, ignore_errors=True)
+
+
+def _drop_damaged_programs(directory: Path) -> None:
+    """PoCL ends the process when a cached file is cut short or overwritten, but rebuilds a missing one."""
+    for bitcode in directory.glob("[A-P][A-P]/*/program.bc"):
+        with contextlib.suppress(OSError):
+            if not _whole_bitcode(bitcode):
+                bitcode.unlink()
+            for library in bitcode.parent.glob("*/*/*.so"):
+                if not _whole_library(library):
+                    library.unlink()
+
+
+def _whole_bitcode(path: Path) -> bool:
+    """LLVM bitcode is a magic number, then blocks that state their length in words."""
+    with path.open("rb", buffering=0) as file:
+        magic = file.read(4)
+        if magic != b"BC\xc0\xde":
+            return magic == b"\xde\xc0\x17\x0b"  # Apple's wrapper
+        blocks = 0
+        while len(header := file.read(8)) == 8 and header[0] & 3 == 1:
+            file.seek(4 * int.from_bytes(header[4:], "little"), os.SEEK_CUR)
+            blocks += 1
+        return blocks >= 3 and not header and file.tell() == path.stat().st_size
+
+
+def _whole_library(path: Path) -> bool:
+    """A 64-bit ELF file ends with its section table. Other formats are taken on trust."""
+    with path.open("rb", buffering=0) as file:
+        header = file.read(64)
+    if len(header) < 64 or not header.startswith(b"\x7fELF\x02\x01"):
+        return len(header) == 64 and header.startswith((b"\x7fELF", b"\xcf\xfa\xed\xfe", b"MZ"))
+    table, entry_size, entries = struct.unpack_from("<Q10xHH", header, 40)
+    return bool(table + entry_size * entries <= path.stat().st_size)

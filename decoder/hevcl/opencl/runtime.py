@@ -1,0 +1,114 @@
+"""A device's context and built programs, shared by everything in the process."""
+
+import contextlib
+import threading
+import warnings
+from collections.abc import Iterator
+from importlib import resources
+from typing import Any
+
+import pyopencl as cl
+
+from hevcl.errors import DeviceError
+from hevcl.opencl.startup import start_opencl, starting_driver_threads
+
+AMD_VENDOR_ID, _NVIDIA_VENDOR_ID = 0x1002, 0x10DE
+BUILD_OPTIONS = "-cl-std=CL1.2", "-w"
+_OUT_OF_MEMORY: dict[int, str] = {
+    cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE: "the device is out of memory",
+    cl.status_code.INVALID_BUFFER_SIZE: "the device is out of memory for a buffer this large",
+    cl.status_code.OUT_OF_HOST_MEMORY: "the OpenCL driver is out of memory on the host",
+    # NVIDIA also reports a kernel's fault this way.
+    cl.status_code.OUT_OF_RESOURCES: "the device is out of memory or other resources, or a kernel failed",
+}
+
+
+def device_error(code: int, detail: str) -> DeviceError:
+    return DeviceError(f"{_OUT_OF_MEMORY.get(code, 'the OpenCL device failed')} ({detail})")
+
+
+@contextlib.contextmanager
+def device_errors() -> Iterator[None]:
+    """Turn pyopencl's errors into a DeviceError of one line."""
+    try:
+        yield
+    except cl.Error as error:
+        code = getattr(error, "code", 0)  # absent if pyopencl raised it from Python
+        detail = str(error).strip().partition("\n")[0]
+        raise device_error(code, detail) from error
+
+
+def claims_host_memory(device: cl.Device) -> bool:
+    """Whether the driver says that the device has no memory of its own. Some APUs' drivers do not."""
+    try:
+        return bool(device.host_unified_memory)
+    except cl.Error:  # the query is deprecated
+        return False
+
+
+class Runtime:
+    """Get one from `runtime_for`. `queue` is for setting memory up and freeing it, not for decoding."""
+
+    def __init__(self, device: cl.Device) -> None:
+        self.device = device
+        self.name: str = device.name.strip()
+        # A simulator claims every type, and should be given the GPU's work.
+        self.is_cpu = bool(device.type & cl.device_type.CPU) and not device.type & cl.device_type.GPU
+        # llvmpipe spreads work-items over its vector lanes as a GPU does, and cuts long loops short.
+        self.takes_cpu_shape = self.is_cpu and not self.name.startswith("llvmpipe")
+        self.is_nvidia = device.vendor_id == _NVIDIA_VENDOR_ID and "NVIDIA" in device.platform.name
+        self.context = cl.Context([device])
+        self.queue = cl.CommandQueue(self.context)
+        self._programs: dict[tuple[tuple[str, ...], str], cl.Program] = {}
+
+    def new_queue(self, timed: bool) -> cl.CommandQueue:
+        properties: Any = cl.command_queue_properties.PROFILING_ENABLE if timed else 0
+        return cl.CommandQueue(self.context, properties=properties)
+
+    def program(self, files: tuple[str, ...], prelude: str = "") -> cl.Program:
+        """The prelude and then these files of hevcl.kernels, built once."""
+        start_opencl()
+        key = files, prelude
+        if key not in self._programs:
+            with _build_lock:
+                if key not in self._programs:
+                    self._programs[key] = self._build(program_source(files, prelude))
+        return self._programs[key]
+
+    def _build(self, source: str) -> cl.Program:
+        with warnings.catch_warnings():
+            # Compilers chatter, and pyopencl builds without its binary cache when that is broken.
+            warnings.simplefilter("ignore", cl.CompilerWarning)
+            warnings.filterwarnings("ignore", "PyOpenCL compiler caching failed")
+            try:
+                return cl.Program(self.context, source).build(list(BUILD_OPTIONS))
+            except cl.Error as error:
+                lines = [line.strip() for line in str(error).strip().splitlines()]
+                cause = next((line for line in lines if "error" in line.lower()), lines[0])
+                raise DeviceError(f"kernels failed to build for {self.name}: {cause}") from error
+
+
+def program_source(files: tuple[str, ...], prelude: str) -> str:
+    folder = resources.files("hevcl.kernels")
+    return "\n".join(
+        [prelude, *(f'#line 1 "{name}"\n{(folder / name).read_text("utf-8")}' for name in files)]
+    )
+
+
+def new_kernel(program: cl.Program, name: str) -> cl.Kernel:
+    with _kernel_lock:  # pyopencl generates Python code for it, and warns if two threads do so at once
+        return cl.Kernel(program, name)
+
+
+_kernel_lock = threading.Lock()
+_build_lock = threading.Lock()  # one for all devices, as the warning filters are global
+_runtimes_lock = threading.Lock()
+_runtimes: dict[int, Runtime] = {}
+
+
+def runtime_for(device: cl.Device) -> Runtime:
+    start_opencl()
+    with _runtimes_lock, device_errors(), starting_driver_threads():
+        if device.int_ptr not in _runtimes:
+            _runtimes[device.int_ptr] = Runtime(device)
+        return _runtimes[device.int_ptr]

@@ -1,0 +1,46 @@
+"""Starts the OpenCL drivers, and knows whether this process can still use them."""
+
+import contextlib
+import os
+import signal
+import threading
+from collections.abc import Iterator
+
+from hevcl.errors import DeviceError
+from hevcl.opencl.quirks.caches import prepare_caches
+
+_lock = threading.Lock()
+_first_user: int | None = None  # the process that started the drivers
+
+
+def forked() -> bool:
+    """Whether this process inherited running drivers, whose threads a fork leaves behind."""
+    return _first_user is not None and _first_user != os.getpid()
+
+
+def start_opencl() -> None:
+    """Call before any use of OpenCL, and before taking a lock that a fork may have copied."""
+    global _first_user
+    if forked():
+        raise DeviceError(
+            "OpenCL does not work in a process forked from one that has used it; "
+            "start workers with multiprocessing's 'spawn' method"
+        )
+    with _lock:
+        if _first_user is None:
+            prepare_caches()
+            _first_user = os.getpid()
+
+
+@contextlib.contextmanager
+def starting_driver_threads() -> Iterator[None]:
+    """They and their children inherit a deafness to Ctrl-C. PoCL ends the process if its linker is killed."""
+    if not hasattr(signal, "pthread_sigmask"):
+        yield
+        return
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, ())
+    try:
+        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)

@@ -1,0 +1,1 @@
+"""Decoded pictures as planes, RGB, side data and hashes."""

@@ -1,1 +1,0 @@
-"""Picture order, reference sets, scheduling and frames."""

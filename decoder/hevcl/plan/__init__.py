@@ -1,0 +1,1 @@
+"""What entropy decoding tells the pixel stages, and where samples lie."""

@@ -1,0 +1,175 @@
+"""The picture plan: all that entropy decoding tells the pixel stages, in one block of memory.
+
+A plan opens with a HEADER, which locates its sections. Each record is defined here once; the
+OpenCL structs and constants are derived from these definitions. Positions are in samples of the
+block's own plane.
+"""
+
+import struct
+from collections import namedtuple
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from hevcl.native.memory import Bytes
+
+Records = npt.NDArray[Any]
+
+
+def record(**fields: Any) -> np.dtype[Any]:
+    """A C struct. A field is a type, or a type and a shape."""
+    return np.dtype(list(fields.items()), align=True)
+
+
+def integers(names: str, kind: str = "i4") -> dict[str, str]:
+    return dict.fromkeys(names.split(), kind)
+
+
+REFERENCE_SLOTS = 16
+CONCEALMENT_SLOT = 15  # holds the picture that damaged areas are copied from
+
+# A coefficient is (level << 10) | (y << 5) | x, in 32 bits, or in 64 with extended precision.
+POSITION_BITS = 10
+
+# TRANSFORM_BLOCK.kind. PCM samples travel as the BYPASS residual of an all-zero prediction.
+DCT, DST, SKIP, BYPASS = range(4)
+# TRANSFORM_BLOCK.flags
+OF_INTRA, SCALED, ROTATED, RDPCM_ACROSS, RDPCM_DOWN = (1 << bit for bit in range(5))
+
+TRANSFORM_BLOCK = record(
+    x="u2",
+    y="u2",
+    first_coefficient="i4",
+    residual="i4",  # where the block's rows start in the packed residual array
+    coefficient_count="i2",
+    **integers("plane log2_size kind flags qp", "i1"),
+    **integers("last_x last_y", "i1"),  # no coefficient lies beyond these
+    res_scale="i1",  # ResScaleVal of cross-component prediction
+    luma_distance="i1",  # how many records back its luma block is
+)
+
+# PREDICTION_BLOCK.flags. All but SKIPPED and MERGED only serve motion derivation.
+MERGED, SKIPPED, MVP_L0, MVP_L1, NOT_FROM_LEFT, NOT_FROM_ABOVE, OPENS_REGION, CONCEALED = (
+    1 << bit for bit in range(8)
+)
+
+PREDICTION_BLOCK = record(
+    x="i2",
+    y="i2",
+    width="i1",
+    height="i1",
+    slot=("i1", 2),  # the reference picture of each list, or -1
+    mv=("i4", 2),  # x in the low half, y in the high half; differences until motion is derived
+    ref_idx=("i1", 2),
+    slice="i2",
+    flags="i2",
+    merge_idx="i1",
+    cu_log2="i1",
+)
+
+# INTRA_BLOCK.mode, beside the angular modes 2 to 34
+PLANAR, DC, PCM = 0, 1, 35
+# INTRA_BLOCK.flags
+HAS_CORNER, HAS_TOP, SMOOTHED, EDGE_FILTERED = (1 << bit for bit in range(4))
+
+INTRA_BLOCK = record(
+    x="i2",
+    y="i2",
+    residual="i4",  # or -1
+    **integers("plane log2_size mode flags", "i1"),
+    left="i2",  # samples available down the left side, up to twice the size
+    top_right="i2",  # samples available past the top right corner
+)
+
+# LEAF.info and the edge map. The high byte is QpY. An EDGE is a transform edge that is to be
+# filtered; an INNER edge lies within a transform block, and is filtered if motion changes across it.
+LEFT_EDGE, TOP_EDGE, LEFT_INNER, TOP_INNER, IS_INTRA, IS_CODED, UNFILTERED = (1 << bit for bit in range(7))
+
+# A luma transform block, or a whole coding unit that has no residual. Leaves tile the picture.
+LEAF = record(x="i2", y="i2", info="i2", log2_size="i1", cu_log2="i1")
+
+SAO_OFF, SAO_BAND, SAO_EDGE = range(3)
+
+CTB = record(
+    bits="i4",
+    slice="i2",
+    sao_neighbours="i2",  # bit 3 * (dy + 1) + dx + 1: edge offsets may read that CTB
+    sao_offsets=("i2", (3, 4)),
+    sao_type=("i1", 3),
+    sao_class=("i1", 3),  # SaoEoClass or sao_band_position
+)
+
+SLICE_B, SLICE_P, SLICE_I = range(3)
+
+# A slice segment. One more, all zeros, follows a picture's own and stands for concealed areas.
+SLICE = record(
+    **integers("data_start data_end header_bytes segment_address slice_address dependent type qp"),
+    **integers("sao_luma sao_chroma mvd_l1_zero cabac_init max_merge_candidates"),
+    **integers("temporal_mvp collocated_from_l0 cb_qp_offset cr_qp_offset cu_chroma_qp_offset_enabled"),
+    **integers("deblocking_disabled beta_offset tc_offset filter_across_slices"),
+    weights="i4",  # counts from 1; 0 is default weighting
+    reference_count=("i4", 2),
+    slots=("i1", (2, 16)),
+)
+
+# By list, reference index and plane.
+WEIGHTS = record(log2_denominator=("i2", 2), weight_and_offset=("i2", (2, 16, 3, 2)))
+
+SECTIONS: dict[str, np.dtype[Any]] = {
+    "slices": SLICE,
+    "weights": WEIGHTS,
+    "scaling_factors": np.dtype("u1"),  # by size, then matrixId, then row
+    "ctbs": CTB,
+    "leaves": LEAF,
+    "prediction_blocks": PREDICTION_BLOCK,
+    "transform_blocks": TRANSFORM_BLOCK,
+    "coefficients": np.dtype("i4"),
+    "intra_blocks": INTRA_BLOCK,  # each after all that it reads; see entropy.intra_order
+    "generations": np.dtype("i4"),  # where each set of independent intra blocks ends
+}
+
+HEADER = record(
+    **integers("width height chroma_format bit_depth_luma bit_depth_chroma extended_precision"),
+    **integers("luma_origin cb_origin cr_origin luma_pitch chroma_pitch map_pitch"),
+    **integers("ctb_log2 width_in_ctbs height_in_ctbs cb_qp_offset cr_qp_offset"),
+    **integers("strong_intra_smoothing constrained_intra_pred"),
+    **integers("nbytes residual_samples used_slots concealed_ctbs"),
+    **integers("inter_area bi_area"),  # in luma samples
+    **integers("has_deblocking has_sao has_unfiltered"),
+    **integers(" ".join(f"{name}_offset {name}_count" for name in SECTIONS)),
+)
+
+Header = namedtuple("Header", HEADER.names)  # type: ignore[misc, arg-type]
+_HEADER_STRUCT = struct.Struct(f"{len(Header._fields)}i")
+
+
+class PlanBlock:
+    """Memory that holds one plan after another, and the device's buffer over it, if it has one."""
+
+    __slots__ = ("memory", "wrapper")
+
+    def __init__(self, memory: Bytes) -> None:
+        self.memory = memory
+        self.wrapper: Any = None
+
+
+class Plan:
+    """A finished plan, as Python sees it."""
+
+    __slots__ = ("block", "data", "header")
+
+    def __init__(self, place: Bytes | PlanBlock) -> None:
+        self.block = place if isinstance(place, PlanBlock) else PlanBlock(place)
+        header: Any = tuple.__new__(Header, _HEADER_STRUCT.unpack_from(self.block.memory.data))
+        self.header, self.data = header, self.block.memory[: header.nbytes]
+
+    @property
+    def header_record(self) -> Any:
+        """The header as compiled code takes it."""
+        return np.frombuffer(self.data, HEADER, 1)[0]
+
+    def section(self, name: str) -> Records:
+        wide = name == "coefficients" and self.header.extended_precision
+        count, offset = getattr(self.header, f"{name}_count"), getattr(self.header, f"{name}_offset")
+        return np.frombuffer(self.data, np.dtype("i8") if wide else SECTIONS[name], count, offset)

@@ -1,0 +1,93 @@
+"""What there is to say about a video without decoding it."""
+
+from dataclasses import dataclass
+from fractions import Fraction
+
+from hevcl.container.metadata import MasteringDisplay, Metadata
+from hevcl.sequence import display
+from hevcl.sequence.index import Index
+from hevcl.sequence.sequencer import Opening
+from hevcl.syntax.sei import parse_prefix_sei
+
+
+@dataclass(frozen=True, kw_only=True)
+class VideoInfo:
+    """A video as its container and its first picture describe it. None means that nothing says.
+
+    Size, format and colour can change within a stream; each `Frame` has its own, under the same names.
+
+    Attributes:
+        container: "annexb" for a bare stream, or "mp4", "matroska", "mpegts" and so on.
+        track: Which of the container's `track_count` HEVC tracks this is, from 0.
+        frame_count: Exactly as many as iteration gives. None for a pipe.
+        duration_seconds: From the first frame to the end of the last. For a pipe, what its container says.
+        content_light_level: MaxCLL and MaxFALL, in cd/m².
+        dolby_vision: Whether there is Dolby Vision data. Only the base layer is decoded.
+    """
+
+    container: str
+    track: int
+    track_count: int
+    profile: str
+    tier: str
+    level: float
+    width: int
+    height: int
+    chroma_format: str
+    bit_depths: tuple[int, int]
+    frame_count: int | None
+    frame_rate: Fraction | None
+    duration_seconds: float | None
+    pixel_aspect: Fraction | None
+    field_structure: str
+    rotation: int
+    colour: display.Colour
+    mastering_display: MasteringDisplay | None
+    content_light_level: tuple[int, int] | None
+    hdr10_plus: bool
+    dolby_vision: bool
+    dolby_vision_profile: int | None
+
+
+def describe(opening: Opening, metadata: Metadata, index: Index | None) -> VideoInfo:
+    sps, hints = opening.sps, opening.hints
+    messages = [parse_prefix_sei(unit, sps) for unit in opening.prefix_sei]
+    mastering = next(filter(None, (sei.mastering_display for sei in messages)), None)
+    light = next(filter(None, (sei.content_light_level for sei in messages)), None)
+    width, height = display.cropped_size(sps)
+    rate, duration = display.frame_rate(sps, metadata), metadata.duration_seconds
+    if index is not None:
+        duration = index.duration_seconds or duration or (float(len(index) / rate) if rate else None)
+    return VideoInfo(
+        container=metadata.container,
+        track=metadata.track,
+        track_count=metadata.track_count,
+        profile=sps.profile,
+        tier=sps.tier,
+        level=sps.level,
+        width=width,
+        height=height,
+        chroma_format=display.CHROMA_FORMATS[sps.chroma_format_idc],
+        bit_depths=display.bit_depths(sps),
+        frame_count=None if index is None else len(index),
+        frame_rate=rate,
+        duration_seconds=duration and round(duration, 9),
+        pixel_aspect=display.pixel_aspect(sps, metadata),
+        field_structure=display.field_structure(sps, hints),
+        rotation=display.rotation(hints, metadata),
+        colour=display.colour(sps, hints, metadata),
+        mastering_display=_by_colour(*mastering) if mastering else metadata.mastering_display,
+        content_light_level=(light[0], light[1]) if light else metadata.content_light_level,
+        hdr10_plus=any(sei.hdr10_plus for sei in messages),
+        dolby_vision=opening.has_dolby_vision or metadata.dolby_vision_profile is not None,
+        dolby_vision_profile=metadata.dolby_vision_profile,
+    )
+
+
+def _by_colour(
+    primaries: tuple[tuple[float, float], ...], white_point: tuple[float, float], most: float, least: float
+) -> MasteringDisplay:
+    """The SEI message only suggests an order for its primaries."""
+    *others, red = sorted(primaries)
+    blue, green = sorted(others, key=lambda point: point[1])
+    return MasteringDisplay(red, green, blue, white_point, most, least)

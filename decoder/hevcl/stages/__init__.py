@@ -1,0 +1,3 @@
+"""The pixel stages."""
+
+STAGES = ("transform", "inter", "intra", "deblock", "sao")

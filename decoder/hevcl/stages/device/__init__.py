@@ -1,0 +1,1 @@
+"""The stages as OpenCL kernels: their program, tuning and launches."""

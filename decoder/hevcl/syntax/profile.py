@@ -1,0 +1,102 @@
+"""Profile, tier and level (7.3.3, Annex A), and the tools of the profiles that hevcl does not decode."""
+
+from construct import Array, Container, this
+
+from hevcl.errors import UnsupportedError
+from hevcl.syntax.descriptors import Syntax, flag, skip, u, when
+
+_RANGE_EXTENSIONS = 4
+_NAMES = {
+    1: "Main",
+    2: "Main 10",
+    3: "Main Still Picture",
+    4: "Format Range Extensions",
+    5: "High Throughput",
+    6: "Multiview Main",
+    7: "Scalable Main",
+    8: "3D Main",
+    9: "Screen Content Coding",
+    10: "Scalable Format Range Extensions",
+    11: "High Throughput Screen Content Coding",
+}
+
+_SCREEN_CONTENT_TOOLS = {
+    "palette_mode_enabled_flag": "palette mode",
+    "sps_curr_pic_ref_enabled_flag": "intra block copy",
+    "pps_curr_pic_ref_enabled_flag": "intra block copy",
+    "residual_adaptive_colour_transform_enabled_flag": "adaptive colour transform",
+    "motion_vector_resolution_control_idc": "adaptive motion vector resolution",
+    "intra_boundary_filtering_disabled_flag": "intra boundary filter disabling",
+}
+
+
+def _sub_layer_bits(values: Container) -> int:
+    """Each sub-layer has two flags: for 88 bits of profile, and for 8 bits of level."""
+    return sum(88 * (flags >> 1) + 8 * (flags & 1) for flags in values.sub_layer_present_flags)
+
+
+PROFILE_TIER_LEVEL = Syntax(
+    "general_profile_space" / u(2),
+    "general_tier_flag" / flag,
+    "general_profile_idc" / u(5),
+    "general_profile_compatibility_flags" / u(32),
+    "general_progressive_source_flag" / flag,
+    "general_interlaced_source_flag" / flag,
+    "general_non_packed_constraint_flag" / flag,
+    "general_frame_only_constraint_flag" / flag,
+    "general_max_12bit_constraint_flag" / flag,
+    "general_max_10bit_constraint_flag" / flag,
+    "general_max_8bit_constraint_flag" / flag,
+    "general_max_422chroma_constraint_flag" / flag,
+    "general_max_420chroma_constraint_flag" / flag,
+    "general_max_monochrome_constraint_flag" / flag,
+    "general_intra_constraint_flag" / flag,
+    "general_one_picture_only_constraint_flag" / flag,
+    skip(36),
+    "general_level_idc" / u(8),
+    when(
+        this.sps_max_sub_layers_minus1 > 0,
+        "sub_layer_present_flags" / Array(this.sps_max_sub_layers_minus1, u(2)),
+        skip(2 * (8 - this.sps_max_sub_layers_minus1)),
+        skip(_sub_layer_bits),
+    ),
+)
+
+
+def profile_idc(values: Container) -> int:
+    """general_profile_idc or, where an encoder left it 0, the first profile it claims compatibility with."""
+    flags = values.general_profile_compatibility_flags & 0x7FFFFFFF
+    return values.general_profile_idc or (32 - flags.bit_length() if flags else 0)
+
+
+def profile_name(values: Container) -> str:
+    idc = profile_idc(values)
+    if idc == _RANGE_EXTENSIONS:
+        return _range_extensions_name(values)
+    return _NAMES.get(idc, f"Unknown ({idc})")
+
+
+def _range_extensions_name(values: Container) -> str:
+    """The profiles of Table A.2 share one general_profile_idc, and differ in their constraint flags."""
+    if values.general_max_8bit_constraint_flag:
+        depth = ""
+    elif values.general_max_10bit_constraint_flag:
+        depth = " 10"
+    else:
+        depth = " 12" if values.general_max_12bit_constraint_flag else " 16"
+    if values.general_max_monochrome_constraint_flag:
+        return f"Monochrome{depth}"
+    if values.general_max_420chroma_constraint_flag:
+        chroma = ""
+    else:
+        chroma = " 4:2:2" if values.general_max_422chroma_constraint_flag else " 4:4:4"
+    if values.general_one_picture_only_constraint_flag:
+        return f"Main{chroma}{depth} Still Picture"
+    return f"Main{chroma}{depth}" + (" Intra" if values.general_intra_constraint_flag else "")
+
+
+def refuse_screen_content(values: Container) -> None:
+    """Raise UnsupportedError if the elements of an SPS or PPS turn on a screen content tool."""
+    tools = [tool for element, tool in _SCREEN_CONTENT_TOOLS.items() if values.get(element)]
+    if tools:
+        raise UnsupportedError(f"screen content coding is not supported: the stream uses {', '.join(tools)}")

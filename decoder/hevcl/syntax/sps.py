@@ -1,0 +1,346 @@
+"""The sequence parameter set (7.3.2.2, 7.4.3.2)."""
+
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+from construct import Array, Computed, Container, this
+
+from hevcl.errors import BitstreamError, UnsupportedError
+from hevcl.limits import MAX_LUMA_SAMPLES, MAX_SIDE
+from hevcl.syntax.bits import BitReader
+from hevcl.syntax.descriptors import (
+    MAX_PARAMETER_SET_BYTES,
+    Syntax,
+    call,
+    flag,
+    inferred_values,
+    to_record,
+    u,
+    ue,
+    when,
+)
+from hevcl.syntax.profile import PROFILE_TIER_LEVEL, profile_idc, profile_name, refuse_screen_content
+from hevcl.syntax.ref_pic_set import ShortTermSet, st_ref_pic_set
+from hevcl.syntax.scaling_list import ScalingLists, scaling_list_data
+from hevcl.syntax.vui import DRAFT_VUI_PARAMETERS, VUI_PARAMETERS, Vui, to_vui
+
+
+@dataclass(frozen=True, slots=True, eq=False, weakref_slot=True, kw_only=True)
+class Sps:
+    """The syntax elements that outlive parsing, then what is derived from them. Defaults are as inferred."""
+
+    sps_video_parameter_set_id: int
+    sps_max_sub_layers_minus1: int
+    sps_temporal_id_nesting_flag: int
+    general_tier_flag: int
+    general_profile_idc: int
+    general_progressive_source_flag: int
+    general_interlaced_source_flag: int
+    general_level_idc: int
+    sps_seq_parameter_set_id: int
+    chroma_format_idc: int
+    separate_colour_plane_flag: int = 0
+    pic_width_in_luma_samples: int
+    pic_height_in_luma_samples: int
+    conf_win_left_offset: int = 0
+    conf_win_right_offset: int = 0
+    conf_win_top_offset: int = 0
+    conf_win_bottom_offset: int = 0
+    bit_depth_luma_minus8: int
+    bit_depth_chroma_minus8: int
+    log2_max_pic_order_cnt_lsb_minus4: int
+    log2_min_luma_coding_block_size_minus3: int
+    log2_diff_max_min_luma_coding_block_size: int
+    log2_min_luma_transform_block_size_minus2: int
+    log2_diff_max_min_luma_transform_block_size: int
+    max_transform_hierarchy_depth_inter: int
+    max_transform_hierarchy_depth_intra: int
+    scaling_list_enabled_flag: int
+    sps_scaling_list_data_present_flag: int = 0
+    scaling_lists: ScalingLists | None = field(default=None, repr=False)
+    amp_enabled_flag: int
+    sample_adaptive_offset_enabled_flag: int
+    pcm_enabled_flag: int
+    pcm_loop_filter_disabled_flag: int = 0
+    num_short_term_ref_pic_sets: int
+    short_term_sets: tuple[ShortTermSet, ...] = field(repr=False)
+    long_term_ref_pics_present_flag: int
+    num_long_term_ref_pics_sps: int = 0
+    long_term_pictures: tuple[
+        tuple[int, int], ...
+    ] = ()  # lt_ref_pic_poc_lsb_sps, used_by_curr_pic_lt_sps_flag
+    sps_temporal_mvp_enabled_flag: int
+    strong_intra_smoothing_enabled_flag: int
+    vui_parameters_present_flag: int
+    vui: Vui
+
+    sps_range_extension_flag: int = 0
+    transform_skip_rotation_enabled_flag: int = 0
+    transform_skip_context_enabled_flag: int = 0
+    implicit_rdpcm_enabled_flag: int = 0
+    explicit_rdpcm_enabled_flag: int = 0
+    extended_precision_processing_flag: int = 0
+    intra_smoothing_disabled_flag: int = 0
+    high_precision_offsets_enabled_flag: int = 0
+    persistent_rice_adaptation_enabled_flag: int = 0
+    cabac_bypass_alignment_enabled_flag: int = 0
+
+    profile: str
+    tier: str
+    level: float
+    # In the first edition's profiles, the extension flags of the SPS and PPS are followed by arbitrary data.
+    has_extensions: bool
+    width: int
+    height: int
+    crop: tuple[int, int, int, int]  # left, right, top, bottom, in luma samples
+    chroma_array_type: int
+    bit_depth_luma: int
+    bit_depth_chroma: int
+    log2_max_poc_lsb: int
+    min_cb_log2: int
+    ctb_log2: int
+    min_tb_log2: int
+    max_tb_log2: int
+    width_in_ctbs: int
+    height_in_ctbs: int
+    pcm_bit_depth_luma: int = 0
+    pcm_bit_depth_chroma: int = 0
+    min_pcm_log2: int = 0
+    max_pcm_log2: int = 0
+    # These three are of the highest sub-layer.
+    max_dec_pic_buffering: int
+    max_num_reorder_pics: int
+    max_latency_increase_plus1: int
+
+
+def _short_term_sets(reader: BitReader, values: Container) -> list[ShortTermSet]:
+    sets: list[ShortTermSet] = []
+    for _ in range(values.num_short_term_ref_pic_sets):
+        sets.append(st_ref_pic_set(reader, sets, in_slice_header=False))
+    return sets
+
+
+# 7.3.2.2.1, up to the VUI.
+_SEQ_PARAMETER_SET = Syntax(
+    "sps_video_parameter_set_id" / u(4),
+    "sps_max_sub_layers_minus1" / u(3, 6),
+    "sps_temporal_id_nesting_flag" / flag,
+    PROFILE_TIER_LEVEL,
+    "sps_seq_parameter_set_id" / ue(15),
+    "chroma_format_idc" / ue(3),
+    when(this.chroma_format_idc == 3, "separate_colour_plane_flag" / flag),
+    "pic_width_in_luma_samples" / ue(low=1),
+    "pic_height_in_luma_samples" / ue(low=1),
+    "conformance_window_flag" / flag,
+    when(
+        this.conformance_window_flag,
+        "conf_win_left_offset" / ue(),
+        "conf_win_right_offset" / ue(),
+        "conf_win_top_offset" / ue(),
+        "conf_win_bottom_offset" / ue(),
+    ),
+    "bit_depth_luma_minus8" / ue(8),
+    "bit_depth_chroma_minus8" / ue(8),
+    "log2_max_pic_order_cnt_lsb_minus4" / ue(12),
+    "log2_max_poc_lsb" / Computed(this.log2_max_pic_order_cnt_lsb_minus4 + 4),
+    "sps_sub_layer_ordering_info_present_flag" / flag,
+    # Each sub-layer overwrites the one before, which leaves the highest.
+    Array(
+        this.sps_sub_layer_ordering_info_present_flag * this.sps_max_sub_layers_minus1 + 1,
+        Syntax(
+            "sps_max_dec_pic_buffering_minus1" / ue(15),
+            "sps_max_num_reorder_pics" / ue(15),
+            "sps_max_latency_increase_plus1" / ue(),
+        ),
+    ),
+    "log2_min_luma_coding_block_size_minus3" / ue(3),
+    "min_cb_log2" / Computed(this.log2_min_luma_coding_block_size_minus3 + 3),
+    "log2_diff_max_min_luma_coding_block_size"
+    / ue(6 - this.min_cb_log2, low=lambda values: max(0, 4 - values.min_cb_log2)),
+    "ctb_log2" / Computed(this.min_cb_log2 + this.log2_diff_max_min_luma_coding_block_size),
+    "log2_min_luma_transform_block_size_minus2" / ue(this.min_cb_log2 - 3),
+    "min_tb_log2" / Computed(this.log2_min_luma_transform_block_size_minus2 + 2),
+    "log2_diff_max_min_luma_transform_block_size"
+    / ue(lambda values: min(values.ctb_log2, 5) - values.min_tb_log2),
+    "max_tb_log2" / Computed(this.min_tb_log2 + this.log2_diff_max_min_luma_transform_block_size),
+    "max_transform_hierarchy_depth_inter" / ue(this.ctb_log2 - this.min_tb_log2),
+    "max_transform_hierarchy_depth_intra" / ue(this.ctb_log2 - this.min_tb_log2),
+    "scaling_list_enabled_flag" / flag,
+    when(this.scaling_list_enabled_flag, "sps_scaling_list_data_present_flag" / flag),
+    when(
+        this.sps_scaling_list_data_present_flag,
+        "scaling_lists" / call(lambda reader, _: scaling_list_data(reader)),
+    ),
+    "amp_enabled_flag" / flag,
+    "sample_adaptive_offset_enabled_flag" / flag,
+    "pcm_enabled_flag" / flag,
+    when(
+        this.pcm_enabled_flag,
+        "pcm_sample_bit_depth_luma_minus1" / u(4, this.bit_depth_luma_minus8 + 7),
+        "pcm_bit_depth_luma" / Computed(this.pcm_sample_bit_depth_luma_minus1 + 1),
+        "pcm_sample_bit_depth_chroma_minus1" / u(4, this.bit_depth_chroma_minus8 + 7),
+        "pcm_bit_depth_chroma" / Computed(this.pcm_sample_bit_depth_chroma_minus1 + 1),
+        "log2_min_pcm_luma_coding_block_size_minus3" / ue(2),
+        "min_pcm_log2" / Computed(this.log2_min_pcm_luma_coding_block_size_minus3 + 3),
+        "log2_diff_max_min_pcm_luma_coding_block_size" / ue(5 - this.min_pcm_log2),
+        "max_pcm_log2" / Computed(this.min_pcm_log2 + this.log2_diff_max_min_pcm_luma_coding_block_size),
+        "pcm_loop_filter_disabled_flag" / flag,
+    ),
+    "num_short_term_ref_pic_sets" / ue(64),
+    "short_term_sets" / call(_short_term_sets),
+    "long_term_ref_pics_present_flag" / flag,
+    when(
+        this.long_term_ref_pics_present_flag,
+        "num_long_term_ref_pics_sps" / ue(32),
+        "long_term_pictures"
+        / Array(
+            this.num_long_term_ref_pics_sps,
+            call(lambda reader, values: (reader.u(values.log2_max_poc_lsb), reader.flag())),
+        ),
+    ),
+    "sps_temporal_mvp_enabled_flag" / flag,
+    "strong_intra_smoothing_enabled_flag" / flag,
+    "vui_parameters_present_flag" / flag,
+)
+
+# 7.3.2.2.2.
+_SPS_RANGE_EXTENSION = Syntax(
+    "transform_skip_rotation_enabled_flag" / flag,
+    "transform_skip_context_enabled_flag" / flag,
+    "implicit_rdpcm_enabled_flag" / flag,
+    "explicit_rdpcm_enabled_flag" / flag,
+    "extended_precision_processing_flag" / flag,
+    "intra_smoothing_disabled_flag" / flag,
+    "high_precision_offsets_enabled_flag" / flag,
+    "persistent_rice_adaptation_enabled_flag" / flag,
+    "cabac_bypass_alignment_enabled_flag" / flag,
+)
+
+# 7.3.2.2.3, as far as it takes to name a tool.
+_SPS_SCC_EXTENSION = Syntax(
+    "sps_curr_pic_ref_enabled_flag" / flag,
+    "palette_mode_enabled_flag" / flag,
+    when(
+        this.palette_mode_enabled_flag == 0,
+        "motion_vector_resolution_control_idc" / u(2),
+        "intra_boundary_filtering_disabled_flag" / flag,
+    ),
+)
+
+_EXTENSIONS = Syntax(
+    "sps_extension_present_flag" / flag,
+    when(
+        this.sps_extension_present_flag & this.has_extensions,
+        "sps_range_extension_flag" / flag,
+        "sps_multilayer_extension_flag" / flag,
+        "sps_3d_extension_flag" / flag,
+        "sps_scc_extension_flag" / flag,
+        "sps_extension_4bits" / u(4),
+        when(this.sps_range_extension_flag, _SPS_RANGE_EXTENSION),
+        when(this.sps_multilayer_extension_flag, "inter_view_mv_vert_constraint_flag" / flag),
+        # No profile has both, so after 3D data nothing matters to the base layer.
+        when(this.sps_scc_extension_flag > this.sps_3d_extension_flag, _SPS_SCC_EXTENSION),
+    ),
+)
+
+_TAIL = Syntax(when(this.vui_parameters_present_flag, VUI_PARAMETERS), _EXTENSIONS)
+_DRAFT_TAIL = Syntax(when(this.vui_parameters_present_flag, DRAFT_VUI_PARAMETERS), _EXTENSIONS)
+
+
+def parse_sps(nal: bytes) -> Sps:
+    """Parse a whole SPS NAL unit. Equal bytes give the same object while the cache holds it."""
+    return _parse_sps(nal[:MAX_PARAMETER_SET_BYTES])
+
+
+@lru_cache(maxsize=64)
+def _parse_sps(nal: bytes) -> Sps:
+    reader = BitReader(nal)
+    values = inferred_values(Sps)
+    _SEQ_PARAMETER_SET.read(reader, values)
+    if values.general_profile_space:
+        raise UnsupportedError(
+            f"the profiles of profile space {values.general_profile_space} are not supported"
+        )
+    _check_size(values)
+    values.has_extensions = _has_extensions(values)
+    values = _read_tail(nal, reader.position, values)
+    refuse_screen_content(values)
+    return to_record(Sps, {**values, **_derived_values(values)})
+
+
+def _check_size(values: Container) -> None:
+    width, height = values.pic_width_in_luma_samples, values.pic_height_in_luma_samples
+    if max(width, height) > MAX_SIDE or width * height > MAX_LUMA_SAMPLES:
+        raise UnsupportedError(
+            f"a picture of {width}x{height} is past the limit of {MAX_SIDE} samples a side "
+            f"and {MAX_LUMA_SAMPLES} in all"
+        )
+    block = 1 << values.min_cb_log2
+    if width % block or height % block:
+        raise BitstreamError(f"the picture size {width}x{height} is no multiple of MinCbSizeY, {block}")
+
+
+def _has_extensions(values: Container) -> bool:
+    """False for Main, Main 10 and Main Still Picture, unless the format shows that the label is wrong."""
+    depth_minus8 = max(values.bit_depth_luma_minus8, values.bit_depth_chroma_minus8)
+    return not (1 <= profile_idc(values) <= 3 and values.chroma_format_idc == 1 and depth_minus8 <= 2)
+
+
+def _read_tail(nal: bytes, position: int, head: Container) -> Container:
+    """`head` with the VUI and the extensions added, from the syntax that ends where the NAL unit does."""
+
+    def attempt(syntax: Syntax) -> tuple[Container, bool, BitstreamError | None]:
+        values, reader = Container(head), BitReader(nal)
+        reader.skip(position - reader.position)
+        try:
+            syntax.read(reader, values)
+        except BitstreamError as error:
+            return values, False, error
+        return values, reader.at_trailing_bits(), None
+
+    values, exact, fault = attempt(_TAIL)
+    if exact:
+        return values
+    draft_values, draft_exact, _ = attempt(_DRAFT_TAIL)
+    if draft_exact:
+        return draft_values
+    # A broken VUI harms decoding only if there may be extensions behind it.
+    if fault and head.has_extensions:
+        raise fault
+    return values
+
+
+def _derived_values(values: Container) -> dict[str, object]:
+    """7.4.3.2.1."""
+    width, height = values.pic_width_in_luma_samples, values.pic_height_in_luma_samples
+    ctb_size = 1 << values.ctb_log2
+    return {
+        "profile": profile_name(values),
+        "tier": "High" if values.general_tier_flag else "Main",
+        "level": round(values.general_level_idc / 30, 1),
+        "vui": to_vui(values),
+        "width": width,
+        "height": height,
+        "crop": _crop(values),
+        "chroma_array_type": 0 if values.separate_colour_plane_flag else values.chroma_format_idc,
+        "bit_depth_luma": values.bit_depth_luma_minus8 + 8,
+        "bit_depth_chroma": values.bit_depth_chroma_minus8 + 8,
+        "width_in_ctbs": -(-width // ctb_size),
+        "height_in_ctbs": -(-height // ctb_size),
+        # Some encoders declare a buffer too small for their own reordering.
+        "max_dec_pic_buffering": 1
+        + max(values.sps_max_dec_pic_buffering_minus1, values.sps_max_num_reorder_pics),
+        "max_num_reorder_pics": values.sps_max_num_reorder_pics,
+        "max_latency_increase_plus1": values.sps_max_latency_increase_plus1,
+    }
+
+
+def _crop(values: Container) -> tuple[int, int, int, int]:
+    """The conformance window. One that leaves no picture is ignored, as FFmpeg does."""
+    sub_width = 2 if values.chroma_format_idc in (1, 2) else 1
+    sub_height = 2 if values.chroma_format_idc == 1 else 1
+    left, right = sub_width * values.conf_win_left_offset, sub_width * values.conf_win_right_offset
+    top, bottom = sub_height * values.conf_win_top_offset, sub_height * values.conf_win_bottom_offset
+    if left + right >= values.pic_width_in_luma_samples or top + bottom >= values.pic_height_in_luma_samples:
+        return 0, 0, 0, 0
+    return left, right, top, bottom

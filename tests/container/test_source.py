@@ -1,0 +1,147 @@
+import io
+import os
+import random
+import subprocess
+import sys
+from importlib.resources import files
+
+import av
+import pytest
+
+from hevcl.container.source import open_source
+from hevcl.errors import InputError, UsageError
+from synthetic import scene, to_frame
+
+SAMPLES = files("hevcl.samples")
+STREAM = (SAMPLES / "slices.hevc").read_bytes()
+UNITS = list(open_source(STREAM).units())
+
+
+def test_every_kind_of_input_gives_the_same_units(tmp_path):
+    path = tmp_path / "misnamed.mp4"
+    path.write_bytes(STREAM)
+    file = io.BytesIO(b"before" + STREAM)
+    file.seek(6)
+    for what in (path, str(path), bytearray(STREAM), memoryview(STREAM), file):
+        with open_source(what) as source:
+            assert (source.metadata.container, source.size, source.seekable) == ("annexb", len(STREAM), True)
+            assert list(source.units()) == UNITS
+    assert not file.closed
+
+
+def test_a_pipe_is_not_held_back_and_is_read_once():
+    read_end, write_end = os.pipe()
+    with open(read_end, "rb") as pipe, open(write_end, "wb", buffering=0) as writer:
+        writer.write(STREAM[: UNITS[2].offset])
+        source = open_source(pipe)
+        units = source.units()
+        assert [next(units), next(units)] == UNITS[:2]
+        writer.write(STREAM[UNITS[2].offset : UNITS[4].offset])
+        writer.close()
+        assert list(units) == UNITS[2:4]
+        assert (source.seekable, source.size) == (False, None)
+        with pytest.raises(InputError, match="only once"):
+            source.units()
+
+
+def test_resumed_iterators_are_exact_and_independent():
+    source = open_source(io.BytesIO(STREAM))
+    for number, unit in enumerate(source.units()):
+        assert list(source.units(source.position_of(unit))) == UNITS[number:]
+
+
+@pytest.mark.parametrize("end", [None, 30], ids=["parameter sets later", "no parameter sets"])
+def test_a_stream_may_start_within_a_unit(end):
+    cut = STREAM[UNITS[3].offset + 9 : UNITS[end].offset - 3 if end else None]
+    assert [unit.data for unit in open_source(cut).units()] == [unit.data for unit in UNITS[4:end]]
+
+
+def test_a_byte_stream_does_not_import_pyav():
+    code = "import sys; from hevcl.container.source import *; [*open_source(sys.argv[1]).units()];"
+    command = [sys.executable, "-c", code + "print('av' in sys.modules)", str(SAMPLES / "tiny.hevc")]
+    assert subprocess.check_output(command, text=True).strip() == "False"
+
+
+@pytest.mark.parametrize(
+    ("what", "cause"),
+    [
+        ("missing.hevc", "no such file"),
+        ("file:missing.hevc", "no such file"),
+        ("new\nline", "no such file"),
+        (".", "is a directory"),
+        (b"", "is empty"),
+        (bytes(5000), "neither"),
+        (b"G" * 5000, "neither"),
+        (random.Random(0).randbytes(5000), "neither"),
+        (b"#EXTM3U\n#EXTINF:1,\nclip.ts\n", "playlist"),
+        (b"ffconcat version 1.0\nfile clip.ts\n", "playlist"),
+        (b"\x89PNG\r\n\x1a\n", "PNG"),
+    ],
+    ids=range(11),
+)
+def test_bad_input_is_one_line_with_the_cause(what, cause):
+    with pytest.raises(InputError, match=cause) as raised:
+        open_source(what)
+    assert "\n" not in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("codec", "container", "name"),
+    [
+        ("libx264", "h264", "H.264"),
+        ("libx264", "mp4", "H.264"),
+        ("libx264", "mpegts", "H.264"),
+        ("mpeg2video", "mpeg2video", "MPEG-2"),
+        ("mpeg4", "avi", "MPEG-4"),
+        ("libvpx-vp9", "webm", "VP9"),
+    ],
+)
+def test_another_codec_is_named(codec, container, name):
+    file = io.BytesIO()
+    with av.open(file, "w", container) as output:
+        stream = output.add_stream(codec, 25, width=64, height=64)
+        for picture in scene(96, 72, 5):
+            output.mux(stream.encode(to_frame(picture)))
+        output.mux(stream.encode(None))
+    with pytest.raises(InputError, match=f"not HEVC but .*{name}"):
+        open_source(file.getvalue())
+
+
+def test_wrong_arguments():
+    for what in (3, io.StringIO("text")):
+        with pytest.raises(UsageError, match="binary"):
+            open_source(what)
+    with pytest.raises(UsageError, match="track"):
+        open_source(STREAM, track=-1)
+    with pytest.raises(InputError, match="no HEVC track 1"):
+        open_source(STREAM, track=1)
+
+
+@pytest.mark.parametrize("name", ["slices.hevc", "clip.mp4", "clip.mkv", "clip.ts"])
+@pytest.mark.parametrize(
+    ("failure", "raised"), [(OSError, InputError), (KeyboardInterrupt, KeyboardInterrupt)]
+)
+def test_a_failing_read_is_never_taken_for_the_end(name, failure, raised):
+    class Failing(io.BytesIO):
+        broken = False
+
+        def read(self, count):
+            if self.broken:
+                raise failure("disk gone")
+            return super().read(min(count, 500))
+
+    file = Failing((SAMPLES / name).read_bytes())
+    source = open_source(file)
+    assert list(source.units())
+    units = source.units()
+    next(units)
+    file.broken = True
+    with pytest.raises(raised, match="disk gone"):
+        list(units), list(source.units())
+
+
+def test_reading_after_close_is_an_error():
+    source = open_source(STREAM)
+    source.close()
+    with pytest.raises(InputError, match="closed"):
+        list(source.units())

@@ -1,0 +1,63 @@
+"""Decoding fits itself to a device's memory."""
+
+import gc
+
+import pytest
+
+from decodes import answer, digest, frames, sample
+from hevcl.engine import builder, sizing, workspace
+from hevcl.engine.sizing import width_and_depth
+from hevcl.opencl import allocations, page_locked
+
+
+class SmallDevice:
+    def __init__(self, device, nbytes):
+        self._device, self.global_mem_size = device, nbytes
+
+    def __getattr__(self, name):
+        return getattr(self._device, name)
+
+
+@pytest.mark.parametrize("offload", ["all", "transform,deblock"])
+def test_the_workspace_fits_a_device_with_little_memory(monkeypatch, device, runtime, offload):
+    widths, real = [], runtime.device
+
+    class Watched(builder.Workspace):
+        def __init__(self, *arguments, **options):
+            super().__init__(*arguments, **options)
+            widths.append(self.width)
+
+    monkeypatch.setattr(builder, "Workspace", Watched)
+    for nbytes in (real.global_mem_size, 7 << 20, 1 << 20):
+        monkeypatch.setattr(runtime, "device", SmallDevice(real, nbytes))
+        decoded = frames(sample("slices.hevc"), device=device, offload=offload, threads=8)
+        assert digest(decoded) == answer("slices.hevc")
+    roomy, small, smallest = widths
+    assert roomy > small > smallest == 1
+
+
+@pytest.mark.parametrize("offload", ["all", "transform,deblock"])
+def test_page_locked_pictures_count_against_a_gpus_memory(monkeypatch, device, runtime, offload):
+    memory, allocated, picture_sizes = 100 << 20, [], []
+
+    def as_a_gpu(placement, layout, held, threads):
+        picture_sizes.extend((layout.nbytes, layout.residual_bytes))
+        with monkeypatch.context() as patch:
+            patch.setattr(runtime, "is_cpu", False)
+            return width_and_depth(placement, layout, held, threads)
+
+    def counted(allocate):
+        return lambda runtime, nbytes: allocated.append(nbytes) or allocate(runtime, nbytes)
+
+    monkeypatch.setattr(workspace, "width_and_depth", as_a_gpu)
+    monkeypatch.setattr(runtime, "device", SmallDevice(runtime.device, memory))
+    monkeypatch.setattr(page_locked, "_idle", [])
+    for module in (allocations, sizing):
+        monkeypatch.setattr(module, "pinned_takes_device_memory", lambda runtime: True)
+    for name in ("device_buffer", "pinned"):
+        monkeypatch.setattr(allocations, name, counted(getattr(allocations, name)))
+    decoded = frames(sample("demo.hevc"), device=device, offload=offload, transfer="pinned", threads=16)
+    assert digest(decoded) == answer("demo.hevc")
+    assert memory // 8 < sum(nbytes for nbytes in allocated if nbytes in picture_sizes) <= memory // 2
+    gc.collect()
+    assert 0 < sum(len(block) for _, block in page_locked._idle) <= memory // 8

@@ -1,0 +1,91 @@
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pyopencl as cl
+import pytest
+
+from hevcl.errors import DeviceError
+from hevcl.opencl.runtime import device_errors, runtime_for
+from hevcl.opencl.selection import choose_device
+
+PROBE = """
+from hevcl.opencl.probe import probe
+from hevcl.opencl.runtime import runtime_for
+from hevcl.opencl.selection import choose_device
+runtime = runtime_for(choose_device("cpu"))
+print(probe(runtime, "zero-copy"), flush=True)
+"""
+
+
+def python(code, **environment):
+    """The caller's settings alone say where the caches are."""
+    inherited = {name: value for name, value in os.environ.items() if not name.endswith("_CACHE_DIR")}
+    command = [sys.executable, "-c", code]
+    done = subprocess.run(command, env=inherited | environment, capture_output=True, text=True, timeout=120)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def test_threads_get_one_runtime_and_one_program():
+    with ThreadPoolExecutor(4) as pool:
+        programs = list(
+            pool.map(lambda _: runtime_for(choose_device("cpu")).program(("probe.cl",)), range(4))
+        )
+    assert all(program is programs[0] for program in programs)
+
+
+def test_a_failed_build_is_one_line():
+    with pytest.raises(DeviceError, match=r"failed to build.*no_such_type") as caught:
+        runtime_for(choose_device("cpu")).program(("probe.cl",), "no_such_type x;")
+    assert "\n" not in str(caught.value)
+
+
+def test_device_errors_name_the_cause():
+    with pytest.raises(DeviceError, match="out of memory"), device_errors():
+        cl.Buffer(runtime_for(choose_device("cpu")).context, cl.mem_flags.READ_WRITE, 1 << 50)
+    with pytest.raises(DeviceError, match=r"failed \(first\)$"), device_errors():
+        raise cl.RuntimeError("first\nsecond")
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="no fork")
+def test_a_forked_child_is_told_to_spawn():
+    child = """
+import os
+from hevcl.opencl.allocations import pinned
+from hevcl.errors import DeviceError
+inherited = pinned(runtime, 4096)
+if os.fork() == 0:
+    del inherited
+    for use in (lambda: choose_device("auto"), lambda: runtime_for(runtime.device)):
+        try:
+            use()
+        except DeviceError as error:
+            print(error, flush=True)
+    os._exit(0)
+os.wait()
+"""
+    assert python(PROBE + child).count("spawn") == 2
+
+
+def test_an_unwritable_cache_is_done_without(tmp_path):
+    (tmp_path / "file").touch()
+    assert python(PROBE, XDG_CACHE_HOME=str(tmp_path / "file" / "cache")) == "shared\n"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="checks ELF files")
+def test_a_damaged_cache_is_rebuilt_and_a_whole_one_kept(tmp_path):
+    from hevcl.opencl.quirks.caches import _drop_damaged_programs
+
+    python(PROBE, XDG_CACHE_HOME=str(tmp_path))
+    files = {path: path.read_bytes() for path in tmp_path.rglob("*") if path.suffix in (".bc", ".so")}
+    assert {path.suffix for path in files} == {".bc", ".so"}
+    for path, whole in files.items():
+        for content in (b"", whole[:100], whole[:-8], bytes(len(whole)), whole):
+            path.write_bytes(content)
+            _drop_damaged_programs(tmp_path / "hevcl" / "pocl")
+            assert path.exists() == (content == whole)
+    for path in files:
+        os.truncate(path, 100)
+    assert python(PROBE, XDG_CACHE_HOME=str(tmp_path)) == "shared\n"

@@ -1,0 +1,35 @@
+import pytest
+
+from hevcl.errors import UnsupportedError
+from hevcl.opencl.lane import Lane
+from hevcl.opencl.transfer import choose_transfer
+from hevcl.plan.layout import Layout, SampleFormat
+from hevcl.stages.device.rgb import RgbConverter
+from rgb_cases import check_rgb
+
+
+@pytest.mark.parametrize(
+    ("chroma_format", "depths", "separate", "like_gpu"),
+    [
+        (1, (8, 8), False, False),
+        (1, (8, 8), False, True),
+        (1, (8, 10), False, False),
+        (2, (10, 10), False, True),
+        (3, (16, 12), False, False),
+        (3, (16, 16), False, True),
+        (0, (12, 12), False, False),
+        (0, (8, 8), True, True),
+    ],
+)
+def test_kernel_gives_the_hosts_bytes(runtime, chroma_format, depths, separate, like_gpu):
+    layout = Layout(1288, 24, SampleFormat(chroma_format, *depths, False), separate)
+    commands = check_rgb(runtime, layout, matrices=(0, 1, 2, 8, 9), like_gpu=like_gpu)
+    assert [(stage, nbytes) for stage, _, nbytes in commands] == [("rgb", 0)] * 30
+
+
+def test_a_refused_matrix_enqueues_nothing(runtime):
+    lane = Lane(runtime, choose_transfer(runtime, "copy"), timed=False)
+    converter = RgbConverter(runtime, Layout(16, 16, SampleFormat(1, 8, 8, False), False))
+    with pytest.raises(UnsupportedError, match="ICtCp"):
+        converter.convert(lane, None, None, (0, 0, 0, 0), 14, False)
+    assert not lane.commands
