@@ -4,7 +4,8 @@
 #define JOIN(a, b) JOIN_(a, b)
 
 // For AMD's GPUs, clang would leave the larger functions as calls, with their structs in scratch memory.
-#ifdef __clang__
+// Not for every clang: Oclgrind 21.10 cannot run what it makes of this.
+#if defined(__AMDGPU__) || (ON_CPU && defined(__clang__))
 #define INLINE static inline __attribute__((always_inline))
 #else
 #define INLINE static inline
@@ -16,7 +17,7 @@
 #define LOAD_N(n, pointer) \
     ({ __typeof__(JOIN(vload, n)(0, pointer)) loaded; __builtin_memcpy(&loaded, pointer, sizeof loaded); loaded; })
 #define STORE_N(n, vector, pointer) \
-    do { __typeof__(vector) stored = vector; __builtin_memcpy(pointer, &stored, sizeof stored); } while (0)
+    do { __typeof__(+(vector)) stored = vector; __builtin_memcpy(pointer, &stored, sizeof stored); } while (0)
 #define CONVERT_N(n, type, vector) __builtin_convertvector(vector, JOIN(type, n))
 #else
 #define LOAD_N(n, pointer) JOIN(vload, n)(0, pointer)

@@ -5,11 +5,12 @@ import json
 import os
 import random
 import threading
+import time
 from pathlib import Path
 
 import pytest
 
-from hevcl.container.annexb import AnnexBSplitter
+from hevcl.container.annexb import split_whole
 from hevcl.syntax import nal
 
 SAMPLES = Path(__file__).parent.parent / "streams"
@@ -38,8 +39,7 @@ def md5(frames):
 
 
 def units_of(name):
-    splitter = AnnexBSplitter()
-    return [unit.data for unit in splitter.feed((SAMPLES / name).read_bytes()) + splitter.flush()]
+    return [unit.data for unit in split_whole((SAMPLES / name).read_bytes())]
 
 
 def joined(units):
@@ -76,6 +76,36 @@ def damaged(name, seed):
 
 def own_threads():
     return {thread for thread in threading.enumerate() if thread.name.startswith("hevcl-")}
+
+
+def eventually(condition, seconds=20):
+    """Whether the condition comes true. The deadline is only against hangs."""
+    deadline = time.monotonic() + seconds
+    while not condition():
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.01)
+    return True
+
+
+def threads_end():
+    """Whether the engine's threads end, as they do a moment after its last stream is closed or dropped."""
+    return eventually(lambda: not own_threads())
+
+
+def note_submissions(monkeypatch):
+    """A list that gets the number of each picture that is given to the engine."""
+    from hevcl.engine.stream import Stream
+
+    numbers, submit = [], Stream.submit
+
+    def noting(stream, pictures, conversion=None):
+        count = submit(stream, pictures, conversion)
+        numbers.extend(pictures.table["number"][:count].tolist())
+        return count
+
+    monkeypatch.setattr(Stream, "submit", noting)
+    return numbers
 
 
 class Pipe:

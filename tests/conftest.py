@@ -1,8 +1,10 @@
 import os
+from pathlib import Path
 
 import pytest
 
-from hevcl.opencl.transfer import MODES, unavailable
+from hevcl.opencl import MODES
+from hevcl.opencl.transfer import unavailable
 
 DEVICE = os.environ.get("HEVCL_TEST_DEVICE", "auto")
 
@@ -40,3 +42,16 @@ def mode(request, runtime):
     if reason := unavailable(runtime, request.param):
         pytest.skip(reason)
     return request.param
+
+
+# With warm caches, these take under a minute on two cores: `tools/test -m quick`.
+QUICK = (
+    *("container/", "entropy/", "sequence/", "syntax/", "test_imports.py", "test_released.py"),
+    *("api/test_known_answers.py", "api/test_samples.py", "api/test_live.py", "stages/test_offload.py"),
+)
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.path.relative_to(Path(__file__).parent).as_posix().startswith(QUICK):
+            item.add_marker(pytest.mark.quick)

@@ -3,12 +3,14 @@
 import itertools
 
 import numpy as np
-import pyopencl as cl
 
-from hevcl.opencl.lane import Lane
-from hevcl.opencl.transfer import choose_transfer
 from hevcl.output.rgb import to_rgb
-from hevcl.stages.device.rgb import RgbConverter
+from hevcl.stages import order
+from hevcl.stages.colour import arithmetic, conversion_for
+from hevcl.stages.device.kernels import Kernels
+from hevcl.stages.device.program import tuning_for
+from hevcl.stages.device.tuning import ANY_GPU_TUNING
+from launching import Launcher
 
 GUARD = 256
 
@@ -21,10 +23,9 @@ def check_rgb(runtime, layout, matrices, like_gpu=False):
     for index, plane in enumerate(layout.views(memory)):
         largest = (1 << depths[index > 0]) - 1
         plane[:] = rng.integers(-largest // 4, largest * 5 // 4, plane.shape).clip(0, largest)
-    flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
-    frame = cl.Buffer(runtime.context, flags, hostbuf=memory)
-    lane = Lane(runtime, choose_transfer(runtime, "copy"), timed=False)
-    converter = RgbConverter(runtime, layout, like_gpu=like_gpu)
+    tuning = ANY_GPU_TUNING if like_gpu else tuning_for(runtime)
+    launcher = Launcher(runtime, layout, Kernels(runtime, layout, tuning, [order.RGB]), timed=True)
+    frame = launcher.upload(memory)
     width, height = layout.width, layout.height
     across, down = 1 << layout.format.shift_x, 1 << layout.format.shift_y
 
@@ -34,11 +35,11 @@ def check_rgb(runtime, layout, matrices, like_gpu=False):
         planes = [luma[top:bottom, left:right]]
         planes += [plane[top // down : bottom // down, left // across : right // across] for plane in chroma]
         for matrix, full_range in itertools.product(matrices, (False, True)):
-            written = np.full(converter.nbytes(crop) + GUARD, 0xA5, np.uint8)
-            rgb = cl.Buffer(runtime.context, flags, hostbuf=written)
-            converter.convert(lane, frame, rgb, crop, matrix, full_range)
-            cl.enqueue_copy(lane.queue, written, rgb)
-            result = written[:-GUARD].view(converter.dtype).reshape(converter.shape(crop))
+            conversion = conversion_for(layout, crop, matrix, full_range)
+            rgb = launcher.upload(np.full(conversion.nbytes + GUARD, 0xA5, np.uint8))
+            launcher.launch(order.RGB, conversion=conversion, frame=frame, rgb=rgb)
+            written = launcher.download(rgb)
+            result = written[:-GUARD].view(arithmetic(depths).rgb_type).reshape(bottom - top, right - left, 3)
             np.testing.assert_array_equal(result, to_rgb(planes, depths, matrix, full_range), strict=True)
             assert (written[-GUARD:] == 0xA5).all()
-    return lane.commands
+    return launcher.take_commands()

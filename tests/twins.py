@@ -3,28 +3,30 @@
 Outputs start as noise, so a sample that is left out shows, and so does one written out of place.
 """
 
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
-import pyopencl as cl
 
-from hevcl.opencl.lane import Lane
-from hevcl.opencl.transfer import choose_transfer
 from hevcl.plan import records as p
-from hevcl.stages.device.kernels import DeviceStages, Kernels
-from hevcl.stages.reference.stages import HostStages
+from hevcl.plan.layout import layout_for
+from hevcl.stages import order
+from hevcl.stages.device.kernels import Kernels
+from hevcl.stages.device.tuning import IntraSchedule
+from hevcl.stages.reference.by_hand import run_reference
+from launching import DECODING, Launcher
 from random_plans import Recipe, random_picture, random_plan
 
-STEPS = (
-    "transform",
-    "fused_transform",
-    "add_inter_residuals",
-    "inter",
-    "intra",
-    "draw_maps",
-    "deblock",
-    "sao",
-)
+_OPERATIONS = {
+    "transform": order.TRANSFORM,
+    "fused_transform": order.TRANSFORM_AND_ADD,
+    "add_inter_residuals": order.ADD_RESIDUALS,
+    "inter": order.INTER,
+    "intra": order.INTRA,
+    "draw_maps": order.DRAW_MAPS,
+    "deblock": order.DEBLOCK,
+    "sao": order.SAO,
+}
+STEPS = tuple(_OPERATIONS)
 _RECORDS = dict.fromkeys(STEPS[:3], "transform_blocks") | {
     "inter": "prediction_blocks",
     "intra": "intra_blocks",
@@ -56,11 +58,6 @@ def cases(sample_format):
     return [Case(sample_format, recipe, seed + number) for number, recipe in enumerate(RECIPES)]
 
 
-def _run_tasks(stage, tasks):
-    for task in tasks:
-        task()
-
-
 class Case:
     """A random plan with random pictures. Each step has its own inputs, so one fault fails one step."""
 
@@ -74,102 +71,101 @@ class Case:
         self.noise = rng.integers(0, 256, layout.nbytes, np.uint8)
         self.residual_noise = rng.integers(0, 256, layout.residual_bytes, np.uint8)
         self.residuals = self.residual_noise.copy()
-        self.host().transform(self.residuals)
-
-    def host(self):
-        return HostStages(self.layout, self.plan, _run_tasks, 1)
+        run_reference(order.TRANSFORM, layout, self.plan, residuals=self.residuals)
 
     def arguments(self, step):
-        """The step's inputs, and what its output holds beforehand."""
+        """The step's inputs by name, the name of its output, and what that holds beforehand."""
         return {
-            "transform": ((), self.residual_noise),
-            "add_inter_residuals": ((self.residuals,), self.picture),
-            "inter": ((self.references,), self.noise),
-            "intra": ((self.residuals,), self.predicted),
-            "deblock": ((), self.picture),
-            "sao": ((self.picture,), self.noise),
+            "transform": ({}, "residuals", self.residual_noise),
+            "add_inter_residuals": ({"residuals": self.residuals}, "target", self.picture),
+            "inter": ({"references": self.references}, "target", self.noise),
+            "intra": ({"residuals": self.residuals}, "target", self.predicted),
+            "deblock": ({}, "target", self.picture),
+            "sao": ({"target": self.picture}, "frame", self.noise),
         }[step]
 
+    def maps_on_host(self):
+        """They start unlike the device's, so that an entry which both leave out shows."""
+        entries = self.layout.map_entries
+        maps = {"edges": np.full(entries, -2, "i2"), "motion": np.full(entries, -2, "i4")}
+        run_reference(order.DRAW_MAPS, self.layout, self.plan, **maps)
+        return maps
+
     def on_host(self, step):
-        inputs, before = self.arguments(step)
-        output = before.copy()
-        getattr(self.host(), step)(*inputs, output)
-        return output
+        inputs, name, before = self.arguments(step)
+        operands = inputs | self.maps_on_host() | {name: before.copy()}
+        run_reference(_OPERATIONS[step], self.layout, self.plan, **operands)
+        if step == "deblock":
+            run_reference(order.DEBLOCK_ACROSS, self.layout, self.plan, **operands)
+        return operands[name]
 
 
 class Device:
     """The kernels of one format and tuning."""
 
     def __init__(self, runtime, sample_format, tuning):
-        self._runtime, self._kernels = runtime, Kernels(runtime, sample_format, tuning)
-        self._transfer = choose_transfer(runtime, "copy")
-        if not tuning.transform_uses_local:
-            self._matrices = self._kernels.matrices
+        self._runtime, self._tuning = runtime, tuning
+        self._kernels = Kernels(runtime, layout_for(8, 8, sample_format, False), tuning, DECODING)
 
     def check(self, case, step):
         if step in _RECORDS and not len(case.plan.section(_RECORDS[step])):
             return  # the pipeline launches nothing for an empty list
-        self._lane = Lane(self._runtime, self._transfer, False)
-        if not self._kernels.tuning.transform_uses_local:
-            self._make_room_for_tiles(case.plan.header.transform_blocks_count)
-        stages = DeviceStages(self._kernels, self._lane, case.layout, case.plan)
-        self._spoil_maps(case.layout)
+        self._launcher = launcher = Launcher(self._runtime, case.layout, self._kernels)
+        if not self._tuning.transform_uses_local:
+            launcher.make_room_for_tiles(case.plan.header.transform_blocks_count)
+        launch = partial(launcher.launch, header=case.plan, plan=launcher.upload(case.plan.data))
+        if self._needs_maps(case.plan.header, step):
+            launch(order.DRAW_MAPS)
         if step == "draw_maps":
-            self._check_maps(case, stages)
+            self._check_maps(case)
         elif step == "fused_transform":
-            self._check_fused(case, stages)
+            self._check_fused(case, launch)
         else:
-            inputs, before = case.arguments(step)
-            buffers, output = [self._upload(array) for array in inputs], self._upload(before)
-            getattr(stages, step)(*buffers, output)
-            _assert_same(case, step, self._download(output), case.on_host(step))
-        self._kernels.check()
+            inputs, output, before = case.arguments(step)
+            buffers = {name: self._upload(array) for name, array in (inputs | {output: before}).items()}
+            launch(_OPERATIONS[step], **buffers)
+            _assert_same(case, step, launcher.download(buffers[output]), case.on_host(step))
 
-    def _make_room_for_tiles(self, groups):
-        tiles = np.zeros(groups * 3 * 4 * (32 * 33 + 16), np.uint8)
-        self._kernels.matrices = self._upload(np.concatenate([self._download(self._matrices), tiles]))
+    def _needs_maps(self, header, step):
+        """Elsewhere they stay spoilt, as the pipeline may leave them."""
+        has_tickets = self._tuning.intra_schedule == IntraSchedule.BY_TICKET
+        return {
+            "draw_maps": True,
+            "intra": has_tickets or header.constrained_intra_pred,
+            "deblock": True,
+            "sao": header.has_unfiltered,
+        }.get(step)
 
-    def _spoil_maps(self, layout):
-        for name, size in (("edges", 2), ("motion", 4)):
-            nbytes = size * layout.map_entries
-            cl.enqueue_copy(
-                self._lane.queue, self._lane.scratch(name, nbytes), np.full(nbytes, 0xFF, np.uint8)
-            )
-
-    def _check_maps(self, case, stages):
-        host, layout = case.host(), case.layout
+    def _check_maps(self, case):
+        launcher, host, layout = self._launcher, case.maps_on_host(), case.layout
         inside = np.s_[: layout.height // 4, : layout.width // 4]
 
         def grid(entries):
             return entries.reshape(-1, layout.map_pitch)[inside]
 
-        edges = grid(host._edge_map())
-        np.testing.assert_array_equal(grid(self._download(stages._edge_map()).view("i2")), edges)
+        edges = grid(host["edges"])
+        np.testing.assert_array_equal(grid(launcher.download(launcher.edges).view("i2")), edges)
         inter = edges & p.IS_INTRA == 0
-        motion = grid(self._download(stages._motion).view("i4"))
-        np.testing.assert_array_equal(motion[inter], grid(host._motion)[inter])
+        motion = grid(launcher.download(launcher.motion).view("i4"))
+        np.testing.assert_array_equal(motion[inter], grid(host["motion"])[inter])
 
-    def _check_fused(self, case, stages):
+    def _check_fused(self, case, launch):
         residuals, picture = self._upload(case.residual_noise), self._upload(case.picture)
-        stages.transform(residuals, picture)
-        _assert_same(case, "fused_transform", self._download(picture), case.on_host("add_inter_residuals"))
+        launch(order.TRANSFORM_AND_ADD, residuals=residuals, target=picture)
+        _assert_same(
+            case, "fused_transform", self._launcher.download(picture), case.on_host("add_inter_residuals")
+        )
         blocks, kind = case.plan.section("transform_blocks"), case.layout.format.residual_type
         of_intra = np.flatnonzero(
             np.repeat(blocks["flags"] & p.OF_INTRA, 4 ** blocks["log2_size"].astype(int))
         )
-        actual, expected = self._download(residuals).view(kind), case.residuals.view(kind)
+        actual, expected = self._launcher.download(residuals).view(kind), case.residuals.view(kind)
         np.testing.assert_array_equal(actual[of_intra], expected[of_intra])
 
     def _upload(self, array):
         if isinstance(array, list):
             return [self._upload(each) for each in array]
-        flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
-        return cl.Buffer(self._runtime.context, flags, hostbuf=array)
-
-    def _download(self, buffer):
-        array = np.empty(buffer.size, np.uint8)
-        cl.enqueue_copy(self._lane.queue, array, buffer)
-        return array
+        return self._launcher.upload(array)
 
 
 def _assert_same(case, step, actual, expected):

@@ -3,66 +3,29 @@
 Each decoder gets the same bytes in memory: the stream, repeated until its run lasts long enough.
 A run is timed from opening the decoder to the last frame in host memory. Runs are interleaved,
 and the median is reported. hevcl's md5 is checked first, against the manifest or else FFmpeg.
+
+With --together N, hevcl decodes N videos in threads of one process, FFmpeg runs in a process a core,
+and NVDEC in as many threads as --nvdec-sessions says.
 """
 
 import argparse
-import io
 import json
 import math
 import statistics
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import av
-import numpy as np
-from av.codec.hwaccel import HWAccel
 
-import hevcl
-from hevcl.api.options import thread_count
-from hevcl.container.source import open_source
+from contenders import byte_stream, ffmpeg_frames, ffmpeg_md5, hevcl_frames, nvdec_frames
+from hevcl.native.process import usable_cores
 from hevcl.output.digest import Digest
-from hevcl.syntax.nal import EOS_NUT
-
-Decoder = Callable[[bytes], Iterable[Any]]
-
-
-def hevcl_frames(stream: bytes, **options: Any) -> Iterator[Any]:
-    with hevcl.open(stream, **options) as video:
-        yield from video
-
-
-def ffmpeg_frames(stream: bytes, threads: int) -> Iterator[av.VideoFrame]:
-    with av.open(io.BytesIO(stream), "r", format="hevc") as container:
-        context = container.streams.video[0].codec_context
-        context.thread_type, context.thread_count = "AUTO", threads
-        yield from container.decode(video=0)
-
-
-def nvdec_frames(stream: bytes) -> Iterator[av.VideoFrame]:
-    hardware = HWAccel("cuda", allow_software_fallback=False)
-    with av.open(io.BytesIO(stream), "r", format="hevc", hwaccel=hardware) as container:
-        yield from container.decode(video=0)
-
-
-def byte_stream(path: Path) -> bytes:
-    """Any input as Annex B, which can be repeated by concatenation."""
-    with open_source(path) as source:
-        units = [unit.data for unit in source.units()]
-    return b"".join(b"\0\0\0\1" + unit for unit in (*units, bytes([EOS_NUT << 1, 1])))
-
-
-def ffmpeg_md5(stream: bytes) -> str:
-    digest = Digest()
-    for frame in ffmpeg_frames(stream, 1):
-        kind = "u1" if frame.format.components[0].bits == 8 else "<u2"
-        planes: Any = frame.planes
-        digest.add(np.frombuffer(p, kind).reshape(p.height, -1)[:, : p.width] for p in planes)
-    return digest.hexdigest()
+from many_streams import Decoder, total_rate
 
 
 @dataclass
@@ -91,14 +54,55 @@ class Contender:
         return statistics.median(self.rates)
 
 
-def contend(path: Path, expected_md5: str | None, arguments: argparse.Namespace) -> dict[str, Any]:
-    options = {name: getattr(arguments, name) for name in ("device", "offload", "transfer", "threads")}
-    stream, digest = byte_stream(path), Digest()
-    for frame in hevcl_frames(path.read_bytes() if expected_md5 else stream, **options):  # also the warm-up
-        digest.add(frame.planes)
-    if digest.hexdigest() != (expected_md5 or ffmpeg_md5(stream)):
-        raise SystemExit(f"{path}: hevcl's md5 is wrong")
+def check_md5(
+    path: Path, stream: bytes, expected_md5: str | None, count: int, options: dict[str, Any]
+) -> None:
+    """In `count` videos at once. This is also the warm-up."""
 
+    def md5(_: int) -> str:
+        digest = Digest()
+        for frame in hevcl_frames(data, **options):
+            digest.add(plane if options["output"] == "host" else plane.get() for plane in frame.planes)
+        return digest.hexdigest()
+
+    data = path.read_bytes() if expected_md5 else stream
+    with ThreadPoolExecutor(count) as pool:
+        if set(pool.map(md5, range(count))) != {expected_md5 or ffmpeg_md5(stream)}:
+            raise SystemExit(f"{path}: hevcl's md5 is wrong")
+
+
+def contend_together(stream: bytes, options: dict[str, Any], arguments: argparse.Namespace) -> dict[str, Any]:
+    rates = partial(total_rate, stream=stream, seconds=arguments.seconds, runs=arguments.runs)
+    found = {"hevcl": rates(partial(hevcl_frames, **options), count=arguments.together)}
+    if arguments.ffmpeg_threads:
+        found["ffmpeg"] = rates(
+            partial(ffmpeg_frames, threads=1), count=usable_cores() or 1, in_processes=True
+        )
+    if arguments.nvdec and not nvdec_refusal(stream):
+        found["nvdec"] = rates(nvdec_frames, count=arguments.nvdec_sessions)
+    return found | {"ffmpeg_threads": 1} | bus_use(stream, found["hevcl"]["fps"], options)
+
+
+def bus_use(stream: bytes, fps: float, options: dict[str, Any]) -> dict[str, float]:
+    """What hevcl delivers, beside the rate of downloads alone."""
+    from hevcl.api.options import Options
+    from hevcl.opencl.bandwidth import ceilings
+
+    placement = Options(**options).placement()
+    ceiling = placement.runtime and ceilings(placement.runtime, placement.transfer_name).download_gbps
+    nbytes = sum(plane.nbytes for plane in next(hevcl_frames(stream, **options)).planes)
+    return {"gbps": fps * nbytes / 1e9, "download_gbps": ceiling} if ceiling else {}
+
+
+def nvdec_refusal(stream: bytes) -> str | None:
+    try:
+        next(nvdec_frames(stream))
+    except (av.FFmpegError, RuntimeError, ValueError, StopIteration) as error:
+        return str(error)
+    return None
+
+
+def contend_alone(stream: bytes, options: dict[str, Any], arguments: argparse.Namespace) -> dict[str, Any]:
     contenders = {"hevcl": Contender(partial(hevcl_frames, **options))}
     trials = {
         threads: Contender(partial(ffmpeg_frames, threads=threads)) for threads in arguments.ffmpeg_threads
@@ -111,13 +115,12 @@ def contend(path: Path, expected_md5: str | None, arguments: argparse.Namespace)
     if trials:
         best = max(trials, key=lambda threads: trials[threads].fps)
         contenders["ffmpeg"] = Contender(trials[best].decode, trials[best].copies)
-    result: dict[str, Any] = {"stream": path.name, "ffmpeg_threads": best if trials else None}
+    result: dict[str, Any] = {"ffmpeg_threads": best if trials else None}
     if arguments.nvdec:
-        try:
-            next(nvdec_frames(stream))
+        if refusal := nvdec_refusal(stream):
+            result["nvdec_refusal"] = refusal
+        else:
             contenders["nvdec"] = Contender(nvdec_frames)
-        except (av.FFmpegError, RuntimeError, ValueError, StopIteration) as error:
-            result["nvdec_refusal"] = str(error)
     for _ in range(arguments.runs):
         for contender in contenders.values():
             contender.run(stream, arguments.seconds)
@@ -131,20 +134,22 @@ def contend(path: Path, expected_md5: str | None, arguments: argparse.Namespace)
 
 
 def row(result: dict[str, Any]) -> str:
+    def figures(entry: dict[str, Any]) -> str:
+        cpu = f" {entry['cpu_ms']:6.2f} CPU ms"
+        return f"{entry['fps']:6.0f} fps ({min(entry['runs']):.0f}-{max(entry['runs']):.0f}){cpu}"
+
     own = result["hevcl"]
-    text = (
-        f"{result['stream']:42} hevcl {own['fps']:6.0f} fps ({min(own['runs']):.0f}-{max(own['runs']):.0f})"
-    )
-    text += f" {own['cpu_ms']:6.2f} CPU ms"
+    text = f"{result['stream']:42} hevcl {figures(own)}"
     for name, label in (("ffmpeg", f"FFmpeg/{result['ffmpeg_threads']}"), ("nvdec", "NVDEC")):
         if (peer := result.get(name)) and peer["fps"]:
-            text += f" | {label} {peer['fps']:5.0f} fps {peer['cpu_ms']:6.2f} CPU ms"
-            text += f", {own['fps'] / peer['fps']:.2f}x"
+            text += f" | {label} {figures(peer)}, {own['fps'] / peer['fps']:.2f}x"
+    if "gbps" in result:
+        text += f" | {result['gbps']:.1f} of {result['download_gbps']:.1f} GB/s"
     return text
 
 
 def main() -> int:
-    cores = thread_count(None)
+    cores = usable_cores() or 1
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("files", nargs="+", type=Path)
     parser.add_argument("--manifest", type=Path, help="where to find the files' md5")
@@ -156,14 +161,23 @@ def main() -> int:
     parser.add_argument("--offload", default="all")
     parser.add_argument("--transfer", default="auto")
     parser.add_argument("--threads", type=int)
+    parser.add_argument("--output", default="host", choices=["host", "device"])
+    parser.add_argument("--together", type=int, metavar="N", help="decode this many videos at once")
+    parser.add_argument("--nvdec-sessions", type=int, default=14)
     parser.add_argument("--json", type=Path)
     arguments = parser.parse_args()
 
     entries = json.loads(arguments.manifest.read_text()) if arguments.manifest else []
     known = {(arguments.manifest.parent / entry["path"]).resolve(): entry["md5"] for entry in entries}
     results = []
+    options = {
+        name: getattr(arguments, name) for name in ("device", "offload", "transfer", "threads", "output")
+    }
+    contend = contend_together if arguments.together else contend_alone
     for path in arguments.files:
-        results.append(contend(path, known.get(path.resolve()), arguments))
+        stream = byte_stream(path)
+        check_md5(path, stream, known.get(path.resolve()), arguments.together or 1, options)
+        results.append({"stream": path.name} | contend(stream, options, arguments))
         print(row(results[-1]), flush=True)
         if arguments.json:
             arguments.json.write_text(json.dumps(results, indent=1))

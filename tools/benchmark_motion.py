@@ -10,7 +10,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from benchmark import Contender, byte_stream, ffmpeg_frames, hevcl_frames
+from benchmark import Contender
+from contenders import byte_stream, ffmpeg_frames, hevcl_frames
 from hevcl.api.options import thread_count
 
 

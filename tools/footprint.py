@@ -1,4 +1,5 @@
-"""What decoding costs beside speed: memory, the wait for the first frame, thread scaling, profiling.
+"""What decoding costs beside speed: memory, the wait for the first frame, thread scaling, profiling,
+and the speed that is left to another Python thread.
 
 Memory and the first frame are measured in a fresh process with a warm cache. Device memory is
 the rise that nvidia-smi reports, with the driver's context, and is left out on other devices.
@@ -8,6 +9,7 @@ import argparse
 import json
 import math
 import shutil
+import statistics
 import subprocess
 import sys
 import time
@@ -16,21 +18,27 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from contenders import byte_stream, hevcl_frames
 from hevcl.api.options import thread_count
 from hevcl.profiling.measure import measure
+from many_streams import running_together
 from paired import summary
 
 _CHILD = """
 import json, sys, time
+from concurrent.futures import ThreadPoolExecutor
 import hevcl
-path, device = sys.argv[1:]
+path, device, videos = *sys.argv[1:3], int(sys.argv[3])
 with hevcl.open(path, device=device) as video:
     first = [time.time() for _ in video][0]
 start = time.perf_counter()
 with hevcl.open(path, device=device) as video:
     again = [time.perf_counter() - start for _ in video][0]
-for _ in hevcl.open(open(path, "rb").read() * 4, device=device):
-    pass
+longer = open(path, "rb").read() * 4
+with ThreadPoolExecutor(videos) as pool:
+    list(pool.map(lambda _: sum(1 for _ in hevcl.open(longer, device=device)), range(videos)))
 with open("/proc/self/status") as status:
     peak = next(int(line.split()[1]) for line in status if line.startswith("VmHWM"))
 print(json.dumps([first, again, peak]))
@@ -38,11 +46,12 @@ print(json.dumps([first, again, peak]))
 _WATCH = ["nvidia-smi", "--query-gpu=memory.used", "--format=csv,noheader,nounits", "--id=0", "--loop-ms=20"]
 
 
-def fresh_process(path: Path, device: str) -> str:
+def fresh_process(path: Path, device: str, videos: int) -> str:
     watcher = subprocess.Popen(_WATCH, stdout=subprocess.PIPE, text=True) if shutil.which(_WATCH[0]) else None
     idle_mib = int(watcher.stdout.readline()) if watcher and watcher.stdout else 0
     start = time.time()
-    first, again, peak_kib = json.loads(subprocess.check_output([sys.executable, "-c", _CHILD, path, device]))
+    command = [sys.executable, "-c", _CHILD, str(path), device, str(videos)]
+    first, again, peak_kib = json.loads(subprocess.check_output(command))
     text = f"first frame {first - start:.2f} s from launch, {1000 * again:.0f} ms from a later open"
     text += f"; host {peak_kib * 1024 / 1e6:.0f} MB"
     if watcher:
@@ -78,19 +87,44 @@ def profiling_cost(path: Path, device: str, seconds: float, pairs: int) -> str:
     return f"profiling costs {summary(costs)}"
 
 
+def _calls_a_second(seconds: float) -> float:
+    """Of a function that lets go of the GIL for a few microseconds, as PyTorch's do."""
+    numbers, calls, end = np.ones(1 << 14, np.float32), 0, time.perf_counter() + seconds
+    while time.perf_counter() < end:
+        np.maximum(numbers, numbers, out=numbers)
+        calls += 1
+    return calls / seconds
+
+
+def neighbour(path: Path, device: str, seconds: float, pairs: int) -> str:
+    decode, stream, shares, rates = partial(hevcl_frames, device=device), byte_stream(path), [], []
+    for _ in range(pairs):
+        alone = _calls_a_second(seconds / 2)
+        with running_together(decode, stream, 1, in_processes=False) as frames:
+            before = frames()
+            shares.append(_calls_a_second(seconds) / alone)
+            rates.append((frames() - before) / seconds)
+    kept = f"{statistics.median(shares):.0%} ({min(shares):.0%} to {max(shares):.0%})"
+    return f"another thread keeps {kept} of its speed, beside {statistics.median(rates):.0f} fps"
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("files", nargs="+", type=Path)
     parser.add_argument("--device", default="auto")
     parser.add_argument("--seconds", type=float, default=1.0, help="about how long a run lasts")
-    parser.add_argument("--pairs", type=int, default=5, help="of runs with and without profiling")
-    parser.add_argument("--only", choices=("memory", "threads", "profiling"))
+    parser.add_argument(
+        "--pairs", type=int, default=5, help="of runs with and without profiling, or a decode"
+    )
+    parser.add_argument("--only", choices=("memory", "threads", "profiling", "neighbour"))
+    parser.add_argument("--videos", type=int, default=1, help="decoded at once, for the memory")
     arguments = parser.parse_args()
     parts: dict[str, Callable[[Path, str], str]] = {
         # memory first, before this process has a device context of its own
-        "memory": fresh_process,
+        "memory": partial(fresh_process, videos=arguments.videos),
         "threads": partial(scaling, seconds=arguments.seconds),
         "profiling": partial(profiling_cost, seconds=arguments.seconds, pairs=arguments.pairs),
+        "neighbour": partial(neighbour, seconds=arguments.seconds, pairs=arguments.pairs),
     }
     for part in [arguments.only] if arguments.only else parts:
         for path in arguments.files:

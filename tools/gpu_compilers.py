@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 from hevcl.opencl.runtime import BUILD_OPTIONS, program_source
 from hevcl.plan.layout import SampleFormat
-from hevcl.stages.device.program import ANY_GPU_TUNING, FILES, decoding_prelude
+from hevcl.stages.device.program import FILES, decoding_prelude
+from hevcl.stages.device.tuning import ANY_GPU_TUNING
 from installations import debian, launcher
 
 FORMATS = {"8-bit 4:2:0": SampleFormat(1, 8, 8, False), "10-bit 4:2:0": SampleFormat(1, 10, 10, False)}

@@ -96,6 +96,7 @@ def rusticl() -> Setting:
     if b"/usr/lib/clc/" in (code := library.read_bytes()):
         library.write_bytes(code.replace(b"/usr/lib/clc/", b"usr//lib/clc/"))
     vendors = root / "etc/OpenCL/vendors"
+    (vendors / "mesa.icd").unlink(missing_ok=True)  # Clover, which rusticl replaces
     environment = {"OCL_ICD_VENDORS": str(vendors), "RUSTICL_ENABLE": "llvmpipe"}
     return Setting("llvmpipe", launcher(root, sys.executable), environment, root)
 

@@ -6,34 +6,33 @@ each variant changes one tuning parameter, and must give the same frames.
 """
 
 import argparse
+import contextlib
 import dataclasses
 import hashlib
 import sys
 from collections import Counter
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-import pyopencl as cl
 
-from hevcl.api.options import checked_options
+from hevcl.api.options import Options
 from hevcl.container.source import open_source
-from hevcl.engine.recorder import least_traffic
-from hevcl.engine.workers import Workers
-from hevcl.entropy.parameters import coding_for
-from hevcl.native.memory import page_aligned
+from hevcl.engine.reconstruction import _facts
+from hevcl.engine.settings import Settings
+from hevcl.engine.stream import Stream
 from hevcl.opencl.allocations import device_buffer
 from hevcl.opencl.bandwidth import ceilings
-from hevcl.opencl.lane import Lane
-from hevcl.plan.records import REFERENCE_SLOTS
-from hevcl.sequence.picture import Picture
-from hevcl.sequence.sequencer import Sequencer
-from hevcl.stages import STAGES
-from hevcl.stages.device.kernels import DeviceStages, Kernels
-from hevcl.stages.device.program import IntraSchedule, Tuning, transform_matrices
-from hevcl.stages.placement import Placement, place
-
-_TILE_BYTES = 3 * 4 * (32 * 33 + 8)  # a group's tiles in transform.cl, when they lie in global memory
+from hevcl.plan.layout import Layout
+from hevcl.plan.records import Plan
+from hevcl.profiling.recorder import least_traffic
+from hevcl.sequence.headers import HeaderPass
+from hevcl.stages import STAGES, order
+from hevcl.stages.device.kernels import Kernels
+from hevcl.stages.device.tuning import IntraSchedule, Tuning
+from hevcl.stages.placement import Placement
+from hevcl.syntax.active_sets import layout_of
+from launching import DECODING, Launcher
 
 GPU_SWEEP: list[dict[str, Any]] = [
     {"transform_uses_local": False},
@@ -65,22 +64,35 @@ CPU_SWEEP: list[dict[str, Any]] = [
 ]
 
 
+class Picture(NamedTuple):
+    number: int
+    poc: int
+    layout: Layout
+    plan: Plan
+    sources: list[int]  # the numbers of other pictures, by slot
+
+
 def parsed_pictures(path: Path, count: int, sorts_intra: bool) -> list[Picture]:
-    sequencer = Sequencer()
-    with open_source(path) as source:
-        for unit in source.units():
-            sequencer.push(unit)
-            if len(sequencer.coded) >= count:
-                break
-    sequencer.end_stream()
-    pictures, workers = list(sequencer.coded)[:count], Workers(1, page_aligned, sorts_intra)
-    for picture in pictures:
-        coding = coding_for(picture.header.sps, picture.header.pps)
-        collocated = picture.collocated.jobs[0] if picture.collocated else None
-        picture.jobs = [workers.submit(picture.segments, coding, picture.references, collocated, 0, False)]
-        workers.wait(picture.jobs[0])
-        workers.collect(picture.jobs[0])
-    workers.close()
+    """The first ones in decoding order, as far as they have one layout."""
+    settings = Settings(threads=1, pixels=False, is_detailed=True)
+    placement = Placement(("intra",), tuning=Tuning()) if sorts_intra else Placement()
+    pictures: list[Picture] = []
+    with open_source(path) as source, contextlib.ExitStack() as stack:
+        headers, stream = HeaderPass(source.batches(), source.name), None
+        while not headers.has_ended:
+            for run in headers.read()[0]:
+                stream = stream or stack.enter_context(
+                    contextlib.closing(Stream(settings, placement, run.sps))
+                )
+                for index in range(len(run.table)):
+                    if len(pictures) == count or layout_of(run.sps).key != stream.layout.key:
+                        return pictures
+                    stream.submit(run._replace(table=run.table[index : index + 1]))
+                    while not (collected := stream.collect()):
+                        pass
+                    about, detail = collected[0].about, collected[0].detail
+                    plan = Plan(detail.plans[0].data.copy())
+                    pictures.append(Picture(about.number, about.poc, stream.layout, plan, detail.sources))
     return pictures
 
 
@@ -89,37 +101,33 @@ def replay(
 ) -> tuple[Counter[str], str]:
     """Nanoseconds by stage, and the md5 of the pictures."""
     runtime, layout = placement.runtime, pictures[0].layout
-    assert runtime and placement.transfer
-    kernels, lane = Kernels(runtime, layout.format, tuning), Lane(runtime, placement.transfer, timed=True)
+    assert runtime
+    launcher = Launcher(runtime, layout, Kernels(runtime, layout, tuning, DECODING), timed=True)
     if not tuning.transform_uses_local:
-        blocks = max(picture.jobs[0].plan.header.transform_blocks_count for picture in pictures)
-        matrices = transform_matrices()
-        kernels.matrices = device_buffer(
-            runtime, matrices.nbytes + tuning.groups(blocks, tuning.transform_batch) * _TILE_BYTES
-        )
-        cl.enqueue_copy(lane.queue, kernels.matrices, matrices)
-    frames = {picture: device_buffer(runtime, layout.nbytes) for picture in pictures}
+        launcher.make_room_for_tiles(max(picture.plan.header.transform_blocks_count for picture in pictures))
+    steps = order.steps_for(STAGES, tuning.intra_schedule == IntraSchedule.BY_TICKET)
+    plans = {picture.number: launcher.upload(picture.plan.data) for picture in pictures}
+    frames = {picture.number: device_buffer(runtime, layout.nbytes) for picture in pictures}
     unfiltered, residuals = (
         device_buffer(runtime, layout.nbytes),
         device_buffer(runtime, layout.residual_bytes),
     )
     fastest: dict[tuple[int, int], tuple[int, str]] = {}
     for _ in range(repeats):
-        for picture, frame in frames.items():
-            references = [frames.get(other) if other else None for other in picture.slots]
-            references += [None] * (REFERENCE_SLOTS - len(references))
-            DeviceStages(kernels, lane, layout, picture.jobs[0].plan).run_all(
-                references, residuals, unfiltered, frame
-            )
-            lane.queue.finish()
-            for index, (stage, event, _) in enumerate(lane.commands):
+        for picture in pictures:
+            number, plan = picture.number, picture.plan
+            facts, frame = _facts.py_func(plan.header), frames[number]  # type: ignore[attr-defined]
+            references = [frames.get(source) for source in picture.sources]
+            target = unfiltered if facts & order.HAS_SAO else frame
+            buffers = {"plan": plans[number], "residuals": residuals, "target": target, "frame": frame}
+            for operation in steps["operation"][steps["is_for"] & facts != 0].tolist():
+                launcher.launch(operation, plan, references, **buffers)
+            for index, (stage, _, event) in enumerate(launcher.take_commands()):
                 timing = event.profile.end - event.profile.start, stage
-                fastest[picture.number, index] = min(fastest.get((picture.number, index), timing), timing)
-            lane.commands.clear()
-    digest, host = hashlib.md5(usedforsecurity=False), page_aligned(layout.nbytes)
+                fastest[number, index] = min(fastest.get((number, index), timing), timing)
+    digest = hashlib.md5(usedforsecurity=False)
     for frame in list(frames.values())[-2:]:  # they depend on the others
-        cl.enqueue_copy(lane.queue, host, frame)
-        for plane in layout.views(host):
+        for plane in layout.views(launcher.download(frame)):
             digest.update(np.ascontiguousarray(plane).data)
     times = Counter[str]()
     for nanoseconds, stage in fastest.values():
@@ -145,7 +153,7 @@ def main() -> int:
     )
     arguments = parser.parse_args()
 
-    placement = place(checked_options(device=arguments.device))
+    placement = Options(device=arguments.device).placement()
     if not (placement.runtime and placement.tuning):
         parser.error("there is no OpenCL device")
     tuning, bandwidth = placement.tuning, ceilings(placement.runtime, placement.transfer_name)[0]
@@ -165,7 +173,7 @@ def main() -> int:
         show("  as shipped", times)
         floor = Counter[str]()
         for picture in pictures:
-            for stage, nbytes in least_traffic(picture.layout, picture.jobs[0].plan.header).items():
+            for stage, nbytes in least_traffic(picture.layout, picture.plan.header).items():
                 floor[stage] += round(nbytes / bandwidth)
         show("  memory floor", floor)
         for changes in sweep + arguments.variant:

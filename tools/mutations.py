@@ -8,12 +8,13 @@ from functools import cache
 from importlib import resources
 
 import rewriting
-from hevcl.container.annexb import START_CODE, AnnexBSplitter
-from hevcl.entropy.inputs import layout_of
+from hevcl.container.annexb import START_CODE, split_whole
+from hevcl.container.units import UnitBatch
 from hevcl.errors import Error
 from hevcl.plan.layout import SampleFormat
 from hevcl.sequence.sequencer import Sequencer
 from hevcl.syntax import nal
+from hevcl.syntax.active_sets import layout_of
 from hevcl.syntax.sps import parse_sps
 from rewriting import Reading, Scribe, is_slice
 
@@ -87,8 +88,7 @@ def _sample(name: str) -> bytes:
 
 
 def _split(data: bytes) -> Units:
-    splitter = AnnexBSplitter()
-    return [unit.data for unit in splitter.feed(data) + splitter.flush()]
+    return [unit.data for unit in split_whole(data)]
 
 
 @cache
@@ -303,11 +303,12 @@ def _is_within(data: bytes, scope: Scope) -> bool:
 
 def _has_picture(data: bytes) -> bool:
     """A stream that is refused at once tests little, so most of those are drawn again."""
-    sequencer, splitter = Sequencer(), AnnexBSplitter()
+    sequencer = Sequencer(on_fault=lambda fault, next_picture: None)
     try:
-        for unit in splitter.feed(data) + splitter.flush():
-            sequencer.push(unit)
-            if sequencer.pictures:
+        for unit in split_whole(data):
+            sequencer.feed(UnitBatch.of([unit]))
+            sequencer.read()
+            if sequencer.state.next_number:
                 return True
     except Exception as error:
         return not isinstance(error, Error)  # a fault, which the trial will meet and report

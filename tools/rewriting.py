@@ -2,26 +2,33 @@
 
 The decoder's own parsers drive the writing: they read from a `Scribe`, which makes up each value
 and notes its bits. So whatever a changed flag makes present is written too, and slice headers
-follow the changed parameter sets.
+follow the changed parameter sets. The parsers that Numba compiles run here as plain Python.
 """
 
 import contextlib
+import ctypes
 import random
 import re
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from types import FrameType
+from enum import Enum
+from types import FrameType, FunctionType, SimpleNamespace
 from typing import Any
 from unittest import mock
 
-from hevcl.errors import Error
+import numpy as np
+
+from hevcl.errors import BitstreamError, Error
+from hevcl.native.records import BYTE, Record, Records
+from hevcl.syntax import compiled_bits, nal, pps, ref_pic_set, slice_header, sps, weights
 from hevcl.syntax import descriptors as syntax
-from hevcl.syntax import nal, pps, slice_header, sps
+from hevcl.syntax.active_sets import ActiveSets, activate
 from hevcl.syntax.bits import MAX_UE, BitReader, unescape
 
 Key = tuple[str, int]  # an element's name, and how often it has come before in its NAL unit
 Values = dict[Key, int]
+Name = str | Enum
 
 
 def _element(frame: FrameType, name: str | None, low: int, high: int) -> tuple[str, int, int]:
@@ -36,35 +43,42 @@ def _element(frame: FrameType, name: str | None, low: int, high: int) -> tuple[s
 
 
 class _Elements:
-    """A bit reader's interface, with every read passed to `value`."""
+    """A bit reader's interface, with every read passed to `take`."""
+
+    nal = b""
+    position = 0
 
     def __init__(self) -> None:
         self._seen: Counter[str] = Counter()
 
-    def value(self, key: Key, bits: int | None, signed: bool, low: int, high: int) -> int:
+    def take(self, key: Key, bits: int | None, signed: bool, low: int, high: int) -> int:
         raise NotImplementedError
 
-    def _read(self, name: str | None, bits: int | None, low: int, high: int, signed: bool = False) -> int:
-        name, low, high = _element(sys._getframe(2), name, low, high)
+    def _read(self, label: Name | None, bits: int | None, low: int, high: int, signed: bool = False) -> int:
+        if bits == 0:
+            return 0
+        name, low, high = _element(
+            sys._getframe(2), label.name if isinstance(label, Enum) else label, int(low), int(high)
+        )
         self._seen[name] += 1
-        return self.value((name, self._seen[name] - 1), bits, signed, low, high)
+        return self.take((name, self._seen[name] - 1), bits, signed, low, high)
 
     def flag(self) -> int:
         return self._read(None, 1, 0, 1)
 
     def u(self, bits: int) -> int:
-        return self._read(None, bits, 0, (1 << bits) - 1)
+        return self._read(None, int(bits), 0, (1 << int(bits)) - 1)
 
     def skip(self, bits: int) -> None:
-        self._read(None, bits, 0, (1 << bits) - 1)
+        self._read(None, int(bits), 0, (1 << int(bits)) - 1)
 
-    def index(self, name: str, count: int) -> int:
-        return self._read(name, (count - 1).bit_length(), 0, count - 1)
+    def index(self, name: Name, count: int) -> int:
+        return self._read(name, int(count - 1).bit_length(), 0, count - 1)
 
-    def ue(self, name: str, high: int = MAX_UE) -> int:
+    def ue(self, name: Name, high: int = MAX_UE) -> int:
         return self._read(name, None, 0, high)
 
-    def se(self, name: str, low: int, high: int) -> int:
+    def se(self, name: Name, low: int, high: int) -> int:
         return self._read(name, None, low, high, signed=True)
 
 
@@ -74,15 +88,15 @@ class _Listener(_Elements):
     def __init__(self, unit: bytes) -> None:
         super().__init__()
         self._reader = BitReader(unit)
-        self.byte_alignment = self._reader.byte_alignment
         self.values: Values = {}
 
-    def value(self, key: Key, bits: int | None, signed: bool, low: int, high: int) -> int:
+    def take(self, key: Key, bits: int | None, signed: bool, low: int, high: int) -> int:
         reader = self._reader
         if bits is None:
             self.values[key] = reader.se(key[0], low, high) if signed else reader.ue(key[0])
         else:
             self.values[key] = reader.u(bits)
+        self.position = reader.position
         return self.values[key]
 
 
@@ -96,7 +110,7 @@ class Scribe(_Elements):
         self._old, self._forced, self._changed, self._rng = old, forced, changed, rng
         self._bits = ""
 
-    def value(self, key: Key, bits: int | None, signed: bool, low: int, high: int) -> int:
+    def take(self, key: Key, bits: int | None, signed: bool, low: int, high: int) -> int:
         rng, old = self._rng, self._old.get(key)
         if key[0] in self._forced:
             value = max(low, min(self._forced[key[0]], high))
@@ -112,18 +126,16 @@ class Scribe(_Elements):
         self._write(value, bits, signed)
         return value
 
-    def byte_alignment(self) -> int:
-        return 0
-
-    def unit(self, header: bytes, data: bytes = b"") -> bytes:
-        bits = self._bits + "1" + "0" * (-(len(self._bits) + 1) % 8)
+    def unit(self, header: bytes, data: bytes = b"", has_stop_bit: bool = False) -> bytes:
+        bits = self._bits if has_stop_bit else self._bits + "1"
+        bits += "0" * (-len(bits) % 8)
         return header + escape(int(bits, 2).to_bytes(len(bits) // 8) + data)
 
     def _write(self, value: int, bits: int | None, signed: bool) -> None:
         if bits is None:
             code = format((2 * abs(value) - (value > 0) if signed else abs(value)) + 1, "b")
             self._bits += "0" * (len(code) - 1) + code
-        elif bits:
+        else:
             self._bits += format(value % (1 << bits), f"0{bits}b")
 
 
@@ -139,23 +151,81 @@ def is_slice(unit: bytes) -> bool:
     return unit[0] >> 1 <= nal.RASL_R or nal.BLA_W_LP <= unit[0] >> 1 <= nal.CRA_NUT
 
 
+def _array_at(address: int, count: int, dtype: np.dtype[Any]) -> Records:
+    memory = (ctypes.c_char * int(count * dtype.itemsize)).from_address(int(address))
+    return np.ndarray(count, dtype, memoryview(memory)).view(np.recarray)
+
+
+def _address_of(record: Record) -> int:
+    return np.frombuffer(record, BYTE).ctypes.data
+
+
+def _interpreted() -> SimpleNamespace:
+    """Copies of the compiled parsers' functions, whose reader is an `_Elements`."""
+    scope: dict[str, Any] = {}
+    for module in (compiled_bits, ref_pic_set, weights, slice_header):
+        scope |= vars(module)
+    for name, function in list(scope.items()):
+        if hasattr(function, "py_func"):
+            scope[name] = FunctionType(function.py_func.__code__, scope)
+    scope |= {name: getattr(_Elements, name) for name in ("flag", "u", "index", "ue", "se")}
+    scope |= {
+        "start_reading": lambda _, unit, __: (unit[0] >> 1, unit[1] & 7),
+        "array_at": _array_at,
+        "record_at": lambda address, dtype: _array_at(address, 1, dtype)[0],
+        "address_of": _address_of,
+        "size_of": lambda dtype: dtype.itemsize,
+        "clear_bytes": lambda address, size: ctypes.memset(address, 0, size),
+        "copy_bytes": ctypes.memmove,
+        "count_ones": lambda bits: int(bits).bit_count(),
+    }
+    return SimpleNamespace(**scope)
+
+
+_PARSERS = _interpreted()
+
+
+def _short_term_sets(reader: _Elements, count: int) -> tuple[Records, int]:
+    """In place of `sets_of_sps`. It leaves no bits to be skipped."""
+    sets = np.zeros(count, ref_pic_set.SHORT_TERM_SET).view(np.recarray)
+    for index in range(count):
+        _PARSERS.st_ref_pic_set(reader, sets[index], sets[:index], 0)
+    return sets, 0
+
+
+def _blank_header() -> Record:
+    return np.zeros(1, slice_header.SLICE_HEADER).view(np.recarray)[0]
+
+
 class _Parser:
     """The state that reading a stream's headers needs."""
 
     def __init__(self) -> None:
         self._pps: dict[int, pps.Pps] = {}
         self._sps: dict[int, sps.Sps] = {}
-        self._header: slice_header.SliceHeader | None = None
+        self._active: set[ActiveSets] = set()  # headers have only their addresses
+        self._header = _blank_header()
+
+    def __getitem__(self, pps_id: int) -> int:
+        """The address of the ACTIVE_SETS, as the slice header's parser looks it up."""
+        picture_set = self._pps.get(pps_id)
+        if picture_set is None or picture_set.pps_seq_parameter_set_id not in self._sps:
+            raise BitstreamError("a parameter set is missing")
+        sequence_set = self._sps[picture_set.pps_seq_parameter_set_id]
+        self._active.add(sets := activate(sequence_set, pps.check_pps(picture_set, sequence_set)))
+        return sets.address
 
     def walk(self, unit: bytes, reader: Any) -> int:
         """Go through the unit's syntax with this reader. Returns where slice data starts."""
         if is_slice(unit):
-            with mock.patch.object(slice_header, "BitReader", lambda _: reader):
-                self._header = slice_header.parse_slice_header(unit, self._pps, self._sps, self._header)
-            return self._header.data_offset
+            header, place = _blank_header(), SimpleNamespace(address=unit, size=len(unit))
+            _PARSERS.slice_segment_header(reader, place, self, header, self._header)
+            self._header = header
+            return int(header.data_offset)
         if unit[0] >> 1 == nal.SPS_NUT:
             values = syntax.inferred_values(sps.Sps)
-            sps._SEQ_PARAMETER_SET.read(reader, values)
+            with mock.patch.object(sps, "sets_of_sps", lambda _, __, count: _short_term_sets(reader, count)):
+                sps._SEQ_PARAMETER_SET.read(reader, values)
             values.has_extensions = sps._has_extensions(values)
             sps._TAIL.read(reader, values)
         else:
@@ -202,7 +272,7 @@ def write(readings: Sequence[Reading], scribe_for: Callable[[int], Scribe]) -> I
                 # A slice whose parameter sets are broken stays as it was.
                 unit = scribe.unit(unit[:2], data) if len(scribe._bits) > 8 else unit
             else:
-                unit = scribe.unit(unit[:2], data)
+                unit = scribe.unit(unit[:2], data, has_stop_bit=is_slice(unit))
             with contextlib.suppress(Error):
                 parser.activate(unit)
         yield unit

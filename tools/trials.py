@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import random
 import warnings
+import weakref
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -13,12 +14,17 @@ import numpy as np
 import pyopencl as cl
 
 import hevcl
-from hevcl.engine import workers
-from hevcl.native.memory import Pool
-from hevcl.opencl import allocations
+from hevcl.engine import resources
+from hevcl.engine.stream import Stream
+from hevcl.entropy import parser
+from hevcl.native.memory import Bytes, page_aligned
+from hevcl.native.records import Record
+from hevcl.opencl import allocations, transfer
 from hevcl.opencl.runtime import Runtime
-from hevcl.sequence.picture import Picture
 from mutations import CONTAINERS, Case, Scope, make_case
+
+_POISONED_LIST_BYTES = 1 << 18
+_parsers = weakref.WeakSet[parser.Parser]()  # they outlast a video, with their threads
 
 
 @dataclass(frozen=True)
@@ -59,9 +65,15 @@ def _keeping_garbage() -> Iterator[None]:
 
     Otherwise nearly all garbage is concealed, and the pixel stages never see it.
     """
+    skip_segment = parser.Parser.skip_segment
+
+    def skip_the_rest(self: parser.Parser, job: Record, error: hevcl.BitstreamError) -> int:
+        job.may_be_cut = True
+        return skip_segment(self, job, error)
+
     with (
-        mock.patch.object(Picture, "may_be_cut", True),
-        mock.patch.object(workers, "DataEndsError", Exception),
+        mock.patch.object(parser.Parser, "skip_segment", skip_the_rest),
+        mock.patch.object(parser, "DataEndsError", Exception),
     ):
         yield
 
@@ -134,29 +146,49 @@ def _summary(case: Case, options: dict[str, Any]) -> list[str]:
 
 @contextlib.contextmanager
 def _dirty_memory(filler: int) -> Iterator[None]:
-    """Fill every block that a pool hands out, new device buffers, and the parsers' lists."""
-    take, grown_lists = Pool.take, workers._grown_lists
+    """Fill new memory on both sides, the parsers' lists, and each frame on its way back to its pool."""
+    take, reserve = Stream._take, parser.Parser._reserve
+    held_back = weakref.WeakKeyDictionary[Stream, list[Any]]()
 
-    def dirty_take(pool: Pool[Any]) -> Any:
-        block = take(pool)
-        memory = getattr(block, "owned", block)
-        if isinstance(memory, np.ndarray):
-            memory.fill(filler)
-        return block
+    def dirty_pages(nbytes: int) -> Bytes:
+        memory = page_aligned(nbytes)
+        memory.fill(filler)
+        return memory
 
     def dirty_buffer(runtime: Runtime, nbytes: int) -> cl.Buffer:
         flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
         return cl.Buffer(runtime.context, flags, hostbuf=np.full(nbytes, filler, np.uint8))
 
-    def dirty_lists(parser: Any, job: Any) -> Any:
-        lists = grown_lists(parser, job)
-        for memory in lists.values():
-            memory[: 1 << 18] = filler
-        return lists
+    def dirty_reserve(self: parser.Parser, name: str, dtype: np.dtype, capacity: int) -> bool:
+        _parsers.add(self)
+        if grew := reserve(self, name, dtype, capacity):
+            self._lists[name][:_POISONED_LIST_BYTES] = filler
+        return grew
 
+    def dirty_take(stream: Stream) -> int:
+        """A frame that is still a reference goes back only once the engine has let go of it."""
+        loans, held_back[stream] = held_back.get(stream, []), []
+        while stream._returned:
+            loans.append(stream._returned.pop())
+        for loan in loans:
+            memory = stream._resources.pooled[loan.memory]
+            if memory.state.holds > 1:
+                held_back[stream].append(loan)
+                continue
+            if memory.array is not None:
+                memory.array.fill(filler)
+            stream._returned.append(loan)
+        return take(stream)
+
+    for idle in _parsers:
+        for items in idle._lists.values():
+            items[:_POISONED_LIST_BYTES] = filler
     with (
-        mock.patch.object(Pool, "take", dirty_take),
+        mock.patch.object(resources, "page_aligned", dirty_pages),
+        mock.patch.object(transfer, "page_aligned", dirty_pages),
+        mock.patch.object(allocations, "page_aligned", dirty_pages),
         mock.patch.object(allocations, "device_buffer", dirty_buffer),
-        mock.patch.object(workers, "_grown_lists", dirty_lists),
+        mock.patch.object(parser.Parser, "_reserve", dirty_reserve),
+        mock.patch.object(Stream, "_take", dirty_take),
     ):
         yield

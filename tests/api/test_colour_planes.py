@@ -11,8 +11,8 @@ from hevcl.plan.records import SLICE_B, SLICE_I, SLICE_P
 from hevcl.syntax.bits import BitReader, unescape
 from hevcl.syntax.nal import BLA_W_LP, PPS_NUT, SPS_NUT, VPS_NUT
 from hevcl.syntax.pps import parse_pps
-from hevcl.syntax.slice_header import parse_slice_header
 from hevcl.syntax.sps import parse_sps
+from slice_headers import parse_slice_header
 
 synthetic = pytest.importorskip("synthetic", reason="needs PyAV")
 

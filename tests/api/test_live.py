@@ -5,7 +5,19 @@ import av
 import pytest
 
 import hevcl
-from clips import SAMPLES, damaged, facts, joined, outside, own_threads, slices_in, units_of, without_slice
+from clips import (
+    SAMPLES,
+    damaged,
+    facts,
+    joined,
+    outside,
+    own_threads,
+    slices_in,
+    threads_end,
+    units_of,
+    without_slice,
+)
+from hevcl.engine.threads import engine
 from synthetic import encode, scene, to_frame
 
 pytestmark = pytest.mark.filterwarnings("ignore::hevcl.DecodeWarning")
@@ -129,7 +141,8 @@ def test_misuse():
 
 
 def test_dropping_frees_the_threads():
-    before, decoder = own_threads(), hevcl.Decoder()
-    assert decoder.decode((SAMPLES / "pan.hevc").read_bytes()) and own_threads() - before
+    assert threads_end()
+    decoder = hevcl.Decoder()
+    assert decoder.decode((SAMPLES / "pan.hevc").read_bytes()) and own_threads()
     del decoder
-    assert own_threads() <= before
+    assert threads_end() and not engine().clients

@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 
 import hevcl
-from clips import SAMPLES, damaged, facts, joined, kind, outside, units_of
-from hevcl.engine.scheduler import Scheduler
+from clips import SAMPLES, damaged, facts, joined, kind, note_submissions, outside, units_of
 from hevcl.sequence import index
 from hevcl.syntax import nal
 
@@ -33,11 +32,7 @@ def check_random_access(source, seed, jumps=12, **options):
 @pytest.fixture
 def submitted(monkeypatch):
     """The numbers of the pictures that are parsed."""
-    numbers, submit = [], Scheduler.submit
-    monkeypatch.setattr(
-        Scheduler, "submit", lambda self, picture: (numbers.append(picture.number), submit(self, picture))
-    )
-    return numbers
+    return note_submissions(monkeypatch)
 
 
 @pytest.mark.parametrize("name", ["open-gop.hevc", "slices.hevc", "clip.mp4", "clip.mkv", "clip.ts"])

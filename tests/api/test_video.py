@@ -13,9 +13,24 @@ import numpy as np
 import pytest
 
 import hevcl
-from clips import MANIFEST, SAMPLES, Pipe, facts, joined, kind, md5, own_threads, units_of, without_slice
-from hevcl.sequence.picture import Picture
-from hevcl.stages import placement
+from clips import (
+    MANIFEST,
+    SAMPLES,
+    Pipe,
+    eventually,
+    facts,
+    joined,
+    kind,
+    md5,
+    own_threads,
+    threads_end,
+    units_of,
+    without_slice,
+)
+from hevcl.engine.stream import DecodedPicture
+from hevcl.engine.threads import engine
+from hevcl.opencl import selection
+from hevcl.opencl.memory import Memory
 from hevcl.syntax import nal
 from synthetic import encode, scene
 
@@ -175,7 +190,7 @@ def test_damage_is_concealed_or_stops():
 
 
 def test_without_a_device_the_host_decodes_and_says_so_once(monkeypatch):
-    monkeypatch.setattr(placement, "choose_device", lambda spec: None)
+    monkeypatch.setattr(selection, "choose_device", lambda spec: None)
     with (
         pytest.warns(hevcl.DecodeWarning, match="no usable OpenCL device") as said,
         hevcl.open(CLIP) as video,
@@ -188,21 +203,24 @@ def test_without_a_device_the_host_decodes_and_says_so_once(monkeypatch):
 @pytest.mark.parametrize("closes", [False, True])
 def test_closing_or_dropping_frees_threads_and_pictures(offload, closes):
     def pictures():
-        return sum(type(thing) is Picture for thing in gc.get_objects())
+        return sum(type(thing) in (DecodedPicture, Memory) for thing in gc.get_objects())
 
     gc.collect()
-    threads, count = own_threads(), pictures()
+    assert threads_end()
+    count = pictures()
     gc.disable()
     try:
         video = hevcl.open(CLIP, offload=offload)
         frames = iter(video)
         kept = next(frames), video[20]
-        assert own_threads() - threads
+        assert own_threads() and pictures() > count
         if closes:
             video.close()
+            assert not engine().clients
         else:
             del video, frames
-        assert own_threads() <= threads and pictures() <= count
+        assert threads_end() and not engine().clients
+        assert eventually(lambda: pictures() <= count + len(kept))
     finally:
         gc.enable()
     with hevcl.open(CLIP) as video:
@@ -279,7 +297,17 @@ def test_imports_are_lazy():
         "print(heavy()); hevcl.cli.app(['info', sys.argv[1]], standalone_mode=False); print(heavy())"
     )
     lines = python(["-c", code], CLIP)
-    assert lines[0] == lines[-1] == "[]"
+    assert (lines[0], lines[-1]) == ("[]", "['numba']")
+
+
+@pytest.mark.parametrize(
+    "use",
+    ["len(hevcl.open(sys.argv[1]))", "len(list(hevcl.open(sys.argv[1], offload='none')))"],
+    ids=["opening and counting", "decoding on the host"],
+)
+def test_opencl_is_not_imported_without_need(use):
+    code = f"import sys, hevcl; print({use}, 'pyopencl' in sys.modules)"
+    assert python(["-c", code], CLIP) == ["30 False"]
 
 
 def test_public_names():

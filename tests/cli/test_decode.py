@@ -12,9 +12,10 @@ import av
 import pytest
 
 import hevcl
-from clips import MANIFEST, SAMPLES, Pipe, joined, kind, md5, own_threads, slices_in, units_of, without_slice
+from clips import MANIFEST, SAMPLES, Pipe, joined, kind, md5, slices_in, threads_end, units_of, without_slice
 from hevcl.cli import main
 from hevcl.cli.writers import y4m_header
+from hevcl.engine.threads import engine
 from hevcl.syntax import nal
 from synthetic import reference_md5
 
@@ -26,11 +27,11 @@ COMMAND = [sys.executable, "-m", "hevcl", "decode"]
 @pytest.fixture
 def run(capsysbinary, monkeypatch):
     def run(*arguments, stdin=b""):
-        threads = own_threads()
+        streams = set(engine().clients)
         monkeypatch.setattr(sys, "stdin", SimpleNamespace(buffer=Pipe(stdin)))
         with pytest.raises(SystemExit) as caught:
             main([str(argument) for argument in arguments])
-        assert own_threads() <= threads
+        assert set(engine().clients) <= streams
         out, err = capsysbinary.readouterr()
         return (
             caught.value.code,
@@ -44,6 +45,10 @@ def run(capsysbinary, monkeypatch):
 def test_raw_output_and_md5(run, tmp_path):
     assert run("decode", CLIP, "-o", tmp_path / "a", "--md5") == (0, f"{CLIP_MD5}\n".encode(), "")
     assert hashlib.md5((tmp_path / "a").read_bytes()).hexdigest() == CLIP_MD5
+
+
+def test_the_threads_end_after_a_command(run):
+    assert run("decode", CLIP)[0] == 0 and threads_end()
 
 
 def test_from_a_pipe_to_a_pipe(run):

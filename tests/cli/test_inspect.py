@@ -13,7 +13,7 @@ import hevcl
 from hevcl.cli import main
 from hevcl.cli.export import export
 from hevcl.container.source import open_source
-from hevcl.stages import placement
+from hevcl.opencl import selection
 
 SAMPLES = resources.files("hevcl.samples")
 TINY, PAN = SAMPLES / "tiny.hevc", SAMPLES / "pan.hevc"
@@ -93,7 +93,7 @@ def test_damage_is_drawn_and_exported_with_status_3(inspect, texts):
     [((), range(16)), (("--frames", 2), range(2)), (("--start", 13, "--frames", 9), range(13, 16))],
 )
 def test_export_equals_the_library_and_needs_no_device(inspect, monkeypatch, arguments, indices):
-    monkeypatch.setattr(placement, "choose_device", lambda name: pytest.fail("a device was looked for"))
+    monkeypatch.setattr(selection, "choose_device", lambda name: pytest.fail("a device was looked for"))
     status, out, _ = inspect(PAN, "--offload", "all", "--npz", "-", *arguments)
     assert status == 0
     assert not list(Path().iterdir())

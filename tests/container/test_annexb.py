@@ -2,15 +2,16 @@ import random
 
 import pytest
 
-from hevcl.container import annexb
-from hevcl.container.annexb import AnnexBSplitter, Unit
+from hevcl.container import units
+from hevcl.container.annexb import CHUNK_BYTES, AnnexBSplitter
+from hevcl.container.units import Unit
 from hevcl.errors import UnsupportedError
 
 
 def split(data, step):
     splitter = AnnexBSplitter()
-    units = [unit for at in range(0, len(data), step) for unit in splitter.feed(data[at : at + step])]
-    return units + splitter.flush()
+    found = [unit for at in range(0, len(data), step) for unit in splitter.feed(data[at : at + step])]
+    return [*found, *splitter.flush()]
 
 
 @pytest.mark.parametrize("step", [1, 2, 3, 5, 100])
@@ -33,16 +34,17 @@ def test_peek_shows_the_unfinished_unit():
     splitter = AnnexBSplitter()
     splitter.feed(b"junk")
     assert splitter.peek(3) == b""
-    assert splitter.feed(memoryview(b"\0\0\1\x02\x01\0")) == []
+    assert list(splitter.feed(memoryview(b"\0\0\1\x02\x01\0"))) == []
     assert splitter.peek(3) == b"\x02\x01"
     splitter.feed(b"\x80\x55")
     assert splitter.peek(4) == b"\x02\x01\0\x80"
 
 
-@pytest.mark.parametrize("step", [7, 1000])
+@pytest.mark.parametrize("step", [77, CHUNK_BYTES])
 def test_the_limit_counts_data_but_not_padding(monkeypatch, step):
-    monkeypatch.setattr(annexb, "MAX_NAL_BYTES", 100)
-    assert split(b"\0\0\1" + b"x" * 100 + bytes(500), step) == [Unit(b"x" * 100, 3)]
+    limit = CHUNK_BYTES  # a unit within one chunk is never measured
+    monkeypatch.setattr(units, "MAX_NAL_BYTES", limit)
+    assert split(b"\0\0\1" + b"x" * limit + bytes(2 * limit), step) == [Unit(b"x" * limit, 3)]
     for tail in (b"", b"\0\0\1AB"):
         with pytest.raises(UnsupportedError, match="at byte 3 is larger"):
-            split(b"\0\0\1" + b"x" * 101 + tail, step)
+            split(b"\0\0\1" + b"x" * (limit + 1) + tail, step)

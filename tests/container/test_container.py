@@ -45,6 +45,13 @@ def decoded(units):
     return reference_md5(b"".join(b"\0\0\1" + unit.data for unit in units), "hevc")
 
 
+def units_and_faults(what):
+    batches = list(open_source(what).batches())
+    return [unit for batch in batches for unit in batch], [
+        fault for batch in batches for fault in batch.faults
+    ]
+
+
 def packets_of(units):
     return list(dict.fromkeys(unit.packet for unit in units))
 
@@ -83,9 +90,9 @@ FILES = {
 
 @pytest.mark.parametrize("name", ["mp4", "matroska", "mpegts", "fragmented", "m2ts", "flv"])
 def test_units_decode_to_the_frames_of_the_file(name):
-    source = open_source(FILES[name])
-    assert decoded(source.units()) == reference_md5(FILES[name])
-    assert source.faults == []
+    units, faults = units_and_faults(FILES[name])
+    assert decoded(units) == reference_md5(FILES[name])
+    assert faults == []
 
 
 @pytest.mark.parametrize("name", FILES)
@@ -103,9 +110,7 @@ def test_resuming_equals_reading_from_the_start(name, seeks, monkeypatch):
 
 @pytest.mark.parametrize("name", ["matroska", "mpegts", "fragmented"])
 def test_a_pipe_equals_the_file(name):
-    source = open_source(Pipe(FILES[name]))
-    assert list(source.units()) == list(open_source(FILES[name]).units())
-    assert source.faults == []
+    assert units_and_faults(Pipe(FILES[name])) == (list(open_source(FILES[name]).units()), [])
 
 
 def test_a_pipe_needs_the_index_first():
@@ -169,27 +174,26 @@ def test_tracks_count_only_hevc():
 def test_a_cut_file_gives_what_is_there(name):
     units = list(open_source(FILES[name]).units())
     last = next(unit for unit in units if unit.packet.number == 17)
-    source = open_source(FILES[name][: last.offset + 20])
+    found, faults = units_and_faults(FILES[name][: last.offset + 20])
     kept = [unit.data for unit in units if unit.packet.number < 17]
-    assert [unit.data for unit in source.units()][: len(kept)] == kept
-    assert "cut short" in str(source.faults[-1])
+    assert [unit.data for unit in found][: len(kept)] == kept
+    assert "cut short" in str(faults[-1])
 
 
 def test_a_bad_length_spoils_only_its_packet():
     units = list(open_source(MP4).units())
     victim = next(unit for unit in units if unit.packet.number == 5)
-    source = open_source(MP4[: victim.offset - 4] + b"\x7f" + MP4[victim.offset - 3 :])
-    found = list(source.units())
+    found, faults = units_and_faults(MP4[: victim.offset - 4] + b"\x7f" + MP4[victim.offset - 3 :])
     assert [u for u in found if u.packet.number != 5] == [u for u in units if u.packet.number != 5]
     assert found[units.index(victim)].data.startswith(victim.data)
-    assert [fault.offset for fault in source.faults] == [victim.offset]
+    assert [fault.offset for fault in faults] == [victim.offset]
 
 
 def test_a_lost_transport_packet_is_a_fault():
     at = next(p.pos for p in packets_of(open_source(TS).units()) if p.number == 8) + 3 * 188
-    source = open_source(TS[:at] + TS[at + 188 :])
-    assert len(packets_of(source.units())) == 20
-    assert "lost data" in str(source.faults[0])
+    units, faults = units_and_faults(TS[:at] + TS[at + 188 :])
+    assert len(packets_of(units)) == 20
+    assert "lost data" in str(faults[0])
 
 
 @pytest.mark.parametrize("name", FILES)

@@ -8,6 +8,8 @@ from importlib.resources import files
 import av
 import pytest
 
+from hevcl.container.byte_input import ByteInput
+from hevcl.container.cursor import Cursor
 from hevcl.container.source import open_source
 from hevcl.errors import InputError, UsageError
 from synthetic import scene, to_frame
@@ -138,6 +140,16 @@ def test_a_failing_read_is_never_taken_for_the_end(name, failure, raised):
     file.broken = True
     with pytest.raises(raised, match="disk gone"):
         list(units), list(source.units())
+
+
+def test_the_cursor_reads_from_its_latest_move():
+    """PyAV calls `tell` only after some moves."""
+    cursor = Cursor(ByteInput(b"0123456789"))
+    for offset in (7, 2, 7, 4):
+        cursor.seek(offset, os.SEEK_SET)
+    assert [cursor.read(2), cursor.read(1), cursor.tell()] == [b"45", b"6", 7]
+    cursor.seek(-1, os.SEEK_END)
+    assert [cursor.tell(), cursor.read(5), cursor.read(5)] == [9, b"9", b""]
 
 
 def test_reading_after_close_is_an_error():

@@ -5,7 +5,7 @@ import gc
 import pytest
 
 from decodes import answer, digest, frames, sample
-from hevcl.engine import builder, sizing, workspace
+from hevcl.engine import resources, stream
 from hevcl.engine.sizing import width_and_depth
 from hevcl.opencl import allocations, page_locked
 
@@ -22,12 +22,12 @@ class SmallDevice:
 def test_the_workspace_fits_a_device_with_little_memory(monkeypatch, device, runtime, offload):
     widths, real = [], runtime.device
 
-    class Watched(builder.Workspace):
+    class Watched(resources.Resources):
         def __init__(self, *arguments, **options):
             super().__init__(*arguments, **options)
-            widths.append(self.width)
+            widths.append(self.state.width)
 
-    monkeypatch.setattr(builder, "Workspace", Watched)
+    monkeypatch.setattr(stream, "Resources", Watched)
     for nbytes in (real.global_mem_size, 7 << 20, 1 << 20):
         monkeypatch.setattr(runtime, "device", SmallDevice(real, nbytes))
         decoded = frames(sample("slices.hevc"), device=device, offload=offload, threads=8)
@@ -49,11 +49,10 @@ def test_page_locked_pictures_count_against_a_gpus_memory(monkeypatch, device, r
     def counted(allocate):
         return lambda runtime, nbytes: allocated.append(nbytes) or allocate(runtime, nbytes)
 
-    monkeypatch.setattr(workspace, "width_and_depth", as_a_gpu)
+    monkeypatch.setattr(resources, "width_and_depth", as_a_gpu)
     monkeypatch.setattr(runtime, "device", SmallDevice(runtime.device, memory))
     monkeypatch.setattr(page_locked, "_idle", [])
-    for module in (allocations, sizing):
-        monkeypatch.setattr(module, "pinned_takes_device_memory", lambda runtime: True)
+    monkeypatch.setattr(allocations, "pinned_takes_device_memory", lambda runtime: True)
     for name in ("device_buffer", "pinned"):
         monkeypatch.setattr(allocations, name, counted(getattr(allocations, name)))
     decoded = frames(sample("demo.hevc"), device=device, offload=offload, transfer="pinned", threads=16)

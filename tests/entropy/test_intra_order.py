@@ -4,28 +4,30 @@ import numpy as np
 import pytest
 
 from decodes import answer, digest, frames, sample
-from hevcl.engine import scheduler
-from hevcl.plan.records import HAS_CORNER, HAS_TOP, Plan
-from hevcl.stages import placement
-from hevcl.stages.device.program import Tuning
+from hevcl.engine.stream import Stream
+from hevcl.plan.records import HAS_CORNER, HAS_TOP, SLICE_I, Plan
+from hevcl.stages.device import program
+from hevcl.stages.device.tuning import Tuning
 
 NAMES = ["tiny.hevc", "slices.hevc", "tools.hevc", "gray12.hevc", "422-10bit.hevc", "444.hevc"]
 
 
 @pytest.fixture
 def sorted_plans(monkeypatch):
-    """Makes any decode sort its intra blocks, and collects its plans."""
-    plans = []
+    """Makes any decode sort its intra blocks, and collects its plans if it has side data."""
+    plans, submit, collect = [], Stream.submit, Stream.collect
 
-    class Sorting(scheduler.Workers):
-        def __init__(self, threads, allocate, sorts_intra):
-            super().__init__(threads, allocate, True)
+    def sorting(stream, *arguments):
+        stream._state.sorts_intra = True
+        return submit(stream, *arguments)
 
-        def collect(self, job):
-            super().collect(job)
-            plans.append(Plan(job.plan.data.copy()))
+    def collecting(stream, *arguments):
+        pictures = collect(stream, *arguments)
+        plans.extend(Plan(plan.data.copy()) for picture in pictures for plan in picture.detail.plans)
+        return pictures
 
-    monkeypatch.setattr(scheduler, "Workers", Sorting)
+    monkeypatch.setattr(Stream, "submit", sorting)
+    monkeypatch.setattr(Stream, "collect", collecting)
     return plans
 
 
@@ -56,7 +58,7 @@ def count_dependencies(plan):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_blocks_read_only_earlier_generations_and_give_the_same_frames(sorted_plans, name):
-    assert digest(frames(sample(name), offload="none")) == answer(name)
+    assert digest(frames(sample(name), offload="none", side_data=True)) == answer(name)
     assert sum(map(count_dependencies, sorted_plans)) > 100
     first = sorted_plans[0].header
     assert first.generations_count < first.intra_blocks_count / 2, "one block each is valid, but useless"
@@ -64,9 +66,18 @@ def test_blocks_read_only_earlier_generations_and_give_the_same_frames(sorted_pl
 
 @pytest.mark.parametrize("name", NAMES)
 def test_interleaved_blocks_read_only_earlier_ones(monkeypatch, sorted_plans, name):
-    submit = scheduler.Workers.submit
-    monkeypatch.setattr(scheduler.Workers, "submit", lambda *arguments: submit(*arguments[:-1], True))
-    assert digest(frames(sample(name), offload="none")) == answer(name)
+    submit = Stream.submit
+
+    def as_in_a_long_intra_run(stream, pictures, *rest):
+        table = pictures.table.copy()
+        table["slice_type"] = SLICE_I
+        stream._state.has_tickets, stream._state.intra_run = True, 100
+        taken = submit(stream, pictures._replace(table=table), *rest)
+        stream._state.has_tickets = False  # the host has no mailbox
+        return taken
+
+    monkeypatch.setattr(Stream, "submit", as_in_a_long_intra_run)
+    assert digest(frames(sample(name), offload="none", side_data=True)) == answer(name)
     assert not any(plan.header.generations_count for plan in sorted_plans)
     assert sum(map(count_dependencies, sorted_plans)) > 100
     header, blocks = sorted_plans[0].header, sorted_plans[0].section("intra_blocks")
@@ -77,6 +88,6 @@ def test_interleaved_blocks_read_only_earlier_ones(monkeypatch, sorted_plans, na
 @pytest.mark.parametrize("name", ["slices.hevc", "tools.hevc", "422-10bit.hevc"])
 def test_a_launch_for_each_generation_gives_the_same_frames(monkeypatch, device, gpu_shapes, name):
     asked = []
-    monkeypatch.setattr(placement, "tuning_for", lambda runtime: asked.append(runtime) or Tuning())
+    monkeypatch.setattr(program, "tuning_for", lambda runtime: asked.append(runtime) or Tuning())
     assert digest(frames(sample(name), device=device)) == answer(name)
     assert asked

@@ -3,10 +3,10 @@ import pyopencl as cl
 import pytest
 
 from hevcl.opencl.allocations import device_buffer
-from hevcl.opencl.bandwidth import LOCAL_STEPS, PATTERNS, STEPS, STRIDE, TRANSPOSES, WIDTHS, Bench, ceilings
+from hevcl.opencl.bandwidth import LOCAL_STEPS, PATTERNS, STEPS, STRIDE, TRANSPOSES, WIDTHS, Meter, ceilings
+from hevcl.opencl.channel import Storage
 from hevcl.opencl.runtime import runtime_for
 from hevcl.opencl.selection import choose_device
-from hevcl.opencl.storage import Access
 from hevcl.opencl.transfer import MODES, choose_transfer, unavailable
 
 SIZE = 1 << 20
@@ -19,29 +19,29 @@ def runtime():
 
 
 @pytest.fixture(scope="module")
-def bench(runtime):
-    return Bench(runtime, least=0)
+def meter(runtime):
+    return Meter(runtime, least=0)
 
 
-def fetch(bench, buffer):
+def fetch(meter, buffer):
     words = np.empty(buffer.size // 4, np.uint32)
-    cl.enqueue_copy(bench.queue, words, buffer)
+    cl.enqueue_copy(meter.queue, words, buffer)
     return words
 
 
-def launched(runtime, bench, pattern, width):
+def launched(runtime, meter, pattern, width):
     data, out = device_buffer(runtime, SIZE), device_buffer(runtime, SIZE)
-    cl.enqueue_copy(bench.queue, data, WORDS)
-    _, moved = bench.launch(pattern, width, data, out, SIZE)
-    return fetch(bench, data), fetch(bench, out), moved
+    cl.enqueue_copy(meter.queue, data, WORDS)
+    _, moved = meter.launch(pattern, width, data, out, SIZE)
+    return fetch(meter, data), fetch(meter, out), moved
 
 
 @pytest.mark.parametrize("width", WIDTHS)
 @pytest.mark.parametrize("pattern", PATTERNS)
-def test_kernels_move_the_bytes_that_are_counted(runtime, bench, pattern, width):
-    data, sums, moved = launched(runtime, bench, pattern, width)
+def test_kernels_move_the_bytes_that_are_counted(runtime, meter, pattern, width):
+    data, sums, moved = launched(runtime, meter, pattern, width)
     vectors = WORDS.reshape(-1, width // 4).sum(1, np.uint32)
-    count, group = len(vectors), bench.group
+    count, group = len(vectors), meter.group
     linear = np.arange(count).reshape(-1, STEPS, group).transpose(0, 2, 1).reshape(-1, STEPS)
     read = {  # for each work-item
         "read one address": linear * 0,
@@ -56,22 +56,22 @@ def test_kernels_move_the_bytes_that_are_counted(runtime, bench, pattern, width)
 
 
 @pytest.mark.parametrize("pattern", TRANSPOSES)
-def test_transposes(runtime, bench, pattern):
-    _, out, moved = launched(runtime, bench, pattern, 4)
+def test_transposes(runtime, meter, pattern):
+    _, out, moved = launched(runtime, meter, pattern, 4)
     assert np.array_equal(out.reshape(512, 512), WORDS.reshape(512, 512).T) and moved == 2 * SIZE
 
 
 @pytest.mark.parametrize("mode", MODES)
-def test_a_timed_transfer_really_goes_both_ways(runtime, bench, mode):
+def test_a_timed_transfer_really_goes_both_ways(runtime, meter, mode):
     if reason := unavailable(runtime, mode):
         pytest.skip(reason)
-    storage = choose_transfer(runtime, mode).storages(SIZE).take()
+    storage = Storage(*choose_transfer(runtime, mode).both_sides(SIZE))
     sums = device_buffer(runtime, SIZE // 16 // STEPS * 4)
-    bench.round_trip(storage, sums, shared=False)
-    assert np.all(fetch(bench, sums) == 0x01010101 * 4 * STEPS % 2**32)
-    assert np.array_equal(
-        storage.on_host(bench, Access.READ).view(np.uint32), np.arange(SIZE // 16).repeat(4)
-    )
+    meter.round_trip(storage, sums, shared=False)
+    assert np.all(fetch(meter, sums) == 0x01010101 * 4 * STEPS % 2**32)
+    written = storage.on_host(meter, writes=False)
+    meter.finish()
+    assert np.array_equal(written.view(np.uint32), np.arange(SIZE // 16).repeat(4))
 
 
 def test_only_copies_have_a_transfer_ceiling():

@@ -9,14 +9,13 @@ from types import SimpleNamespace
 import pyopencl as cl
 import pytest
 
-from hevcl.api.options import checked_options
+from hevcl.api.options import Options
 from hevcl.cli.devices import devices
 from hevcl.errors import DecodeWarning, DeviceError, UsageError
 from hevcl.opencl import probe, runtime, selection
 from hevcl.opencl.loader import library_name
 from hevcl.opencl.selection import choose_device, list_devices
 from hevcl.opencl.transfer import unavailable
-from hevcl.stages.placement import place
 
 AMD, INTEL, NVIDIA = 0x1002, 0x8086, 0x10DE
 
@@ -73,7 +72,7 @@ def install(monkeypatch):
 
 
 def automatic(**options):
-    placement = place(checked_options(**options))
+    placement = Options(**options).placement()
     return placement.device_name, placement.transfer_name
 
 
@@ -96,6 +95,11 @@ def automatic(**options):
 def test_what_auto_picks(install, machine, expected):
     install(*machine)
     assert automatic() == expected
+
+
+def test_a_simulator_is_not_timed(install):
+    install(Described("Simulator", type=cl.device_type.CPU | cl.device_type.GPU, host_memory_slowdown=20))
+    assert automatic() == ("Simulator", "zero-copy")
 
 
 def test_only_the_chosen_device_is_started(install):

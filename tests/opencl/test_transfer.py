@@ -2,38 +2,28 @@ import ctypes
 import gc
 import mmap
 import warnings
+import weakref
 
 import numpy as np
 import pyopencl as cl
 import pytest
 
+from driver_calls import replaced
 from hevcl.errors import DecodeWarning, DeviceError, UsageError
 from hevcl.native.memory import PAGE, is_page_aligned, page_aligned
 from hevcl.opencl import allocations, transfer
 from hevcl.opencl import probe as probing
+from hevcl.opencl.channel import Channel, Storage
+from hevcl.opencl.loader import call
+from hevcl.opencl.memory import MAPPED_BUFFER
 from hevcl.opencl.probe import probe
 from hevcl.opencl.runtime import Runtime, runtime_for
 from hevcl.opencl.selection import choose_device, list_devices
-from hevcl.opencl.storage import Access, Channel
 from hevcl.opencl.transfer import MODES, choose_transfer, unavailable
 
 SIZE = 4 * PAGE
 USABLE = [entry for entry in list_devices() if entry.unusable is None]
-
-
-class CountingChannel(Channel):
-    def __init__(self, runtime):
-        self.queue = cl.CommandQueue(runtime.context)
-        self.copied = {"upload": 0, "download": 0}
-        self.events = []
-
-    def transferred(self, stage, event, nbytes):
-        self.copied[stage] += nbytes
-        self.events.append(event)
-
-    def finish(self):
-        self.queue.finish()
-        self.events.clear()
+SHADOWED = weakref.WeakValueDictionary()  # by handle
 
 
 @pytest.fixture(params=USABLE, ids=lambda entry: entry.platform)
@@ -47,19 +37,25 @@ def cpu():
     return Runtime(choose_device("cpu"))
 
 
-def round_trip(runtime, pool, question=41):
+def storage_of(chosen, *, for_frames=False):
+    device = chosen.device_memory(SIZE, for_frames=for_frames)
+    return Storage(device if device.is_mappable else chosen.host_memory(SIZE, for_frames=for_frames), device)
+
+
+def round_trip(runtime, storage, question=41):
     """Host writes, the kernel adds one on each page, host reads."""
-    channel, storage = CountingChannel(runtime), pool.take()
-    written = storage.on_host(channel, Access.REPLACE)
+    channel = Channel(runtime)
+    written = storage.on_host(channel, writes=True)
     channel.finish()
     written.view(np.uint32)[:] = question
     del written
     kernel = cl.Kernel(runtime.program(("probe.cl",)), "answer")
-    kernel.set_arg(0, storage.on_device(channel, Access.UPDATE))
+    storage.on_device(channel, writes=False)
+    kernel.set_arg(0, storage.on_device(channel, writes=True))
     cl.enqueue_nd_range_kernel(channel.queue, kernel, (SIZE // PAGE,), (1,))
-    result = storage.on_host(channel, Access.READ)
+    result = storage.on_host(channel, writes=False)
     channel.finish()
-    return result, channel.copied
+    return result, {"upload": channel.state.copied_up, "download": channel.state.copied_down}
 
 
 def answered(result, question=41):
@@ -74,27 +70,22 @@ def test_each_mode_carries_data_or_is_refused_with_the_reason(runtime, mode):
         with pytest.raises(DeviceError, match=reason):
             choose_transfer(runtime, mode)
         return
-    pool = choose_transfer(runtime, mode).storages(SIZE)
+    storage = storage_of(choose_transfer(runtime, mode))
     for question in (1, 2, 3):  # later ones reuse the memory
-        result, copied = round_trip(runtime, pool, question)
+        result, copied = round_trip(runtime, storage, question)
         assert answered(result, question)
         expected = 0 if probe(runtime, mode) == "shared" else SIZE
         assert copied == {"upload": expected, "download": expected}
 
 
 @pytest.mark.parametrize("mode", ["copy", "pinned", "zero-copy", "mapped", "svm"])
-def test_a_view_keeps_its_memory_past_the_pool(runtime, mode):
+def test_a_view_keeps_its_memory_past_its_storage(runtime, mode):
     if unavailable(runtime, mode):
         pytest.skip(f"no {mode}")
-    pool = choose_transfer(runtime, mode).storages(SIZE)
-    kept = round_trip(runtime, pool, 7)[0][:]
-    address = round_trip(runtime, pool, 8)[0].ctypes.data
-    assert address != kept.ctypes.data
-    assert round_trip(runtime, pool, 9)[0].ctypes.data == address
-    pool.close()
-    del pool
+    kept = round_trip(runtime, storage_of(choose_transfer(runtime, mode)), 7)[0][:]
     gc.collect()
-    others = [round_trip(runtime, choose_transfer(runtime, mode).storages(SIZE))[0] for _ in range(3)]
+    others = [round_trip(runtime, storage_of(choose_transfer(runtime, mode)))[0] for _ in range(3)]
+    assert kept.ctypes.data not in [other.ctypes.data for other in others]
     assert answered(kept, 7) and all(map(answered, others))
 
 
@@ -125,23 +116,44 @@ class Shadowed(allocations.Block):
     """What a discrete GPU's driver does: a device copy, moved by map and unmap."""
 
     def __init__(self, runtime, nbytes):
-        super().__init__(runtime, allocations.device_buffer(runtime, nbytes), nbytes)
-        self.shadow = page_aligned(nbytes)
+        super().__init__(runtime, MAPPED_BUFFER, nbytes, allocations.device_buffer(runtime, nbytes))
+        self.shadow, SHADOWED[self.state.handle] = page_aligned(nbytes), self
 
-    def _map(self, queue, flags, nbytes):
-        return self.shadow[:nbytes], cl.enqueue_copy(queue, self.shadow, self.argument)
+    def map(self):
+        cl.enqueue_copy(self._runtime.queue, self.shadow, self.argument)
+        return self.shadow
 
-    def _unmap(self, queue):
-        return cl.enqueue_copy(queue, self.argument, self.shadow)
+    def unmap(self):
+        cl.enqueue_copy(self._runtime.queue, self.argument, self.shadow)
 
 
-def test_auto_follows_the_probe_when_the_driver_copies(cpu, monkeypatch):
+@pytest.fixture
+def shadowing_driver():
+    """Compiled code maps and unmaps what is `Shadowed` by copying it."""
+
+    def copy(name, queue, handle, event):
+        shadow = SHADOWED[handle].shadow
+        return call(name, queue, handle, 0, 0, shadow.nbytes, shadow.ctypes.data, 0, 0, event)
+
+    def map_buffer(real, queue, handle, *rest):
+        *_, event, status = rest
+        ctypes.c_int32.from_address(status).value = copy("clEnqueueReadBuffer", queue, handle, event)
+        return SHADOWED[handle].shadow.ctypes.data
+
+    def unmap_buffer(real, queue, handle, *rest):
+        return copy("clEnqueueWriteBuffer", queue, handle, rest[-1])
+
+    with replaced("clEnqueueMapBuffer", map_buffer), replaced("clEnqueueUnmapMemObject", unmap_buffer):
+        yield
+
+
+def test_auto_follows_the_probe_when_the_driver_copies(cpu, monkeypatch, shadowing_driver):
     monkeypatch.setitem(allocations.MAPPABLES, "zero-copy", Shadowed)
     assert probe(cpu, "zero-copy") == "hidden copy"
     assert choose_transfer(cpu, "auto").name == "mapped"
     assert choose_transfer(cpu, "auto", page_aligned).name == "copy"
     hidden = choose_transfer(cpu, "zero-copy")
-    result, copied = round_trip(cpu, hidden.storages(SIZE))
+    result, copied = round_trip(cpu, storage_of(hidden))
     assert answered(result) and copied == {"upload": SIZE, "download": SIZE} and not hidden.wraps_plans
 
     monkeypatch.setitem(allocations.MAPPABLES, "mapped", Shadowed)
@@ -157,7 +169,7 @@ def test_coarse_svm_works_and_is_judged_by_the_cost_of_a_map(cpu, monkeypatch, s
         probing, "_map_seconds", lambda *args: real(*args) * 0 + args[2].nbytes * seconds_a_byte
     )
     assert probe(cpu, "svm") == expected
-    assert answered(round_trip(cpu, choose_transfer(cpu, "svm").storages(SIZE))[0])
+    assert answered(round_trip(cpu, storage_of(choose_transfer(cpu, "svm")))[0])
 
 
 def test_direct_buffers_come_from_the_extension_function(cpu, monkeypatch):
@@ -181,10 +193,10 @@ def test_direct_buffers_come_from_the_extension_function(cpu, monkeypatch):
     monkeypatch.setattr(allocations, "missing_feature", lambda *_: None)
     monkeypatch.setattr(probing, "missing_feature", lambda *_: None)
     direct = choose_transfer(cpu, "direct")
-    assert answered(round_trip(cpu, direct.storages(SIZE))[0])
+    assert answered(round_trip(cpu, storage_of(direct))[0])
     assert calls[-1] == (cpu.context.int_ptr, cl.mem_flags.READ_WRITE, 1, SIZE, None)
     with pytest.raises(DeviceError, match="MEM_OBJECT_ALLOCATION_FAILURE"):
-        direct.storages(1 << 33).take()
+        direct.device_memory(1 << 33)
     # Page-locked memory comes from there too, since that takes none of the device's.
     assert not allocations.pinned_takes_device_memory(cpu)
     assert is_page_aligned(allocations.pinned(cpu, SIZE))
@@ -195,19 +207,18 @@ def test_direct_buffers_come_from_the_extension_function(cpu, monkeypatch):
 def test_frames_land_in_the_callers_memory(cpu, mode, copied):
     given = []
     chosen = choose_transfer(cpu, mode, lambda nbytes: given.append(mmap.mmap(-1, nbytes + 100)) or given[-1])
-    round_trip(cpu, chosen.storages(SIZE))
+    round_trip(cpu, storage_of(chosen))
     assert not given
-    _, counted = round_trip(cpu, chosen.storages(SIZE, frames=True))
+    _, counted = round_trip(cpu, storage_of(chosen, for_frames=True))
     assert answered(np.frombuffer(given[0], np.uint8, SIZE)) and counted["download"] == copied
 
 
 def test_misaligned_memory_is_copied_with_one_warning(cpu):
     given = []
     chosen = choose_transfer(cpu, "auto", lambda n: given.append(page_aligned(n + 16)[16:]) or given[-1])
-    pool = chosen.storages(SIZE, frames=True)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        results = [round_trip(cpu, pool) for _ in range(3)]
+        results = [round_trip(cpu, storage_of(chosen, for_frames=True)) for _ in range(3)]
     assert [(w.category, "4096" in str(w.message)) for w in caught] == [(DecodeWarning, True)]
     assert len(given) == 3 and all(map(answered, given))
     assert all(copied["download"] == SIZE for _, copied in results)
@@ -225,7 +236,7 @@ def test_misaligned_memory_is_copied_with_one_warning(cpu):
 )
 def test_a_wrong_allocator_is_refused(cpu, allocator, cause):
     with pytest.raises(UsageError, match=cause):
-        choose_transfer(cpu, "zero-copy", allocator).storages(SIZE, frames=True).take()
+        storage_of(choose_transfer(cpu, "zero-copy", allocator), for_frames=True)
 
 
 def test_wrong_modes_are_usage_errors(cpu):

@@ -1,5 +1,6 @@
 """Whole decodes in each transfer mode, and the memory that their frames lie in."""
 
+import ctypes
 import gc
 import warnings
 
@@ -7,14 +8,12 @@ import numpy as np
 import pyopencl as cl
 import pytest
 
-import hevcl
 from decodes import MAIN_SPLITS, answer, digest, frames, sample
+from driver_calls import replaced
 from hevcl.errors import DecodeWarning
 from hevcl.native.memory import PAGE, page_aligned
+from hevcl.opencl.loader import call
 from hevcl.opencl.probe import probe
-from hevcl.opencl.runtime import runtime_for
-from hevcl.opencl.selection import choose_device
-from hevcl.opencl.storage import MappedStorage
 from hevcl.opencl.transfer import choose_transfer
 from hevcl.profiling.measure import measure
 
@@ -131,19 +130,20 @@ def test_misaligned_memory_works_with_one_warning(device, runtime, offload, misa
     assert f"aligned to {PAGE} bytes" in message
 
 
-def test_a_frame_waits_for_its_kernels_even_if_its_map_ends_first(monkeypatch, device):
+def test_a_frame_waits_for_its_kernels_even_if_its_map_ends_first(runtime, device):
     """A driver need not hold back a map of host-resident memory, which has nothing to copy."""
-    if choose_transfer(runtime_for(choose_device(device)), "zero-copy").sharing != "shared":
+    if choose_transfer(runtime, "zero-copy").sharing != "shared":
         pytest.skip("the device does not share host memory")
-    on_host = MappedStorage.on_host
+    ended, maps = cl.UserEvent(runtime.context), []
+    ended.set_status(cl.command_execution_status.COMPLETE)
 
-    def on_host_at_once(storage, lane, *rest):
-        view = on_host(storage, lane, *rest)
-        ended = cl.UserEvent(lane.queue.context)
-        ended.set_status(cl.command_execution_status.COMPLETE)
-        lane.transferred("download", ended, 0)
-        return view
+    def map_at_once(real, *arguments):
+        *before, event, status = arguments
+        if event:
+            maps.append(call("clRetainEvent", ended.int_ptr))
+            ctypes.c_size_t.from_address(event).value = ended.int_ptr
+        return real(*before, 0, status)
 
-    monkeypatch.setattr(MappedStorage, "on_host", on_host_at_once)
-    with hevcl.open(sample("demo.hevc"), device=device, transfer="zero-copy") as video:
-        assert digest(frame.planes for frame in video) == answer("demo.hevc")
+    with replaced("clEnqueueMapBuffer", map_at_once):
+        assert digest(frames(sample("demo.hevc"), device=device, transfer="zero-copy")) == answer("demo.hevc")
+    assert maps == [0] * answer("demo.hevc")[1]

@@ -1,20 +1,20 @@
+import dataclasses
 import gc
 import threading
 import weakref
+from collections import deque
 from importlib import resources
-from types import SimpleNamespace
 
 import numpy as np
 import pyopencl as cl
 import pyopencl.array
 import pytest
 
-from hevcl.api.decoding import Decoding
-from hevcl.api.options import checked_options
-from hevcl.container.source import open_source
+import hevcl
+from clips import eventually
+from hevcl.engine.threads import engine
 from hevcl.errors import UsageError
 from hevcl.output.device_planes import device_planes
-from hevcl.stages.placement import place
 from synthetic import reference_frames
 
 STREAM = (resources.files("hevcl.samples") / "open-gop.hevc").read_bytes()  # cropped, and pitched
@@ -44,37 +44,36 @@ def negative(runtime):
 
 
 @pytest.fixture
-def pictures(device):
+def frames(device):
     def decode(mode, offload="all"):
-        options = checked_options(device=device, output="device", transfer=mode, offload=offload)
-        with open_source(STREAM) as source:
-            yield from Decoding(source.units(), source.faults, options, place(options)).pictures()
+        with hevcl.open(STREAM, device=device, output="device", transfer=mode, offload=offload) as video:
+            yield from video
 
     return decode
 
 
 @pytest.mark.parametrize("offload", ["all", "transform,deblock"])
-def test_a_callers_kernel_reads_the_planes(runtime, pictures, mode, offload, expected, negative):
-    results = [[negative(p) for p in device_planes(picture, runtime)] for picture in pictures(mode, offload)]
+def test_a_callers_kernel_reads_the_planes(frames, mode, offload, expected, negative):
+    results = [[negative(plane) for plane in frame.planes] for frame in frames(mode, offload)]
     for planes, wanted in zip(results, expected, strict=True):
         for plane, samples in zip(planes, wanted, strict=True):
             np.testing.assert_array_equal(plane.get(), 255 - samples)
 
 
-def test_views_outlive_the_decoder_but_do_not_hold_the_picture(runtime, pictures, mode, expected):
+def test_views_outlive_the_decoder_but_do_not_hold_it(frames, mode, expected):
     kept, watched = [], []
-    for picture in pictures(mode):
-        kept.append(device_planes(picture, runtime)[len(kept) % 3][3:, 5:])
-        watched.append(weakref.ref(picture))
-    del picture
+    for frame in frames(mode):
+        kept.append(frame.planes[len(kept) % 3][3:, 5:])
+        watched += map(weakref.ref, list(engine().clients.values()))
+    del frame
     gc.collect()
-    assert not any(picture() for picture in watched)
+    assert watched and eventually(lambda: not any(stream() for stream in watched))
     for index, view in enumerate(kept):
         np.testing.assert_array_equal(view.get(), expected[index][index % 3][3:, 5:], strict=True)
 
 
-def test_get_and_copy_follow_any_view(runtime, pictures, mode, expected):
-    plane, samples = device_planes(next(pictures(mode)), runtime)[2], expected[0][2]
+def test_get_and_copy_follow_any_view(frames, mode, expected):
+    plane, samples = next(frames(mode)).planes[2], expected[0][2]
     for view in (np.s_[:], np.s_[7], np.s_[::-2, 9::3], np.s_[None, 2:9]):
         np.testing.assert_array_equal(plane[view].get(), samples[view], strict=True)
     np.testing.assert_array_equal(plane.T.get(), samples.T)
@@ -88,30 +87,34 @@ def test_get_and_copy_follow_any_view(runtime, pictures, mode, expected):
         _ = plane[:, ::2].kernel_arguments
 
 
-def test_planes_start_at_the_window(runtime, pictures, expected):
-    picture = next(pictures("copy"))
-    _, right, _, bottom = picture.header.sps.crop
-    picture.header = SimpleNamespace(sps=SimpleNamespace(crop=(6, right, 2, bottom)))
-    luma, cb, _ = device_planes(picture, runtime)
+def test_planes_start_at_the_window(runtime, frames, expected):
+    frame = next(frames("copy"))
+    _, right, _, bottom = frame._sps.crop
+    moved = dataclasses.replace(frame._sps, crop=(6, right, 2, bottom))
+    luma, cb, _ = device_planes(frame.planes[0].base_data._lease, moved, runtime)
     np.testing.assert_array_equal(luma.get(), expected[0][0][2:, 6:])
     np.testing.assert_array_equal(cb.get(), expected[0][1][1:, 3:])
 
 
-def test_memory_is_held_by_base_data_and_then_by_enqueued_work(runtime, pictures, mode, expected, negative):
-    picture = list(pictures(mode))[0]  # noqa: RUF015, since the decoder must be done
-    storage, plane = weakref.ref(picture.storage), device_planes(picture, runtime)[0]
-    gate = cl.UserEvent(runtime.context)
-    result, held = negative(plane, [gate]), [plane.base_data]
-    del picture, plane
-    gc.collect()
-    dropping = threading.Thread(target=held.clear)
+def test_memory_is_held_by_base_data(frames, mode, expected):
+    later = frames(mode)
+    plane = next(later).planes[0]
+    layout = {"data": plane.base_data, "offset": plane.offset, "strides": plane.strides}
+    same = type(plane)(plane.queue, plane.shape, plane.dtype, **layout)
+    del plane
+    assert sum(1 for _ in later) == len(expected) - 1
+    np.testing.assert_array_equal(same.get(), expected[0][0])
+
+
+@pytest.mark.parametrize("goes_on", [True, False], ids=["decoding goes on", "the video is closed"])
+def test_memory_is_held_by_enqueued_work(runtime, frames, mode, expected, negative, goes_on):
+    later, gate = frames(mode), cl.UserEvent(runtime.context)
+    result = negative(next(later).planes[0], [gate])
+    rest = threading.Thread(target=lambda: deque(later, maxlen=0) if goes_on else later.close())
+    rest.start()
     try:
-        assert storage() is not None
-        dropping.start()
-        dropping.join(0.05)
-        assert storage() is not None
+        rest.join(0.3)  # long enough to overwrite the memory, if nothing held it
     finally:
         gate.set_status(cl.command_execution_status.COMPLETE)
-    dropping.join()
-    assert storage() is None
+    rest.join()
     np.testing.assert_array_equal(result.get(), 255 - expected[0][0])

@@ -4,15 +4,14 @@ from importlib import resources
 import numpy as np
 import pytest
 
-from hevcl.api.decoding import Decoding
-from hevcl.api.options import checked_options
+import hevcl
+from hevcl.api import feed
 from hevcl.container.source import open_source
-from hevcl.engine.scheduler import Scheduler
 from hevcl.errors import DecodeWarning
-from hevcl.output.side_data import SideData, side_data_of
+from hevcl.output.side_data import SideData
 from hevcl.plan import records as plan
-from hevcl.stages.device.program import Tuning
-from hevcl.stages.placement import Placement, place
+from hevcl.stages.device import program
+from hevcl.stages.device.tuning import Tuning
 from make_samples import PAN_QP, PAN_VELOCITY
 from synthetic import encode, pan, reference_frames, scene, with_noise
 
@@ -32,15 +31,24 @@ def sample(name):
     return (resources.files("hevcl.samples") / name).read_bytes()
 
 
-def pictures(stream, scheduler=None, **options):
-    options = checked_options(**{"pixels": False, **options})
-    with open_source(stream) as source:
-        yield from Decoding(source.units(), source.faults, options, place(options)).pictures(scheduler)
-
-
 def side_data(stream, **options):
     """Nothing is read until the decoder has reused its plans, and closed."""
-    return [side_data_of(picture, True) for picture in pictures(stream, **options)]
+    with hevcl.open(stream, **{"pixels": False, "residual": True, **options}) as video:
+        return [frame.side_data for frame in video]
+
+
+@pytest.fixture
+def on_plan(monkeypatch):
+    """Has a function called with each picture's plan, before the side data is taken from it."""
+
+    def install(action):
+        def taking(sps, plans, *rest):
+            action(plans[0])
+            return SideData(sps, plans, *rest)
+
+        monkeypatch.setattr(feed, "SideData", taking)
+
+    return install
 
 
 def assert_same(firsts, seconds):
@@ -69,8 +77,7 @@ def test_a_pan_has_the_known_vectors_and_qp():
 
 
 def test_types_and_shapes_are_the_documented_ones():
-    picture = next(pictures(sample("main10.hevc")))
-    side = side_data_of(picture, True)
+    side = side_data(sample("main10.hevc"))[0]
     assert (side.window, side.ctu_size) == ((0, 0, 410, 234), 64)
     assert {name: (getattr(side, name).dtype.name, getattr(side, name).shape) for name in ARRAYS[1:]} == {
         "ctu_bits": ("int32", (4, 7)),
@@ -85,7 +92,7 @@ def test_types_and_shapes_are_the_documented_ones():
     assert [(p.dtype.name, p.shape) for p in side.residual] == [("int16", (234, 410))] + [
         ("int16", (117, 205))
     ] * 2
-    assert side_data_of(picture, False).residual is None
+    assert side_data(sample("main10.hevc"), residual=False, side_data=True)[0].residual is None
 
 
 @pytest.mark.parametrize("name", ["tools.hevc", "slices.hevc", "422-10bit.hevc", "gray12.hevc"])
@@ -157,14 +164,20 @@ def test_intra_prediction_and_residual_make_an_unfiltered_frame():
     assert checked > 5
 
 
-def test_pcm_samples_are_no_residual():
+def test_pcm_samples_are_no_residual(on_plan):
     """x265 codes no PCM, so one intra block is relabelled."""
-    picture = next(pictures(sample("pan.hevc")))
-    before = side_data_of(picture, True)
-    blocks = picture.jobs[0].plan.section("intra_blocks")
-    block = blocks[np.flatnonzero((blocks["plane"] == 0) & (blocks["residual"] >= 0))[3]]
-    block["mode"], size = plan.PCM, 1 << int(block["log2_size"])
-    after, expected = side_data_of(picture, True), before.residual[0]
+    before, relabelled = side_data(sample("pan.hevc"))[0], []
+
+    def relabel(picture_plan):
+        if not relabelled:
+            blocks = picture_plan.section("intra_blocks")
+            block = blocks[np.flatnonzero((blocks["plane"] == 0) & (blocks["residual"] >= 0))[3]]
+            block["mode"] = plan.PCM
+            relabelled.append(block.copy())
+
+    on_plan(relabel)
+    after, expected = side_data(sample("pan.hevc"))[0], before.residual[0]
+    block, size = relabelled[0], 1 << int(relabelled[0]["log2_size"])
     area = expected[block["y"] :, block["x"] :][:size, :size]
     assert area.any()
     area[:] = 0
@@ -173,11 +186,17 @@ def test_pcm_samples_are_no_residual():
 
 
 @pytest.mark.parametrize("name", ["tools.hevc", "slices.hevc"])
-def test_bits_add_up_to_the_slice_data(name):
-    for picture in pictures(sample(name)):
-        slices = picture.jobs[0].plan.section("slices")[:-1]
-        coded = 8 * int((slices["data_end"] - slices["data_start"] - slices["header_bytes"]).sum())
-        bits = side_data_of(picture, False).ctu_bits
+def test_bits_add_up_to_the_slice_data(name, monkeypatch):
+    coded_bits = {}
+
+    def noting(sps, plans, *rest):
+        side, slices = SideData(sps, plans, *rest), plans[0].section("slices")[:-1]
+        coded_bits[side] = 8 * int((slices["data_end"] - slices["data_start"] - slices["header_bytes"]).sum())
+        return side
+
+    monkeypatch.setattr(feed, "SideData", noting)
+    for side in side_data(sample(name)):
+        coded, bits = coded_bits[side], side.ctu_bits
         # A row of wavefronts, like a slice, starts the arithmetic decoder and ends on a byte.
         assert 0 <= coded - bits.sum() <= 24 * len(bits)
 
@@ -188,15 +207,14 @@ def test_offload_changes_nothing(offload):
     assert_same(side_data(stream, pixels=True, offload=offload), side_data(stream))
 
 
-def test_the_order_of_intra_blocks_changes_nothing():
-    stream = sample("tools.hevc")
-    scheduler = Scheduler(checked_options(pixels=False), Placement(("intra",), tuning=Tuning()))
-    by_generation = []
-    for picture in pictures(stream, scheduler):
-        assert picture.jobs[0].plan.header.generations_count or picture.poc
-        by_generation.append(side_data_of(picture, True))
-    scheduler.close()
-    assert_same(by_generation, side_data(stream))
+def test_the_order_of_intra_blocks_changes_nothing(device, gpu_shapes, monkeypatch, on_plan):
+    stream, generations = sample("tools.hevc"), []
+    in_coding_order = side_data(stream)
+    monkeypatch.setattr(program, "tuning_for", lambda runtime: Tuning())
+    on_plan(lambda picture_plan: generations.append(int(picture_plan.header.generations_count)))
+    by_generation = side_data(stream, pixels=True, offload="intra", device=device)
+    assert generations[0]
+    assert_same(by_generation, in_coding_order)
 
 
 def test_lost_areas_are_concealed_and_have_no_vectors():

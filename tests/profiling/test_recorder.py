@@ -7,8 +7,7 @@ import pytest
 
 from decodes import sample
 from hevcl.api import decoding
-from hevcl.engine import recorder
-from hevcl.profiling import measure
+from hevcl.profiling import measure, recorder
 from hevcl.stages import STAGES
 
 
@@ -28,7 +27,7 @@ def test_making_a_frame_counts_as_submitting(monkeypatch):
     moments, make = [], decoding.Frame
 
     def noting(picture, *rest):
-        moments.append((picture.number, time.perf_counter_ns()))
+        moments.append((picture.about.number, time.perf_counter_ns()))
         return make(picture, *rest)
 
     monkeypatch.setattr(decoding, "Frame", noting)
@@ -40,9 +39,9 @@ def test_making_a_frame_counts_as_submitting(monkeypatch):
 
 @pytest.mark.parametrize("was_enabled", [True, False])
 def test_no_garbage_is_collected_while_the_clock_runs(monkeypatch, was_enabled):
-    states, parsed = [], recorder.Recorder.parsed
+    states, decoded = [], recorder.Recorder.decoded
     monkeypatch.setattr(
-        recorder.Recorder, "parsed", lambda *both: states.append(gc.isenabled()) or parsed(*both)
+        recorder.Recorder, "decoded", lambda *both: states.append(gc.isenabled()) or decoded(*both)
     )
     (gc.enable if was_enabled else gc.disable)()
     try:

@@ -11,13 +11,14 @@ import pyopencl as cl
 import pytest
 
 import hevcl
-from clips import MANIFEST, SAMPLES, md5, own_threads
+from clips import MANIFEST, SAMPLES, md5, threads_end
 from hevcl.cli import main
-from hevcl.engine import scheduler, workers, workspace
+from hevcl.engine import resources, threads
+from hevcl.engine.stream import Stream
+from hevcl.entropy import parser
 from hevcl.opencl import allocations
 from hevcl.opencl.runtime import device_error
 from hevcl.stages.device import program
-from hevcl.stages.reference.stages import HostStages
 
 CLIP = SAMPLES / "open-gop.hevc"
 CLIP_MD5 = MANIFEST[CLIP.name]["md5"]
@@ -26,10 +27,11 @@ PLACEMENTS = [("all", "auto"), ("all", "pinned"), ("transform,deblock", "copy")]
 
 @pytest.fixture(autouse=True)
 def leaves_no_thread_and_decodes_again(monkeypatch, device):
-    threads = own_threads()
+    assert threads_end()
     yield
-    assert own_threads() <= threads
     monkeypatch.undo()
+    threads.engine().call_keeper()
+    assert threads_end()
     with hevcl.open(CLIP, device=device) as video:
         assert md5(video) == CLIP_MD5
 
@@ -83,7 +85,7 @@ def test_a_buffer_that_the_driver_refuses(runtime, monkeypatch, command):
 
 @pytest.mark.parametrize("offload", ["all", "sao"])
 def test_a_kernel_that_fails_to_build(runtime, monkeypatch, command, tmp_path, offload):
-    monkeypatch.setattr(program, "_shared_definitions", lambda: "#error planted")
+    monkeypatch.setattr(program, "decoding_prelude", lambda *_: "#error planted")
     monkeypatch.setattr(program, "FILES", ())
     (tmp_path / "out").write_text("old")
     code, said = command("--offload", offload, "-o", tmp_path / "out")
@@ -94,12 +96,12 @@ def test_a_kernel_that_fails_to_build(runtime, monkeypatch, command, tmp_path, o
 @pytest.mark.parametrize(
     ("owner", "name", "first"),
     [
-        (workers, "page_aligned", 0),
-        (workers, "_grown_lists", 0),
-        (scheduler, "page_aligned", 0),
-        (workspace, "page_aligned", 0),
-        (workspace, "page_aligned", 6),
-        (HostStages, "inter", 4),
+        (parser, "page_aligned", 0),
+        (parser, "page_aligned", 4),
+        (resources, "page_aligned", 0),
+        (resources, "page_aligned", 3),
+        (resources, "page_aligned", 8),
+        (resources.Resources, "add_slab", 0),
     ],
 )
 def test_the_host_out_of_memory(fail, command, owner, name, first):
@@ -108,7 +110,7 @@ def test_the_host_out_of_memory(fail, command, owner, name, first):
 
 
 def test_fewer_threads_are_made_do_with(runtime, device, fail):
-    fail(threading.Thread, "start", 1, RuntimeError)
+    fail(threading.Thread, "start", 2, RuntimeError)
     with hevcl.open(CLIP, device=device, transfer="zero-copy", threads=4) as video:
         assert md5(video) == CLIP_MD5
 
@@ -119,9 +121,9 @@ def test_no_thread_at_all(fail, command):
 
 
 @pytest.mark.parametrize(("offload", "transfer"), [*PLACEMENTS, ("none", "auto")])
-@pytest.mark.parametrize("step", ["submit", "advance", "complete"])
+@pytest.mark.parametrize("step", ["submit", "collect", "_take"])
 def test_ctrl_c_between_any_two_steps(runtime, fail, command, offload, transfer, step):
-    fail(scheduler.Scheduler, step, 9, KeyboardInterrupt)
+    fail(Stream, step, 1, KeyboardInterrupt)
     code, said = command("--offload", offload, "--transfer", transfer)
     assert (code, said.strip()) == (130, "")
 
@@ -145,7 +147,7 @@ import pyopencl as cl
 from hevcl.cli import main
 from hevcl.opencl.runtime import Runtime
 
-def build(runtime, files, prelude):
+def build(runtime, source):
     print("building", flush=True)
     event = cl.UserEvent(runtime.context)
     try:
@@ -195,17 +197,16 @@ def test_ctrl_c_does_not_reach_the_linker_that_pocls_threads_start(runtime, devi
 
 
 DROP_AFTER_FORK = """
-import gc, os, signal, sys
+import ctypes, gc, os, signal, sys
 import hevcl
-from hevcl.engine import workers
-from hevcl.engine import scheduler
+from hevcl.engine.threads import engine
 decoder = hevcl.Decoder(offload="none")
-decoder.decode(open(sys.argv[1], "rb").read())
+frames, mutex = decoder.decode(open(sys.argv[1], "rb").read()), ctypes.c_void_p(engine().state.mutex)
 if os.fork() == 0:
     signal.alarm(20)
-    (inherited,) = scheduler._open
-    workers._acquire_lock(int(inherited._workers._boards[0]["mutex"]), 0)  # as if a worker had held it
-    del decoder, inherited
+    ctypes.pythonapi.PyThread_acquire_lock(mutex, 0)  # as if a worker had held it
+    decoder.close()
+    del decoder, frames
     gc.collect()
     os._exit(0)
 sys.exit(os.wait()[1] != 0)
@@ -213,6 +214,6 @@ sys.exit(os.wait()[1] != 0)
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="no fork")
-def test_a_fork_drops_pictures_without_taking_the_workers_mutex():
+def test_a_fork_drops_pictures_without_taking_the_engines_mutex():
     done = subprocess.run([sys.executable, "-c", DROP_AFTER_FORK, CLIP], capture_output=True, text=True)
     assert done.returncode == 0 and "Error" not in done.stderr

@@ -11,12 +11,12 @@ import pytest
 
 import hevcl
 from bitwriter import nal_unit, pps, se, sps, u, ue
-from clips import Pipe, joined
-from hevcl.api import reader
+from clips import Pipe, joined, note_submissions
+from hevcl.api import options
 from hevcl.container import annexb
-from hevcl.engine.scheduler import Scheduler
-from hevcl.limits import MAX_SIDE, MAX_SLICE_SEGMENTS
-from hevcl.sequence import sequencer
+from hevcl.engine.stream import Stream
+from hevcl.limits import MAX_NAL_BYTES, MAX_SIDE, MAX_SLICE_SEGMENTS
+from hevcl.sequence import unit_loop
 from hevcl.syntax import nal
 from synthetic import encode
 
@@ -46,7 +46,7 @@ PAST_LIMITS = {
 
 @pytest.mark.parametrize("name", PAST_LIMITS)
 def test_a_refusal_comes_before_any_decoding(monkeypatch, name):
-    monkeypatch.delattr(Scheduler, "__init__")
+    monkeypatch.delattr(Stream, "__init__")
     with (
         hevcl.open(Pipe(joined(PAST_LIMITS[name]))) as video,
         pytest.raises(hevcl.UnsupportedError, match="limit"),
@@ -55,9 +55,9 @@ def test_a_refusal_comes_before_any_decoding(monkeypatch, name):
 
 
 def test_a_file_is_refused_before_a_device_starts(monkeypatch):
-    monkeypatch.delattr(reader, "place")
+    monkeypatch.delattr(options, "place")
     with pytest.raises(hevcl.UnsupportedError, match="limit"):
-        hevcl.open(joined(PAST_LIMITS["slices"]))
+        hevcl.open(joined(PAST_LIMITS["slices"]), device="cpu")
 
 
 def test_a_first_run_compiles_no_decoder_to_refuse(tmp_path):
@@ -68,14 +68,15 @@ def test_a_first_run_compiles_no_decoder_to_refuse(tmp_path):
         capture_output=True,
     )
     assert done.returncode == 1 and b"8448x8448 is past the limit" in done.stderr
-    assert b"compiling" not in done.stderr and not list(tmp_path.glob("*/hevcl.*"))
+    compiled = sorted(path.name.partition("-")[0] for path in tmp_path.glob("*/*"))
+    assert compiled == sorted(function.__name__ for function in (annexb._find_units, unit_loop.run))
 
 
 @pytest.mark.filterwarnings("ignore::hevcl.DecodeWarning")
-@pytest.mark.parametrize(("module", "cause"), [(annexb, "NAL unit at byte"), (sequencer, "coded picture")])
-def test_too_many_bytes(monkeypatch, module, cause):
-    monkeypatch.setattr(module, "MAX_NAL_BYTES", 1 << 20)
-    data = joined([*sized(128, 96), idr_slice(), idr_slice(1, 4, b"\x55" * (1 << 20))])
+@pytest.mark.parametrize(("slices", "cause"), [(1, "NAL unit at byte"), (8, "coded picture")])
+def test_too_many_bytes(slices, cause):
+    filling = b"\x55" * (MAX_NAL_BYTES // slices)
+    data = joined([*sized(128, 96), idr_slice(), *(idr_slice(1 + at, 4) + filling for at in range(slices))])
     with pytest.raises(hevcl.UnsupportedError, match=f"{cause}.*limit"), hevcl.open(data) as video:
         list(video)
 
@@ -119,9 +120,8 @@ def test_the_largest_and_thinnest_pictures_match_their_hashes(device, width, hei
 
 @pytest.mark.filterwarnings("ignore::hevcl.DecodeWarning")
 def test_a_tiny_stream_of_huge_pictures_is_not_parsed_far_ahead(monkeypatch):
-    submitted, submit = [], Scheduler.submit
-    monkeypatch.setattr(Scheduler, "submit", lambda *arguments: submitted.append(submit(*arguments)))
+    submitted = note_submissions(monkeypatch)
     data = joined([*sized(8192, 8704), *[idr_slice()] * 100])
     with hevcl.open(data, pixels=False, threads=4) as video:
         assert len(list(itertools.islice(video, 1))) == 1
-    assert len(submitted) <= 8
+    assert 0 < len(submitted) <= 8

@@ -10,6 +10,7 @@ import pytest
 
 import hevcl
 from decodes import sample
+from driver_calls import watching_launches
 from hevcl.opencl.runtime import new_kernel
 
 
@@ -19,17 +20,21 @@ def test_a_cpu_launches_each_kernel_in_one_size(runtime, device, monkeypatch):
         pytest.skip("a GPU's launches grow with the work")
     sizes, enqueue = defaultdict(set), cl.enqueue_nd_range_kernel
 
-    def recording(queue, kernel, items, group, *rest):
+    def record(queue, kernel, items, group):
         sizes[kernel.program.int_ptr, kernel.function_name].add((items, group))
+
+    def recording(queue, kernel, items, group, *rest):
+        record(queue, kernel, items, group)
         return enqueue(queue, kernel, items, group, *rest)
 
     monkeypatch.setattr(cl, "enqueue_nd_range_kernel", recording)
-    for name in ("tiny.hevc", "slices.hevc", "demo.hevc"):
-        for options in ({"output": "rgb"}, {"offload": "inter"}, {"output": "device"}):
-            with hevcl.open(sample(name), device=device, transfer="zero-copy", **options) as video:
-                frames = video[:8]
-        for plane in frames[0].planes:
-            plane.copy().finish()
+    with watching_launches(record):
+        for name in ("tiny.hevc", "slices.hevc", "demo.hevc"):
+            for options in ({"output": "rgb"}, {"offload": "inter"}, {"output": "device"}):
+                with hevcl.open(sample(name), device=device, transfer="zero-copy", **options) as video:
+                    frames = video[:8]
+            for plane in frames[0].planes:
+                plane.copy().finish()
     kernels = "transform add_inter_residuals inter intra draw_maps deblock sao to_rgb gather"
     assert {name for _, name in sizes} >= set(kernels.split())
     assert {name: seen for (_, name), seen in sizes.items() if len(seen) > 1} == {}

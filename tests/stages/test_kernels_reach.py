@@ -38,7 +38,7 @@ def matters(case, step, values, mask):
 def test_every_step_changes_every_plane(plans):
     case = plans[0]
     for step in set(STEPS) - {"transform", "fused_transform", "draw_maps"}:
-        before = case.picture if step == "sao" else case.arguments(step)[1]
+        before = case.picture if step == "sao" else case.arguments(step)[2]
         for old, new in zip(case.layout.views(before), case.layout.views(case.on_host(step)), strict=True):
             assert (old != new).mean() > 0.01, step
 

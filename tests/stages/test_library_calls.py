@@ -8,9 +8,9 @@ import sys
 import pytest
 
 BUILD = """
-from hevcl.opencl.bandwidth import Bench
-from hevcl.stages.device.program import CPU_TUNING, decoding_program
-from hevcl.stages.device.rgb import RgbConverter
+from hevcl.opencl.bandwidth import Meter
+from hevcl.stages.device.program import decoding_program, rgb_program
+from hevcl.stages.device.tuning import CPU_TUNING
 from hevcl.opencl.runtime import runtime_for
 from hevcl.opencl.selection import choose_device
 from hevcl.plan.layout import Layout, SampleFormat
@@ -18,11 +18,11 @@ runtime = runtime_for(choose_device("cpu"))
 """
 
 SHIPPED = """
-Bench(runtime)
+Meter(runtime)
 for fields in (1, 8, 8, False), (2, 10, 10, False), (3, 16, 16, True):
-    sample_format = SampleFormat(*fields)
-    decoding_program(runtime, sample_format, CPU_TUNING)
-    RgbConverter(runtime, Layout(64, 64, sample_format, False))
+    layout = Layout(64, 64, SampleFormat(*fields), False)
+    decoding_program(runtime, layout, CPU_TUNING)
+    rgb_program(runtime, layout, CPU_TUNING)
 """
 
 PLANTED = """

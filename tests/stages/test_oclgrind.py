@@ -15,12 +15,9 @@ SAMPLES = resources.files("hevcl.samples")
 
 # Oclgrind's own instruction counter corrupts the heap once several kernels take turns.
 NAME_LAUNCHES = """
-import pyopencl as cl
-enqueue = cl.enqueue_nd_range_kernel
-def launch(queue, kernel, *rest):
-    print(kernel.function_name, "on", queue.device.name)
-    return enqueue(queue, kernel, *rest)
-cl.enqueue_nd_range_kernel = launch
+from driver_calls import watching_launches
+naming = watching_launches(lambda queue, kernel, *sizes: print(kernel.function_name, "on", queue.device.name))
+naming.__enter__()
 """
 
 DECODE = """

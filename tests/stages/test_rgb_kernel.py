@@ -1,10 +1,8 @@
 import pytest
 
 from hevcl.errors import UnsupportedError
-from hevcl.opencl.lane import Lane
-from hevcl.opencl.transfer import choose_transfer
 from hevcl.plan.layout import Layout, SampleFormat
-from hevcl.stages.device.rgb import RgbConverter
+from hevcl.stages.colour import conversion_for
 from rgb_cases import check_rgb
 
 
@@ -24,12 +22,9 @@ from rgb_cases import check_rgb
 def test_kernel_gives_the_hosts_bytes(runtime, chroma_format, depths, separate, like_gpu):
     layout = Layout(1288, 24, SampleFormat(chroma_format, *depths, False), separate)
     commands = check_rgb(runtime, layout, matrices=(0, 1, 2, 8, 9), like_gpu=like_gpu)
-    assert [(stage, nbytes) for stage, _, nbytes in commands] == [("rgb", 0)] * 30
+    assert [(stage, nbytes) for stage, nbytes, _ in commands] == [("rgb", 0)] * 30
 
 
-def test_a_refused_matrix_enqueues_nothing(runtime):
-    lane = Lane(runtime, choose_transfer(runtime, "copy"), timed=False)
-    converter = RgbConverter(runtime, Layout(16, 16, SampleFormat(1, 8, 8, False), False))
+def test_a_refused_matrix_gives_nothing_to_launch():
     with pytest.raises(UnsupportedError, match="ICtCp"):
-        converter.convert(lane, None, None, (0, 0, 0, 0), 14, False)
-    assert not lane.commands
+        conversion_for(Layout(16, 16, SampleFormat(1, 8, 8, False), False), (0, 0, 0, 0), 14, False)

@@ -1,18 +1,78 @@
+"""The reader of parameter sets, and the compiled reader of slice headers."""
+
 import random
 
 import pytest
 
-from bitwriter import aligned, nal_unit, se, u, ue
+from bitwriter import nal_unit, se, u, ue
 from hevcl.errors import BitstreamError
+from hevcl.native.intrinsics import record_at
+from hevcl.native.jit import entry_point
+from hevcl.native.records import address, address_of_bytes, new
+from hevcl.syntax import compiled_bits
 from hevcl.syntax.bits import MAX_UE, BitReader
+from hevcl.syntax.compiled_bits import READER, Element, explained
+
+START, U, UE, SE, INDEX = range(5)
+NAME = Element.slice_type.name
 
 
-def reader_of(bits):
-    return BitReader(nal_unit(1, bits))
+@entry_point()
+def _read(reader, descriptor, first, second):
+    r = record_at(reader, READER)
+    if descriptor == START:
+        return compiled_bits.start_reading(r, first, second)[0]
+    if descriptor == U:
+        return compiled_bits.u(r, first)
+    if descriptor == UE:
+        return compiled_bits.ue(r, Element.slice_type, first)
+    if descriptor == SE:
+        return compiled_bits.se(r, Element.slice_type, first, second)
+    return compiled_bits.index(r, Element.slice_type, first)
+
+
+class CompiledReader:
+    """With the methods of a `BitReader`. Every element is called NAME."""
+
+    def __init__(self, nal):
+        self._nal, self._state = nal, new(READER)
+        self._read(START, address_of_bytes(nal), len(nal))
+
+    def _read(self, descriptor, first, second=0):
+        try:
+            return _read(address(self._state), descriptor, first, second)
+        except BitstreamError as error:
+            raise BitstreamError(explained(error, self._state)) from None
+
+    @property
+    def position(self):
+        return self._state.position
+
+    def flag(self):
+        return self.u(1)
+
+    def u(self, bits):
+        return self._read(U, bits)
+
+    skip = u
+
+    def ue(self, name, high=MAX_UE):
+        return self._read(UE, high)
+
+    def se(self, name, low, high):
+        return self._read(SE, low, high)
+
+    def index(self, count):
+        return self._read(INDEX, count)
+
+
+@pytest.fixture(params=[BitReader, CompiledReader])
+def reader_of(request):
+    return lambda bits: request.param(nal_unit(1, bits))
 
 
 @pytest.mark.parametrize("seed", range(10))
-def test_reads_back_what_was_written_across_escapes_and_windows(seed):
+def test_reads_back_what_was_written_across_escapes_and_windows(reader_of, seed):
     rng = random.Random(seed)
     items, bits = [], ""
     for _ in range(300):
@@ -27,43 +87,48 @@ def test_reads_back_what_was_written_across_escapes_and_windows(seed):
         if kind == "u":
             assert reader.u(size) == value
         elif kind == "ue":
-            assert reader.ue("x") == value
+            assert reader.ue(NAME) == value
         elif kind == "se":
-            assert reader.se("x", -(2**31), 0) == -value
+            assert reader.se(NAME, -(2**31), 0) == -value
         elif kind == "flag":
             assert reader.flag() == value & 1
         else:
             reader.skip(20 * size)
     assert reader.position == 16 + len(bits)
-    assert reader.at_trailing_bits()
-    assert reader.byte_alignment() == 2 + len(aligned(bits))
+    assert isinstance(reader, CompiledReader) or reader.at_trailing_bits()
+    assert reader.flag() == 1
 
 
-def test_longest_code():
-    assert reader_of(ue(MAX_UE)).ue("x") == MAX_UE
+def test_longest_code(reader_of):
+    assert reader_of(ue(MAX_UE)).ue(NAME) == MAX_UE
     with pytest.raises(BitstreamError):
-        reader_of(ue(MAX_UE + 1)).ue("x")
+        reader_of(ue(MAX_UE + 1)).ue(NAME)
 
 
 @pytest.mark.parametrize(
     ("bits", "read", "message"),
     [
-        (ue(8), lambda r: r.ue("x", 7), r"x is 8, outside 0\.\.7"),
-        (se(-3), lambda r: r.se("x", -2, 2), r"x is -3, outside -2\.\.2"),
-        ("101", lambda r: r.index("x", 5), r"x is 5, outside 0\.\.4"),
-        ("0" * 1000, lambda r: r.ue("x"), "longer than 32 bits"),
-        ("00000", lambda r: r.ue("x"), "ends within"),
+        (ue(8), lambda r: r.ue(NAME, 7), NAME + r" is 8, outside 0\.\.7"),
+        (se(-3), lambda r: r.se(NAME, -2, 2), NAME + r" is -3, outside -2\.\.2"),
+        ("0" * 1000, lambda r: r.ue(NAME), "longer than 32 bits"),
+        ("00000", lambda r: r.ue(NAME), "ends within"),
         ("", lambda r: r.u(9), "ends within"),
         ("", lambda r: r.skip(2**40), "ends within"),
         ("", lambda r: (r.u(8), r.flag()), "ends within"),
-        ("0", lambda r: r.byte_alignment(), "alignment_bit_equal_to_one"),
     ],
 )
-def test_faults(bits, read, message):
+def test_faults(reader_of, bits, read, message):
     with pytest.raises(BitstreamError, match=message):
         read(reader_of(bits))
 
 
+def test_an_index_takes_the_bits_that_its_count_needs():
+    reader = CompiledReader(nal_unit(1, "11" + "100" + "101"))
+    assert [reader.index(count) for count in (1, 4, 5)] == [0, 3, 4]
+    with pytest.raises(BitstreamError, match=NAME + r" is 5, outside 0\.\.4"):
+        reader.index(5)
+
+
 def test_data_is_not_trailing_bits():
-    assert not reader_of("1").at_trailing_bits()
-    assert not reader_of("10000000").at_trailing_bits()
+    assert not BitReader(nal_unit(1, "1")).at_trailing_bits()
+    assert not BitReader(nal_unit(1, "10000000")).at_trailing_bits()

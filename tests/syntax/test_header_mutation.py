@@ -9,12 +9,12 @@ import numpy as np
 import pytest
 
 from hevcl.errors import BitstreamError, UnsupportedError
+from hevcl.syntax.active_sets import scaling_factors
 from hevcl.syntax.nal import PPS_NUT, PREFIX_SEI_NUT, SPS_NUT, SUFFIX_SEI_NUT, VPS_NUT
 from hevcl.syntax.pps import parse_pps
-from hevcl.syntax.scaling_list import scaling_factors
 from hevcl.syntax.sei import parse_prefix_sei, picture_hash
-from hevcl.syntax.slice_header import parse_slice_header
 from hevcl.syntax.sps import parse_sps
+from slice_headers import parse_slice_header
 
 FRAMES = 8
 OPTIONS = (
@@ -102,5 +102,5 @@ def test_damage_is_refused_or_gives_values_in_range(nals):
             assert -6 * h.sps.bit_depth_luma_minus8 <= h.slice_qp <= 51
             assert h.slice_segment_address < h.sps.width_in_ctbs * h.sps.height_in_ctbs
             assert max(h.num_ref_idx_active) <= 15
-            assert len(h.short_term.before + h.short_term.after + h.long_term) <= 16
+            assert len(h.short_term[0] + h.short_term[1] + h.long_term) <= 16
     assert min(outcomes["accepted"], outcomes["refused"]) > 100

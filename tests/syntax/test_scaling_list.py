@@ -3,8 +3,8 @@ import pytest
 
 from bitwriter import pps, se, sps, ue
 from hevcl.errors import BitstreamError
+from hevcl.syntax.active_sets import scaling_factors
 from hevcl.syntax.pps import parse_pps
-from hevcl.syntax.scaling_list import scaling_factors
 from hevcl.syntax.sps import parse_sps
 
 

@@ -6,8 +6,8 @@ from hevcl.plan.records import SLICE_B, SLICE_I, SLICE_P
 from hevcl.syntax.bits import unescape
 from hevcl.syntax.nal import CRA_NUT, IDR_W_RADL, TRAIL_R
 from hevcl.syntax.pps import parse_pps
-from hevcl.syntax.slice_header import parse_slice_header
 from hevcl.syntax.sps import parse_sps
+from slice_headers import parse_slice_header
 
 DATA = b"\0\0\1slice data"
 TWO_REFERENCES = ue(1, 1) + ue(0) + "1" + ue(1) + "1"
@@ -22,8 +22,8 @@ def start(slice_type, references="0" + TWO_REFERENCES):
 def parse(bits, nal_unit_type=TRAIL_R, *, s=None, p=None, previous=None):
     """The header, having checked that it ends where the data starts."""
     nal = nal_unit(nal_unit_type, bits, DATA)
-    picture_set = parse_pps(pps(**p or {}))
-    sets = {0: picture_set, 1: picture_set}, {0: parse_sps(sps(**s or {}))}
+    picture_sets = {id_: parse_pps(pps(pps_pic_parameter_set_id=ue(id_), **p or {})) for id_ in (0, 1)}
+    sets = picture_sets, {0: parse_sps(sps(**s or {}))}
     header = parse_slice_header(nal, *sets, previous)
     assert unescape(nal)[header.data_offset :] == DATA
     return header
@@ -49,7 +49,7 @@ def test_b_slice():
     )
     assert (h.slice_pic_order_cnt_lsb, h.short_term) == (5, (((-1, 1),), ((2, 1),)))
     assert (h.slice_sao_luma_flag, h.slice_sao_chroma_flag) == (1, 0)
-    assert (h.num_ref_idx_active, h.list_entries) == ((2, 3), (None, (1, 0, 1)))
+    assert (h.num_ref_idx_active, h.list_entries) == ((2, 3), ((0, 1), (1, 0, 1)))
     assert (h.mvd_l1_zero_flag, h.cabac_init_flag, h.collocated_from_l0_flag, h.collocated_ref_idx) == (
         1,
         1,

@@ -6,6 +6,7 @@ from bitwriter import sps, u, ue
 from hevcl.errors import BitstreamError, UnsupportedError
 from hevcl.syntax.sps import parse_sps
 from hevcl.syntax.vui import Vui
+from slice_headers import short_term_pictures
 
 RANGE_PROFILE = u(5, 4)
 SCREEN_PROFILE = u(5, 9)
@@ -78,7 +79,10 @@ def test_predicted_reference_set():
     # Two pictures on: keep the first for later, drop the second, and use the others.
     predicted = "1" + "1" + ue(1) + "01" + "00" + "1" + "1"
     sets = parse_sps(sps(num_short_term_ref_pic_sets=ue(2) + explicit + predicted)).short_term_sets
-    assert sets == ((((-1, 1), (-3, 0)), ((4, 1),)), (((-2, 1), (-3, 0)), ((2, 1),)))
+    assert tuple(map(short_term_pictures, sets)) == (
+        (((-1, 1), (-3, 0)), ((4, 1),)),
+        (((-2, 1), (-3, 0)), ((2, 1),)),
+    )
 
 
 @pytest.mark.parametrize(

@@ -1,20 +1,18 @@
 """Decoding of data that the caller pushes in as it arrives."""
 
-import os
-import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Self
 
 from hevcl.api.decoding import Decoding
+from hevcl.api.feed import Feed
 from hevcl.api.frame import Frame
-from hevcl.api.options import checked_options
-from hevcl.container.annexb import AnnexBSplitter, Unit
+from hevcl.api.options import Options, takes
+from hevcl.container.annexb import CHUNK_BYTES, AnnexBSplitter
 from hevcl.container.metadata import NO_CONTAINER, Metadata
 from hevcl.container.packets import PacketSplitter
-from hevcl.engine.scheduler import Scheduler
+from hevcl.container.units import UnitBatch
 from hevcl.errors import Error, UsageError
-from hevcl.native.memory import Allocator
-from hevcl.stages.placement import place
+from hevcl.native.process import Origin
 
 if TYPE_CHECKING:
     import av
@@ -36,58 +34,37 @@ class Decoder:
     next call raises the error, even if that is `close`.
     """
 
-    def __init__(
-        self,
-        *,
-        device: str | int = "auto",
-        offload: str | Iterable[str] = "all",
-        transfer: str = "auto",
-        threads: int | None = None,
-        output: str = "host",
-        on_error: str = "conceal",
-        verify: bool = False,
-        allocator: Allocator | None = None,
-        side_data: bool = False,
-        residual: bool = False,
-        pixels: bool = True,
-    ) -> None:
-        options = checked_options(
-            device=device,
-            offload=offload,
-            transfer=transfer,
-            threads=threads,
-            output=output,
-            on_error=on_error,
-            verify=verify,
-            allocator=allocator,
-            side_data=side_data,
-            residual=residual,
-            pixels=pixels,
-        )
-        self._placement = place(options)
+    @takes(Options)
+    def __init__(self, **options: Any) -> None:
+        """Make a decoder. It starts no thread, and with the defaults no device, until it has a picture.
+
+        Args:
+        """
+        self._options, self._origin = Options(**options), Origin()
+        self._options.check_machine()
         self._bytes, self._packets = AnnexBSplitter(), PacketSplitter()
-        self._decoding: Decoding | None = Decoding(iter(()), self._packets.faults, options, self._placement)
-        self._scheduler = Scheduler(options, self._placement)
+        self._feed = Feed(self._options)
+        # Absent during a call, so that any exception in it ends the decoding: data may be half read.
+        self._decoding: Decoding | None = Decoding(iter(()), self._options, self._feed)
+        self._is_closed = False
         self._has_data = False  # since the last flush
         self._failure: Error | None = None
         self._failure_is_news = False
-        self._process = os.getpid()
-        weakref.finalize(self, self._scheduler.close).atexit = False
 
     @property
     def device(self) -> str:
         """The name of the OpenCL device in use, or "host" if there is none."""
-        return self._placement.device_name
+        return self._options.placement().device_name
 
     @property
     def offload(self) -> tuple[str, ...]:
         """The stages that really run on the device."""
-        return self._placement.offload
+        return self._options.placement().offload
 
     @property
     def transfer(self) -> str:
         """The transfer mode in use: never "auto", and "none" without a device."""
-        return self._placement.transfer_name
+        return self._options.placement().transfer_name
 
     def decode(self, data: "bytes | bytearray | memoryview | av.Packet[Any]") -> list[Frame]:
         """Take more data, and return every frame that the stream now allows to be shown.
@@ -113,10 +90,10 @@ class Decoder:
         """
         decoding = self._usable()
         has_data, self._has_data = self._has_data, False
-        return self._run(decoding, iter(self._bytes.flush()), is_last=True) if has_data else []
+        return self._run(decoding, self._last_units(), is_last=True) if has_data else []
 
     def close(self) -> None:
-        """Free the threads and memory. Frames that were not flushed are lost; those returned stay valid."""
+        """Free its memory. Frames that were not flushed are lost; those returned stay valid."""
         self._stop()
         failure, self._failure = self._failure, None
         if failure and self._failure_is_news:
@@ -133,9 +110,9 @@ class Decoder:
         if self._failure:
             self._failure_is_news = False
             raise self._failure.with_traceback(None)
-        if self._decoding is None:
+        if self._decoding is None or self._is_closed:
             raise UsageError("the decoder is closed")
-        if os.getpid() != self._process:
+        if self._origin.is_inherited:
             raise UsageError("the decoder was made before a fork, which stops its threads; make a new one")
         return self._decoding
 
@@ -143,36 +120,43 @@ class Decoder:
         self._has_data = True
         decoding.framing = decoding.framing._replace(metadata=metadata)
 
-    def _chunk_units(self, chunk: bytes, decoding: Decoding) -> Iterator[Unit]:
-        yield from self._bytes.feed(chunk)
+    def _chunk_units(self, chunk: bytes, decoding: Decoding) -> Iterator[UnitBatch]:
+        for start in range(0, len(chunk), CHUNK_BYTES):
+            yield self._bytes.feed(chunk[start : start + CHUNK_BYTES])
         decoding.sequencer.foresee(self._bytes.peek(_PEEKED_BYTES))
 
-    def _packet_units(self, packet: Any, decoding: Decoding) -> Iterator[Unit]:
+    def _last_units(self) -> Iterator[UnitBatch]:
+        yield self._bytes.flush()
+
+    def _packet_units(self, packet: Any, decoding: Decoding) -> Iterator[UnitBatch]:
         units = self._packets.split(packet)  # refuses another codec
         if packet.size and not self._has_data:
             from hevcl.container.demuxing import metadata_of_packet
 
             self._begin_stream(decoding, metadata_of_packet(packet))
-        yield from units
+        yield UnitBatch.of(units, self._packets.take_faults())
         decoding.sequencer.end_picture()
 
-    def _run(self, decoding: Decoding, units: Iterator[Unit], is_last: bool) -> list[Frame]:
-        intake, frames = decoding.intake, []
-        intake.units, intake.expects_more, intake.ended = units, not is_last, False
+    def _run(self, decoding: Decoding, batches: Iterator[UnitBatch], is_last: bool) -> list[Frame]:
+        headers, frames, self._decoding = decoding.headers, [], None
+        headers.batches, headers.expects_more, headers.has_ended = batches, not is_last, False
         try:
-            for frame in decoding.frames(self._scheduler):
+            for frame in decoding.frames():
                 frames.append(frame)
-        except Error as error:
+        except BaseException as error:
+            was_closed = self._is_closed
             self._stop()
+            if was_closed and isinstance(error, Exception):
+                raise UsageError("the decoder is closed") from None
+            if not isinstance(error, Error):
+                raise
             self._failure, self._failure_is_news = error, bool(frames)
             if not frames:
                 raise
-        except BaseException:  # data may be half read
-            self._stop()
-            raise
+        else:
+            self._decoding = decoding
         return frames
 
     def _stop(self) -> None:
-        if os.getpid() == self._process:
-            self._scheduler.close()
-            self._decoding = None
+        self._is_closed, self._decoding = True, None
+        self._feed.close()

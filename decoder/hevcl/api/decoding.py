@@ -1,126 +1,138 @@
-"""The decoding loop: read ahead, and hand out finished pictures in output order."""
+"""One pass over a stream: read ahead, and hand out frames in output order."""
 
 import math
+from collections import deque
 from collections.abc import Generator, Iterator
+from typing import Any
 
+from hevcl.api.feed import Feed
 from hevcl.api.frame import Frame, Framing
 from hevcl.api.options import Options
-from hevcl.container.annexb import Unit
 from hevcl.container.metadata import NO_CONTAINER, Metadata
-from hevcl.engine.recorder import Recorder
-from hevcl.engine.scheduler import Scheduler
-from hevcl.errors import BitstreamError
-from hevcl.opencl.runtime import device_errors
+from hevcl.container.units import UnitBatch
+from hevcl.engine.stream import DecodedPicture
+from hevcl.native.process import exit_gate
 from hevcl.sequence.clock import Clock
-from hevcl.sequence.display import colour
-from hevcl.sequence.intake import Intake
-from hevcl.sequence.picture import Picture
+from hevcl.sequence.headers import HeaderPass
 from hevcl.sequence.reports import Reports
-from hevcl.stages.placement import Placement
+from hevcl.sequence.sequencer import CodedPictures
 
 
-class Decoding:
-    """One pass over NAL units. `source_faults` is a list that the units' source appends to."""
+class Pass:
+    """What iterating and seeking share. Whoever made the feed closes it."""
 
     def __init__(
         self,
-        units: Iterator[Unit],
-        source_faults: list[BitstreamError],
+        batches: Iterator[UnitBatch],
         options: Options,
-        placement: Placement,
-        recorder: Recorder | None = None,
+        feed: Feed,
         *,
         name: str = "<stream>",
         metadata: Metadata = NO_CONTAINER,
         reports: Reports | None = None,
     ) -> None:
         self.reports = reports or Reports(options.on_error)
-        self.intake = Intake(units, source_faults, name, self.reports, recorder)
-        self.intake.ends_at_fault = self.reports.stops
-        self.sequencer = self.intake.sequencer
-        self.index = 0  # of the picture that is being handed out, or else of the next
-        self.first_wanted = 0  # damage before this frame is of no interest
-        self._options, self._placement, self._recorder = options, placement, recorder
-        self.framing, self._clock = Framing(options, metadata, placement.runtime), Clock()
+        self.headers = HeaderPass(batches, name, self.reports)
+        self.sequencer = self.headers.sequencer
+        self.sequencer.state.wants_suffix_sei = bool(options.verify)
+        self.framing = Framing(options, metadata)
+        self._options, self._feed = options, feed
+        self._offered: deque[CodedPictures] = deque()  # read, and not yet submitted
 
-    def frames(self, lent: Scheduler | None = None) -> Generator[Frame, None, None]:
-        pictures = self.pictures(lent)
-        try:
-            for picture in pictures:
-                seconds = self._clock.seconds(picture)
-                if self.index >= self.first_wanted:
-                    yield Frame(picture, self.index, seconds, self.framing)
-                del picture
-        finally:
-            pictures.close()
+    def _keep_offering(self, taken: int) -> bool:
+        """Drop the first pictures that are on offer. Returns whether that was all of their run."""
+        run = self._offered.popleft()
+        if taken < len(run.table):
+            self._offered.appendleft(run._replace(table=run.table[taken:]))
+        return taken == len(run.table)
 
-    def pictures(self, lent: Scheduler | None = None) -> Generator[Picture, None, None]:
-        """Closing the generator stops the threads and frees the memory, unless the scheduler is `lent`.
-
-        While the intake expects more, this ends when no picture is due, and can be called again.
-        """
-        due, recorder, intake = self.sequencer.due, self._recorder, self.intake
-        if not lent and not intake.has_picture():  # refuse before anything is compiled
-            self._conclude()
-            return
-        scheduler = lent or Scheduler(self._options, self._placement, recorder)
-        try:
-            with device_errors():
-                while True:
-                    scheduler.check_process()
-                    is_starved = self._read_ahead(scheduler)
-                    if due and due[0].jobs and scheduler.is_started(due[0]):
-                        picture = due.popleft()
-                        scheduler.complete(picture)
-                        if self.index >= self.first_wanted:
-                            self._check(picture)
-                        else:
-                            self.reports.pass_over(picture.number)
-                        number = picture.number
-                        yield picture
-                        del picture
-                        self.index += 1
-                        if recorder:  # `measure` only makes the frame, and drops the last one
-                            recorder.lap("submit", number)
-                    elif scheduler.parsing and (due or intake.ended or not is_starved):
-                        scheduler.advance()
-                    else:
-                        break
-        finally:
-            if not lent:
-                scheduler.close()
-        if intake.ended:
-            self._conclude()
-
-    def _read_ahead(self, scheduler: Scheduler) -> bool:
-        """Returns whether the pictures ran out before the room did."""
-        while scheduler.window.has_room:
-            picture = self.intake.next_picture()
-            if picture is None:
-                return True
-            self._submit(picture, scheduler)
-            if self._recorder:
-                self._recorder.lap("headers", picture.number)
-        return False
-
-    def _submit(self, picture: Picture, scheduler: Scheduler) -> None:
-        if self._options.output == "rgb":
-            described = colour(picture.header.sps, picture.hints, self.framing.metadata)
-            picture.colour_matrix = described.matrix, described.full_range
-        scheduler.submit(picture)
-
-    def _check(self, picture: Picture) -> None:
+    def _frame(self, picture: DecodedPicture, index: int, seconds: float | None) -> Frame:
         reports = self.reports
         if reports.pending:
-            reports.reach(picture.number)
-        if self._options.verify:
-            reports.verified += picture.verified is not None
-        if picture.corrupt:
-            reports.frame(picture, self.index)
+            reports.reach(picture.about.number)
+        if picture.detail:
+            reports.verified += picture.detail.has_hash
+        if picture.damage:
+            reports.frame(picture.damage, index)
+        return Frame(picture, index, seconds, self.framing)
 
     def _conclude(self) -> None:
+        state = self.sequencer.state
         self.reports.reach(math.inf)
-        self.reports.leading_pictures(self.sequencer.skipped_leading)
-        self.sequencer.skipped_leading = 0
-        if self.intake.failure:
-            raise self.intake.failure
+        self.reports.leading_pictures(state.skipped_leading)
+        state.skipped_leading = 0
+        if self.headers.failure:
+            raise self.headers.failure
+
+
+class Decoding(Pass):
+    index = 0  # of the next frame
+    first_wanted = 0  # frames before this one, and their damage, are of no interest
+    stopwatch: Any = None  # is told what the caller's thread does
+
+    def __init__(self, *arguments: Any, **keywords: Any) -> None:
+        super().__init__(*arguments, **keywords)
+        self.headers.faults.ends_pass = self.reports.stops
+        self._clock = Clock()
+        self._due: deque[int] = deque()
+        self._decoded: dict[int, DecodedPicture] = {}
+
+    def frames(self) -> Generator[Frame, None, None]:
+        """While the headers expect more, this ends when no picture is due, and can be called again."""
+        due, decoded, clock = self._due, self._decoded, self._clock
+        while True:
+            if not (due and (number := due[0] if due[0] >= 0 else ~due[0]) in decoded):
+                if self._work():
+                    continue
+                break
+            picture = decoded.pop(number)
+            if due.popleft() >= 0:
+                seconds, index = clock.seconds(picture.about.seconds, picture.sps.vui.frame_rate), self.index
+                self.index += 1
+                if index < self.first_wanted:
+                    self.reports.pass_over(number)
+                else:
+                    frames = [self._frame(picture, index, seconds)]
+                    del picture
+                    yield frames.pop()  # so that only the caller holds it
+                    if self.stopwatch:
+                        self.stopwatch.lap("submit", [number])
+        if self.headers.has_ended:
+            self._conclude()
+
+    def _work(self) -> bool:
+        """Submit what there is room for, and wait for what is nearest. False if there is nothing to wait for.
+
+        Input is waited for only when no frame can be finished without it.
+        """
+        with exit_gate():
+            if not (self._due or self._offered or self._read(may_wait=True)):
+                return False
+            if not (self._due or self._offered):
+                return True
+            with self._options.placement().in_use():
+                while self._offered or (self._feed.has_room and self._read(may_wait=False)):
+                    if self._offered and not self._submit():
+                        break
+                if self._due or self._offered:
+                    self._collect()
+        return True
+
+    def _read(self, may_wait: bool) -> bool:
+        runs, due = self.headers.read(may_wait=may_wait)
+        self._offered += runs
+        self._due += due
+        if self.stopwatch:
+            self.stopwatch.lap("headers", [number for run in runs for number in run.table["number"].tolist()])
+        return bool(runs or due)
+
+    def _submit(self) -> bool:
+        run = self._offered[0]
+        taken = self._feed.submit(run, self.framing.metadata)
+        if self.stopwatch:
+            self.stopwatch.lap("submit", run.table["number"][:taken].tolist())
+        return self._keep_offering(taken)
+
+    def _collect(self) -> None:
+        for picture in self._feed.collect(self.sequencer.suffix_sei):
+            self._decoded[picture.about.number] = picture

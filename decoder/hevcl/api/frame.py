@@ -1,62 +1,34 @@
 """A decoded frame, as the caller gets it."""
 
 from fractions import Fraction
-from functools import lru_cache
-from typing import TYPE_CHECKING, Any, NamedTuple
+from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from hevcl.api.options import Options
-from hevcl.container.metadata import NO_CONTAINER, Metadata
-from hevcl.entropy.inputs import layout_of
+from hevcl.container.metadata import Metadata
+from hevcl.engine.stream import DecodedPicture
 from hevcl.errors import UsageError
-from hevcl.native.memory import read_only
+from hevcl.output.planes import host_planes, packed_rgb
+from hevcl.output.rgb import to_rgb
+from hevcl.output.side_data import SideData
 from hevcl.plan.layout import Samples
 from hevcl.sequence import display
-from hevcl.sequence.picture import Picture
-from hevcl.syntax.sps import Sps
-
-if TYPE_CHECKING:
-    from hevcl.output.side_data import SideData
-
-_View = tuple[tuple[int, int], int, tuple[int, int]]  # shape, offset and strides, in bytes
-
-
-@lru_cache(maxsize=32)
-def cropped_views(sps: Sps) -> list[_View]:
-    """The conformance window of each plane."""
-    layout = layout_of(sps)
-    left, right, top, bottom = sps.crop
-    size, views = layout.sample_type.itemsize, []
-    for origin, pitch, width, height in layout.planes:
-        across, down = layout.width // width, layout.height // height
-        shape = height - (top + bottom) // down, width - (left + right) // across
-        views.append((shape, (origin + top // down * pitch + left // across) * size, (pitch * size, size)))
-    return views
-
-
-def host_planes(picture: Picture) -> tuple[Samples, ...]:
-    """Read-only views, which keep the picture's memory from being reused."""
-    assert picture.on_host is not None
-    dtype = picture.layout.sample_type
-    whole = read_only(picture.on_host)
-    return tuple(
-        [
-            np.ndarray(shape, dtype, whole, offset, strides)
-            for shape, offset, strides in cropped_views(picture.header.sps)
-        ]
-    )
 
 
 class Framing(NamedTuple):
     """What all frames of a pass have in common."""
 
-    options: Options = Options()
-    metadata: Metadata = NO_CONTAINER
-    runtime: Any = None
+    options: Options
+    metadata: Metadata
 
 
-_PLAIN = Framing()
+@cache
+def _device_planes() -> Any:
+    from hevcl.output.device_planes import device_planes  # it needs pyopencl
+
+    return device_planes
 
 
 class Frame:
@@ -86,34 +58,28 @@ class Frame:
     )
 
     def __init__(
-        self, picture: Picture, index: int, pts_seconds: float | None = None, framing: Framing = _PLAIN
+        self, picture: DecodedPicture, index: int, pts_seconds: float | None, framing: Framing
     ) -> None:
-        # Nothing here may keep the picture, which pins its plan and its memory on the device.
-        options, self._metadata, runtime = framing
-        self._sps, self._hints = picture.header.sps, picture.hints
+        options, self._metadata = framing
+        about, sps, self._hints, samples, damage, findings = picture
+        self._sps = sps
         self.index = index
         self.pts_seconds = pts_seconds
-        self.corrupt = picture.corrupt
-        self.poc = picture.poc
-        self.picture_type = picture.type
+        self.corrupt = damage is not None
+        self.poc: int = about.poc
+        self.picture_type = "BPI"[about.slice_type]
         self.planes: tuple[Any, ...] = ()
         self.rgb: Samples | None = None
-        self.side_data: SideData | None = None
+        self.side_data: SideData | None = findings.side_data if findings else None
         if options.output == "device":
-            from hevcl.output.device_planes import device_planes
-
-            self.planes = device_planes(picture, runtime)
-        elif options.output == "rgb":
-            self.rgb = getattr(picture, "rgb", None)
-            if self.rgb is None:
-                self.rgb = self._convert(host_planes(picture))
-                self.rgb.flags.writeable = False
-        elif picture.on_host is not None:
-            self.planes = host_planes(picture)
-        if options.side_data:
-            from hevcl.output.side_data import side_data_of
-
-            self.side_data = side_data_of(picture, options.residual)
+            self.planes = _device_planes()(samples, sps, options.placement().runtime)
+        elif options.output == "host":
+            self.planes = () if samples is None else host_planes(samples, sps)
+        elif options.placement().runtime:
+            self.rgb = packed_rgb(samples, sps)
+        else:
+            self.rgb = self._convert(host_planes(samples, sps))
+            self.rgb.flags.writeable = False
 
     @property
     def width(self) -> int:
@@ -177,7 +143,5 @@ class Frame:
         return f"<hevcl.Frame {self.index}: {self.picture_type}, {shape}{', corrupt' * self.corrupt}>"
 
     def _convert(self, planes: tuple[Samples, ...]) -> Samples:
-        from hevcl.output.rgb import to_rgb
-
         colour = self.colour
         return to_rgb(planes, self.bit_depths, colour.matrix, colour.full_range)

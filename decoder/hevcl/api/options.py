@@ -1,31 +1,132 @@
-"""How a stream is to be decoded: the caller's options, checked."""
+"""The options of `open` and `Decoder`. They are spelled here, and nowhere else."""
 
+import inspect
 import operator
-import os
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
-from hevcl.engine.board import MAX_THREADS
+from hevcl.engine.settings import Settings
 from hevcl.errors import UsageError
 from hevcl.native.memory import Allocator
+from hevcl.native.process import usable_cores
+from hevcl.opencl import MODES
 from hevcl.stages import STAGES
+from hevcl.stages.placement import Placement, place
 
 OUTPUTS = ("host", "device", "rgb")
+MAX_THREADS = 256
+_MOST_DEFAULT_THREADS = 32  # one stream cannot feed more
+
+Keywords = ParamSpec("Keywords")
+First = TypeVar("First")
+Result = TypeVar("Result")
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True)
 class Options:
+    """How a stream is to be decoded. Making one checks them, and touches no device.
+
+    Args:
+        device: "auto", "gpu", "cpu", or an index or part of a name from `hevcl devices`. Only "auto"
+            falls back to the host, with a `DecodeWarning`, where there is no OpenCL device.
+        offload: The stages that run on the device: "all", "none", or some of transform, inter, intra,
+            deblock and sao, as a collection or joined by commas.
+        transfer: How pictures cross to and from the device: "auto", "copy", "pinned", "zero-copy",
+            "mapped", "svm", "direct" or "persistent".
+        threads: The most workers that the video may have at once; by default, one a core.
+        output: "host" for NumPy planes, "device" for pyopencl arrays, or "rgb" for `Frame.rgb`.
+        on_error: "conceal" warns of damage, marks frames as `corrupt` and goes on. "stop" raises
+            `BitstreamError` after the good frames before it.
+        verify: Check frames against the stream's picture hashes. A mismatch counts as damage.
+        allocator: Gives the memory for frames: a function from a size in bytes to a writable buffer.
+        side_data: Give each frame its motion vectors, QP and more, as `Frame.side_data`.
+        residual: Add the residual to the side data. It implies `side_data`.
+        pixels: False only parses: frames have no planes, and no OpenCL device is needed.
+    """
+
     device: str | int = "auto"
-    offload: tuple[str, ...] = STAGES
+    offload: str | Iterable[str] = "all"
     transfer: str = "auto"
-    threads: int = 1
+    threads: int | None = None
     output: str = "host"
     on_error: str = "conceal"
-    allocator: Allocator | None = None
     verify: bool = False
+    allocator: Allocator | None = None
     side_data: bool = False
     residual: bool = False
     pixels: bool = True
+
+    settings: Settings = field(init=False)
+    _stages: tuple[str, ...] = field(init=False)
+    _placement: Placement | None = field(init=False, default=None)
+
+    def __post_init__(self) -> None:
+        output, allocator = self.output, self.allocator
+        check_choice("transfer", self.transfer, ("auto", *MODES))
+        check_choice("output", output, OUTPUTS)
+        check_choice("on_error", self.on_error, ("conceal", "stop"))
+        if not self.pixels and (self.verify or output != "host"):
+            raise UsageError(
+                f"{'verify' if self.verify else f'output={output}'} needs samples, but pixels is False"
+            )
+        if self.verify and output != "host":
+            raise UsageError(f"verify reads the planes on the host, so it cannot go with output={output}")
+        if allocator is not None and not callable(allocator):
+            raise UsageError(
+                f"allocator must be a function of the size in bytes, not {type(allocator).__name__}"
+            )
+        self.side_data, self._stages = self.side_data or self.residual, offload_set(self.offload)
+        self.settings = Settings(
+            threads=thread_count(self.threads),
+            output=output,
+            pixels=bool(self.pixels),
+            allocator=allocator,
+            is_detailed=bool(self.side_data or self.verify),
+            fetches_all=bool(self.verify),
+        )
+
+    def placement(self) -> Placement:
+        """What the options come to on this machine. The first call starts OpenCL, if that is needed."""
+        if self._placement is None:
+            stages = self._stages if self.pixels else ()
+            self._placement = place(
+                self.device, stages, self.transfer, self.output == "device", self.allocator
+            )
+        return self._placement
+
+    def check_machine(self) -> None:
+        """What names a device or a mode is refused at once. The defaults wait until a frame is asked for."""
+        if (self.device, self.transfer) != ("auto", "auto") or self.output == "device":
+            self.placement()
+
+
+@dataclass(kw_only=True)
+class OpenOptions(Options):
+    """Those of a file.
+
+    Args:
+        track: Which of a container's HEVC tracks, from 0.
+    """
+
+    track: int | None = None
+
+
+def takes(
+    options: Callable[Keywords, Options],
+) -> Callable[[Callable[Concatenate[First, ...], Result]], Callable[Concatenate[First, Keywords], Result]]:
+    """Show a function of one argument and `**options` with their names, defaults and descriptions."""
+
+    def decorate(function: Any) -> Any:
+        own = inspect.signature(function)
+        first, keywords = next(iter(own.parameters.values())), inspect.signature(options).parameters.values()
+        function.__signature__ = own.replace(parameters=[first, *keywords])
+        kinds = reversed(inspect.getmro(cast(type, options))[:-1])
+        described = [inspect.cleandoc(kind.__doc__ or "").partition("Args:\n")[2] for kind in kinds]
+        function.__doc__ = "\n".join([inspect.cleandoc(function.__doc__ or ""), *described])
+        return function
+
+    return decorate
 
 
 def check_choice(name: str, value: object, choices: tuple[str, ...]) -> None:
@@ -48,53 +149,9 @@ def offload_set(offload: str | Iterable[str]) -> tuple[str, ...]:
     return tuple(stage for stage in STAGES if stage in names)
 
 
-def usable_cores() -> int | None:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-
-
 def thread_count(threads: int | None) -> int:
     if threads is None:
-        return min(usable_cores() or 1, 32)  # one submitting thread cannot feed more
+        return min(usable_cores() or 1, _MOST_DEFAULT_THREADS)
     if not hasattr(threads, "__index__") or not 1 <= threads <= MAX_THREADS:
         raise UsageError(f"threads must be a whole number from 1 to {MAX_THREADS}, not {threads!r}")
     return operator.index(threads)
-
-
-def checked_options(
-    *,
-    device: str | int = "auto",
-    offload: str | Iterable[str] = "all",
-    transfer: str = "auto",
-    threads: int | None = None,
-    output: str = "host",
-    on_error: str = "conceal",
-    allocator: Allocator | None = None,
-    verify: bool = False,
-    side_data: bool = False,
-    residual: bool = False,
-    pixels: bool = True,
-) -> Options:
-    from hevcl.opencl.transfer import MODES
-
-    check_choice("transfer", transfer, ("auto", *MODES))
-    check_choice("output", output, OUTPUTS)
-    check_choice("on_error", on_error, ("conceal", "stop"))
-    if not pixels and (verify or output != "host"):
-        raise UsageError(f"{'verify' if verify else f'output={output}'} needs samples, but pixels is False")
-    if verify and output != "host":
-        raise UsageError(f"verify reads the planes on the host, so it cannot go with output={output}")
-    if allocator is not None and not callable(allocator):
-        raise UsageError(f"allocator must be a function of the size in bytes, not {type(allocator).__name__}")
-    return Options(
-        device=device,
-        offload=offload_set(offload),
-        transfer=transfer,
-        threads=thread_count(threads),
-        output=output,
-        on_error=on_error,
-        allocator=allocator,
-        verify=verify,
-        side_data=side_data or residual,
-        residual=residual,
-        pixels=pixels,
-    )

@@ -1,96 +1,134 @@
 """Owns all that decodes one input: its passes and its seeker."""
 
 import contextlib
-import os
 import threading
 import weakref
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
+from typing import TypeVar
 
 from hevcl.api.decoding import Decoding
+from hevcl.api.feed import Feed
 from hevcl.api.frame import Frame
-from hevcl.api.options import Options
+from hevcl.api.options import OpenOptions
 from hevcl.api.seeking import Seeker
-from hevcl.container.source import Input
+from hevcl.container.byte_input import Input
 from hevcl.errors import BitstreamError, FrameIndexError, UsageError
-from hevcl.opencl.selection import start_opencl
+from hevcl.native.process import PerProcess, exit_gate
+from hevcl.sequence.index import Index
 from hevcl.sequence.reports import Reports
+from hevcl.sequence.stream_info import VideoInfo
 from hevcl.sequence.track import Track
-from hevcl.stages.placement import place
 
-# Freeing what a fork copied would take locks that the parent's threads may have held.
-_inherited: list[object] = []
+Member = TypeVar("Member")
+
+
+def _members(weak: "weakref.WeakSet[Member]") -> list[Member]:
+    """Iterating would fail if another thread added one meanwhile."""
+    references = weak.data.copy()  # type: ignore[attr-defined]
+    return [member for reference in references if (member := reference()) is not None]
+
+
+class _Work:
+    """What one process does with a reader. A fork starts afresh."""
+
+    def __init__(self) -> None:
+        self.feeds: weakref.WeakSet[Feed] = weakref.WeakSet()
+        self.passes: weakref.WeakSet[Generator[Frame, None, None]] = weakref.WeakSet()
+        self.seeker: Seeker | None = None  # absent while it is in use, so that an exception drops it
+        self.seeker_lock = threading.RLock()
 
 
 class Reader:
-    def __init__(self, source: Input, track: int | None, options: Options) -> None:
-        self.track, self.options = Track(source, track), options
-        try:
-            self.track.check_support()  # starting a device takes a second or more
-            self.placement = place(options)
-        except BaseException:
-            self.track.close()
-            raise
-        self._closed = False
-        self._passes: weakref.WeakSet[Generator[Frame, None, None]] = weakref.WeakSet()
-        self._seeker: Seeker | None = None
-        self._seeker_lock = threading.RLock()
-        self._process = os.getpid()
+    """Any thread may use it, and any may close it: those that are reading then get a UsageError."""
+
+    def __init__(self, source: Input, options: OpenOptions) -> None:
+        self.options, self._closed, self._work = options, False, PerProcess(_Work)
+        with exit_gate():
+            self.track = Track(source, options.track)
+            try:
+                self.track.check_support()  # starting a device takes a second or more
+                options.check_machine()
+            except BaseException:
+                self.track.close()
+                raise
 
     def check_open(self) -> None:
         if self._closed:
-            raise UsageError(f"{self.track.source.name}: the video is closed")
+            raise UsageError(f"{self.track.source.name}: the video is closed") from None
+
+    def index(self) -> Index:
+        with exit_gate(), self._while_open():
+            return self.track.index()
+
+    def info(self) -> VideoInfo:
+        with exit_gate(), self._while_open():
+            return self.track.info()
 
     def frames(self, start: int = 0, reports: Reports | None = None) -> Generator[Frame, None, None]:
         """A pass of its own, from frame `start` to the end."""
-        self._check_usable()
         reports = reports or Reports(self.options.on_error)
-        seeks = start and self.track.source.seekable
-        frames = self._seek_and_decode(start, reports) if seeks else self._decode(start, reports)
-        self._passes.add(frames)
-        try:
-            for frame in frames:
-                yield frame
-                del frame
+        with self._while_open(), contextlib.closing(self._new_feed()) as feed:
+            seeks = start and self.track.source.seekable
+            decoded = (self._seek_and_decode if seeks else self._decode)(start, feed, reports)
+            self._work().passes.add(decoded)
+            for frame in decoded:
                 self.check_open()
-        finally:
-            frames.close()
+                frames = [frame]
+                del frame
+                yield frames.pop()  # so that only the caller holds it
 
     def frame(self, index: int) -> Frame:
         """`index` is within the video, and not negative."""
-        self._check_usable()
-        with self._seeker_lock:
-            self.check_open()
-            self._seeker = self._seeker or self._new_seeker(Reports(self.options.on_error))
+        work = self._work()
+        with self._while_open(), work.seeker_lock:
+            seeker, work.seeker = work.seeker, None
+            seeker = seeker or self._new_seeker(self._new_feed(), Reports(self.options.on_error))
             try:
-                return self._seeker.frame(index)
+                frame = seeker.frame(index)
             except BitstreamError:
+                work.seeker = seeker
                 raise
             except BaseException:
-                self._close_seeker()
+                seeker.feed.close()
                 raise
+            work.seeker = None if self._closed else seeker
+            return frame
 
     def close(self) -> None:
-        self._closed = True
-        self._notice_fork()
+        self._closed, work = True, self._work()
         self.track.close()
-        for frames in list(self._passes):
-            with contextlib.suppress(ValueError):  # it runs in another thread, which will close it
-                frames.close()
-        with self._seeker_lock:
-            self._close_seeker()
+        for feed in _members(work.feeds):
+            feed.close()
+        for decoded in _members(work.passes):  # a suspended one holds pictures
+            with contextlib.suppress(ValueError):  # one that is running ends by itself
+                decoded.close()
+        work.seeker = None
 
     def no_such_frame(self, index: int, count: int) -> FrameIndexError:
         return FrameIndexError(f"{self.track.source.name}: has no frame {index}, only {count} frames")
 
-    def _decode(self, start: int, reports: Reports) -> Generator[Frame, None, None]:
+    @contextlib.contextmanager
+    def _while_open(self) -> Iterator[None]:
+        """Closing pulls the input and the memory from under a reader. Whatever comes of that, this is why."""
+        self.check_open()
+        try:
+            yield
+        except Exception:
+            self.check_open()
+            raise
+        self.check_open()
+
+    def _new_feed(self) -> Feed:
+        self._work().feeds.add(feed := Feed(self.options))
+        self.check_open()
+        return feed
+
+    def _decode(self, start: int, feed: Feed, reports: Reports) -> Generator[Frame, None, None]:
         source = self.track.source
+        with exit_gate():
+            batches = self.track.start_pass()
         decoding = Decoding(
-            *self.track.start_pass(),
-            self.options,
-            self.placement,
-            name=source.name,
-            metadata=source.metadata,
-            reports=reports,
+            batches, self.options, feed, name=source.name, metadata=source.metadata, reports=reports
         )
         decoding.first_wanted = start
         if not source.seekable:
@@ -99,28 +137,10 @@ class Reader:
         if start and start >= decoding.index:
             raise self.no_such_frame(start, decoding.index)
 
-    def _seek_and_decode(self, start: int, reports: Reports) -> Generator[Frame, None, None]:
-        if start >= len(self.track.index()):
-            raise self.no_such_frame(start, len(self.track.index()))
-        with contextlib.closing(self._new_seeker(reports)) as seeker:
-            yield from seeker.frames_from(start)
+    def _seek_and_decode(self, start: int, feed: Feed, reports: Reports) -> Generator[Frame, None, None]:
+        if start >= len(self.index()):
+            raise self.no_such_frame(start, len(self.index()))
+        return self._new_seeker(feed, reports).frames_from(start)
 
-    def _new_seeker(self, reports: Reports) -> Seeker:
-        return Seeker(self.track.source, self.track.index(), self.options, self.placement, reports)
-
-    def _close_seeker(self) -> None:
-        seeker, self._seeker = self._seeker, None
-        if seeker:
-            seeker.close()
-
-    def _check_usable(self) -> None:
-        self.check_open()
-        self._notice_fork()
-        if self.placement.runtime:
-            start_opencl()  # explains, if this process is a fork
-
-    def _notice_fork(self) -> None:
-        if os.getpid() != self._process:
-            _inherited.append((self._seeker, list(self._passes)))
-            self._seeker, self._seeker_lock, self._passes = None, threading.RLock(), weakref.WeakSet()
-            self._process = os.getpid()
+    def _new_seeker(self, feed: Feed, reports: Reports) -> Seeker:
+        return Seeker(self.track.source, self.index(), self.options, feed, reports)

@@ -6,11 +6,10 @@ from collections.abc import Iterable, Iterator
 from typing import Any, Self, SupportsIndex, overload
 
 from hevcl.api.frame import Frame
-from hevcl.api.options import checked_options
+from hevcl.api.options import OpenOptions, takes
 from hevcl.api.reader import Reader
-from hevcl.container.source import Input
+from hevcl.container.byte_input import Input
 from hevcl.errors import UsageError
-from hevcl.native.memory import Allocator
 from hevcl.sequence.stream_info import VideoInfo
 
 
@@ -23,7 +22,7 @@ class Video:
     last if that is nearer. The first `len`, index, `frame_at` or `info` reads all headers of the file.
     With `on_error="stop"`, `len` counts damaged frames too, and fetching one raises.
 
-    Closing or dropping a video frees its threads and memory. Its frames stay valid.
+    Closing or dropping a video ends its work and frees its memory. Its frames stay valid.
     """
 
     def __init__(self, reader: Reader) -> None:
@@ -32,31 +31,29 @@ class Video:
     @property
     def info(self) -> VideoInfo:
         """Size, format, rate, colour and more. On a pipe this waits for the first picture."""
-        self._reader.check_open()
-        return self._reader.track.info()
+        return self._reader.info()
 
     @property
     def device(self) -> str:
         """The name of the OpenCL device in use, or "host" if there is none."""
-        return self._reader.placement.device_name
+        return self._reader.options.placement().device_name
 
     @property
     def offload(self) -> tuple[str, ...]:
         """The stages that really run on the device."""
-        return self._reader.placement.offload
+        return self._reader.options.placement().offload
 
     @property
     def transfer(self) -> str:
         """The transfer mode in use: never "auto", and "none" without a device."""
-        return self._reader.placement.transfer_name
+        return self._reader.options.placement().transfer_name
 
     def __iter__(self) -> Iterator[Frame]:
         self._reader.check_open()
         return self._reader.frames()
 
     def __len__(self) -> int:
-        self._reader.check_open()
-        return len(self._reader.track.index())
+        return len(self._reader.index())
 
     def __bool__(self) -> bool:
         return True
@@ -93,7 +90,7 @@ class Video:
         self._reader.check_open()
         if not isinstance(seconds, numbers.Real):
             raise UsageError(f"the time must be a number of seconds, not {seconds!r}")
-        return self._reader.frame(self._reader.track.index().frame_at(float(seconds)))
+        return self._reader.frame(self._reader.index().frame_at(float(seconds)))
 
     def close(self) -> None:
         """Stop all decoding and release the input. A file object that the caller gave stays open."""
@@ -120,54 +117,11 @@ class Video:
         return index % count
 
 
-def open(
-    source: Input,
-    *,
-    device: str | int = "auto",
-    offload: str | Iterable[str] = "all",
-    transfer: str = "auto",
-    threads: int | None = None,
-    track: int | None = None,
-    output: str = "host",
-    on_error: str = "conceal",
-    verify: bool = False,
-    allocator: Allocator | None = None,
-    side_data: bool = False,
-    residual: bool = False,
-    pixels: bool = True,
-) -> Video:
+@takes(OpenOptions)
+def open(source: Input, **options: Any) -> Video:
     """Open HEVC video, bare or in a container. The format is told by the content.
 
     Args:
         source: A path, bytes, or a binary file object, which may be a pipe. Never a URL.
-        device: "auto", "gpu", "cpu", or an index or part of a name from `hevcl devices`. Only "auto"
-            falls back to the host, with a `DecodeWarning`, where there is no OpenCL device.
-        offload: The stages that run on the device: "all", "none", or some of transform, inter, intra,
-            deblock and sao, as a collection or joined by commas.
-        transfer: How pictures cross to and from the device: "auto", "copy", "pinned", "zero-copy",
-            "mapped", "svm", "direct" or "persistent".
-        threads: How many to decode with; by default, one a core.
-        track: Which of a container's HEVC tracks, from 0.
-        output: "host" for NumPy planes, "device" for pyopencl arrays, or "rgb" for `Frame.rgb`.
-        on_error: "conceal" warns of damage, marks frames as `corrupt` and goes on. "stop" raises
-            `BitstreamError` after the good frames before it.
-        verify: Check frames against the stream's picture hashes. A mismatch counts as damage.
-        allocator: Gives the memory for frames: a function from a size in bytes to a writable buffer.
-        side_data: Give each frame its motion vectors, QP and more, as `Frame.side_data`.
-        residual: Add the residual to the side data. It implies `side_data`.
-        pixels: False only parses: frames have no planes, and no OpenCL device is needed.
     """
-    options = checked_options(
-        device=device,
-        offload=offload,
-        transfer=transfer,
-        threads=threads,
-        output=output,
-        on_error=on_error,
-        verify=verify,
-        allocator=allocator,
-        side_data=side_data,
-        residual=residual,
-        pixels=pixels,
-    )
-    return Video(Reader(source, track, options))
+    return Video(Reader(source, OpenOptions(**options)))

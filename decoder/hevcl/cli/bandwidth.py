@@ -10,10 +10,11 @@ from hevcl.errors import DeviceError
 def bandwidth(device: options.Device = "auto", json: options.JsonPath = None) -> None:
     """Measure the device's memory and each transfer mode."""
     from hevcl.cli.reporting import progress_bar, report_console
+    from hevcl.opencl import MODES
     from hevcl.opencl.bandwidth import WIDTHS, MemoryRate, TransferRate, all_rates
     from hevcl.opencl.runtime import runtime_for
     from hevcl.opencl.selection import choose_device
-    from hevcl.opencl.transfer import MODES, unavailable
+    from hevcl.opencl.transfer import unavailable
     from hevcl.profiling.files import check_outputs, write
     from hevcl.profiling.tables import Table, figure
     from hevcl.profiling.terminal import print_table

@@ -46,21 +46,27 @@ def decode(
     threads: options.Threads = None,
 ) -> None:
     """Decode to raw YUV or Y4M, or only to an md5."""
-    from hevcl.api.options import checked_options
+    from hevcl.api.options import OpenOptions
     from hevcl.api.reader import Reader
     from hevcl.output.digest import Digest, plane_bytes
     from hevcl.sequence.reports import Reports
 
     is_y4m = _is_y4m(out, file_format)
-    checked = checked_options(
-        device=device, offload=offload, transfer=transfer, threads=threads, on_error=on_error, verify=verify
+    checked = OpenOptions(
+        track=track,
+        device=device,
+        offload=offload,
+        transfer=transfer,
+        threads=threads,
+        on_error=on_error,
+        verify=verify,
     )
     if out is not None:
         _check_output(out, source)
     digest, reports = Digest(), Reports(on_error)
     count = damaged = 0
     with contextlib.ExitStack() as stack:
-        reader = stack.enter_context(contextlib.closing(Reader(options.input_of(source), track, checked)))
+        reader = stack.enter_context(contextlib.closing(Reader(options.input_of(source), checked)))
         writer = None
         if out is not None:
             writer = Y4mWriter(out, reader.track.frame_rate) if is_y4m else RawWriter(out)

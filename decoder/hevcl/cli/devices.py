@@ -52,9 +52,10 @@ def devices(json: options.JsonPath = None) -> None:
 
 
 def _describe(entry: "ListedDevice") -> dict[str, Any]:
+    from hevcl.opencl import MODES
     from hevcl.opencl.probe import probe
     from hevcl.opencl.runtime import runtime_for
-    from hevcl.opencl.transfer import MODES, choose_transfer, unavailable
+    from hevcl.opencl.transfer import choose_transfer, unavailable
 
     about: dict[str, Any] = {
         key: getattr(entry, key) for key in ("index", "name", "platform", "kind", "unusable")

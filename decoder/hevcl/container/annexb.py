@@ -1,43 +1,50 @@
 """The byte stream format (Annex B): NAL units between start codes."""
 
 import io
-from typing import NamedTuple
+import math
 
+import numpy as np
+
+from hevcl.container.units import NO_UNITS, UNIT, Unit, UnitBatch, check_size
 from hevcl.errors import UnsupportedError
-from hevcl.limits import MAX_NAL_BYTES
+from hevcl.native.intrinsics import array_at, load64
+from hevcl.native.jit import entry_point
+from hevcl.native.records import BYTE, address_of_bytes
 
 START_CODE = b"\0\0\1"
+CHUNK_BYTES = 1 << 18  # the most that one call of `feed` takes
+
+_ONES = 0x0101010101010101
+_SHORTEST_UNIT = 2
 
 
-class PacketInfo(NamedTuple):
-    """The container packet that a NAL unit came in."""
-
-    pts_seconds: float | None
-    discard: bool  # An edit list hides its picture: decode it, but do not output it.
-    keyframe: bool
-    # The rest finds the packet again, and splits it as the first time.
-    number: int
-    pos: int | None
-    pts: int | None
-    dts: int | None
-    size: int
-    extradata: bytes
-    extradata_is_new: bool
-
-
-class Unit(NamedTuple):
-    """A NAL unit with its header and emulation prevention bytes, and without trailing zeros."""
-
-    data: bytes
-    offset: int  # Of the header's first byte. In a container it may be only near.
-    packet: PacketInfo | None = None
-
-
-def check_size(size: int, offset: int) -> None:
-    if size > MAX_NAL_BYTES:
-        raise UnsupportedError(
-            f"the NAL unit at byte {offset} is larger than the limit of {MAX_NAL_BYTES >> 20} MiB"
-        )
+@entry_point()
+def _find_units(address: int, size: int, offset: int, table: int, capacity: int) -> int:
+    """List what lies before the first start code, the units between, and what follows the last one."""
+    data, units = array_at(address, size, BYTE), array_at(table, capacity, UNIT)
+    count = start = place = 0
+    while place <= size:
+        if place + 8 <= size:
+            word = load64(address + place)
+            pairs = word | word >> 8 & 0x00FFFFFFFFFFFFFF  # a byte is 0 if it and the next were
+            if ((pairs - _ONES) & ~pairs) >> 7 & _ONES == 0:
+                place += 8
+                continue
+        if place + 3 > size:
+            place = size
+        elif data[place] or data[place + 1] or data[place + 2] != 1:
+            place += 1
+            continue
+        end = place
+        while end > start and data[end - 1] == 0:
+            end -= 1
+        if count == 0 or place == size or end - start >= _SHORTEST_UNIT:
+            unit = units[count]
+            unit.address, unit.size, unit.offset = address + start, end - start, offset + start
+            unit.is_hidden, unit.seconds = 0, math.nan
+            count += 1
+        start = place = place + 3
+    return count
 
 
 class AnnexBSplitter:
@@ -46,15 +53,14 @@ class AnnexBSplitter:
     Bytes before the first start code are dropped. `offset` is that of the first byte fed.
     """
 
-    def __init__(self, offset: int = 0, packet: PacketInfo | None = None) -> None:
+    def __init__(self, offset: int = 0) -> None:
         self._offset = offset
-        self._packet = packet
         self._start: int | None = None
         self._body = io.BytesIO()  # unlike a bytearray, it becomes bytes without a copy
         # Zeros after the body are only counted: they may be a start code, or endless padding.
         self._zeros = 0
 
-    def feed(self, chunk: bytes | bytearray | memoryview) -> list[Unit]:
+    def feed(self, chunk: bytes) -> UnitBatch:
         """Return the units that `chunk` completes. A unit ends when the next start code is seen."""
         carried = min(self._zeros, 2)
         self._zeros -= carried
@@ -62,44 +68,49 @@ class AnnexBSplitter:
         offset = self._offset - carried
         self._offset = offset + len(data)
 
-        first, *pieces = data.split(START_CODE)
-        self._extend(first)
-        if not pieces:
-            return []
-        units = self.flush()
-        last = pieces.pop()
-        offset += len(first) + 3
-        for piece in pieces:
-            body = piece.rstrip(b"\0")
-            if len(body) >= 2:
-                check_size(len(body), offset)
-                units.append(Unit(body, offset, self._packet))
-            offset += len(piece) + 3
-        self._start = offset
-        self._extend(last)
-        return units
+        table = np.empty(len(data) // (len(START_CODE) + _SHORTEST_UNIT) + 2, UNIT)
+        count = _find_units(address_of_bytes(data), len(data), offset, table.ctypes.data, len(table))
+        sizes = table["size"]
+        self._extend(data, 0, int(sizes[0]))
+        if count == 1:
+            return NO_UNITS
+        carried_over, start = self._finish(), int(table["offset"][count - 1])
+        self._start = start
+        self._extend(data, start - offset, int(sizes[count - 1]))
+        if carried_over:
+            first = table[0]
+            first["address"], first["size"] = address_of_bytes(carried_over.data), len(carried_over.data)
+            first["offset"] = carried_over.offset
+        return UnitBatch(table[0 if carried_over else 1 : count - 1], (data, carried_over))
 
-    def flush(self) -> list[Unit]:
+    def flush(self) -> UnitBatch:
         """End the unfinished unit. Feeding may go on, from the next start code."""
-        start, body = self._start, self._body.getvalue()
-        self._start, self._body, self._zeros = None, io.BytesIO(), 0
-        return [Unit(body, start, self._packet)] if start is not None and len(body) >= 2 else []
+        return UnitBatch.of([unit]) if (unit := self._finish()) else NO_UNITS
 
     def peek(self, count: int) -> bytes:
         """Up to `count` first bytes of the unfinished unit, as far as they are certain."""
         return bytes(self._body.getbuffer()[:count])
 
-    def _extend(self, piece: bytes) -> None:
-        body = piece.rstrip(b"\0")
-        if not body:
-            self._zeros += len(piece)
-            return
-        if self._start is not None:
+    def _finish(self) -> Unit | None:
+        start, body = self._start, self._body.getvalue()
+        self._start, self._body, self._zeros = None, io.BytesIO(), 0
+        return Unit(body, start) if start is not None and len(body) >= _SHORTEST_UNIT else None
+
+    def _extend(self, data: bytes, start: int, size: int) -> None:
+        """Add `size` bytes to the body. The rest of the data counts as zeros, unless a start code follows."""
+        if size and self._start is not None:
             try:
-                check_size(self._body.tell() + self._zeros + len(body), self._start)
+                check_size(self._body.tell() + self._zeros + size, self._start)
             except UnsupportedError:
-                self._start, self._body, self._zeros = None, io.BytesIO(), 0
+                self._finish()
                 raise
             self._body.write(bytes(self._zeros))
-            self._body.write(body)
-        self._zeros = len(piece) - len(body)
+            self._body.write(memoryview(data)[start : start + size])
+        self._zeros = (0 if size else self._zeros) + len(data) - start - size
+
+
+def split_whole(data: bytes, offset: int = 0) -> list[Unit]:
+    """All units of a byte stream that is at hand."""
+    splitter = AnnexBSplitter(offset)
+    chunks = (data[start : start + CHUNK_BYTES] for start in range(0, len(data), CHUNK_BYTES))
+    return [*(unit for chunk in chunks for unit in splitter.feed(chunk)), *splitter.flush()]

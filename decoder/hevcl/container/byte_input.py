@@ -1,18 +1,24 @@
 """Paths, bytes, files and pipes behind one way of reading: by offset."""
 
 import contextlib
+import functools
 import io
 import os
+import select
 import stat
 import threading
 import weakref
 from typing import Any, BinaryIO
 
 from hevcl.errors import InputError, UsageError
+from hevcl.native.process import PerProcess
 
 Input = str | os.PathLike[str] | bytes | bytearray | memoryview | BinaryIO
 
+READ_FAILURES = OSError, ValueError, EOFError
+
 _CHUNK = 1 << 18
+_PATIENCE_MILLISECONDS = 50
 
 
 class ByteInput:
@@ -22,7 +28,7 @@ class ByteInput:
     """
 
     def __init__(self, what: Input) -> None:
-        self._lock = threading.Lock()
+        self._lock = PerProcess(threading.Lock)
         self._closed = False
         self._finalizer: Any = None
         self._file: Any
@@ -59,7 +65,7 @@ class ByteInput:
     def read(self, offset: int, count: int) -> bytes:
         """Up to `count` bytes, without waiting for more than the first. Empty only at the end."""
         try:
-            with self._lock:
+            with self._lock():
                 self.check_open()
                 if self.size is None:
                     return self._read_pipe(offset, count)
@@ -71,7 +77,8 @@ class ByteInput:
                     return os.pread(self._file.fileno(), count, self._base + offset)
                 self._file.seek(self._base + offset)
                 return self._checked(self._file.read(count))
-        except (OSError, ValueError, EOFError) as error:
+        except READ_FAILURES as error:
+            self.check_open()
             raise self._failure(error) from error
 
     def read_fully(self, offset: int, count: int) -> bytes:
@@ -109,6 +116,8 @@ class ByteInput:
             if not self._keeping:
                 self._kept_from += len(self._kept)
                 self._kept.clear()
+            if self._kept_from + len(self._kept):  # before the first read, the file's buffer may hold data
+                self._wait_for_data()
             try:
                 chunk = self._file.read1(_CHUNK)
             except (AttributeError, io.UnsupportedOperation):
@@ -117,6 +126,16 @@ class ByteInput:
             self._pipe_ended = not chunk
         start = offset - self._kept_from
         return bytes(self._kept[start : start + count])
+
+    def _wait_for_data(self) -> None:
+        """A thread that blocks in a read holds the file's lock, which stops its `close`, and an exit."""
+        raw = self._file.raw if type(self._file) is io.BufferedReader else self._file
+        if type(raw) is io.FileIO and hasattr(select, "poll"):
+            pipe = select.poll()
+            pipe.register(raw, select.POLLIN)
+            while not pipe.poll(_PATIENCE_MILLISECONDS):
+                self.check_open()
+            self.check_open()
 
     def _checked(self, chunk: Any) -> bytes:
         if chunk is None or isinstance(chunk, str):
@@ -128,4 +147,16 @@ class ByteInput:
             return InputError(f"{self.name}: no such file")
         if isinstance(error, IsADirectoryError):
             return InputError(f"{self.name}: is a directory")
-        return InputError(f"{self.name}: cannot be read: {getattr(error, 'strerror', None) or error}")
+        own: Any = type(error)
+        kind = _input_error_and(own)
+        failure = kind.__new__(kind)
+        failure.args = (f"{self.name}: cannot be read: {getattr(error, 'strerror', None) or error}",)
+        vars(failure).update(vars(error))
+        return failure
+
+
+@functools.cache
+def _input_error_and(kind: type[Exception]) -> type[InputError]:
+    """What a file raises must reach a caller who catches it by its own class, and one who catches ours."""
+    members = {"__str__": Exception.__str__, "__reduce__": lambda self: (InputError, self.args)}
+    return type(InputError.__name__, (kind, InputError), members | {"__module__": InputError.__module__})

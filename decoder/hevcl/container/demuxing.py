@@ -2,7 +2,6 @@
 
 import contextlib
 import itertools
-import os
 from collections.abc import Generator, Iterator
 from fractions import Fraction
 from typing import Any
@@ -10,11 +9,13 @@ from typing import Any
 import av
 
 from hevcl.container import matroska, mp4
-from hevcl.container.annexb import PacketInfo, Unit
+from hevcl.container.annexb import CHUNK_BYTES
 from hevcl.container.byte_input import ByteInput
+from hevcl.container.cursor import Cursor
 from hevcl.container.metadata import NO_CONTAINER, ContainerColour, Metadata
 from hevcl.container.packets import PacketSplitter, codec_name
-from hevcl.errors import BitstreamError, InputError
+from hevcl.container.units import PacketInfo, Unit, UnitBatch
+from hevcl.errors import BitstreamError, Error, InputError
 
 # A tag that is not UTF-8 must not stop a video. PyAV 19 sees to that itself, and dropped the option.
 _LENIENT_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
@@ -28,51 +29,16 @@ _OPTIONS = {
 # FFmpeg would hold a live stream back for seconds to study it.
 _PIPE_OPTIONS = {"analyzeduration": "500000"}
 _MAX_ERRORS_IN_A_ROW = 64
+_MOST_PACKETS_A_BATCH = 16
 _TS_RUN_UP_BYTES = 2 << 20
 _UNSPECIFIED = 2
-
-
-class _Cursor:
-    """A file object for PyAV, with its own position."""
-
-    def __init__(self, data: ByteInput) -> None:
-        self._data = data
-        self._at = 0
-        self._failure: BaseException | None = None
-
-    def read(self, count: int) -> bytes:
-        try:
-            chunk = self._data.read(self._at, count)
-        except BaseException as failure:
-            # Raised through FFmpeg, it would be printed or lost. `check` raises it afterwards.
-            self._failure = failure
-            return b""
-        self._at += len(chunk)
-        return chunk
-
-    def seekable(self) -> bool:
-        return self._data.seekable
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        at = offset + {os.SEEK_CUR: self._at, os.SEEK_END: self._data.size or 0}.get(whence, 0)
-        if at < 0:
-            return -1
-        self._at = at
-        return at
-
-    def tell(self) -> int:
-        return self._at
-
-    def check(self) -> None:
-        if self._failure:
-            raise self._failure
 
 
 class _Demuxer:
     """One open container, at its own place in the input."""
 
     def __init__(self, data: ByteInput, kind: str) -> None:
-        self._cursor = _Cursor(data)
+        self._cursor = Cursor(data)
         self._kind = kind
         file: Any = self._cursor
         options = _OPTIONS if data.seekable else _OPTIONS | _PIPE_OPTIONS
@@ -96,6 +62,7 @@ class _Demuxer:
                     if packet.size:
                         errors = 0
                         yield packet
+                self._cursor.check()
                 return
             except IndexError:
                 # After the last packet, PyAV may try to flush a stream that appeared in mid-file.
@@ -126,6 +93,7 @@ class _Demuxer:
                 self.container.seek(place, **how)
                 if packets := self._read_up_to(index, target):
                     return packets
+            self._cursor.check()
         return None
 
     def _read_up_to(self, index: int, target: PacketInfo) -> Iterator[Any] | None:
@@ -172,7 +140,7 @@ class ContainerTrack:
         self._unused = [demuxer]
         self.metadata = Metadata(kind, track, len(streams), **_stream_fields(stream), **fields)
 
-    def units(self, start: PacketInfo | None, faults: list[BitstreamError]) -> Generator[Unit, None, None]:
+    def batches(self, start: PacketInfo | None) -> Generator[UnitBatch, None, None]:
         demuxer = self._fresh_demuxer()
         try:
             packets = demuxer.seek(self._index, start) if start and start.number else None
@@ -185,16 +153,11 @@ class ContainerTrack:
                 for _ in itertools.islice(whole, start.number if start else 0):
                     pass
 
-            splitter = PacketSplitter(faults, start)
-            for packet in packets:
-                if isinstance(packet, av.FFmpegError):
-                    faults.append(
-                        BitstreamError(f"the container is damaged: {packet.strerror}", splitter.offset)
-                    )
-                else:
-                    yield from splitter.split(packet)
+            splitter = PacketSplitter(start)
+            yield from self._batched(packets, splitter)
             if self._is_cut_short(demuxer, splitter.number):
-                faults.append(BitstreamError("the file is cut short", self._data.size or splitter.offset))
+                fault = BitstreamError("the file is cut short", self._data.size or splitter.offset)
+                yield UnitBatch.of((), [fault])
         finally:
             demuxer.close()
 
@@ -202,6 +165,33 @@ class ContainerTrack:
         """A running pass fails at its next read and closes its own demuxer, on its own thread."""
         with contextlib.suppress(IndexError):
             self._unused.pop().close()
+
+    def _batched(self, packets: Iterator[Any], splitter: PacketSplitter) -> Iterator[UnitBatch]:
+        """Batches start small, so that one picture is soon there. A pipe's packets are never held back."""
+        units: list[Unit] = []
+        faults: list[BitstreamError] = []
+        count, most, nbytes = 0, 1, 0
+        try:
+            for packet in packets:
+                if isinstance(packet, av.FFmpegError):
+                    cause = f"the container is damaged: {packet.strerror}"
+                    splitter.faults.append(BitstreamError(cause, splitter.offset))
+                    continue
+                more = splitter.split(packet)
+                if splitter.faults:
+                    yield UnitBatch.of(units, faults)
+                    units, faults = [], splitter.take_faults()
+                units += more
+                count, nbytes = count + 1, nbytes + packet.size
+                if count >= most or nbytes >= CHUNK_BYTES:
+                    yield UnitBatch.of(units, faults)
+                    units, faults, count, nbytes = [], [], 0, 0
+                    most = min(2 * most, _MOST_PACKETS_A_BATCH) if self._data.seekable else 1
+        except Error:
+            yield UnitBatch.of(units, faults)
+            raise
+        yield UnitBatch.of(units, faults)
+        yield UnitBatch.of((), splitter.take_faults())
 
     def _fresh_demuxer(self) -> _Demuxer:
         try:

@@ -2,8 +2,9 @@
 
 from typing import TYPE_CHECKING, Any
 
-from hevcl.container.annexb import START_CODE, AnnexBSplitter, PacketInfo, Unit, check_size
+from hevcl.container.annexb import START_CODE, split_whole
 from hevcl.container.hvcc import is_hvcc, parse_hvcc
+from hevcl.container.units import PacketInfo, Unit, check_size
 from hevcl.errors import BitstreamError, InputError, UnsupportedError
 
 if TYPE_CHECKING:
@@ -26,8 +27,8 @@ class PacketSplitter:
     `resume` describes the first packet to come, as an earlier pass saw it.
     """
 
-    def __init__(self, faults: list[BitstreamError] | None = None, resume: PacketInfo | None = None) -> None:
-        self.faults = [] if faults is None else faults
+    def __init__(self, resume: PacketInfo | None = None) -> None:
+        self.faults: list[BitstreamError] = []
         self.number = resume.number if resume else 0  # Of the next packet.
         self.offset = 0  # Where the last packet ended.
         self._resume = resume
@@ -60,6 +61,10 @@ class PacketSplitter:
         if packet.is_corrupt and len(self.faults) == known_faults:
             self.faults.append(BitstreamError("the container lost data of a packet", offset))
         return units
+
+    def take_faults(self) -> list[BitstreamError]:
+        faults, self.faults = self.faults, []
+        return faults
 
     def _describe(self, packet: "av.Packet[Any]") -> PacketInfo:
         extradata = self._extradata
@@ -135,5 +140,4 @@ def _lengths_fit(data: bytes, prefix: int) -> bool:
 
 
 def _split_byte_stream(data: bytes, offset: int, info: PacketInfo) -> list[Unit]:
-    splitter = AnnexBSplitter(offset, info)
-    return splitter.feed(data) + splitter.flush()
+    return [Unit(unit.data, unit.offset, info) for unit in split_whole(data, offset)]

@@ -1,31 +1,32 @@
 """The input as NAL units, whatever holds them."""
 
-from collections.abc import Generator
+import weakref
+from collections.abc import Generator, Iterator
 from typing import TYPE_CHECKING, NamedTuple, Self
 
-from hevcl.container.annexb import START_CODE, AnnexBSplitter, PacketInfo, Unit
+from hevcl.container.annexb import CHUNK_BYTES, START_CODE, AnnexBSplitter
 from hevcl.container.byte_input import ByteInput, Input
-from hevcl.container.metadata import NO_CONTAINER, Metadata
+from hevcl.container.metadata import NO_CONTAINER
+from hevcl.container.prefetch import Prefetcher
 from hevcl.container.sniff import sniff
-from hevcl.errors import BitstreamError, InputError, UsageError
+from hevcl.container.units import PacketInfo, Unit, UnitBatch
+from hevcl.errors import InputError, UsageError
 
 if TYPE_CHECKING:
     from hevcl.container.demuxing import ContainerTrack
 
-__all__ = ["Input", "Metadata", "PacketInfo", "Position", "Source", "Unit", "open_source"]
-
-_CHUNK = 1 << 18
+_FIRST_CHUNK_BYTES = 1 << 16
 
 
 class Position(NamedTuple):
-    """Where `Source.units` can resume: at a unit of a byte stream, or at a packet of a container."""
+    """Where `Source.batches` can resume: at a unit of a byte stream, or at a packet of a container."""
 
     offset: int
     packet: PacketInfo | None = None
 
 
 class Source:
-    """One HEVC track. Each pass over a damaged container appends what it meets to `faults`."""
+    """One HEVC track."""
 
     def __init__(self, data: ByteInput, track: "ContainerTrack | None") -> None:
         self._data = data
@@ -35,24 +36,28 @@ class Source:
         self.size = data.size
         self.seekable = data.seekable
         self.metadata = track.metadata if track else NO_CONTAINER
-        self.faults: list[BitstreamError] = []
+        if not self.seekable:  # its thread holds the input, and ends when that is closed
+            weakref.finalize(self, data.close).atexit = False
 
-    def units(
-        self, start: Position | None = None, faults: list[BitstreamError] | None = None
-    ) -> Generator[Unit, None, None]:
+    def batches(self, start: Position | None = None) -> Iterator[UnitBatch]:
         """Iterate from `start`, or from the beginning. Iterators are independent of each other.
 
         Parameter sets from before `start`, also those of the container's header, do not come again.
-        Damage is appended to `faults`, if given, in place of the source's own list.
         """
         if not self.seekable and (self._was_read or start is not None):
             raise InputError(f"{self.name}: a pipe can be read only once, from its start")
         self._was_read = True
         if self._track:
-            return self._track.units(
-                start.packet if start else None, self.faults if faults is None else faults
-            )
-        return self._byte_stream_units(start.offset - len(START_CODE) if start else 0)
+            batches = self._track.batches(start.packet if start else None)
+        else:
+            batches = _byte_stream_batches(self._data, start.offset - len(START_CODE) if start else 0)
+        if self.seekable:
+            return batches
+        AnnexBSplitter().feed(b"")  # compile in this thread, which an exit waits for
+        return Prefetcher(batches, self._data.check_open, owner=self)
+
+    def units(self, start: Position | None = None) -> Iterator[Unit]:
+        return (unit for batch in self.batches(start) for unit in batch)
 
     def position_of(self, unit: Unit) -> Position:
         return Position(unit.packet.pos or 0, unit.packet) if unit.packet else Position(unit.offset)
@@ -72,13 +77,14 @@ class Source:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _byte_stream_units(self, offset: int) -> Generator[Unit, None, None]:
-        self._data.stop_keeping()
-        splitter = AnnexBSplitter(offset)
-        while chunk := self._data.read(offset, _CHUNK):
-            offset += len(chunk)
-            yield from splitter.feed(chunk)
-        yield from splitter.flush()
+
+def _byte_stream_batches(data: ByteInput, offset: int) -> Generator[UnitBatch, None, None]:
+    data.stop_keeping()
+    splitter, count = AnnexBSplitter(offset), _FIRST_CHUNK_BYTES
+    while chunk := data.read(offset, count):
+        offset, count = offset + len(chunk), CHUNK_BYTES
+        yield splitter.feed(chunk)
+    yield splitter.flush()
 
 
 def open_source(what: Input, *, track: int | None = None) -> Source:

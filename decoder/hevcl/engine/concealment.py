@@ -1,54 +1,71 @@
 """Which pictures are damaged, and which picture stands in for what is lost."""
 
-from collections.abc import Sequence
-
-from hevcl.errors import BitstreamError
-from hevcl.plan.records import CONCEALMENT_SLOT
-from hevcl.sequence.picture import Picture
-
-
-def assess(picture: Picture) -> dict[int, Picture | None]:
-    """Set `fault` and `corrupt` once the picture is parsed, and let go of its links and coded data.
-
-    Returns the pictures that prediction reads, by slot. None stands for a grey picture.
-    """
-    used = 0
-    for job in picture.jobs:
-        header = job.plan.header
-        used |= header.used_slots
-        if (job.faults or header.concealed_ctbs) and not picture.fault:
-            picture.fault = _slice_fault(picture, job.faults, header.concealed_ctbs)
-
-    sources: dict[int, Picture | None] = {}
-    inherited = picture.collocated.damage if picture.collocated else None
-    for slot, other in enumerate(picture.slots):
-        if used >> slot & 1:
-            if other is None:
-                poc = picture.references.slot_pocs[slot]
-                cause = f"the reference picture with POC {poc} is missing"
-                picture.fault = picture.fault or BitstreamError(cause, picture.offset)
-                other = _nearest(picture, poc)
-            elif other.corrupt:
-                inherited = other.damage or inherited
-            sources[slot] = other
-    if used >> CONCEALMENT_SLOT:
-        sources[CONCEALMENT_SLOT] = _nearest(picture, picture.poc)
-    picture.inherited_fault, picture.corrupt = inherited, bool(inherited or picture.fault)
-    picture.slots, picture.collocated, picture.previous, picture.segments = (), None, None, []
-    return sources
+from hevcl.engine.pools import parse_of
+from hevcl.engine.records import GREY, PICTURE
+from hevcl.native.intrinsics import copy_record, record_at
+from hevcl.native.jit import native
+from hevcl.native.records import Record
+from hevcl.plan.records import CONCEALMENT_SLOT, HEADER, REFERENCE_SLOTS, SLICE_I
+from hevcl.sequence.faults import FAULT, MISSING_DATA, MISSING_REFERENCE, note_fault
+from hevcl.sequence.state import MISSING
 
 
-def _slice_fault(picture: Picture, faults: Sequence[BitstreamError], concealed_ctbs: int) -> BitstreamError:
-    if faults:
-        return faults[0]
-    return BitstreamError(f"slice data for {concealed_ctbs} coding tree blocks is missing", picture.offset)
-
-
-def _nearest(picture: Picture, poc: int) -> Picture | None:
+@native
+def _nearest(picture: Record, poc: int) -> int:
     """A good picture if there is one, as close to `poc` as can be."""
-    candidates = [
-        other
-        for other in (*picture.slots, picture.previous)
-        if other and other.layout.key == picture.layout.key
-    ]
-    return min(candidates, key=lambda other: (bool(other.damage), abs(other.poc - poc)), default=None)
+    chosen, least = GREY, 0
+    for slot in range(REFERENCE_SLOTS):
+        if picture.sources[slot]:
+            other = record_at(picture.sources[slot], PICTURE).coded
+            rank = (1 << 62) * (other.fault.kind != 0) + abs(other.poc - poc)
+            if chosen == GREY or rank < least:
+                chosen, least = picture.sources[slot], rank
+    return chosen
+
+
+@native
+def _lacks_a_stand_in(picture: Record) -> bool:
+    """Whether a pass that has left pictures out may lack one that concealment would choose.
+
+    The index sees to the references of inter pictures.
+    """
+    coded, lacks = picture.coded, False
+    for slot in range(coded.slot_count if coded.slice_type == SLICE_I else 0):
+        lacks |= not picture.sources[slot]
+    return lacks or (coded.number > 0 and not picture.sources[CONCEALMENT_SLOT])
+
+
+@native
+def assess(stream: Record, picture: Record) -> None:
+    """Set the fault of a parsed picture, and what its prediction reads. Call in decoding order."""
+    coded, fault, used = picture.coded, picture.coded.fault, 0
+    for plane in range(stream.planes):
+        parse = parse_of(picture, plane)
+        header = record_at(parse.job.plan, HEADER)
+        used |= header.used_slots
+        if parse.fault.kind and not fault.kind:
+            copy_record(fault, parse.fault, FAULT)
+        if header.concealed_ctbs:
+            note_fault(fault, MISSING_DATA, header.concealed_ctbs + 0, coded.offset)
+
+    giver = 0 if coded.collocated_slot == MISSING else picture.sources[coded.collocated_slot]
+    for slot in range(coded.slot_count):
+        source = picture.sources[slot]
+        if used >> slot & 1:
+            picture.reads[slot] = source or _nearest(picture, coded.slot_poc[slot])
+            if not source:
+                note_fault(fault, MISSING_REFERENCE, coded.slot_poc[slot], coded.offset)
+            elif record_at(source, PICTURE).coded.fault.kind:
+                giver = source
+    if used >> CONCEALMENT_SLOT:
+        picture.reads[CONCEALMENT_SLOT] = _nearest(picture, coded.poc)
+    for slot in range(REFERENCE_SLOTS):
+        source = picture.sources[slot] if slot == coded.collocated_slot else picture.reads[slot]
+        picture.source_numbers[slot] = record_at(source, PICTURE).coded.number if source > 0 else MISSING
+    if giver and not fault.kind:
+        copy_record(fault, record_at(giver, PICTURE).coded.fault, FAULT)
+
+    if picture.opens_pass:
+        stream.has_doubts = 0
+    stream.has_doubts |= fault.kind != 0 and _lacks_a_stand_in(picture)
+    picture.is_doubtful, picture.is_assessed = stream.has_doubts, 1

@@ -1,168 +1,216 @@
-"""Takes one picture through the five stages, each on the side where it is placed.
+"""Takes a picture through its stream's steps, each on the side where it is placed. Nothing here waits.
 
-Storages move the data: a stage only says where it needs them, and how.
+Storages move the data: a step only says which it needs, and how. Only the submitter runs this.
 """
 
-from collections.abc import Callable, Sequence
-from typing import Any
-
-import pyopencl as cl
-
-from hevcl.engine.workspace import Bench, Workspace
-from hevcl.native.memory import read_only
-from hevcl.opencl.lane import Command
-from hevcl.opencl.storage import READ, REPLACE, UPDATE, Access, Storage
-from hevcl.plan.layout import Samples
-from hevcl.plan.records import REFERENCE_SLOTS, Plan
-from hevcl.sequence.picture import Picture
-from hevcl.stages import STAGES
-from hevcl.stages.device.kernels import DeviceStages
-from hevcl.stages.reference.stages import HostStages
-
-
-class Work:
-    """A picture's reconstruction. It holds all that the device may still read, until it is released."""
-
-    final_events: Sequence[Any] = ()  # it is complete when all these are
-    built_event: cl.Event | None = None  # other pictures may read this one from here on
-    future: Any = None  # if it runs in a thread
-    batch: Any = None  # if its commands were relayed
-    bench_index = 0
-    is_released = False
-
-    def __init__(self, workspace: Workspace, sources: dict[int, Picture | None]) -> None:
-        self.workspace = workspace
-        self.sources = sources
-        self.commands: list[Command] = []
-        self.held: list[Any] = []
-
-    def release(self) -> None:
-        self.is_released = True
-        self.final_events = ()
-        self.built_event = self.future = self.batch = None
-        del self.workspace, self.sources, self.commands, self.held
+from hevcl.engine import budget
+from hevcl.engine import records as r
+from hevcl.engine.pools import parse_of
+from hevcl.engine.records import PICTURE, PLAN_BLOCK, WORKSPACE
+from hevcl.engine.signals import A_WORKER, mutex_of, unlock_and_wake
+from hevcl.native.intrinsics import address_of, array_at, field_address, load_acquire, record_at
+from hevcl.native.jit import inlined, native
+from hevcl.native.locks import lock
+from hevcl.native.records import Record
+from hevcl.opencl.calls import CHANNEL, UPLOAD, flush, marker, settle
+from hevcl.opencl.memory import BUFFER, MEMORY
+from hevcl.opencl.storage import copy, discard, on_device, on_host
+from hevcl.plan.records import HEADER, REFERENCE_SLOTS
+from hevcl.stages import order
+from hevcl.stages.device.launches import PROGRAM, launch
+from hevcl.stages.order import STEP, WRITES
 
 
-def reconstruct(
-    picture: Picture,
-    work: Work,
-    bench: Bench,
-    offload: tuple[str, ...],
-    output: str,
-    host: Callable[[Plan], HostStages],
-) -> None:
-    """Returns when the host's part is done and the device's is enqueued."""
-    lane, frame = bench.lane, picture.storage
-    references = _references(work, bench, "inter" in offload)
-    frame_access = REPLACE
-    for job in picture.jobs:
-        if offload == STAGES:
-            _on_device(job.plan, work, bench, references, frame, frame_access)
+@inlined
+def channel_for(stream: Record, picture: Record, address: int) -> Record:
+    channel = record_at(address, CHANNEL)
+    channel.log = field_address(picture, "log") if stream.is_timed else 0
+    return channel
+
+
+@native
+def _facts(h: Record) -> int:
+    has_residuals, has_inter, has_intra = (
+        h.residual_samples > 0,
+        h.prediction_blocks_count > 0,
+        h.intra_blocks_count > 0,
+    )
+    return (
+        has_residuals * order.HAS_RESIDUALS
+        | has_inter * order.HAS_INTER
+        | (has_inter & has_residuals) * order.HAS_INTER_RESIDUALS
+        | has_intra * order.HAS_INTRA
+        | (has_intra & (h.constrained_intra_pred != 0)) * order.HAS_CONSTRAINED_INTRA
+        | (h.has_deblocking != 0) * order.HAS_DEBLOCKING
+        | (h.has_sao != 0) * order.HAS_SAO
+        | ((h.has_sao != 0) & (h.has_unfiltered != 0)) * order.HAS_SAO_EXCEPTIONS
+    )
+
+
+@native
+def _begin_plane(stream: Record, picture: Record, workspace: Record, channel: Record) -> None:
+    parse = parse_of(picture, picture.plane)
+    plan = parse.job.plan
+    picture.facts = _facts(record_at(plan, HEADER))
+    discard(workspace.residuals)
+    discard(workspace.unfiltered)
+    workspace.on_host.header = workspace.on_host.plan = workspace.on_device.header = plan
+    if stream.wraps_plans:
+        workspace.on_device.plan = record_at(parse.block, PLAN_BLOCK).wrapper
+    elif stream.has_device_steps:
+        workspace.on_device.plan = workspace.plan_buffer
+        copy(channel, UPLOAD, workspace.on_device.plan, plan, record_at(plan, HEADER).nbytes + 0)
+
+
+@native
+def _has_references(stream: Record, picture: Record, o: Record) -> bool:
+    """On the host they must be done. A device needs them only enqueued, and waits for other queues itself."""
+    o.wait_count = 0
+    for slot in range(REFERENCE_SLOTS):
+        address = picture.reads[slot]
+        other = record_at(address, PICTURE)
+        if address == 0:
+            o.references[slot] = 0
+        elif address == r.GREY:
+            o.references[slot] = stream.grey_argument if stream.predicts_on_device else stream.grey_address
+        elif other.phase < (r.BUILDING if stream.predicts_on_device else r.DONE):
+            return False
         else:
-            _on_both_sides(job.plan, work, bench, references, frame, frame_access, offload, host(job.plan))
-        frame_access = UPDATE
+            o.references[slot] = other.frame_argument if stream.predicts_on_device else other.frame_address
+            if other.built and other.queue != picture.queue:
+                o.waits[o.wait_count] = other.built
+                o.wait_count += 1
+    return True
 
-    # From here on the frame is only read, by any thread and on either side.
-    converts = output == "rgb" and lane is not None
-    if "inter" in offload or output == "device" or converts:
-        picture.on_device = frame.on_device(lane, READ)
-    work.built_event, work.bench_index = lane.last_event() if lane else None, bench.index
+
+@native
+def _reach(channel: Record, step: Record, storage: Record, use: int, used: int) -> int:
+    if use == order.UNUSED:
+        return 0
+    if step.is_on_device:
+        return on_device(channel, storage, int(use == WRITES), used)
+    return on_host(channel, storage, int(use == WRITES), used)
+
+
+@native
+def _gather(
+    stream: Record, picture: Record, workspace: Record, channel: Record, step: Record, o: Record
+) -> None:
+    # With no residuals the argument is never read, but must still hold a whole one.
+    used = max(record_at(o.header, HEADER).residual_samples, 1) * stream.residual_size
+    target = workspace.unfiltered if picture.facts & order.HAS_SAO else picture.frame
+    o.operation = step.operation
+    o.residuals = _reach(channel, step, workspace.residuals, step.residuals, used)
+    o.target = _reach(channel, step, target, step.target, 0)
+    o.frame = _reach(channel, step, picture.frame, step.frame, 0)
+
+
+@native
+def _hand_to_workers(stream: Record, picture: Record, operation: int) -> None:
+    picture.entry, picture.parts_taken = stream.entries[operation], 0
+    picture.parts = picture.parts_left = 1 if operation == order.DRAW_MAPS else stream.stage_parts
+    lock(mutex_of(stream))
+    earlier, later = 0, stream.staged
+    while later and record_at(later, PICTURE).ordinal < picture.ordinal:
+        earlier, later = later, record_at(later, PICTURE).next_staged
+    picture.next_staged = later
+    if earlier:
+        record_at(earlier, PICTURE).next_staged = address_of(picture)
+    else:
+        stream.staged = address_of(picture)
+    unlock_and_wake(stream, A_WORKER)
+
+
+@native
+def _take_step(stream: Record, picture: Record, workspace: Record, channel: Record, step: Record) -> bool:
+    """Returns whether the next step can follow at once."""
+    o = workspace.on_device if step.is_on_device else workspace.on_host
+    if not picture.is_prepared:
+        if step.operation == order.INTER and not _has_references(stream, picture, o):
+            return False
+        _gather(stream, picture, workspace, channel, step, o)
+        if step.is_on_device:
+            launch(channel, record_at(stream.program, PROGRAM), o)
+            picture.step += 1
+            return True
+        if channel.is_busy and step.operation != order.DRAW_MAPS:
+            picture.is_prepared, picture.event, channel.is_busy = 1, marker(channel), 0
+            return False
+    picture.is_prepared, picture.step = 0, picture.step + 1
+    if not channel.status:
+        _hand_to_workers(stream, picture, step.operation)
+    return False
+
+
+@native
+def fetch(stream: Record, picture: Record, channel: Record) -> None:
+    """Bring to the host what the caller, and prediction there, will read."""
+    channel.keeps_event, is_fetched = 1, picture.is_fetched != 0
+    if is_fetched and stream.output == r.TO_RGB:
+        picture.rgb_address = on_host(channel, picture.rgb, 0, picture.conversion.nbytes)
+    if not stream.predicts_on_device or (is_fetched and stream.output == r.TO_HOST):
+        picture.frame_address = on_host(channel, picture.frame, 0, 0)
+    picture.event, picture.phase = channel.event, r.FETCHING
+    channel.keeps_event = channel.event = 0
+
+
+@native
+def _conclude(stream: Record, picture: Record, workspace: Record, channel: Record) -> None:
+    """From here on the frame is only read, by any thread and on either side."""
+    converts = stream.output == r.TO_RGB and picture.is_fetched != 0
+    if stream.predicts_on_device or stream.output == r.TO_DEVICE or converts:
+        picture.frame_argument = on_device(channel, picture.frame, 0, 0)
     if converts:
-        picture.rgb = _converted(picture, work, bench)
-    if "inter" not in offload or not (converts or output == "device"):
-        picture.on_host = frame.on_host(lane, READ)
-    if lane:
-        work.final_events = lane.final_events()
-        work.commands, lane.commands = lane.commands, []
-        work.batch = lane.flush()
+        o = workspace.on_device
+        o.operation, o.frame, o.conversion = (
+            order.RGB,
+            picture.frame_argument,
+            field_address(picture, "conversion"),
+        )
+        o.rgb = on_device(channel, picture.rgb, 1, 0)
+        launch(channel, record_at(stream.program, PROGRAM), o)
+    is_copied = picture.frame.device != 0 and record_at(picture.frame.device, MEMORY).kind == BUFFER
+    # A copy's own event will do, if other queues seldom wait for it.
+    # A map that has nothing to copy may end too early.
+    is_copied_now = (
+        is_copied and not stream.downloads and stream.output == r.TO_HOST and picture.is_fetched != 0
+    )
+    picture.phase = r.BUILDING
+    if is_copied_now and picture.frame.host_is_stale and budget.width(stream) == 1:
+        fetch(stream, picture, channel)
+        picture.built, picture.event = picture.event, 0
+    else:
+        picture.built = marker(channel) if channel.is_busy else 0
+        if not (stream.downloads and is_copied):
+            fetch(stream, picture, channel)
+    workspace.user = picture.workspace = 0
 
 
-def _converted(picture: Picture, work: Work, bench: Bench) -> Samples:
-    """Enqueue the conversion to RGB and its download."""
-    assert bench.lane
-    converter, pool = work.workspace.rgb
-    storage, crop = pool.take(), picture.header.sps.crop
-    work.held.append(storage)
-    target = storage.on_device(bench.lane, REPLACE)
-    converter.convert(bench.lane, picture.on_device, target, crop, *picture.colour_matrix)
-    memory = storage.on_host(bench.lane, READ, converter.nbytes(crop))
-    return read_only(memory)[: converter.nbytes(crop)].view(converter.dtype).reshape(converter.shape(crop))
-
-
-def _references(work: Work, bench: Bench, on_device: bool) -> list[Any]:
-    references: list[Any] = [None] * REFERENCE_SLOTS
-    grey = None
-    for slot, source in work.sources.items():
-        if source is None:
-            grey = grey or work.workspace.grey(bench)
-            work.held.append(grey)
-            references[slot] = (grey.on_device if on_device else grey.on_host)(bench.lane, READ)
-        else:
-            references[slot] = source.on_device if on_device else source.on_host
-    return references
-
-
-def _device_stages(plan: Plan, work: Work, bench: Bench) -> DeviceStages:
-    workspace = work.workspace
-    assert workspace.kernels and bench.lane
-    stages = DeviceStages(workspace.kernels, bench.lane, workspace.layout, plan)
-    # References may still be under way on other lanes.
-    stages.after = [
-        event
-        for source in work.sources.values()
-        if source and (event := source.work.built_event) and source.work.bench_index != bench.index
-    ]
-    work.held.append(stages)
-    return stages
-
-
-def _on_device(
-    plan: Plan, work: Work, bench: Bench, references: list[Any], frame: Storage, frame_access: Access
-) -> None:
-    lane = bench.lane
-    unfiltered = bench.unfiltered.on_device(lane, REPLACE) if plan.header.has_sao else None
-    residuals, target = bench.residuals.on_device(lane, REPLACE), frame.on_device(lane, frame_access)
-    _device_stages(plan, work, bench).run_all(references, residuals, unfiltered, target)
-
-
-def _on_both_sides(
-    plan: Plan,
-    work: Work,
-    bench: Bench,
-    references: list[Any],
-    frame: Storage,
-    frame_access: Access,
-    offload: tuple[str, ...],
-    host: HostStages,
-) -> None:
-    header, lane, residuals = plan.header, bench.lane, bench.residuals
-    target, access = (bench.unfiltered, REPLACE) if header.has_sao else (frame, frame_access)
-    used = header.residual_samples * work.workspace.layout.format.residual_type.itemsize
-    device = _device_stages(plan, work, bench) if offload else None
-
-    def run(stage: str, step: str, *uses: Any, first: tuple[Any, ...] = ()) -> None:
-        """Each use is a storage, an access and a size."""
-        if stage in offload:
-            getattr(device, step)(
-                *first, *[storage.on_device(lane, how, size) for storage, how, size in uses]
-            )
-            return
-        arrays = [storage.on_host(lane, how, size) for storage, how, size in uses]
-        if lane:
-            lane.queue.finish()
-        getattr(host, step)(*first, *arrays)
-
-    if used:
-        run("transform", "transform", (residuals, REPLACE, used))
-    if header.prediction_blocks_count:
-        run("inter", "inter", (target, access, None), first=(references,))
-        access = UPDATE
-        if used:
-            run("inter", "add_inter_residuals", (residuals, READ, used), (target, UPDATE, None))
-    if header.intra_blocks_count:
-        # With no residuals the argument is never read, but must still hold a whole one.
-        run("intra", "intra", (residuals, READ if used else REPLACE, used or 4), (target, access, None))
-    if header.has_deblocking:
-        run("deblock", "deblock", (target, UPDATE, None))
-    if header.has_sao:
-        run("sao", "sao", (target, READ, None), (frame, frame_access, None))
+@native
+def run_steps(stream: Record, picture: Record) -> bool:
+    """Go on as far as can be done at once. Returns whether that was anything."""
+    workspace = record_at(picture.workspace, WORKSPACE)
+    channel = channel_for(stream, picture, workspace.channel)
+    picture.event = settle(channel, picture.event)
+    if picture.event or load_acquire(field_address(picture, "parts_left")):
+        return False
+    steps, before = (
+        array_at(stream.steps, stream.step_count, STEP),
+        (picture.plane, picture.step, picture.is_prepared),
+    )
+    while picture.plane < stream.planes:
+        if picture.step < 0:
+            _begin_plane(stream, picture, workspace, channel)
+            picture.step = 0
+        if picture.step == len(steps):
+            picture.plane, picture.step = picture.plane + 1, -1
+        elif not steps[picture.step].is_for & picture.facts:
+            picture.step += 1
+        elif not _take_step(stream, picture, workspace, channel, steps[picture.step]):
+            break
+    if picture.plane == stream.planes:
+        _conclude(stream, picture, workspace, channel)
+    has_moved = before != (picture.plane, picture.step, picture.is_prepared)
+    if has_moved and stream.has_device:
+        flush(channel)
+    return has_moved

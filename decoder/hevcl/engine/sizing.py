@@ -1,6 +1,5 @@
-"""How many pictures are built at once, and how far ahead: as many as gain anything and fit in memory."""
+"""How many pictures one stream alone builds at once, and how far ahead: as many as gain anything and fit."""
 
-from hevcl.opencl.allocations import pinned_takes_device_memory
 from hevcl.plan.layout import Layout
 from hevcl.stages import STAGES
 from hevcl.stages.placement import Placement
@@ -8,30 +7,28 @@ from hevcl.stages.placement import Placement
 _HOST_BUDGET = 1536 << 20
 # Meant to keep 4K video under 2 GB, with the plans and some 600 MB of NVIDIA's own. Larger gets twice this.
 _GPU_BUDGET, _4K_SAMPLES = 1280 << 20, 4096 * 2304
-_MOST_LANES = 8
+_MOST_WORKSPACES = 8
 # An intra picture keeps a GPU as long as ten others, so enough must be queued to hide it.
-_GPU_DEPTHS, _GPU_QUEUED_BYTES = range(8, 24), 256 << 20
+_GPU_DEPTHS, _GPU_QUEUED_BYTES = range(8, 63), 256 << 20
 
 
 def width_and_depth(placement: Placement, layout: Layout, held: int, threads: int) -> tuple[int, int]:
-    """`width` pictures at once, and up to `depth` ahead of the output, beside `held` reference pictures."""
+    """`width` pictures at once, and `depth` ahead of the awaited one, beside `held` reference pictures."""
     runtime, all_on_device = placement.runtime, placement.offload == STAGES
-    budget, width = _HOST_BUDGET, min(threads, _MOST_LANES)
+    budget, width = _HOST_BUDGET, min(threads, _MOST_WORKSPACES)
     depth = width + 1
     if runtime and not runtime.is_cpu:
         budget = _GPU_BUDGET * (1 if layout.width * layout.height <= _4K_SAMPLES else 2)
         if all_on_device:
             depth = min(max(_GPU_QUEUED_BYTES // layout.nbytes, _GPU_DEPTHS.start), _GPU_DEPTHS.stop)
-            width = min(depth // 2, _MOST_LANES)
+            width = min(depth // 2, _MOST_WORKSPACES)
     if runtime:
         budget = min(budget, runtime.device.global_mem_size // 2)
-    copies = (
-        2 if runtime and placement.transfer_name == "pinned" and pinned_takes_device_memory(runtime) else 1
-    )
+    copies = 2 if placement.transfer and placement.transfer.host_memory_is_on_device_too else 1
     frame_bytes = copies * layout.nbytes
     # The picture before SAO and the residuals; then the mailbox, a plan and the maps.
     scratch_bytes = (1 if all_on_device else copies) * (layout.nbytes + layout.residual_bytes)
-    lane_bytes = frame_bytes + scratch_bytes + 3 * layout.samples + 6 * layout.map_entries
-    while width > 1 and width * lane_bytes + (held + depth) * frame_bytes > budget:
+    workspace_bytes = frame_bytes + scratch_bytes + 3 * layout.samples + 6 * layout.map_entries
+    while width > 1 and width * workspace_bytes + (held + depth) * frame_bytes > budget:
         width, depth = width - 1, depth * (width - 1) // width
     return width, depth if width > 1 else min(depth, 2)

@@ -5,7 +5,7 @@ Residual coding keeps the decoder's three numbers in registers, and hands them a
 """
 
 from hevcl.entropy.contexts import CONTEXT_COUNT, INIT_VALUES, PACKED_STATES
-from hevcl.entropy.state import CONTEXT_SLOTS, STAT_COEFF, Record
+from hevcl.entropy.state import CONTEXT_SLOTS, STAT_COEFF
 from hevcl.errors import BitstreamError
 from hevcl.native.intrinsics import (
     address_of,
@@ -19,6 +19,7 @@ from hevcl.native.intrinsics import (
     shift_right,
 )
 from hevcl.native.jit import inlined, native
+from hevcl.native.records import Record
 from hevcl.plan.records import SLICE_I, SLICE_P
 
 # ivlCurrRange and ivlOffset are the top nine bits of two unsigned words. Below the offset lie the

@@ -5,10 +5,11 @@ from hevcl.entropy.cabac import read_bin, read_terminate
 from hevcl.entropy.inter_syntax import PART_2Nx2N, part_mode, prediction_units
 from hevcl.entropy.intra_syntax import intra_modes, pcm_sample
 from hevcl.entropy.scans import Z_PLACE
-from hevcl.entropy.state import CU_HAS_MODES, CU_SKIPPED, DIAGONAL_MASK, Record, fill_diagonals, item
+from hevcl.entropy.state import CU_HAS_MODES, CU_SKIPPED, DIAGONAL_MASK, fill_diagonals, item
 from hevcl.entropy.transform_tree import add_leaf, set_qp, transform_tree
 from hevcl.native.intrinsics import trailing_zeros
 from hevcl.native.jit import inlined, native
+from hevcl.native.records import Record
 from hevcl.plan.records import (
     IS_INTRA,
     LEAF,

@@ -4,9 +4,10 @@ import numpy as np
 
 from hevcl.entropy import contexts as ctx
 from hevcl.entropy.cabac import read_bin, read_bypass, read_exp_golomb, read_unary_bypass
-from hevcl.entropy.state import Record, append
+from hevcl.entropy.state import append
 from hevcl.errors import BitstreamError
 from hevcl.native.jit import inlined, native
+from hevcl.native.records import Record
 from hevcl.plan.records import (
     MERGED,
     MVP_L0,

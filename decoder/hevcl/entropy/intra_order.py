@@ -5,10 +5,11 @@ chains, but costs a tenth of the parsing. Interleaving the CTBs of each diagonal
 nothing, and serves where no other picture waits for this one and blocks are drawn by ticket.
 """
 
-from hevcl.entropy.state import DIAGONAL_MASK, DIAGONALS, INT32, RUN, Record
+from hevcl.entropy.state import DIAGONAL_MASK, DIAGONALS, RUN
 from hevcl.native.intrinsics import address_of, array_at, choose, clip3, copy_bytes, size_of
 from hevcl.native.jit import inlined, native
-from hevcl.plan.records import DC, HAS_TOP, INTRA_BLOCK, PLANAR, SMOOTHED, Records
+from hevcl.native.records import INT32, Record, Records
+from hevcl.plan.records import DC, HAS_TOP, INTRA_BLOCK, PLANAR, SMOOTHED
 
 _TURN = 8
 

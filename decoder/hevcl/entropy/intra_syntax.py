@@ -15,9 +15,10 @@ from hevcl.entropy.cabac import (
 )
 from hevcl.entropy.residual import coefficient_address, new_transform_block
 from hevcl.entropy.scans import Z_INDEX
-from hevcl.entropy.state import CU_HAS_MODES, DIAGONAL_MASK, Record, append, fill_diagonals
+from hevcl.entropy.state import CU_HAS_MODES, DIAGONAL_MASK, append, fill_diagonals
 from hevcl.native.intrinsics import choose, clip3, load_big_endian32, store64
 from hevcl.native.jit import inlined, native
+from hevcl.native.records import Record
 from hevcl.plan.records import (
     DC,
     EDGE_FILTERED,

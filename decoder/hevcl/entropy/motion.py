@@ -16,9 +16,10 @@ from hevcl.entropy.motion_vectors import (
     scaled,
     temporal_mv,
 )
-from hevcl.entropy.state import CODING, DIAGONAL_MASK, Record
+from hevcl.entropy.state import CODING, DIAGONAL_MASK
 from hevcl.native.intrinsics import address_of, array_at, copy_bytes, record_at, size_of, store_release
 from hevcl.native.jit import inlined, native
+from hevcl.native.records import Record, Records
 from hevcl.plan.records import (
     CONCEALED,
     CONCEALMENT_SLOT,
@@ -31,7 +32,6 @@ from hevcl.plan.records import (
     PREDICTION_BLOCK,
     SLICE,
     SLICE_B,
-    Records,
 )
 
 Motion = tuple[int, int, int, int]  # mvL0, mvL1, refIdxL0, refIdxL1; an unused list has 0 and -1

@@ -2,9 +2,11 @@
 
 from hevcl.entropy.inter_syntax import pack_mv
 from hevcl.entropy.packing import motion_grid_shape
-from hevcl.entropy.state import INT32, JOB, Record
-from hevcl.native.intrinsics import acquire_lock, array_at, clip3, divide32, load_acquire, record_at
+from hevcl.entropy.state import JOB
+from hevcl.native.intrinsics import array_at, clip3, divide32, load_acquire, record_at
 from hevcl.native.jit import inlined, native
+from hevcl.native.locks import acquire_lock
+from hevcl.native.records import INT32, Record
 from hevcl.plan.records import CONCEALED, HEADER, PREDICTION_BLOCK, REFERENCE_SLOTS
 
 NO_MV = 1 << 40
@@ -72,7 +74,7 @@ def _collocated_mv(s: Record, job: Record, x: int, y: int, which: int, slot: int
         if s.collocated_derived <= index:
             if load_acquire(s.stop_flag):
                 return NO_MV
-            acquire_lock(s.wake_lock, _PAUSE_MICROSECONDS)
+            acquire_lock(s.pause_lock, _PAUSE_MICROSECONDS)
 
     source = which if s.no_backward_prediction else s.slice.collocated_from_l0 + 0
     if block.slot[source & 1] < 0:

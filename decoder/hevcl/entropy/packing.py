@@ -1,11 +1,11 @@
-"""Move a parsed picture from a worker's worst-case lists into a plan of its own size."""
+"""Move a parsed picture from a parser's lists into a plan of its own size."""
 
 from hevcl.entropy.intra_order import interleave_ctbs, sort_by_generation
 from hevcl.entropy.sao_syntax import link_sao_neighbours
 from hevcl.entropy.slice_data import job_slices
-from hevcl.entropy.state import INT32, JOB, Record
 from hevcl.native.intrinsics import address_of, array_at, clear_bytes, copy_bytes, record_at, size_of
 from hevcl.native.jit import inlined, native
+from hevcl.native.records import INT32, Record
 from hevcl.plan.records import (
     CTB,
     HEADER,
@@ -86,9 +86,9 @@ def _fill_motion_grid(header: Record, plan: int) -> None:
 def pack(s: Record, job: Record) -> None:
     h, plan = s.coding.header, job.plan
     slice_bytes = len(job_slices(job)) * size_of(SLICE)
-    copy_bytes(plan + h.slices_offset, address_of(job) + size_of(JOB), slice_bytes)
+    copy_bytes(plan + h.slices_offset, job.data, slice_bytes)
     clear_bytes(plan + h.slices_offset + slice_bytes, size_of(SLICE))
-    weights = address_of(job) + size_of(JOB) + slice_bytes
+    weights = job.data + slice_bytes
     copy_bytes(plan + h.weights_offset, weights, job.weights_count * size_of(WEIGHTS))
     copy_bytes(plan + h.scaling_factors_offset, s.coding.scaling_factors, h.scaling_factors_count)
     copy_bytes(plan + h.ctbs_offset, s.ctbs.address, h.ctbs_count * size_of(CTB))

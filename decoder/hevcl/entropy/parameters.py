@@ -5,11 +5,10 @@ from functools import lru_cache
 
 import numpy as np
 
-from hevcl.entropy.inputs import layout_of
 from hevcl.entropy.state import CODING, RUN
-from hevcl.plan.records import Records
+from hevcl.native.records import Records
+from hevcl.syntax.active_sets import layout_of, scaling_factors
 from hevcl.syntax.pps import Pps, tile_boundaries
-from hevcl.syntax.scaling_list import scaling_factors
 from hevcl.syntax.sps import Sps
 
 

@@ -26,7 +26,7 @@ from hevcl.entropy.scans import (
     SMALLEST_BLOCK,
     VERTICAL,
 )
-from hevcl.entropy.state import STAT_COEFF, Record, append
+from hevcl.entropy.state import STAT_COEFF, ListsTooShort, append
 from hevcl.errors import BitstreamError
 from hevcl.native.intrinsics import (
     address_of,
@@ -38,6 +38,7 @@ from hevcl.native.intrinsics import (
     trailing_zeros,
 )
 from hevcl.native.jit import inlined, native
+from hevcl.native.records import Record
 from hevcl.plan.records import (
     BYPASS,
     DCT,
@@ -59,7 +60,7 @@ def new_transform_block(s: Record, x: int, y: int, log2_size: int, plane: int) -
     """Append an empty block, and make sure that there is room for its coefficients and a vector more."""
     samples = 1 << (2 * log2_size)
     if s.coefficients.count + samples + 16 > s.coefficients.capacity:
-        raise IndexError("a picture has more coefficients than samples")
+        raise ListsTooShort
     block = append(s.transform_blocks, TRANSFORM_BLOCK)
     block.x, block.y, block.log2_size, block.plane = x, y, log2_size, plane
     block.first_coefficient = s.coefficients.count

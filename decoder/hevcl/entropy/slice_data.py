@@ -14,7 +14,7 @@ from hevcl.entropy.cabac import (
 from hevcl.entropy.coding_tree import coding_quadtree
 from hevcl.entropy.inter_syntax import new_prediction_block
 from hevcl.entropy.sao_syntax import sao
-from hevcl.entropy.state import BYTE, CODING, CONTEXT_SLOTS, JOB, RUN, Record, item
+from hevcl.entropy.state import CODING, CONTEXT_SLOTS, RUN, ListsTooShort, item
 from hevcl.entropy.tiles import next_ctb, raster_to_scan, scan_address, tile_columns, tile_rows
 from hevcl.entropy.transform_tree import add_leaf, set_qp
 from hevcl.errors import BitstreamError
@@ -28,7 +28,8 @@ from hevcl.native.intrinsics import (
     store64,
 )
 from hevcl.native.jit import inlined, native
-from hevcl.plan.records import CONCEALED, CONCEALMENT_SLOT, CTB, LEFT_EDGE, SLICE, TOP_EDGE, Records
+from hevcl.native.records import BYTE, Record, Records
+from hevcl.plan.records import CONCEALED, CONCEALMENT_SLOT, CTB, LEFT_EDGE, SLICE, TOP_EDGE
 
 # PARSER.segment_failed, set by whoever caught the segment's exception
 DAMAGED, CUT_SHORT = 1, 2
@@ -38,21 +39,23 @@ _ONES = 0x0101010101010101
 
 @inlined
 def job_slices(job: Record) -> Records:
-    return array_at(address_of(job) + size_of(JOB), job.slice_count, SLICE)
+    return array_at(job.data, job.slice_count, SLICE)
 
 
 @native
 def _unescape(s: Record, job: Record) -> None:
     """Copy the segment's NAL unit without its emulation prevention bytes (7.3.1.1)."""
-    source = array_at(address_of(job), job.nbytes, BYTE)
+    source = array_at(job.data, job.nbytes, BYTE)
     target = array_at(s.payload.address, s.payload.capacity, BYTE)
     read, end = s.slice.data_start + 0, s.slice.data_end + 0
-    if end > job.nbytes or end - read + PADDING > s.payload.capacity:
+    if end > job.nbytes:
         raise IndexError("a slice segment is larger than its picture's data")
+    if end - read + PADDING > s.payload.capacity:
+        raise ListsTooShort
     written = zeros = 0
     while read < end:
         if zeros == 0 and read + 8 <= end:
-            word = load64(address_of(job) + read)
+            word = load64(job.data + read)
             if ((word - _ONES) & ~word) >> 7 & _ONES == 0:  # none of the eight bytes is zero
                 store64(s.payload.address + written, word)
                 read, written = read + 8, written + 8
@@ -213,10 +216,9 @@ def parse_segments(s: Record, job: Record) -> None:
                 limit = raster_to_scan(s, slices[s.segment + 1].segment_address + 0)
             _set_mark(s, s.segment_mark)
             _set_mark(s, s.ctb_mark)
-            s.parsing = 1
             _unescape(s, job)
             _slice_segment_data(s, limit if limit > start else total)
-            s.parsing, s.slice_intact = 0, 1
+            s.slice_intact = 1
         else:
             s.slice_intact = 0
         s.segment += 1

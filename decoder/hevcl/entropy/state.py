@@ -2,13 +2,10 @@
 
 from typing import Any
 
-import numpy as np
-
 from hevcl.native.intrinsics import is_below, record_at, size_of
 from hevcl.native.jit import inlined
-from hevcl.plan.records import HEADER, REFERENCE_SLOTS, SLICE, integers, record
-
-Record = Any
+from hevcl.native.records import Record, integers, record, words
+from hevcl.plan.records import HEADER, REFERENCE_SLOTS, SLICE
 
 # What the active SPS and PPS say about slice data.
 CODING = record(
@@ -25,15 +22,15 @@ CODING = record(
 )
 RUN = record(begin="i4", end="i4")  # of CTBs in a tile, or of intra blocks in a CTB
 
-# One picture's work. Its SLICE records, WEIGHTS records and NAL units follow it in memory.
+# One picture's work, or one colour plane's.
 JOB = record(
-    # Set by the worker. `derived` comes first, since other threads reach it by address.
+    # `derived` comes first, since other threads reach it by address.
     derived="i8",  # how many prediction blocks have their motion
-    **integers("plan slab block_bytes", "i8"),
-    **integers("parse_worker parse_start parse_end motion_worker motion_start motion_end", "i8"),
-    # Set by the submitter.
-    **integers("coding collocated collocated_number nbytes slice_count weights_count", "i8"),
-    **integers("luma_origin may_be_cut interleaves poc long_term_slots", "i8"),
+    # At `data` lie SLICE records, WEIGHTS records, each slice's byte in the input, and then the NAL units.
+    **words("data nbytes slice_count weights_count"),
+    **words("plan coding collocated luma_origin may_be_cut"),
+    **words("sorts_intra interleaves"),  # see intra_order
+    **words("poc long_term_slots"),
     slot_poc=("i8", REFERENCE_SLOTS),
 )
 
@@ -68,17 +65,16 @@ PARSER = record(
     # The CTB
     **integers("ctb_x ctb_y has_left has_top has_top_left has_top_right ctb_edges opens_region", "i8"),
     # The picture
-    **integers("job segment segment_failed slice_intact residual_samples coefficient_bytes", "i8"),
+    **integers("started segment segment_failed slice_intact residual_samples coefficient_bytes", "i8"),
     **integers("concealed_ctbs has_deblocking has_unfiltered", "i8"),
     coding=CODING,
     slice=SLICE,
     **dict.fromkeys((*LISTS, "ctbs", "ctb_runs", "payload", "generations", "block_generations"), LIST),
     segment_mark=MARK,
     ctb_mark=MARK,
-    # The worker
-    **integers("index wake_lock stop_flag job_number task started parsing needed list_samples", "i8"),
     # Motion derivation
     **integers("region_start no_backward_prediction collocated_derived", "i8"),
+    **words("pause_lock stop_flag"),  # a lock that is never free, and the address of a reason to stop waiting
     shared_neighbours=("i8", 5),
     merge_candidates=("i8", (6, 4)),
     wavefront_contexts=("i8", CONTEXT_SLOTS),
@@ -87,13 +83,15 @@ PARSER = record(
     block_diagonals=("i4", 2 * DIAGONALS),
 )
 
-BYTE, INT32, INT64 = np.dtype("u1"), np.dtype("i4"), np.dtype("i8")
+
+class ListsTooShort(Exception):
+    """A parser needs more memory. See `Parser.grow`."""
 
 
 @inlined
 def item(items: Record, index: int, dtype: Any) -> Record:
     if not is_below(index, items.capacity):
-        raise IndexError("a picture has more blocks than fit in it")
+        raise ListsTooShort
     return record_at(items.address + index * size_of(dtype), dtype)
 
 

@@ -1,8 +1,9 @@
 """The order of CTBs within tiles (6.5.1), computed from each column's and row's tile."""
 
-from hevcl.entropy.state import RUN, Record
+from hevcl.entropy.state import RUN
 from hevcl.native.intrinsics import array_at
 from hevcl.native.jit import inlined, native
+from hevcl.native.records import Record
 
 
 @inlined

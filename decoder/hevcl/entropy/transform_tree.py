@@ -5,10 +5,11 @@ from hevcl.entropy.cabac import read_bin, read_bypass, read_exp_golomb
 from hevcl.entropy.intra_syntax import Neighbours, add_intra_block, neighbours
 from hevcl.entropy.residual import new_transform_block, residual_coding
 from hevcl.entropy.scans import Z_PLACE
-from hevcl.entropy.state import Record, append, item
+from hevcl.entropy.state import append, item
 from hevcl.errors import BitstreamError
 from hevcl.native.intrinsics import choose, clip3, trailing_zeros
 from hevcl.native.jit import inlined, native
+from hevcl.native.records import Record
 from hevcl.plan.records import HAS_CORNER, HAS_TOP, IS_CODED, LEAF, LEFT_EDGE, TOP_EDGE, TRANSFORM_BLOCK
 from hevcl.plan.tables import CHROMA_QP
 

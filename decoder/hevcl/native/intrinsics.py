@@ -51,12 +51,6 @@ def _clock(builder: Any) -> Any:
     return builder.load(result)
 
 
-def _acquire(builder: Any, lock: Any, microseconds: Any) -> Any:
-    return builder.zext(
-        call_symbol(builder, "PyThread_acquire_lock_timed", _I32, lock, microseconds, _I32(0)), _I64
-    )
-
-
 def _copy(builder: Any, target: Any, source: Any, nbytes: Any) -> None:
     cgutils.raw_memcpy(builder, _pointer(builder, target, _I8), _pointer(builder, source, _I8), nbytes, 1)
 
@@ -94,10 +88,18 @@ store_release = operation(2, lambda b, at, value: b.store_atomic(value, _pointer
 copy_bytes = operation(3, _copy)
 clear_bytes = operation(2, lambda b, address, nbytes: cgutils.memset(b, _pointer(b, address, _I8), nbytes, 0))
 
-# CPython's own locks and clock work without the GIL, on every platform. A timeout of -1 is for ever.
-acquire_lock = operation(2, _acquire)
-release_lock = operation(1, lambda b, lock: call_symbol(b, "PyThread_release_lock", ir.VoidType(), lock))
+move_bytes = operation(3, lambda b, to, source, nbytes: call_symbol(b, "memmove", _I64, to, source, nbytes))
+bytes_differ = operation(
+    3, lambda b, x, y, nbytes: b.sext(call_symbol(b, "memcmp", _I32, x, y, nbytes), _I64)
+)
+
+# CPython's own clock and allocator work without the GIL. The allocator gives 0 if it has no memory.
 perf_counter_ns = operation(0, _clock)
+allocate_zeros = operation(1, lambda b, nbytes: call_symbol(b, "PyMem_RawCalloc", _I64, _I64(1), nbytes))
+reallocate = operation(
+    2, lambda b, address, nbytes: call_symbol(b, "PyMem_RawRealloc", _I64, address, nbytes)
+)
+free = operation(1, lambda b, address: call_symbol(b, "PyMem_RawFree", ir.VoidType(), address))
 
 
 def _reinterpret(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -116,6 +118,49 @@ def _size_of(context: Any, dtype: Any) -> Any:
     return types.int64(dtype), generate
 
 
+def _field_address(context: Any, record: Any, name: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.add(builder.ptrtoint(arguments[0], _I64), _I64(record.offset(name.literal_value)))
+
+    return (types.int64(record, name), generate) if isinstance(name, types.StringLiteral) else None
+
+
+def _numpy_at(context: Any, address: Any, shape: Any, dtype: Any) -> Any:
+    lengths = types.UniTuple(types.int64, len(shape)) if isinstance(shape, types.BaseTuple) else types.int64
+    kind = types.Array(dtype.dtype, getattr(lengths, "count", 1), "C")
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        element = context.get_data_type(dtype.dtype)
+        sizes = [arguments[1]] if lengths == types.int64 else cgutils.unpack_tuple(builder, arguments[1])
+        strides = [_I64(context.get_abi_sizeof(element))]
+        for size in reversed(sizes[1:]):
+            strides.insert(0, builder.mul(strides[0], size))
+        array = context.make_array(kind)(context, builder)
+        data = _pointer(builder, arguments[0], element)
+        context.populate_array(
+            array, data=data, shape=sizes, strides=strides, itemsize=strides[-1], meminfo=None
+        )
+        return array._getvalue()
+
+    return kind(types.int64, lengths, dtype), generate
+
+
+def _call_entry(context: Any, function: Any, first: Any, second: Any, third: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        convention, kinds = context.call_conv, signature.args[1:]
+        callee = _pointer(builder, arguments[0], convention.get_function_type(types.int64, kinds))
+        status, result = convention.call_function(builder, callee, types.int64, kinds, arguments[1:])
+        with cgutils.if_unlikely(builder, status.is_error):
+            convention.return_status_propagate(builder, status)
+        return result
+
+    return types.int64(*[types.int64] * 4), generate
+
+
+# Calls what `jit.entry_address` gives, and passes its exceptions on. The two are compiled and cached apart.
+call_entry: Any = intrinsic(_call_entry)
+field_address: Any = intrinsic(prefer_literal=True)(_field_address)
+numpy_at: Any = intrinsic(_numpy_at)  # like `array_at`, but with a shape and slices; it cannot be returned
 record_at: Any = intrinsic(_record_at)
 size_of: Any = intrinsic(_size_of)
 address_of: Any = intrinsic(lambda context, record: (types.int64(record), _reinterpret))
@@ -195,3 +240,8 @@ def _len(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
 @inlined
 def clip3(low: int, high: int, value: int) -> int:
     return min(max(value, low), high)
+
+
+@inlined
+def copy_record(target: Any, source: Any, dtype: Any) -> None:
+    copy_bytes(address_of(target), address_of(source), size_of(dtype))

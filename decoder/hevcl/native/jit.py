@@ -88,8 +88,18 @@ def entry_point(*, releases_gil: bool = True) -> Callable[[Function], Function]:
     return decorate
 
 
-def compile_for(function: Any, *arguments: Any) -> None:
-    function.compile(tuple(numba.typeof(argument) for argument in arguments))
+def prepare(function: Any) -> None:
+    """Compile, or load, an entry point whose arguments are all integers, here where Ctrl-C is heard."""
+    if not function.signatures:
+        function.compile((numba.int64,) * function.py_func.__code__.co_argcount)
+
+
+@cache
+def entry_address(function: Any) -> int:
+    """Of an entry point from three integers to one, for `call_entry`."""
+    prepare(function)
+    result = function.overloads[(numba.int64,) * 3]
+    return int(result.library.get_pointer_to_function(result.fndesc.llvm_func_name))
 
 
 @cache

@@ -1,12 +1,10 @@
-"""Page-aligned host memory, and pools that take a block back when its last view is dropped."""
+"""Page-aligned host memory: our own, or the caller's."""
 
 import contextlib
-import ctypes
 import mmap
 import warnings
-import weakref
 from collections.abc import Callable
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 import numpy.typing as npt
@@ -15,7 +13,6 @@ from hevcl.errors import DecodeWarning, UsageError
 
 Bytes = npt.NDArray[np.uint8]
 Allocator = Callable[[int], Any]  # from a size in bytes to a writable buffer
-Block = TypeVar("Block")
 
 PAGE = 4096
 
@@ -34,11 +31,6 @@ def page_aligned(nbytes: int, *, sparse: bool = False) -> Bytes:
         with contextlib.suppress(OSError):
             memory.madvise(mmap.MADV_HUGEPAGE)
     return np.frombuffer(memory, np.uint8)
-
-
-def address_of(writable: Bytes) -> int:
-    """Four times as fast as `ctypes.data`."""
-    return ctypes.addressof(ctypes.c_char.from_buffer(writable.data))
 
 
 def is_page_aligned(array: Bytes) -> bool:
@@ -75,41 +67,3 @@ def _as_bytes(buffer: Any, nbytes: int) -> Bytes:
     if view.nbytes < nbytes:
         raise UsageError(f"the allocator returned {view.nbytes} bytes where {nbytes} were asked for")
     return np.frombuffer(view, np.uint8, nbytes)
-
-
-class Pool(Generic[Block]):
-    """Blocks of one size. Any thread may take and give back."""
-
-    def __init__(self, allocate: Callable[[], Block]) -> None:
-        self._allocate = allocate
-        self._free: list[Block] = []
-        self._closed = False
-
-    def take(self) -> Block:
-        try:
-            return self._free.pop()
-        except IndexError:
-            return self._allocate()
-
-    def give_back(self, block: Block) -> None:
-        if not self._closed:
-            self._free.append(block)
-
-    def close(self) -> None:
-        """Free the idle blocks now, and the others as they come back."""
-        self._closed = True
-        self._free.clear()
-
-
-def read_only(array: Bytes) -> Bytes:
-    """A view that keeps `array` alive, and that cannot be made writable again."""
-    return np.frombuffer(array.data.toreadonly(), np.uint8)
-
-
-def lease(pool: Pool[Bytes]) -> Bytes:
-    """Take a block, which returns when the array and all views of it are gone."""
-    block = pool.take()
-    # NumPy would point views past an array that is itself a view, but not past a memoryview.
-    array = np.frombuffer(block.data, np.uint8)
-    weakref.finalize(array, pool.give_back, block).atexit = False
-    return array

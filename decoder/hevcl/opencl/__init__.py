@@ -1,1 +1,3 @@
 """Devices, programs, queues and transfer modes."""
+
+MODES = ("copy", "pinned", "zero-copy", "mapped", "svm", "direct", "persistent")

@@ -2,8 +2,6 @@
 
 import ctypes
 import functools
-import weakref
-from abc import abstractmethod
 from collections.abc import Callable
 from typing import Any
 
@@ -12,14 +10,12 @@ import pyopencl as cl
 
 from hevcl.errors import DeviceError
 from hevcl.native.memory import PAGE, Bytes, page_aligned
-from hevcl.opencl.loader import extension_function
-from hevcl.opencl.runtime import AMD_VENDOR_ID, Runtime
+from hevcl.native.process import leak
+from hevcl.opencl.loader import call, extension_function
+from hevcl.opencl.memory import COARSE_SVM, FINE_SVM, MAP_READ, MAP_WRITE, MAPPED_BUFFER, Memory
+from hevcl.opencl.runtime import AMD_VENDOR_ID, Runtime, check_status
 from hevcl.opencl.startup import forked
-from hevcl.opencl.storage import Mappable
 
-READ_WRITE = cl.map_flags.READ | cl.map_flags.WRITE
-
-_BYTE = np.dtype(np.uint8)
 _USE_PERSISTENT_MEM_AMD = 1 << 6
 _LOCATION_HOST_NV = 1 << 0
 
@@ -35,86 +31,52 @@ _CreateBufferNV = ctypes.CFUNCTYPE(
 )
 
 
-class Block(Mappable):
-    """When dropped, it ends its mapping and waits, so that the driver never copies to freed memory."""
+class Block(Memory):
+    """Memory that the host maps. When dropped it is unmapped, so that the driver never copies to freed pages.
 
-    owned: Bytes | None = None  # the host array that it wraps, which is there whether mapped or not
+    The engine maps and unmaps it as pictures need. These two methods are for setting up, and wait.
+    """
 
-    def __init__(self, runtime: Runtime, argument: Any, nbytes: int) -> None:
-        self.argument, self.nbytes = argument, nbytes
-        self._queue = runtime.queue
-        self._last: cl.Event | None = None
-        self._is_mapped = False
+    def __init__(
+        self, runtime: Runtime, kind: int, nbytes: int, argument: Any, array: Bytes | None = None
+    ) -> None:
+        super().__init__(kind, nbytes, array=array, argument=argument)
+        self._runtime = runtime
 
-    @abstractmethod
-    def _map(self, queue: cl.CommandQueue, flags: Any, nbytes: int) -> tuple[Bytes, cl.Event]: ...
+    def map(self) -> Bytes:
+        state, queue, flags = self.state, self._runtime.queue.int_ptr, MAP_READ | MAP_WRITE
+        status = ctypes.c_int32()
+        if state.kind == MAPPED_BUFFER:
+            arguments = queue, state.handle, True, flags, 0, self.nbytes, 0, 0, 0, ctypes.addressof(status)
+            state.address = call("clEnqueueMapBuffer", *arguments, result=ctypes.c_int64)
+        elif state.kind == COARSE_SVM:
+            status.value = call("clEnqueueSVMMap", queue, True, flags, state.handle, self.nbytes, 0, 0, 0)
+        check_status(status.value)
+        state.mapped_bytes, state.is_mapped_for_writing = self.nbytes, True
+        return np.frombuffer(self.view(state.address), np.uint8)
 
-    @abstractmethod
-    def _unmap(self, queue: cl.CommandQueue) -> cl.Event: ...
-
-    def map(self, queue: cl.CommandQueue, flags: int, nbytes: int) -> cl.Event:
-        self.mapping, self._last = self._map(queue, flags, nbytes)
-        self._is_mapped = True
-        return self._last
-
-    def unmap(self, queue: cl.CommandQueue) -> cl.Event:
-        self._last = self._unmap(queue)
-        self._is_mapped = False
-        return self._last
+    def unmap(self) -> None:
+        state, queue, status = self.state, self._runtime.queue.int_ptr, 0
+        if state.kind == MAPPED_BUFFER:
+            status = call("clEnqueueUnmapMemObject", queue, state.handle, state.address, 0, 0, 0)
+        elif state.kind == COARSE_SVM:
+            status = call("clEnqueueSVMUnmap", queue, state.handle, 0, 0, 0)
+        state.mapped_bytes = state.is_mapped_for_writing = 0
+        check_status(status or call("clFinish", queue))
 
     def __del__(self) -> None:
-        if cl is None:  # the interpreter is ending, and has cleared this module
+        if cl is None or not hasattr(self, "_runtime"):  # the interpreter is ending, or Ctrl-C came early
             return
         try:
             if not forked():
-                if self._last is not None:
-                    self._last.wait()
-                if self._is_mapped:
-                    self.unmap(self._queue).wait()
+                if self.is_lent:
+                    call("clFinish", self._runtime.callers_queue.int_ptr)
+                if self.state.mapped_bytes:
+                    self.unmap()
                 return
-        except cl.Error:
+        except DeviceError:
             pass
-        # The driver is beyond use. Leak, for pyopencl's own unmap would end the process on failing.
-        ctypes.pythonapi.Py_IncRef(ctypes.py_object(dict(vars(self))))
-
-
-class _BufferBlock(Block):
-    def __init__(self, runtime: Runtime, buffer: cl.Buffer, nbytes: int, host: Bytes | None = None) -> None:
-        super().__init__(runtime, buffer, nbytes)
-        self.owned = host
-        self._memory_map: Any = None
-
-    def _map(self, queue: cl.CommandQueue, flags: Any, nbytes: int) -> tuple[Bytes, cl.Event]:
-        result: Any = cl.enqueue_map_buffer(
-            queue, self.argument, flags, 0, (nbytes,), _BYTE, is_blocking=False
-        )
-        array, event = result
-        self._memory_map = array.base
-        # A wrapped array is mapped at its own address, and views of it do not hold the driver's object.
-        return array if self.owned is None else self.owned[:nbytes], event
-
-    def _unmap(self, queue: cl.CommandQueue) -> cl.Event:
-        event: cl.Event = self._memory_map.release(queue)
-        self._memory_map = None
-        return event
-
-
-class _SvmBlock(Block):
-    """Fine-grained memory needs no map, but the host must still wait its turn: a marker stands in."""
-
-    def __init__(self, runtime: Runtime, allocation: cl.SVMAllocation, nbytes: int, fine: bool) -> None:
-        super().__init__(runtime, allocation, nbytes)
-        self._fine = fine
-        memory = (ctypes.c_uint8 * nbytes).from_address(allocation.svm_ptr)
-        self._host = np.frombuffer(memoryview(memory), np.uint8)
-
-    def _map(self, queue: cl.CommandQueue, flags: Any, nbytes: int) -> tuple[Bytes, cl.Event]:
-        if self._fine:
-            return self._host[:nbytes], cl.enqueue_marker(queue)
-        return self._host[:nbytes], cl._cl._enqueue_svm_map(queue, False, flags, self.argument, None, nbytes)
-
-    def _unmap(self, queue: cl.CommandQueue) -> cl.Event:
-        return cl.enqueue_marker(queue) if self._fine else cl._cl._enqueue_svm_unmap(queue, self.argument)
+        leak(dict(vars(self)))  # the driver is beyond use
 
 
 def device_buffer(runtime: Runtime, nbytes: int) -> cl.Buffer:
@@ -129,17 +91,13 @@ def pinned_takes_device_memory(runtime: Runtime) -> bool:
 def pinned(runtime: Runtime, nbytes: int) -> Bytes:
     """Page-locked, page-aligned host memory: a buffer that stays mapped while any view of it lives."""
     block = (_mapped if pinned_takes_device_memory(runtime) else _direct)(runtime, nbytes + PAGE)
-    block.map(runtime.queue, READ_WRITE, block.nbytes).wait()
-    assert block.mapping is not None
-    start = -block.mapping.ctypes.data % PAGE
-    array = np.frombuffer(block.mapping.data, np.uint8, nbytes, start)
-    weakref.finalize(array, id, block).atexit = False  # only to hold the block until then
-    return array
+    mapping = block.map()
+    return mapping[-mapping.ctypes.data % PAGE :][:nbytes]
 
 
 def wrapped(runtime: Runtime, host: Bytes) -> Block:
     flags = cl.mem_flags.READ_WRITE | cl.mem_flags.USE_HOST_PTR
-    return _BufferBlock(runtime, cl.Buffer(runtime.context, flags, hostbuf=host), host.nbytes, host)
+    return Block(runtime, MAPPED_BUFFER, host.nbytes, cl.Buffer(runtime.context, flags, hostbuf=host), host)
 
 
 def _zero_copy(runtime: Runtime, nbytes: int) -> Block:
@@ -148,19 +106,21 @@ def _zero_copy(runtime: Runtime, nbytes: int) -> Block:
 
 def _mapped(runtime: Runtime, nbytes: int) -> Block:
     flags = cl.mem_flags.READ_WRITE | cl.mem_flags.ALLOC_HOST_PTR
-    return _BufferBlock(runtime, cl.Buffer(runtime.context, flags, nbytes), nbytes)
+    return Block(runtime, MAPPED_BUFFER, nbytes, cl.Buffer(runtime.context, flags, nbytes))
 
 
 def _persistent(runtime: Runtime, nbytes: int) -> Block:
     flags = cl.mem_flags.READ_WRITE | _USE_PERSISTENT_MEM_AMD
-    return _BufferBlock(runtime, cl.Buffer(runtime.context, flags, nbytes), nbytes)
+    return Block(runtime, MAPPED_BUFFER, nbytes, cl.Buffer(runtime.context, flags, nbytes))
 
 
 def _svm(runtime: Runtime, nbytes: int) -> Block:
     fine = svm_grain(runtime) == "fine"
     flags = cl.svm_mem_flags.READ_WRITE | (cl.svm_mem_flags.SVM_FINE_GRAIN_BUFFER if fine else 0)
     # Alignment 0 is the driver's own; it may refuse more than that of its largest type.
-    return _SvmBlock(runtime, cl.SVMAllocation(runtime.context, nbytes, 0, flags), nbytes, fine)
+    return Block(
+        runtime, FINE_SVM if fine else COARSE_SVM, nbytes, cl.SVMAllocation(runtime.context, nbytes, 0, flags)
+    )
 
 
 def _direct(runtime: Runtime, nbytes: int) -> Block:
@@ -175,7 +135,7 @@ def _direct(runtime: Runtime, nbytes: int) -> Block:
             f"no {nbytes} bytes of host memory for the device (clCreateBufferNV failed: {cause})"
         )
     buffer: Any = cl.Buffer.from_int_ptr(handle, retain=False)
-    return _BufferBlock(runtime, buffer, nbytes)
+    return Block(runtime, MAPPED_BUFFER, nbytes, buffer)
 
 
 MAPPABLES: dict[str, Callable[[Runtime, int], Block]] = {

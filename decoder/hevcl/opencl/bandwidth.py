@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyopencl as cl
 
+from hevcl.opencl import MODES
 from hevcl.opencl.allocations import device_buffer
+from hevcl.opencl.channel import Channel, Storage
 from hevcl.opencl.runtime import Runtime, device_errors, new_kernel
-from hevcl.opencl.storage import Access, Channel, Storage
-from hevcl.opencl.transfer import MODES, choose_transfer, unavailable
+from hevcl.opencl.transfer import choose_transfer, unavailable
 
 WIDTHS = (4, 8, 16, 32, 64)  # bytes in a vector
 PATTERNS = ("read one address", "read linear", "read strided", "write linear", "read local memory")
@@ -50,11 +51,11 @@ class Ceilings(NamedTuple):
     download_gbps: float | None
 
 
-class Bench(Channel):
+class Meter(Channel):
     """Launches the kernels of bandwidth.cl. It is also the channel of the transfers that it times."""
 
     def __init__(self, runtime: Runtime, least: int = _NO_SUMS) -> None:
-        self.queue = runtime.new_queue(timed=True)
+        super().__init__(runtime, timed=True)
         self.tile = 16 if runtime.device.max_work_group_size >= 256 else 8
         self.group = self.tile**2
         constants = {"GROUP": self.group, "TILE": self.tile, "STEPS": STEPS, "LOCAL_STEPS": LOCAL_STEPS}
@@ -62,14 +63,9 @@ class Bench(Channel):
         self._program = runtime.program(("bandwidth.cl",), prelude)
         self._kernels: dict[str, cl.Kernel] = {}
         self._least = np.uint32(least)
-        self._events: list[cl.Event] = []
 
-    def transferred(self, stage: str, event: cl.Event, nbytes: int) -> None:
-        self._events.append(event)
-
-    def finish(self) -> float:
-        self.queue.finish()
-        self._events.clear()
+    def finished_at(self) -> float:
+        self.finish()
         return time.perf_counter()
 
     def launch(self, pattern: str, width: int, data: Any, out: Any, nbytes: int) -> tuple[cl.Event, int]:
@@ -101,20 +97,20 @@ class Bench(Channel):
 
     def round_trip(self, storage: Storage, sums: cl.Buffer, shared: bool) -> tuple[float, float]:
         """Seconds to get what the host wrote to a kernel, and what a kernel wrote to the host."""
-        host = storage.on_host(self, Access.REPLACE)
+        host = storage.on_host(self, writes=True)
         self.finish()
         host.fill(1)
         nbytes = host.nbytes
         del host
         start = time.perf_counter()
-        data = storage.on_device(self, Access.READ)
-        copied = self.finish()
+        data = storage.on_device(self, writes=False)
+        copied = self.finished_at()
         self.launch("read linear", 16, data, sums, nbytes)
-        read = self.finish()
-        self.launch("write linear", 16, storage.on_device(self, Access.REPLACE), None, nbytes)
-        written = self.finish()
-        storage.on_host(self, Access.READ)
-        end = self.finish()
+        read = self.finished_at()
+        self.launch("write linear", 16, storage.on_device(self, writes=True), None, nbytes)
+        written = self.finished_at()
+        storage.on_host(self, writes=False)
+        end = self.finished_at()
         return (read - start, end - read) if shared else (copied - start, end - written)
 
 
@@ -135,15 +131,15 @@ def memory_rates(runtime: Runtime, cases: list[tuple[str, int]], seconds: float)
     while nbytes > min(runtime.device.max_mem_alloc_size, runtime.device.global_mem_size // 8):
         nbytes //= 4
     with device_errors():
-        bench = Bench(runtime)
+        meter = Meter(runtime)
         data = device_buffer(runtime, nbytes)
         transposes = any(pattern in TRANSPOSES for pattern, _ in cases)
         out = device_buffer(runtime, nbytes if transposes else nbytes // STEPS)
-        bench.launch("write linear", 16, data, None, nbytes)  # untouched pages would all be one page
+        meter.launch("write linear", 16, data, None, nbytes)  # untouched pages would all be one page
         for pattern, width in cases:
             best = 0.0
             for _ in _tries(seconds):
-                event, moved = bench.launch(pattern, width, data, out, nbytes)
+                event, moved = meter.launch(pattern, width, data, out, nbytes)
                 event.wait()
                 best = max(best, moved / max(event.profile.end - event.profile.start, 1))
             yield MemoryRate(pattern, width, best)
@@ -152,12 +148,12 @@ def memory_rates(runtime: Runtime, cases: list[tuple[str, int]], seconds: float)
 def transfer_rate(runtime: Runtime, mode: str, nbytes: int, seconds: float) -> TransferRate:
     """The best rate each way, by the host's clock."""
     with device_errors():
-        transfer, bench = choose_transfer(runtime, mode), Bench(runtime)
-        storage, sums = transfer.storages(nbytes).take(), device_buffer(runtime, nbytes // STEPS)
+        transfer, meter = choose_transfer(runtime, mode), Meter(runtime)
+        storage, sums = Storage(*transfer.both_sides(nbytes)), device_buffer(runtime, nbytes // STEPS)
         try:
-            trips = [bench.round_trip(storage, sums, transfer.copies_nothing) for _ in _tries(seconds)]
+            trips = [meter.round_trip(storage, sums, transfer.copies_nothing) for _ in _tries(seconds)]
         finally:
-            bench.finish()  # an interrupt must not free memory under a running kernel
+            meter.finish()  # an interrupt must not free memory under a running kernel
     up, down = (nbytes / min(times) / 1e9 for times in zip(*trips[1:], strict=True))
     return TransferRate(mode, transfer.sharing, nbytes, up, down)
 

@@ -4,6 +4,7 @@ import ctypes
 import functools
 import sys
 from pathlib import Path
+from typing import Any
 
 import pyopencl as cl
 
@@ -23,6 +24,13 @@ def loader_function(name: str) -> int | None:
         return ctypes.cast(loader[name], ctypes.c_void_p).value
     except (OSError, AttributeError):
         return None
+
+
+def call(name: str, *arguments: int, result: Any = ctypes.c_int32) -> int:
+    """Every argument is passed as a word, which also serves those of 32 bits."""
+    return int(
+        ctypes.CFUNCTYPE(result, *[ctypes.c_size_t] * len(arguments))(loader_function(name) or 0)(*arguments)
+    )
 
 
 def extension_function(platform: cl.Platform, name: bytes) -> int | None:

@@ -9,7 +9,7 @@ import pyopencl as cl
 
 from hevcl.errors import DeviceError
 from hevcl.native.memory import PAGE
-from hevcl.opencl.allocations import MAPPABLES, READ_WRITE, Block, device_buffer, missing_feature, svm_grain
+from hevcl.opencl.allocations import MAPPABLES, Block, device_buffer, missing_feature, svm_grain
 from hevcl.opencl.runtime import Runtime, claims_host_memory, device_errors, new_kernel
 
 # Both sides reach "shared" and "remote" memory without a copy, but remote memory lies across a bus from one.
@@ -47,7 +47,8 @@ def probe(runtime: Runtime, mode: str) -> Sharing:
     with device_errors():
         if _is_copied(runtime, mode):
             return "hidden copy"
-        if runtime.is_cpu or claims_host_memory(runtime.device):
+        # A simulator has no bus, and would take many minutes over the trial.
+        if runtime.is_cpu or runtime.is_simulator or claims_host_memory(runtime.device):
             return "shared"
         # Persistent memory is the device's own, and it is the host that reaches across.
         slowdown = _read_slowdown(runtime, "mapped" if mode == "persistent" else mode)
@@ -93,11 +94,7 @@ def _answer(queue: cl.CommandQueue, kernel: cl.Kernel, argument: Any, pages: int
 def _both_see_writes(queue: cl.CommandQueue, kernel: cl.Kernel, block: Block) -> bool:
     """The driver's memory stays mapped throughout, so the host touches only what is surely there."""
     _answer(queue, kernel, block.argument, 1)  # a driver that uploads on first use does so now
-    host = block.owned
-    if host is None:
-        block.map(queue, READ_WRITE, block.nbytes).wait()
-        host = block.mapping
-    assert host is not None
+    host = block.map() if block.array is None else block.array
     words = host.view(np.uint32)
     for question in (0x48455643, 0x12345678):
         words[:2] = question, 0
@@ -116,7 +113,7 @@ def _map_seconds(queue: cl.CommandQueue, kernel: cl.Kernel, block: Block) -> flo
     for _ in range(5):
         _answer(queue, kernel, block.argument, block.nbytes // PAGE)
         start = time.perf_counter()
-        block.map(queue, READ_WRITE, block.nbytes).wait()
+        block.map()
         times.append(time.perf_counter() - start)
-        block.unmap(queue).wait()
+        block.unmap()
     return min(times)

@@ -2,6 +2,7 @@
 
 import contextlib
 import threading
+import time
 import warnings
 from collections.abc import Iterator
 from importlib import resources
@@ -10,7 +11,7 @@ from typing import Any
 import pyopencl as cl
 
 from hevcl.errors import DeviceError
-from hevcl.opencl.startup import start_opencl, starting_driver_threads
+from hevcl.opencl.startup import forked, start_opencl, starting_driver_threads
 
 AMD_VENDOR_ID, _NVIDIA_VENDOR_ID = 0x1002, 0x10DE
 BUILD_OPTIONS = "-cl-std=CL1.2", "-w"
@@ -25,6 +26,12 @@ _OUT_OF_MEMORY: dict[int, str] = {
 
 def device_error(code: int, detail: str) -> DeviceError:
     return DeviceError(f"{_OUT_OF_MEMORY.get(code, 'the OpenCL device failed')} ({detail})")
+
+
+def check_status(status: int) -> None:
+    """Of a call that was made without pyopencl."""
+    if status:
+        raise device_error(status, cl.status_code.to_string(status, "OpenCL status %d"))  # type: ignore[operator]
 
 
 @contextlib.contextmanager
@@ -53,13 +60,29 @@ class Runtime:
         self.device = device
         self.name: str = device.name.strip()
         # A simulator claims every type, and should be given the GPU's work.
-        self.is_cpu = bool(device.type & cl.device_type.CPU) and not device.type & cl.device_type.GPU
+        self.is_simulator = bool(device.type & cl.device_type.CPU and device.type & cl.device_type.GPU)
+        self.is_cpu = bool(device.type & cl.device_type.CPU) and not self.is_simulator
         # llvmpipe spreads work-items over its vector lanes as a GPU does, and cuts long loops short.
         self.takes_cpu_shape = self.is_cpu and not self.name.startswith("llvmpipe")
         self.is_nvidia = device.vendor_id == _NVIDIA_VENDOR_ID and "NVIDIA" in device.platform.name
         self.context = cl.Context([device])
         self.queue = cl.CommandQueue(self.context)
+        self.callers_queue = cl.CommandQueue(self.context)  # of all frames on the device
         self._programs: dict[tuple[tuple[str, ...], str], cl.Program] = {}
+
+    def in_use(self) -> contextlib.AbstractContextManager[None]:
+        if forked():
+            start_opencl()  # it explains
+        return device_errors()
+
+    def clock_offset(self) -> int:
+        """What to add to this device's times to get `perf_counter_ns`. It errs a few microseconds late."""
+        source, target = cl.Buffer(self.context, cl.mem_flags.READ_WRITE, 64), bytearray(4)
+        queue, offsets = self.new_queue(timed=True), []
+        for _ in range(12):
+            event = cl.enqueue_copy(queue, target, source)
+            offsets.append(time.perf_counter_ns() - event.profile.end)
+        return int(min(offsets))
 
     def new_queue(self, timed: bool) -> cl.CommandQueue:
         properties: Any = cl.command_queue_properties.PROFILING_ENABLE if timed else 0

@@ -1,35 +1,34 @@
 """Starts the OpenCL drivers, and knows whether this process can still use them."""
 
 import contextlib
-import os
 import signal
 import threading
 from collections.abc import Iterator
 
 from hevcl.errors import DeviceError
+from hevcl.native.process import Origin, PerProcess
 from hevcl.opencl.quirks.caches import prepare_caches
 
-_lock = threading.Lock()
-_first_user: int | None = None  # the process that started the drivers
+_lock = PerProcess(threading.Lock)
+_started: list[Origin] = []
 
 
 def forked() -> bool:
     """Whether this process inherited running drivers, whose threads a fork leaves behind."""
-    return _first_user is not None and _first_user != os.getpid()
+    return bool(_started) and _started[0].is_inherited
 
 
 def start_opencl() -> None:
     """Call before any use of OpenCL, and before taking a lock that a fork may have copied."""
-    global _first_user
     if forked():
         raise DeviceError(
             "OpenCL does not work in a process forked from one that has used it; "
             "start workers with multiprocessing's 'spawn' method"
         )
-    with _lock:
-        if _first_user is None:
+    with _lock():
+        if not _started:
             prepare_caches()
-            _first_user = os.getpid()
+            _started.append(Origin())
 
 
 @contextlib.contextmanager

@@ -1,176 +1,120 @@
-"""Memory that host and device both use, and that knows where its newest copy is."""
+"""Memory that host and device both use, and that knows where its newest copy is.
 
-import enum
-import weakref
-from abc import ABC, abstractmethod
-from typing import Any
+This one mechanism serves every offload set and transfer mode. Its functions only enqueue: wait for the
+channel before touching what `on_host` returns.
+"""
 
-import numpy as np
-import pyopencl as cl
+from hevcl.native.intrinsics import field_address, record_at
+from hevcl.native.jit import entry_point, native
+from hevcl.native.records import Record, record, words
+from hevcl.opencl import calls
+from hevcl.opencl.calls import CHANNEL, DOWNLOAD, UPLOAD, enqueued, event_slot, functions
+from hevcl.opencl.memory import FINE_SVM, MAP_INVALIDATE, MAP_READ, MAP_WRITE, MAPPED_BUFFER, MEMORY
 
-from hevcl.errors import DeviceError
-from hevcl.native.memory import Bytes, Pool, lease
-
-
-class Access(enum.Enum):
-    READ = enum.auto()
-    UPDATE = enum.auto()
-    REPLACE = enum.auto()  # the old contents are not needed, so nothing moves
+# `host` and `device` are addresses of MEMORY: two that are copied between, or twice one that is mapped.
+STORAGE = record(**words("host device host_is_stale device_is_stale is_empty"))
 
 
-READ, UPDATE, REPLACE = Access  # faster to look up
+@native
+def discard(storage: Record) -> None:
+    """The contents are not needed, so nothing moves until they are written."""
+    storage.host_is_stale, storage.device_is_stale, storage.is_empty = 0, 0, 1
 
 
-class Channel(ABC):
-    """An in-order queue that is told of each transfer and of the bytes that it really copies."""
-
-    queue: cl.CommandQueue
-
-    @abstractmethod
-    def transferred(self, stage: str, event: cl.Event, nbytes: int) -> None: ...
-
-    # cl.enqueue_copy spends longer choosing among its overloads than the driver does on the call.
-    def write(self, buffer: cl.Buffer, source: Bytes) -> None:
-        event = cl._cl._enqueue_write_buffer(self.queue, buffer, source, 0, None, False)
-        self.transferred("upload", event, source.nbytes)
-
-    def read(self, buffer: cl.Buffer, target: Bytes) -> None:
-        event = cl._cl._enqueue_read_buffer(self.queue, buffer, target, 0, None, False)
-        self.transferred("download", event, target.nbytes)
+@native
+def _count(channel: Record, status: int, direction: int, nbytes: int) -> None:
+    channel.copied_up += nbytes * (direction == UPLOAD)
+    channel.copied_down += nbytes * (direction == DOWNLOAD)
+    enqueued(channel, status, direction, nbytes)
 
 
-class Storage(ABC):
-    """Both methods only enqueue. Wait for the channel before touching what `on_host` returns.
-
-    `used` limits a transfer to the first bytes. Readers on both sides can share a storage once
-    `on_device` and then `on_host` were called with READ.
-    """
-
-    @abstractmethod
-    def on_device(self, channel: Any, access: Access, used: int | None = None) -> Any:
-        """Return the kernel argument."""
-
-    @abstractmethod
-    def on_host(self, channel: Any, access: Access, used: int | None = None) -> Bytes:
-        """Return the bytes. They stay valid while they are referenced and nobody writes."""
+@native
+def copy(channel: Record, direction: int, buffer: int, host: int, nbytes: int) -> None:
+    if not channel.status:
+        cl = functions(channel)
+        function = cl.clEnqueueWriteBuffer if direction == UPLOAD else cl.clEnqueueReadBuffer
+        status = calls.copy_buffer(
+            function, channel.queue, buffer, 0, 0, nbytes, host, 0, 0, event_slot(channel)
+        )
+        _count(channel, status, direction, nbytes)
 
 
-class HostStorage(Storage):
-    """For when there is no device."""
-
-    def __init__(self, pool: Pool[Bytes]) -> None:
-        self._host = lease(pool)
-
-    def on_device(self, channel: Any, access: Access, used: int | None = None) -> Any:
-        raise DeviceError("there is no device")
-
-    def on_host(self, channel: Any, access: Access, used: int | None = None) -> Bytes:
-        return self._host
-
-
-class CopiedStorage(Storage):
-    """A host array and a device buffer, each taken from its pool on first use.
-
-    They go back separately, so frames that the caller keeps hold no device memory.
-    """
-
-    def __init__(self, host_pool: Pool[Bytes], device_pool: Pool[cl.Buffer]) -> None:
-        self._host_pool, self._device_pool = host_pool, device_pool
-        self._host: Bytes | None = None
-        self._device: cl.Buffer | None = None
-        self._host_stale = self._device_stale = False
-
-    def __del__(self) -> None:
-        if self._device is not None:
-            self._device_pool.give_back(self._device)
-
-    def on_device(self, channel: Channel, access: Access, used: int | None = None) -> cl.Buffer:
-        if self._device is None:
-            self._device = self._device_pool.take()
-        if self._device_stale and access is not REPLACE:
-            assert self._host is not None
-            channel.write(self._device, self._host[:used] if used else self._host)
-        self._device_stale = False
-        self._host_stale |= access is not READ
-        return self._device
-
-    def on_host(self, channel: Channel, access: Access, used: int | None = None) -> Bytes:
-        if self._host is None:
-            self._host = lease(self._host_pool)
-        if self._host_stale and access is not REPLACE:
-            assert self._device is not None
-            channel.read(self._device, self._host[:used] if used else self._host)
-        self._host_stale = False
-        self._device_stale |= access is not READ
-        return self._host
+@native
+def _unmap(channel: Record, memory: Record) -> None:
+    if channel.status or not memory.mapped_bytes:
+        return
+    cl, queue, slot = functions(channel), channel.queue, event_slot(channel)
+    if memory.kind == MAPPED_BUFFER:
+        status = calls.unmap_buffer(
+            cl.clEnqueueUnmapMemObject, queue, memory.handle, memory.address, 0, 0, slot
+        )
+    elif memory.kind == FINE_SVM:  # it needs no map, but a profile shows where one would be
+        status = calls.enqueue_marker(channel, slot)
+    else:
+        status = calls.unmap_svm(cl.clEnqueueSVMUnmap, queue, memory.handle, 0, 0, slot)
+    _count(channel, status, UPLOAD, memory.mapped_bytes * (memory.is_copied & memory.is_mapped_for_writing))
+    memory.mapped_bytes = memory.is_mapped_for_writing = 0
 
 
-class Mappable(ABC):
-    """One allocation that the host reaches by mapping it. It stays mapped while it is pooled."""
-
-    argument: Any
-    nbytes: int
-    mapping: Bytes | None = None
-    mapped_for_writing = False
-
-    @abstractmethod
-    def map(self, queue: cl.CommandQueue, flags: int, nbytes: int) -> cl.Event:
-        """Enqueue a map of the first bytes, and set `mapping`."""
-
-    @abstractmethod
-    def unmap(self, queue: cl.CommandQueue) -> cl.Event:
-        """Enqueue the end of `mapping`."""
-
-
-_MAP_FLAGS = {
-    READ: cl.map_flags.READ,
-    UPDATE: cl.map_flags.READ | cl.map_flags.WRITE,
-    REPLACE: cl.map_flags.WRITE_INVALIDATE_REGION,
-}
+@native
+def _map(channel: Record, memory: Record, flags: int, nbytes: int) -> None:
+    _unmap(channel, memory)
+    if channel.status:
+        return
+    cl, queue, slot = functions(channel), channel.queue, event_slot(channel)
+    if memory.kind == MAPPED_BUFFER:
+        channel.value, error = 0, field_address(channel, "value")
+        memory.address = calls.map_buffer(
+            cl.clEnqueueMapBuffer, queue, memory.handle, 0, flags, 0, nbytes, 0, 0, slot, error
+        )
+        status = channel.value << 32 >> 32
+    elif memory.kind == FINE_SVM:
+        status = calls.enqueue_marker(channel, slot)
+    else:
+        status = calls.map_svm(cl.clEnqueueSVMMap, queue, 0, flags, memory.handle, nbytes, 0, 0, slot)
+    _count(channel, status, DOWNLOAD, nbytes * (memory.is_copied & (flags != MAP_INVALIDATE)))
+    if not status:
+        memory.mapped_bytes, memory.is_mapped_for_writing = nbytes, flags != MAP_READ
 
 
-class MappedStorage(Storage):
-    """Memory handed back and forth by map and unmap. `hidden_copy` says that the driver copies then."""
-
-    def __init__(self, pool: Pool[Mappable], hidden_copy: bool) -> None:
-        self._pool, self._hidden_copy = pool, hidden_copy
-        self._block = pool.take()
-
-    def __del__(self) -> None:
-        if hasattr(self, "_block"):
-            self._pool.give_back(self._block)
-
-    def on_device(self, channel: Channel, access: Access, used: int | None = None) -> Any:
-        # Kernels may read a buffer that is mapped for reading.
-        if self._block.mapped_for_writing or access is not READ:
-            self._unmap(channel)
-        return self._block.argument
-
-    def on_host(self, channel: Channel, access: Access, used: int | None = None) -> Bytes:
-        block, nbytes = self._block, used or self._block.nbytes
-        writes = access is not READ
-        if (
-            block.mapping is None
-            or block.mapping.nbytes < nbytes
-            or (writes and not block.mapped_for_writing)
-        ):
-            self._unmap(channel)
-            event = block.map(channel.queue, _MAP_FLAGS[access], nbytes)
-            block.mapped_for_writing = writes
-            copies = self._hidden_copy and access is not REPLACE
-            channel.transferred("download", event, nbytes if copies else 0)
-        assert block.mapping is not None
-        view = np.frombuffer(block.mapping.data, np.uint8)
-        weakref.finalize(view, _release, self).atexit = False
-        return view
-
-    def _unmap(self, channel: Channel) -> None:
-        block = self._block
-        if block.mapping is not None:
-            copies = self._hidden_copy and block.mapped_for_writing
-            channel.transferred("upload", block.unmap(channel.queue), block.mapping.nbytes if copies else 0)
-            block.mapping, block.mapped_for_writing = None, False
+@native
+def on_device(channel: Record, storage: Record, writes: int, used: int) -> int:
+    """Returns the kernel argument. `used` limits a transfer to the first bytes, unless it is 0."""
+    memory = record_at(storage.device, MEMORY)
+    if storage.host == storage.device:
+        if writes or memory.is_mapped_for_writing:  # kernels may read a buffer that is mapped for reading
+            _unmap(channel, memory)
+    elif storage.device_is_stale:
+        copy(channel, UPLOAD, memory.handle, record_at(storage.host, MEMORY).address, used or memory.nbytes)
+    storage.device_is_stale = 0
+    if writes:
+        storage.host_is_stale, storage.is_empty = 1, 0
+    return memory.handle
 
 
-def _release(storage: Storage) -> None:
-    """A view's finalizer holds the storage until now, which keeps its block out of the pool."""
+@native
+def on_host(channel: Record, storage: Record, writes: int, used: int) -> int:
+    """Returns the address. Readers on both sides can share a storage after `on_device` and then this."""
+    memory = record_at(storage.host, MEMORY)
+    nbytes = used or memory.nbytes
+    if storage.host == storage.device:
+        if memory.mapped_bytes < nbytes or writes > memory.is_mapped_for_writing:
+            flags = MAP_READ if not writes else MAP_INVALIDATE if storage.is_empty else MAP_READ | MAP_WRITE
+            _map(channel, memory, flags, nbytes)
+    elif storage.host_is_stale:
+        copy(channel, DOWNLOAD, record_at(storage.device, MEMORY).handle, memory.address, nbytes)
+    storage.host_is_stale = 0
+    if writes:
+        storage.device_is_stale, storage.is_empty = 1, 0
+    return memory.address
+
+
+@entry_point()
+def move(channel: int, address: int, to_host: int, writes: int) -> int:
+    """For Python, where a write replaces all."""
+    storage = record_at(address, STORAGE)
+    if writes:
+        discard(storage)
+    if to_host:
+        return on_host(record_at(channel, CHANNEL), storage, writes, 0)
+    return on_device(record_at(channel, CHANNEL), storage, writes, 0)

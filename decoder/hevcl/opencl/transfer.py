@@ -1,92 +1,89 @@
 """The transfer modes: where pictures live, and how they cross between host and device."""
 
-from collections.abc import Callable
-from functools import partial
-from typing import Any
+import pyopencl as cl
 
 from hevcl.errors import DeviceError, UsageError
-from hevcl.native.memory import Allocator, Bytes, Pool, caller_memory, is_page_aligned, page_aligned
-from hevcl.opencl import allocations
+from hevcl.native.memory import Allocator, Bytes, caller_memory, is_page_aligned, page_aligned
+from hevcl.opencl import MODES, allocations
+from hevcl.opencl.memory import BUFFER, Memory, host_memory
 from hevcl.opencl.page_locked import page_locked
 from hevcl.opencl.probe import Sharing, probe
 from hevcl.opencl.runtime import Runtime
-from hevcl.opencl.storage import CopiedStorage, Mappable, MappedStorage, Storage
-
-MODES = ("copy", "pinned", "zero-copy", "mapped", "svm", "direct", "persistent")
 
 _HOST_OWNED = ("copy", "zero-copy")
 
 
-class StoragePool:
-    """Storages of one size. Their memory comes back when they and their views are dropped."""
-
-    def __init__(self, take: Callable[[], Storage], *pools: Pool[Any]) -> None:
-        self.take = take
-        self._pools = pools
-
-    def close(self) -> None:
-        """Free the idle memory. Storages and views that are still in use stay valid."""
-        for pool in self._pools:
-            pool.close()
-
-
 class Transfer:
-    """One mode on one device. Get it from `choose_transfer`."""
+    """One mode on one device. Get it from `choose_transfer`.
+
+    Memory `for_frames` is that of the pictures which the caller gets, and comes from its allocator.
+    """
 
     def __init__(self, runtime: Runtime, name: str, allocator: Allocator | None) -> None:
         self.name = name
         self.sharing: Sharing = probe(runtime, name)
         self.wraps_plans = name == "zero-copy" and self.sharing == "shared"
         self.copies_nothing = self.sharing in ("shared", "remote")
+        self.host_memory_is_on_device_too = name == "pinned" and allocations.pinned_takes_device_memory(
+            runtime
+        )
         self._runtime = runtime
         self._caller_memory = None if allocator is None else caller_memory(allocator)
+        self._misaligned: list[Bytes] | None = None  # once there is some, the caller's memory is copied to
 
     def host_block(self, nbytes: int) -> Bytes:
-        """Page-aligned memory to upload from, with any contents. Any thread may ask."""
+        """Page-aligned memory to copy from and to, with any contents. Any thread may ask."""
         return page_aligned(nbytes) if self.name in _HOST_OWNED else page_locked(self._runtime, nbytes)
 
-    def storages(self, nbytes: int, frames: bool = False) -> StoragePool:
-        """`frames` marks the pictures that the caller gets, which live in its allocator's memory."""
-        from_caller = self._caller_memory if frames else None
-        if self.sharing == "explicit copy":
-            hosts = Pool(partial(from_caller or self.host_block, nbytes))
-            buffers = Pool(partial(allocations.device_buffer, self._runtime, nbytes))
-            return StoragePool(partial(CopiedStorage, hosts, buffers), hosts, buffers)
-        if from_caller is not None:
-            return self._wrapping(from_caller, nbytes)
-        blocks: Pool[Mappable] = Pool(partial(allocations.MAPPABLES[self.name], self._runtime, nbytes))
-        return StoragePool(partial(MappedStorage, blocks, self.sharing == "hidden copy"), blocks)
+    def plain_memory(self, nbytes: int) -> Memory:
+        """For kernels alone."""
+        return Memory(BUFFER, nbytes, argument=allocations.device_buffer(self._runtime, nbytes))
 
-    def _wrapping(self, from_caller: Callable[[int], Bytes], nbytes: int) -> StoragePool:
-        """Wrap the caller's memory until a block is misaligned; from then on, copy."""
-        runtime, hidden_copy = self._runtime, self.sharing == "hidden copy"
-        hosts = Pool(partial(from_caller, nbytes))
-        buffers = Pool(partial(allocations.device_buffer, runtime, nbytes))
-        aligned = True
+    def device_memory(self, nbytes: int, *, for_frames: bool = False) -> Memory:
+        """The host maps it, or else needs `host_memory` beside it."""
+        from_caller = self._caller_memory if for_frames else None
+        if self.sharing == "explicit copy" or (from_caller and self._misaligned is not None):
+            return self.plain_memory(nbytes)
+        if not from_caller:
+            block = allocations.MAPPABLES[self.name](self._runtime, nbytes)
+        elif is_page_aligned(array := from_caller(nbytes)):
+            block = allocations.wrapped(self._runtime, array)
+        else:
+            self._misaligned = [array]
+            return self.plain_memory(nbytes)
+        block.state.is_copied = self.sharing == "hidden copy"
+        return block
 
-        def wrap() -> Mappable:
-            host = from_caller(nbytes)
-            if not is_page_aligned(host):
-                hosts.give_back(host)
-                raise _Misaligned
-            return allocations.wrapped(runtime, host)
+    def host_memory(self, nbytes: int, *, for_frames: bool = False) -> Memory:
+        if not (for_frames and self._caller_memory):
+            return host_memory(self.host_block(nbytes))
+        if self._misaligned and len(array := self._misaligned.pop()) == nbytes:
+            return host_memory(array)
+        return host_memory(self._caller_memory(nbytes))
 
-        def take() -> Storage:
-            nonlocal aligned
-            if aligned:
-                try:
-                    return MappedStorage(blocks, hidden_copy)
-                except _Misaligned:
-                    aligned = False
-                    blocks.close()
-            return CopiedStorage(hosts, buffers)
+    def wrapper(self, plans: Bytes) -> cl.Buffer:
+        """OpenCL forbids two buffers over the same memory, so keep this one for all the plans that lie there.
 
-        blocks = Pool(wrap)
-        return StoragePool(take, blocks, hosts, buffers)
+        The probe has seen that kernels read what the host writes to such a buffer.
+        """
+        flags = cl.mem_flags.READ_ONLY | cl.mem_flags.USE_HOST_PTR
+        return cl.Buffer(self._runtime.context, flags, hostbuf=plans)
 
+    def uploaded(self, array: Bytes) -> Memory:
+        """A copy that any queue's kernels can take in place of a frame."""
+        memory = self.device_memory(array.nbytes)
+        if isinstance(memory, allocations.Block):
+            memory.map()[:] = array
+            memory.unmap()
+        else:
+            cl.enqueue_copy(self._runtime.queue, memory.argument, array)
+            self._runtime.queue.finish()
+        return memory
 
-class _Misaligned(Exception):
-    pass
+    def both_sides(self, nbytes: int) -> tuple[Memory, Memory]:
+        """The host's and the device's part of a storage."""
+        device = self.device_memory(nbytes)
+        return device if device.is_mappable else self.host_memory(nbytes), device
 
 
 def unavailable(runtime: Runtime, name: str) -> str | None:

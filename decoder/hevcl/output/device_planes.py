@@ -1,23 +1,25 @@
 """A frame's planes where they lie on the device, as pyopencl arrays."""
 
-import contextlib
 import ctypes
 import struct
 import threading
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
 import pyopencl as cl
 from pyopencl.array import Array
 
+from hevcl.engine.stream import Lease
 from hevcl.errors import UsageError
-from hevcl.opencl.runtime import Runtime, device_errors, new_kernel, runtime_for
-from hevcl.opencl.startup import forked
-from hevcl.opencl.storage import Storage
+from hevcl.native.process import exit_gate
+from hevcl.opencl.allocations import device_buffer
+from hevcl.opencl.runtime import Runtime, new_kernel, runtime_for
+from hevcl.opencl.startup import start_opencl
+from hevcl.output.planes import cropped_views
 from hevcl.plan.layout import Samples
-from hevcl.sequence.picture import Picture
-from hevcl.stages.device.program import CPU_GROUPS
+from hevcl.stages.device.tuning import CPU_GROUPS
+from hevcl.syntax.sps import Sps
 
 _ELEMENTS = {1: "uchar", 2: "ushort", 4: "uint", 8: "ulong"}
 _GPU_LANES = 64
@@ -33,8 +35,8 @@ class DevicePlane(Array):
     - call `get()` for a NumPy array;
     - call `copy()` for a contiguous array on the device, which pyopencl's own operations need.
 
-    The memory stays valid while this array, a view of it or its `base_data` is referenced. Dropping
-    the last of them waits for what is enqueued on `queue`. Wait for work on other queues yourself.
+    The memory stays valid while this array, a view of it or its `base_data` is referenced. After
+    that, it is not reused before what is enqueued on `queue` is done. Wait for other queues yourself.
     """
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
@@ -53,6 +55,7 @@ class DevicePlane(Array):
 
     def get(self, queue: cl.CommandQueue | None = None, ary: Samples | None = None) -> Samples:
         """Download the samples, into `ary` if it is given."""
+        start_opencl()  # after a fork, the driver would never answer
         result = np.empty(self.shape, self.dtype) if ary is None else ary
         if self.size:
             reaches = [(length - 1) * stride for length, stride in zip(self.shape, self.strides, strict=True)]
@@ -64,7 +67,8 @@ class DevicePlane(Array):
                 source, skipped = cl.SVM(np.asarray(source.mem)[start : start + len(span)]), 0
             queue = queue or self.queue
             assert queue is not None
-            cl.enqueue_copy(queue, span, source, src_offset=skipped, wait_for=self.events)
+            with exit_gate():
+                cl.enqueue_copy(queue, span, source, src_offset=skipped, wait_for=self.events)
             result[...] = np.ndarray(self.shape, self.dtype, span, self.offset - start, self.strides)
         return result
 
@@ -74,6 +78,7 @@ class DevicePlane(Array):
 
     def copy(self, queue: Any = None) -> Any:
         """A contiguous `pyopencl.array.Array` of the same samples, in memory of its own."""
+        start_opencl()
         queue = queue or self.queue
         if self.ndim > 3:
             raise UsageError("a view of a plane can be copied only if it has at most three axes")
@@ -84,7 +89,7 @@ class DevicePlane(Array):
             place = struct.pack("7q8x", self.offset, *strides, *lengths)
             rows = self.size // lengths[0]
             groups, lanes = (CPU_GROUPS, 1) if runtime.takes_cpu_shape else (rows, _GPU_LANES)
-            with _gather_lock:
+            with exit_gate(), _gather_lock:
                 kernel: Any = _gather(runtime, self.dtype.itemsize, isinstance(self.base_data, cl.SVMPointer))
                 kernel.set_args(self.base_data, place, packed.data)
                 sizes = (groups * lanes,), (lanes,)
@@ -92,49 +97,36 @@ class DevicePlane(Array):
         return packed
 
 
-class _Loan:
-    """Keeps a storage out of its pool, until the caller's work on it is done."""
-
-    def __init__(self, storage: Storage, queue: cl.CommandQueue) -> None:
-        self._storage, self._queue = storage, queue
-
-    def __del__(self) -> None:
-        if not forked():
-            with contextlib.suppress(cl.Error):  # a failed device runs nothing more
-                self._queue.finish()
-
-
-def device_planes(picture: Picture, runtime: Runtime) -> tuple[DevicePlane, ...]:
-    """Cropped views of a complete picture. They hold its storage, but not the picture."""
-    layout, (left, right, top, bottom) = picture.layout, picture.header.sps.crop
-    dtype, planes = layout.sample_type, []
-    with device_errors():
-        queue = _callers_queue(runtime)
-        memory = _handle(picture.on_device, layout.nbytes, _Loan(picture.storage, queue))
-    for origin, pitch, width, height in layout.planes:
-        across, down = layout.width // width, layout.height // height
-        shape = height - (top + bottom) // down, width - (left + right) // across
-        offset = (origin + top // down * pitch + left // across) * dtype.itemsize
-        strides = pitch * dtype.itemsize, dtype.itemsize
-        planes.append(DevicePlane(queue, shape, dtype, data=memory, offset=offset, strides=strides))
+def device_planes(lease: Lease, sps: Sps, runtime: Runtime) -> tuple[DevicePlane, ...]:
+    """Cropped views, which keep the picture's memory from being reused."""
+    memory, planes = _handle(lease), []
+    for fields in _plane_fields(sps, runtime):
+        plane = object.__new__(DevicePlane)  # pyopencl's constructor takes longer than all else for a frame
+        vars(plane).update(fields, base_data=memory, events=[])
+        planes.append(plane)
     return tuple(planes)
 
 
-def _handle(memory: Any, nbytes: int, loan: _Loan) -> Any:
-    """A second handle to the memory. The pool holds the first, so only this one can carry the loan."""
-    if isinstance(memory, cl.MemoryObjectHolder):
-        buffer: Any = cl.Buffer.from_int_ptr(memory.int_ptr, retain=True)
-        buffer._loan = loan
+@lru_cache(maxsize=32)
+def _plane_fields(sps: Sps, runtime: Runtime) -> list[dict[str, Any]]:
+    anything = device_buffer(runtime, 1)
+    return [
+        vars(DevicePlane(runtime.callers_queue, shape, dtype, data=anything, offset=offset, strides=strides))
+        for shape, dtype, offset, strides in cropped_views(sps)
+    ]
+
+
+def _handle(lease: Lease) -> Any:
+    """A second handle to the memory. The pool holds the first, so only this one can carry the lease."""
+    memory = lease.memory
+    memory.is_lent = True
+    if isinstance(memory.argument, cl.MemoryObjectHolder):
+        buffer: Any = cl.Buffer.from_int_ptr(memory.state.handle, retain=True)
+        buffer._lease = lease
         return buffer
-    shared: Any = (ctypes.c_uint8 * nbytes).from_address(memory.svm_ptr)
-    shared._loan = loan
+    shared: Any = (ctypes.c_uint8 * memory.nbytes).from_address(memory.state.handle)
+    shared._lease = lease
     return cl.SVM(np.frombuffer(shared, np.uint8))
-
-
-@cache
-def _callers_queue(runtime: Runtime) -> cl.CommandQueue:
-    """One for all frames, so that a kernel can read several of them."""
-    return cl.CommandQueue(runtime.context)
 
 
 @cache

@@ -1,19 +1,22 @@
 """A picture's residual as whole planes, worked out on the host wherever the picture was built."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 import numpy as np
 
 from hevcl.native.memory import round_up
+from hevcl.native.process import exit_gate
+from hevcl.native.records import Records
 from hevcl.plan.layout import Layout, Samples
-from hevcl.plan.records import PCM, Plan, Records
-from hevcl.stages.reference.stages import HostStages, Task
+from hevcl.plan.records import PCM, Plan
+from hevcl.stages.order import TRANSFORM
+from hevcl.stages.reference.by_hand import run_reference
 
 _LARGEST_BLOCK = 32
 
 
 def residual_planes(
-    layout: Layout, plans: Sequence[Plan], window: tuple[int, int, int, int]
+    layout: Layout, plans: Iterable[Plan], window: tuple[int, int, int, int]
 ) -> tuple[Samples, ...]:
     """There is a plan for each plane if they are coded separately. `window` is x, y, width and height."""
     dtype = layout.format.residual_type
@@ -22,8 +25,9 @@ def residual_planes(
         for plane in layout.planes
     ]
     for first_plane, plan in enumerate(plans):
-        packed = np.empty(plan.header_record["residual_samples"], dtype)
-        HostStages(layout, plan, _run_here, 1).transform(packed.view(np.uint8))
+        packed = np.empty(plan.header.residual_samples, dtype)
+        with exit_gate():
+            run_reference(TRANSFORM, layout, plan, residuals=packed)
         blocks, intra = plan.section("transform_blocks"), plan.section("intra_blocks")
         blocks = blocks[~np.isin(blocks["residual"], intra["residual"][intra["mode"] == PCM])]
         for index, samples in enumerate(planes[first_plane:]):
@@ -35,11 +39,6 @@ def residual_planes(
         across, down = layout.width // plane.width, layout.height // plane.height
         cropped.append(samples[y // down : (y + height) // down, x // across : (x + width) // across].copy())
     return tuple(cropped)
-
-
-def _run_here(stage: str, tasks: Sequence[Task]) -> None:
-    for task in tasks:
-        task()
 
 
 def _unpack(blocks: Records, packed: Samples, plane: Samples) -> None:

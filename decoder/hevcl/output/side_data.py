@@ -1,16 +1,19 @@
 """What the stream says about a picture's blocks, as arrays that do not depend on the plan's layout."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
 import numpy.typing as npt
 
+from hevcl.native.records import Records
 from hevcl.output.residual import residual_planes
 from hevcl.plan import records as plan
 from hevcl.plan.layout import Samples
-from hevcl.plan.records import SECTIONS, Plan, Records
-from hevcl.sequence.picture import Picture
+from hevcl.plan.records import SECTIONS, Plan
+from hevcl.syntax.active_sets import layout_of
+from hevcl.syntax.sps import Sps
 
 MOTION_VECTOR = np.dtype(
     [
@@ -51,22 +54,22 @@ class SideData:
     CONCEALED: ClassVar[int] = 3
     NO_REFERENCE: ClassVar[int] = -(1 << 31)  # in `ref_poc`, since any small number can be a POC
 
-    def __init__(self, picture: Picture, residual: bool) -> None:
-        layout, plans = picture.layout, [job.plan for job in picture.jobs]
-        left, right, top, bottom = picture.header.sps.crop
+    def __init__(self, sps: Sps, plans: Sequence[Plan], slot_pocs: Sequence[int], residual: bool) -> None:
+        """It holds none of the decoder's memory."""
+        layout, (left, right, top, bottom) = layout_of(sps), sps.crop
         self.window: tuple[int, int, int, int] = (
             left,
             top,
             layout.width - left - right,
             layout.height - top - bottom,
         )
-        self.ctu_size: int = 1 << int(plans[0].header_record["ctb_log2"])
-        self._layout, self._slot_pocs = layout, picture.references.slot_pocs
+        self.ctu_size: int = 1 << plans[0].header.ctb_log2
+        self._layout, self._slot_pocs = layout, slot_pocs
         self._leaves = _copy(plans[0], "leaves")
         self._inter_blocks = _copy(plans[0], "prediction_blocks")
         self._intra_blocks = _copy(plans[0], "intra_blocks")
         self._ctbs = [_copy(each, "ctbs") for each in plans]
-        self._plans = [Plan(each.data.copy()) for each in plans] if residual else None
+        self._plans = [each.data.copy() for each in plans] if residual else None
 
     @cached_property
     def motion_vectors(self) -> npt.NDArray[Any]:
@@ -160,7 +163,11 @@ class SideData:
         None unless the video was opened with `residual=True`. The planes are cropped like
         `frame.planes`, and are int16, or int32 past 12 bits. PCM blocks have no residual: they are 0.
         """
-        return None if self._plans is None else residual_planes(self._layout, self._plans, self.window)
+        return (
+            None
+            if self._plans is None
+            else residual_planes(self._layout, map(Plan, self._plans), self.window)
+        )
 
     @cached_property
     def _leaf_owners(self) -> npt.NDArray[np.int32]:
@@ -187,11 +194,6 @@ class SideData:
         marks[bottom, left] -= numbers
         marks[bottom, right] += numbers
         return marks[:-1, :-1].cumsum(0, np.int32).cumsum(1, np.int32)
-
-
-def side_data_of(picture: Picture, residual: bool) -> SideData:
-    """Call once the picture is parsed. The result holds none of the decoder's memory."""
-    return SideData(picture, residual)
 
 
 def _copy(source: Plan, name: str) -> Records:

@@ -2,13 +2,14 @@
 
 import binascii
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 import numpy as np
 
+from hevcl.engine.stream import DecodedPicture
 from hevcl.errors import BitstreamError
 from hevcl.plan.layout import Samples
-from hevcl.sequence.picture import Picture
+from hevcl.syntax.active_sets import layout_of
 from hevcl.syntax.sei import picture_hash
 
 # The standard starts from 0xFFFF and appends 16 zero bits; this start value comes to the same.
@@ -26,25 +27,37 @@ def plane_hash(kind: str, plane: Samples, bit_depth: int) -> bytes:
     return int(masked.sum(dtype=np.uint32)).to_bytes(4, "big")
 
 
-def verify(picture: Picture, sources: Iterable[Picture | None]) -> None:
-    """Mark the picture corrupt if its hash differs, or that of a source, which is verified already."""
-    _compare_hashes(picture)
-    for source in sources:
-        if source and source.hash_fault:
-            picture.hash_fault = source.hash_fault
-    picture.corrupt |= picture.hash_fault is not None
+class Verifier:
+    """Give it every picture of a pass, with its detail, in decoding order: a mismatch is passed on."""
+
+    def __init__(self) -> None:
+        self._mismatches: dict[int, BitstreamError] = {}  # of the pictures that a later one may depend on
+
+    def verify(
+        self, picture: DecodedPicture, suffix_sei: Sequence[bytes]
+    ) -> tuple[bool, BitstreamError | None]:
+        """Whether it has a hash, and a mismatch here or in a picture that it depends on."""
+        has_hash, mismatch = _compare_hashes(picture, suffix_sei)
+        known, coded = self._mismatches, picture.detail.coded
+        for source in picture.detail.sources:
+            mismatch = known.get(source, mismatch)
+        self._mismatches = {
+            number: known[number] for number in coded.kept[: coded.kept_count] if number in known
+        }
+        if mismatch:
+            self._mismatches[coded.number] = mismatch
+        return has_hash, mismatch
 
 
-def _compare_hashes(picture: Picture) -> None:
-    layout, sps = picture.layout, picture.header.sps
-    expected = next(
-        filter(None, (picture_hash(unit, len(layout.planes)) for unit in picture.suffix_sei)), None
-    )
-    if expected is None or picture.on_host is None:
-        return
-    picture.verified = True
-    for index, (plane, value) in enumerate(zip(layout.views(picture.on_host), expected.values, strict=True)):
+def _compare_hashes(
+    picture: DecodedPicture, suffix_sei: Sequence[bytes]
+) -> tuple[bool, BitstreamError | None]:
+    layout, sps = layout_of(picture.sps), picture.sps
+    expected = next(filter(None, (picture_hash(unit, len(layout.planes)) for unit in suffix_sei)), None)
+    if expected is None:
+        return False, None
+    for index, (plane, value) in enumerate(zip(layout.views(picture.samples), expected.values, strict=True)):
         if plane_hash(expected.kind, plane, sps.bit_depth_chroma if index else sps.bit_depth_luma) != value:
             cause = f"plane {('Y', 'Cb', 'Cr')[index]} does not match its {expected.kind} picture hash"
-            picture.verified, picture.hash_fault = False, BitstreamError(cause, picture.offset)
-            return
+            return True, BitstreamError(cause, picture.detail.coded.offset)
+    return True, None

@@ -5,26 +5,12 @@ OpenCL structs and constants are derived from these definitions. Positions are i
 block's own plane.
 """
 
-import struct
-from collections import namedtuple
 from typing import Any
 
 import numpy as np
-import numpy.typing as npt
 
 from hevcl.native.memory import Bytes
-
-Records = npt.NDArray[Any]
-
-
-def record(**fields: Any) -> np.dtype[Any]:
-    """A C struct. A field is a type, or a type and a shape."""
-    return np.dtype(list(fields.items()), align=True)
-
-
-def integers(names: str, kind: str = "i4") -> dict[str, str]:
-    return dict.fromkeys(names.split(), kind)
-
+from hevcl.native.records import Records, copy_of, integers, record
 
 REFERENCE_SLOTS = 16
 CONCEALMENT_SLOT = 15  # holds the picture that damaged areas are copied from
@@ -140,34 +126,13 @@ HEADER = record(
     **integers(" ".join(f"{name}_offset {name}_count" for name in SECTIONS)),
 )
 
-Header = namedtuple("Header", HEADER.names)  # type: ignore[misc, arg-type]
-_HEADER_STRUCT = struct.Struct(f"{len(Header._fields)}i")
-
-
-class PlanBlock:
-    """Memory that holds one plan after another, and the device's buffer over it, if it has one."""
-
-    __slots__ = ("memory", "wrapper")
-
-    def __init__(self, memory: Bytes) -> None:
-        self.memory = memory
-        self.wrapper: Any = None
-
 
 class Plan:
     """A finished plan, as Python sees it."""
 
-    __slots__ = ("block", "data", "header")
-
-    def __init__(self, place: Bytes | PlanBlock) -> None:
-        self.block = place if isinstance(place, PlanBlock) else PlanBlock(place)
-        header: Any = tuple.__new__(Header, _HEADER_STRUCT.unpack_from(self.block.memory.data))
-        self.header, self.data = header, self.block.memory[: header.nbytes]
-
-    @property
-    def header_record(self) -> Any:
-        """The header as compiled code takes it."""
-        return np.frombuffer(self.data, HEADER, 1)[0]
+    def __init__(self, memory: Bytes) -> None:
+        self.header = copy_of(memory, HEADER)
+        self.data = memory[: self.header.nbytes]
 
     def section(self, name: str) -> Records:
         wide = name == "coefficients" and self.header.extended_precision

@@ -8,63 +8,64 @@ from collections.abc import Iterator
 from typing import Any
 
 from hevcl.api.decoding import Decoding
-from hevcl.api.options import Options, checked_options
-from hevcl.container.annexb import Unit
-from hevcl.container.source import Input, Source, open_source
-from hevcl.engine.recorder import Recorder
-from hevcl.engine.scheduler import Scheduler
+from hevcl.api.feed import Feed
+from hevcl.api.options import Options
+from hevcl.container.byte_input import Input
+from hevcl.container.source import Source, open_source
+from hevcl.container.units import UnitBatch
 from hevcl.errors import DecodeWarning, InputError
 from hevcl.output.digest import Digest
+from hevcl.profiling.recorder import Recorder
 from hevcl.profiling.timeline import Run, Timeline
-from hevcl.stages.placement import Placement, place
 
 _WARM_UP_PICTURES = 256
 
 
 def measure(source: Input, *, repeat: int = 1, timed: bool = True, md5: bool = False, **options: Any) -> Run:
     """Decode `repeat` times without a pause, after a pass that compiles the kernels and fills the pools."""
-    checked = checked_options(**options)
-    placement = place(checked)
-    recorder = Recorder(checked.threads) if timed else None
-    with (
-        open_source(source) as opened,
-        contextlib.closing(Scheduler(checked, placement, recorder)) as scheduler,
-    ):
+    checked = Options(**options)
+    placement, threads = checked.placement(), checked.settings.threads
+    recorder = Recorder(threads) if timed else None
+    with open_source(source) as opened, contextlib.closing(Feed(checked, recorder)) as feed:
         if not opened.seekable:
             raise InputError(f"{opened.name}: a profile reads its input several times, so it needs a file")
         digest = Digest()
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", DecodeWarning)  # the timed pass gives them
             count, limit = (1, None) if md5 else (repeat, _WARM_UP_PICTURES)
-            for frame in _passes(opened, count, limit, checked, placement, None).frames(scheduler):
+            for frame in _passes(opened, count, limit, checked, feed, None).frames():
                 if md5:
                     digest.add(frame.planes)
-        scheduler.drain()
+        _drain(feed)
+        feed.restart()
 
-        decoding = _passes(opened, repeat, None, checked, placement, recorder)
+        decoding = _passes(opened, repeat, None, checked, feed, recorder)
         frames = damaged = 0
-        if recorder:
+        if recorder and feed.stream:
+            feed.stream.spans()
             recorder.clear()
         with _no_garbage_collection():
             start = time.perf_counter_ns()
-            for frame in decoding.frames(scheduler):
+            for frame in decoding.frames():
                 damaged += frame.corrupt
                 frames += 1
-            scheduler.drain()
+            _drain(feed)
             end = time.perf_counter_ns()
     if not frames:
         raise InputError(f"{opened.name}: has no picture that can be decoded")
+    with placement.in_use():
+        clock_offset = placement.runtime.clock_offset() if placement.runtime and recorder else 0
     return Run(
         source=opened.name,
         device=placement.device_name,
         offload=placement.offload,
         transfer=placement.transfer_name,
         output=checked.output,
-        threads=checked.threads,
+        threads=threads,
         frames=frames,
         start_ns=start,
         end_ns=end,
-        timeline=recorder.timeline() if recorder else Timeline(),
+        timeline=recorder.timeline(clock_offset) if recorder else Timeline(),
         md5=digest.hexdigest() if md5 else None,
         damaged=damaged,
         runtime=placement.runtime,
@@ -83,25 +84,26 @@ def _no_garbage_collection() -> Iterator[None]:
             gc.enable()
 
 
-def _passes(
-    source: Source,
-    count: int,
-    limit: int | None,
-    options: Options,
-    placement: Placement,
-    recorder: Recorder | None,
-) -> Decoding:
-    """The stream `count` times over, or its first `limit` pictures."""
+def _drain(feed: Feed) -> None:
+    """Pictures that are never shown may still be under way."""
+    while feed.stream and feed.stream.is_busy:
+        feed.collect({})
 
-    def units() -> Iterator[Unit]:
+
+def _passes(
+    source: Source, count: int, limit: int | None, options: Options, feed: Feed, recorder: Recorder | None
+) -> Decoding:
+    """The stream `count` times over, or about its first `limit` pictures."""
+
+    def batches() -> Iterator[UnitBatch]:
         for _ in range(count):
-            for unit in source.units():
-                if limit is not None and decoding.sequencer.pictures > limit:
+            for batch in source.batches():
+                if limit is not None and decoding.sequencer.state.next_number > limit:
                     return
-                yield unit
+                yield batch
             decoding.sequencer.end_stream()
 
-    decoding = Decoding(
-        units(), source.faults, options, placement, recorder, name=source.name, metadata=source.metadata
-    )
+    timed = recorder.demuxing(batches()) if recorder else batches()
+    decoding = Decoding(timed, options, feed, name=source.name, metadata=source.metadata)
+    decoding.stopwatch = recorder
     return decoding

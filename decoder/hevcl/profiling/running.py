@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from hevcl.errors import DeviceError, UsageError
+from hevcl.native.process import usable_cores
 from hevcl.profiling.analysis import Machine
 from hevcl.profiling.comparison import Comparison, Entry, Unavailable, offload_name
 from hevcl.profiling.files import PathLike
@@ -94,9 +95,10 @@ def compare(
 def _settings(
     specs: list[str | int], offloads: list[str], modes: list[str]
 ) -> tuple[list[_Setting], list[Unavailable]]:
+    from hevcl.opencl import MODES
     from hevcl.opencl.runtime import runtime_for
     from hevcl.opencl.selection import choose_device
-    from hevcl.opencl.transfer import MODES, choose_transfer, unavailable
+    from hevcl.opencl.transfer import choose_transfer, unavailable
 
     settings = [_Setting(specs[0], "host", "none", "auto")] if "none" in offloads else []
     missing: list[Unavailable] = []
@@ -127,8 +129,6 @@ def _measure(source: PathLike, **options: Any) -> Run:
 
 
 def _machine(run: Run) -> Machine:
-    from hevcl.api.options import usable_cores
-
     cores = usable_cores()
     if run.runtime is None or not run.offload:
         return Machine(cores=cores)

@@ -1,8 +1,7 @@
 """The time at which each frame is shown."""
 
+import math
 from fractions import Fraction
-
-from hevcl.sequence.picture import Picture
 
 
 class Clock:
@@ -14,12 +13,11 @@ class Clock:
         self._ticks, self._ticks_a_second = 0, 1
         self._start, self._frames = 0.0, 0  # since the rate last changed
 
-    def seconds(self, picture: Picture) -> float | None:
-        """Call once for each frame, in output order."""
-        if picture.packet and picture.packet.pts_seconds is not None:
+    def seconds(self, stamp: float, rate: Fraction | None) -> float | None:
+        """Call once for each frame, in output order, with its timestamp or NaN, and its VUI's rate."""
+        if not math.isnan(stamp):
             self._is_stamped = True
-            return picture.packet.pts_seconds
-        rate = picture.header.sps.vui.frame_rate
+            return stamp
         if rate is None or self._is_stamped:
             return None
         if rate is not self._rate and rate != self._rate:

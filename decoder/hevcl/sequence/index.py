@@ -2,21 +2,21 @@
 
 import math
 from array import array
-from collections.abc import Iterator
-from functools import cached_property
+from fractions import Fraction
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 import numpy.typing as npt
 
-from hevcl.container.source import Position, Source, Unit
-from hevcl.errors import BitstreamError, FrameIndexError, InputError
+from hevcl.container.source import Position, Source
+from hevcl.container.units import UnitBatch
+from hevcl.errors import FrameIndexError, InputError
 from hevcl.plan.records import SLICE_I
 from hevcl.sequence.clock import Clock
-from hevcl.sequence.intake import Intake, unlink
-from hevcl.sequence.picture import Picture
-from hevcl.sequence.sequencer import Checkpoint, Sequencer
-from hevcl.syntax import nal
+from hevcl.sequence.headers import HeaderPass
+from hevcl.sequence.sequencer import Checkpoint, CodedPictures, Sequencer
+from hevcl.sequence.state import MISSING
 
 # An all-intra stream has a point for each picture, so each further lot of points lies further apart.
 _POINTS_A_LOT = 4096
@@ -34,7 +34,7 @@ class Point(NamedTuple):
 
 
 class Index:
-    """Takes 21 bytes a frame. If reading fails midway, it covers the frames that iteration gives."""
+    """Takes 21 bytes a frame. It is whole, or not made: it covers the frames that iteration gives."""
 
     def __init__(self, source: Source) -> None:
         self.points = [Point()]
@@ -46,22 +46,27 @@ class Index:
         self.origins = array("i")  # the last point from which all that it is predicted from can be decoded
         self.is_reference = bytearray()
 
-        self._name = source.name
-        faults: list[BitstreamError] = []
-        intake = Intake(iter(()), faults, source.name)
-        intake.units = self._noting_points(source, source.units(faults=faults), intake.sequencer)
-        self.lost_starts = intake.sequencer.lost_starts = set[int]()
-        clock, due = Clock(), intake.sequencer.due
-        while True:
-            if picture := intake.next_picture():
-                self._add_picture(picture)
-            while due and due[0].number < len(self.frames):
-                self._add_frame(due[0], clock.seconds(due.popleft()))
-            if not picture:
-                break
+        self.lost_starts: list[int] = []  # the pictures that follow a lost IDR picture
+
+        self._name, self._origin = source.name, 0
+        headers, clock = HeaderPass(source.batches(), source.name), Clock()
+        sequencer = headers.sequencer
+        sequencer.on_irap_picture = partial(self._add_point, source, sequencer)
+        sequencer.state.wants_irap_pictures = 1
+        timings: dict[int, tuple[float, Fraction | None]] = {}  # of the pictures that wait for output
+        while not headers.has_ended:
+            runs, due = headers.read()
+            for run in runs:
+                self._add_pictures(run, timings)
+            for number in due:
+                timing = timings.pop(max(number, ~number))
+                if number >= 0:
+                    self._add_frame(number, clock.seconds(*timing))
+        sequencer.on_irap_picture = None
         source.check_open()
-        if intake.failure and not self.numbers:
-            raise intake.failure
+        # A stream that is refused midway ends there for every pass. A failure to read may not come again.
+        if headers.failure and (isinstance(headers.failure, InputError) or not self.numbers):
+            raise headers.failure
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -98,35 +103,34 @@ class Index:
         known = ~np.isnan(times)
         return times[known], frames[known]
 
-    def _noting_points(self, source: Source, units: Iterator[Unit], sequencer: Sequencer) -> Iterator[Unit]:
-        packet, units_before = None, 0
-        for unit in units:
-            units_before = units_before + 1 if packet and unit.packet is packet else 0
-            packet, number = unit.packet, sequencer.pictures
-            yield unit
-            picture, last = sequencer.current, self.points[-1]
-            if (
-                picture
-                and picture.number == number
-                and picture.header.nal_unit_type >= nal.BLA_W_LP
-                and picture.header.first_slice_segment_in_pic_flag
-                and number > last.number + len(self.points) // _POINTS_A_LOT
-            ):
-                checkpoint = sequencer.checkpoint(last.checkpoint)
-                self.points.append(Point(number, source.position_of(unit), units_before, checkpoint))
+    def _add_point(self, source: Source, sequencer: Sequencer, batch: UnitBatch, place: int) -> None:
+        number, last = sequencer.state.picture.number, self.points[-1]
+        is_whole = sequencer.state.first.first_slice_segment_in_pic_flag
+        if is_whole and number > last.number + len(self.points) // _POINTS_A_LOT:
+            unit = batch[place]
+            units_before = sum(packet is unit.packet for packet in batch.packets[:place] if packet)
+            checkpoint = sequencer.checkpoint(last.checkpoint)
+            self.points.append(Point(number, source.position_of(unit), units_before, checkpoint))
 
-    def _add_picture(self, picture: Picture) -> None:
-        origin = len(self.points) - 1
-        if picture.slice_type != SLICE_I:
-            for other in filter(None, picture.slots):
-                origin = min(origin, self.origins[other.number])
-                self.is_reference[other.number] = True
-        self.frames.append(-1)
-        self.origins.append(origin)
-        self.is_reference.append(False)
-        unlink(picture)
+    def _add_pictures(self, run: CodedPictures, timings: dict[int, tuple[float, Fraction | None]]) -> None:
+        names = "number", "slice_type", "slot_count", "slot_numbers", "seconds", "is_shown"
+        columns = (run.table[name].tolist() for name in names)
+        for number, slice_type, slot_count, slots, seconds, is_shown in zip(*columns, strict=True):
+            while self._origin + 1 < len(self.points) and self.points[self._origin + 1].number <= number:
+                self._origin += 1
+            origin = self._origin
+            for other in slots[: 0 if slice_type == SLICE_I else slot_count]:
+                if other != MISSING:
+                    origin = min(origin, self.origins[other])
+                    self.is_reference[other] = True
+            self.frames.append(-1)
+            self.origins.append(origin)
+            self.is_reference.append(False)
+            if is_shown:
+                timings[number] = seconds, run.sps.vui.frame_rate
+        self.lost_starts += run.table["number"][run.table["follows_lost_start"] != 0].tolist()
 
-    def _add_frame(self, picture: Picture, seconds: float | None) -> None:
-        self.frames[picture.number] = len(self.numbers)
-        self.numbers.append(picture.number)
+    def _add_frame(self, number: int, seconds: float | None) -> None:
+        self.frames[number] = len(self.numbers)
+        self.numbers.append(number)
         self._seconds.append(math.nan if seconds is None else seconds)

@@ -1,53 +1,64 @@
 """The "bumping" process (C.5.2), which needs only headers."""
 
-from collections import deque
-from operator import attrgetter
-
-from hevcl.sequence.picture import Picture
-from hevcl.syntax.sps import Sps
-
-_poc = attrgetter("poc")
+from hevcl.native.intrinsics import array_at
+from hevcl.native.jit import native
+from hevcl.native.records import INT64, Record
+from hevcl.sequence.references import place_of
 
 
-class OutputOrder:
-    def __init__(self) -> None:
-        self.due: deque[Picture] = deque()  # in output order
-        self._waiting: list[Picture] = []
+@native
+def _bump(s: Record, is_discarded: int) -> None:
+    waiting, first = s.waiting, 0
+    for place in range(waiting.count):
+        if waiting.pocs[place] < waiting.pocs[first]:
+            first = place
+    number = waiting.numbers[first]
+    if number >= 0:  # a picture that an edit list hides has taken its turn, and no more
+        array_at(s.due.address, s.due.capacity, INT64)[s.due.count] = ~number if is_discarded else number
+        s.due.count += 1
+    waiting.count -= 1
+    for place in range(first, waiting.count):
+        waiting.numbers[place], waiting.pocs[place] = waiting.numbers[place + 1], waiting.pocs[place + 1]
+        waiting.latency[place] = waiting.latency[place + 1]
 
-    def make_room(self, sps: Sps, references: dict[int, Picture]) -> None:
-        """C.5.2.2, before a picture is decoded."""
-        waiting = self._waiting
-        while waiting and len(references) + len(waiting) >= sps.max_dec_pic_buffering:
-            only_waiting = sum([picture.poc not in references for picture in waiting])
-            if len(references) + only_waiting < sps.max_dec_pic_buffering:
-                break
-            self._bump()
 
-    def add(self, picture: Picture) -> None:
-        """C.5.2.3, after it is decoded."""
-        if not picture.is_output:
+@native
+def empty_buffer(s: Record, without_output: int) -> None:
+    while s.waiting.count:
+        _bump(s, without_output)
+
+
+@native
+def make_room(s: Record, sets: Record) -> None:
+    """C.5.2.2, before a picture is decoded."""
+    while s.waiting.count:
+        fullness = s.references.count
+        for place in range(s.waiting.count):
+            fullness += place_of(s.references, s.waiting.pocs[place], -1) == s.references.count
+        if fullness < sets.max_dec_pic_buffering:
             return
-        sps, waiting = picture.header.sps, self._waiting
-        waiting.append(picture)
-        while len(waiting) > sps.max_num_reorder_pics:
-            self._bump()
-        if sps.max_latency_increase_plus1:
-            for other in waiting:
-                other.latency += other.poc > picture.poc
-            most = sps.max_num_reorder_pics + sps.max_latency_increase_plus1 - 1
-            while any(other.latency >= most for other in waiting):
-                self._bump()
+        _bump(s, 0)
 
-    def flush(self) -> None:
-        while self._waiting:
-            self._bump()
 
-    def discard(self) -> None:
-        self._waiting.clear()
+@native
+def _longest_latency(waiting: Record) -> int:
+    longest = -1
+    for place in range(waiting.count):
+        longest = max(longest, waiting.latency[place])
+    return longest
 
-    def _bump(self) -> None:
-        picture = min(self._waiting, key=_poc)
-        self._waiting.remove(picture)
-        # A picture that an edit list hides still takes its turn.
-        if not (picture.packet and picture.packet.discard):
-            self.due.append(picture)
+
+@native
+def add_for_output(s: Record, sets: Record) -> None:
+    """C.5.2.3, after it is decoded."""
+    waiting, picture = s.waiting, s.picture
+    waiting.numbers[waiting.count] = ~picture.number if s.is_hidden else picture.number
+    waiting.pocs[waiting.count], waiting.latency[waiting.count] = picture.poc, 0
+    waiting.count += 1
+    while waiting.count > sets.max_num_reorder_pics:
+        _bump(s, 0)
+    if sets.max_latency_increase_plus1:
+        for place in range(waiting.count):
+            waiting.latency[place] += waiting.pocs[place] > picture.poc
+        while _longest_latency(waiting) >= sets.max_num_reorder_pics + sets.max_latency_increase_plus1 - 1:
+            _bump(s, 0)

@@ -1,69 +1,89 @@
 """Picture order counts (8.3.1), reference picture sets (8.3.2) and reference lists (8.3.4)."""
 
-from functools import lru_cache
-
-from hevcl.entropy.inputs import References
 from hevcl.errors import BitstreamError
+from hevcl.native.intrinsics import copy_record, count_ones
+from hevcl.native.jit import native
+from hevcl.native.records import Record
 from hevcl.plan.records import CONCEALMENT_SLOT
-from hevcl.sequence.picture import Picture
-from hevcl.syntax.slice_header import SliceHeader
-
-SetSizes = tuple[int, int, int]  # StCurrBefore, StCurrAfter and LtCurr; slots follow this order
+from hevcl.sequence.state import MISSING, PICTURE_LIST
+from hevcl.syntax.slice_header import NO_MSB
 
 
-def picture_order_count(header: SliceHeader, previous_poc: int) -> int:
+@native
+def picture_order_count(poc_lsb: int, modulus: int, previous_poc: int) -> int:
     """`previous_poc` is that of prevTid0Pic."""
-    modulus = 1 << header.sps.log2_max_poc_lsb
-    step = (header.slice_pic_order_cnt_lsb - previous_poc) % modulus
-    return previous_poc + (step - modulus if step > modulus // 2 else step)
+    step = (poc_lsb - previous_poc) & (modulus - 1)
+    return previous_poc + (step - modulus if step > modulus >> 1 else step)
 
 
-def apply_reference_set(picture: Picture, held: dict[int, Picture]) -> tuple[dict[int, Picture], SetSizes]:
-    """Give the picture its slots. Returns what stays of `held`, the reference pictures by POC."""
-    header, poc = picture.header, picture.poc
-    kept: dict[int, Picture] = {}
-    long_term: list[int] = []
-    modulus = 1 << header.sps.log2_max_poc_lsb
-    for lsb, used, cycle in header.long_term:
-        if cycle is None:
-            wanted = next((candidate for candidate in held if candidate % modulus == lsb), lsb)
+@native
+def place_of(pictures: Record, poc: int, mask: int) -> int:
+    """Of the first picture whose order count has these bits, or the list's length."""
+    place = 0
+    while place < pictures.count and (pictures.pocs[place] ^ poc) & mask:
+        place += 1
+    return place
+
+
+@native
+def put(pictures: Record, number: int, poc: int) -> None:
+    """It takes the place of a picture with the same order count."""
+    place = place_of(pictures, poc, -1)
+    pictures.numbers[place], pictures.pocs[place] = number, poc
+    pictures.count = max(pictures.count, place + 1)
+
+
+@native
+def _keep(s: Record, poc: int, is_used: int) -> None:
+    picture, place = s.picture, place_of(s.references, poc, -1)
+    number = s.references.numbers[place] if place < s.references.count else MISSING
+    if place < s.references.count:
+        put(s.kept, number, poc)
+    if is_used:
+        picture.slot_numbers[picture.slot_count], picture.slot_poc[picture.slot_count] = number, poc
+        picture.slot_count += 1
+
+
+@native
+def check_reference_count(r: Record, wanted: Record) -> None:
+    r.value, r.high = count_ones(wanted.short_term.used) + count_ones(wanted.long_term_used), CONCEALMENT_SLOT
+    if r.value > r.high:
+        raise BitstreamError("a picture refers to {value} others, more than {high}")
+
+
+@native
+def apply_reference_set(s: Record, wanted: Record, modulus: int) -> None:
+    """Give the picture its slots, and drop the references that it does not name."""
+    picture, short_term = s.picture, wanted.short_term
+    s.kept.count, picture.slot_count = 0, count_ones(short_term.used)
+    for i in range(wanted.long_term_count):
+        poc, cycle = wanted.poc_lsb_lt[i], wanted.delta_poc_msb_cycle_lt[i]
+        if cycle != NO_MSB:
+            poc += (picture.poc & -modulus) - cycle * modulus
         else:
-            wanted = poc - poc % modulus - cycle * modulus + lsb
-        if wanted in held:
-            kept[wanted] = held[wanted]
-            kept[wanted].is_long_term = True
-        if used:
-            long_term.append(wanted)
-
-    pocs: list[int] = []
-    ends = []
-    for side in header.short_term:
-        for delta, used in side:
-            if other := held.get(poc + delta):
-                kept[poc + delta] = other
-            if used:
-                pocs.append(poc + delta)
-        ends.append(len(pocs))
-    pocs += long_term
-    if len(pocs) > CONCEALMENT_SLOT:
-        raise BitstreamError(f"a picture refers to {len(pocs)} others, more than {CONCEALMENT_SLOT}")
-
-    key = picture.layout.key
-    picture.slots = [other if other and other.layout.key == key else None for other in map(kept.get, pocs)]
-    picture.references = References(poc, pocs, ((1 << len(long_term)) - 1) << ends[1])
-    return kept, (ends[0], ends[1] - ends[0], len(long_term))
+            place = place_of(s.references, poc, modulus - 1)
+            poc = s.references.pocs[place] if place < s.references.count else poc
+        picture.long_term_slots |= (wanted.long_term_used >> i & 1) << picture.slot_count
+        _keep(s, poc, wanted.long_term_used >> i & 1)
+    total, picture.slot_count = picture.slot_count, 0
+    for i in range(short_term.count):
+        _keep(s, picture.poc + short_term.delta_poc[i], short_term.used >> i & 1)
+    s.set_sizes[0] = count_ones(short_term.used & (1 << short_term.num_negative_pics) - 1)
+    s.set_sizes[1] = picture.slot_count - s.set_sizes[0]
+    picture.slot_count, picture.kept_count = total, s.kept.count
+    for i in range(s.kept.count):
+        picture.kept[i] = s.kept.numbers[i]
+    copy_record(s.references, s.kept, PICTURE_LIST)
 
 
-@lru_cache(maxsize=1024)
-def reference_lists(
-    sizes: SetSizes, counts: tuple[int, int], entries: tuple[tuple[int, ...] | None, ...]
-) -> bytes:
-    """RefPicList0 and RefPicList1 as slots, padded to 16 each."""
-    before, after = range(sizes[0]), range(sizes[0], sizes[0] + sizes[1])
-    long_term = range(after.stop, sum(sizes))
-    lists = b""
-    for order, count, chosen in zip(
-        ([*before, *after, *long_term], [*after, *before, *long_term]), counts, entries, strict=True
-    ):
-        lists += bytes(order[index % len(order)] for index in chosen or range(count)).ljust(16, b"\0")
-    return lists
+@native
+def reference_lists(s: Record, header: Record, segment: Record) -> None:
+    """RefPicList0 and RefPicList1 as slots. The second starts with the pictures that come after."""
+    before, after = s.set_sizes[0], s.set_sizes[1]
+    for which in range(2):
+        segment.reference_count[which] = header.num_ref_idx_active[which]
+        for ref_idx in range(header.num_ref_idx_active[which]):
+            slot = header.list_entry[which, ref_idx] + 0
+            if which and slot < before + after:
+                slot += before if slot < after else -after
+            segment.slots[which, ref_idx] = slot

@@ -6,7 +6,6 @@ from collections import deque
 from dataclasses import dataclass
 
 from hevcl.errors import BitstreamError, DecodeWarning
-from hevcl.sequence.picture import Picture
 
 _MOST_WARNINGS = 10
 _MOST_PENDING = 1024
@@ -30,7 +29,7 @@ class Reports:
         self.verified = 0  # frames that had a picture hash to check
         self.pending: deque[_Skip] = deque()
         self._warnings = 0
-        self._told: deque[BitstreamError] = deque(maxlen=_MOST_WARNINGS)
+        self._told: deque[str] = deque(maxlen=_MOST_WARNINGS)
 
     def skipped(self, fault: BitstreamError, next_picture: int) -> None:
         """Data that is part of no frame."""
@@ -55,15 +54,13 @@ class Reports:
         while self.pending and self.pending[0].next_picture <= number:
             self.pending.popleft()
 
-    def frame(self, picture: Picture, index: int) -> None:
-        """Call for each corrupt picture before it is handed out."""
+    def frame(self, fault: BitstreamError, index: int) -> None:
+        """Call for each corrupt frame before it is handed out."""
         self.faults += 1
-        fault = picture.damage or picture.hash_fault
-        assert fault
         if self.stops:
             raise BitstreamError(f"frame {index} is damaged: {fault.cause}", fault.offset)
-        if fault not in self._told:  # frames that inherit a fault add no warning
-            self._told.append(fault)
+        if str(fault) not in self._told:  # frames that inherit a fault add no warning
+            self._told.append(str(fault))
             self._warn(f"frame {index} is damaged: {fault}")
 
     def leading_pictures(self, count: int) -> None:

@@ -1,27 +1,41 @@
-"""NAL units to pictures, in decoding order and in output order. No slice data is read here."""
+"""NAL units to coded pictures, in decoding order and in output order.
 
-from collections import deque
+Compiled code does what happens to every picture. What happens to the stream is decided here: parameter
+sets, SEI messages, and damage.
+"""
+
+import ctypes
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from hevcl.container.annexb import Unit
-from hevcl.entropy.inputs import Segment
+import numpy as np
+
+from hevcl.container.units import NO_UNITS, Unit, UnitBatch
 from hevcl.errors import BitstreamError, UnsupportedError
-from hevcl.limits import MAX_NAL_BYTES, MAX_SLICE_SEGMENTS
-from hevcl.plan.records import SLICE_I
+from hevcl.native.records import BYTE, INT64, Records, address, copy_of, new
+from hevcl.plan.records import WEIGHTS
+from hevcl.sequence import unit_loop
 from hevcl.sequence.display import NO_HINTS, DisplayHints, next_hints
-from hevcl.sequence.output_order import OutputOrder
-from hevcl.sequence.picture import Picture
-from hevcl.sequence.references import apply_reference_set, picture_order_count, reference_lists
+from hevcl.sequence.faults import FAULT, stated
+from hevcl.sequence.state import CODED_PICTURE, MISSING, MOST_PICTURES, SEGMENT, SEQUENCER
 from hevcl.syntax import nal
-from hevcl.syntax.pps import Pps, parse_pps
-from hevcl.syntax.slice_header import SliceHeader, parse_slice_header
+from hevcl.syntax.active_sets import ActiveSets, activate, layout_of
+from hevcl.syntax.compiled_bits import explained
+from hevcl.syntax.pps import Pps, check_pps, parse_pps
+from hevcl.syntax.ref_pic_set import MAX_REFERENCES
+from hevcl.syntax.slice_header import InactivePps
 from hevcl.syntax.sps import Sps, parse_sps
 
 _KEPT_SEI_UNITS = 16
-_REMEMBERED_POCS = 4096
-_IDR_TYPES = nal.IDR_W_RADL, nal.IDR_N_LP
+_KEPT_ACTIVE_SETS = 128
+_STORES = {
+    "pictures": (CODED_PICTURE, MOST_PICTURES + 2),
+    "due": (INT64, MOST_PICTURES + 2 + MAX_REFERENCES + 2),
+    "segments": (SEGMENT, 256),
+    "weights": (WEIGHTS, 64),
+    "data": (BYTE, 1 << 20),
+}
 
 
 class Checkpoint(NamedTuple):
@@ -33,7 +47,7 @@ class Checkpoint(NamedTuple):
     sps_by_id: dict[int, Sps]
     pps_by_id: dict[int, Pps]
     hints: DisplayHints
-    fault: BitstreamError | None
+    fault: bytes
 
 
 @dataclass
@@ -46,252 +60,243 @@ class Opening:
     has_dolby_vision: bool = False
 
 
-class Sequencer:
-    """Push units in. Take pictures from `coded` and `due`, and damage outside any picture from `faults`."""
+class CodedPictures(NamedTuple):
+    """Consecutive pictures that are shown alike. The three stores are valid until more units are read."""
 
-    def __init__(self) -> None:
-        self.coded: deque[Picture] = deque()
-        self.faults: list[BitstreamError] = []
+    sps: Sps
+    hints: DisplayHints
+    table: Records  # of CODED_PICTURE
+    sets: dict[int, ActiveSets]  # by address
+    segments: Records
+    weights: Records
+    data: Records
+
+
+class Sequencer:
+    """`on_fault` hears of damage outside any picture, with the next picture's number. It may raise."""
+
+    def __init__(self, on_fault: Callable[[BitstreamError, int], None]) -> None:
+        self.state = new(SEQUENCER, opens_sequence=1, most_pictures=MOST_PICTURES, wants_next_picture=1)
         self.sps_by_id: dict[int, Sps] = {}
         self.pps_by_id: dict[int, Pps] = {}
-        self.pictures = 0  # the next picture's number
-        self.skipped_leading = 0  # RASL pictures, which the standard says to drop
-        self.current: Picture | None = None
+        self.suffix_sei: dict[int, list[bytes]] = {}  # by picture, if the state wants them
         self.opening: Opening | None = None
         self.on_opening: Callable[[Opening], None] | None = None
-        self.lost_starts: set[int] | None = None  # if set, collects the pictures that follow a lost IDR
-        self._known_lost_starts: set[int] | None = None
-        self._hints = NO_HINTS
+        self.on_irap_picture: Callable[[UnitBatch, int], None] | None = None  # with its unit's place
+        self._on_fault, self._address = on_fault, address(self.state)
+        self._batch, self._faults_of_batch = NO_UNITS, NO_UNITS.faults
+        self._stores: dict[str, Records] = {}
+        for name, (dtype, capacity) in _STORES.items():
+            self._set_store(name, np.empty(capacity, dtype))
+        self._sets: dict[int, ActiveSets] = {}
+        self._looks: list[tuple[int, Sps, DisplayHints]] = []  # each from this picture on
         self._resumed_hints: DisplayHints | None = None
-        self._order = OutputOrder()
-        self.due = self._order.due
-        self._references: dict[int, Picture] = {}
-        self._previous: Picture | None = None
-        self._header: SliceHeader | None = None
-        self._first_unit = b""
-        self._idr_places: set[tuple[int, int]] = set()
-        self._set_sizes = (0, 0, 0)
-        self._previous_poc = 0
-        self._seen_pocs: dict[int, None] = {}
-        self._opens_sequence = True
-        self._skips_rasl = False
         self._prefix_sei: list[bytes] = []
-        self._suspicion: BitstreamError | None = None
         self._refusal: UnsupportedError | None = None
+        self._refused_at = 0
 
-    def push(self, unit: Unit) -> None:
-        data = unit.data
-        kind = data[0] >> 1
-        if data[0] & 1 or data[1] >> 3:  # a higher layer
-            return
-        try:
-            if kind <= nal.RASL_R or nal.BLA_W_LP <= kind <= nal.CRA_NUT:
-                self._slice_segment(unit, kind)
-            elif kind == nal.SPS_NUT or kind == nal.PPS_NUT:
-                self._parameter_set(unit, kind)
-            elif kind == nal.PREFIX_SEI_NUT:
-                self._prefix_sei = [*self._prefix_sei[-_KEPT_SEI_UNITS:], data]
-            elif kind == nal.SUFFIX_SEI_NUT and self.current:
-                self.current.suffix_sei = [*self.current.suffix_sei[:_KEPT_SEI_UNITS], data]
-            elif nal.AUD_NUT <= kind <= nal.EOB_NUT:
-                self.end_picture()
-                self._opens_sequence |= kind != nal.AUD_NUT
-                self._first_unit = b""
-            elif kind == nal.DOLBY_VISION_RPU and self.opening and self.pictures == 1:
-                self.opening.has_dolby_vision = True
-            elif kind > 63:
-                raise BitstreamError("forbidden_zero_bit is 1")
-        except BitstreamError as error:
-            self.faults.append(BitstreamError(error.cause, unit.offset))
-        except UnsupportedError as error:
-            if self.current and self.current.number == 0 and kind < nal.VPS_NUT:
-                self.current, self.pictures = None, 0  # the first picture is past a limit
-            if not self.pictures:
-                raise
-            # In mid-stream this may be damage, so wait for parameter sets that can be decoded.
-            (self.sps_by_id if kind == nal.SPS_NUT else self.pps_by_id).clear()
-            self.faults.append(BitstreamError(str(error), unit.offset))
-            self._refusal = error
+    def feed(self, batch: UnitBatch) -> None:
+        """Call when `read` has come to the end of the last batch."""
+        s, self._batch, self._faults_of_batch = self.state, batch, batch.faults
+        s.units, s.next_unit = batch.table.ctypes.data, 0
+        s.unit_count = min(len(batch), 1) if batch.faults else len(batch)
+
+    def read(self) -> bool:
+        """Go on through the batch. Returns True at its end, or False if pictures must be taken first."""
+        s = self.state
+        while True:
+            try:
+                event = self._step()
+            except (BitstreamError, UnsupportedError) as error:
+                s.next_unit += 1
+                self._skip(self._batch[s.next_unit - 1], error)
+                continue
+            if event == unit_loop.FULL and s.pictures.count:
+                return False
+            if event == unit_loop.FULL:
+                self._grow_stores()
+            elif event == unit_loop.BEGUN:
+                self._note_picture()
+            elif event == unit_loop.EXHAUSTED:
+                faults, self._faults_of_batch = self._faults_of_batch, ()
+                for fault in faults:
+                    self._on_fault(fault, s.next_number)
+                if s.unit_count == len(self._batch):
+                    return True
+                s.unit_count = len(self._batch)
+
+    def take(self) -> tuple[list[CodedPictures], list[int]]:
+        """The pictures that have ended, and the `due` list of the state."""
+        s, stores, looks = self.state, self._stores, self._looks
+        table, due = stores["pictures"][: s.pictures.count], stores["due"][: s.due.count].tolist()
+        first, runs = s.next_number - s.is_open - len(table), []
+        s.pictures.count = s.due.count = 0
+        while len(table):
+            while len(looks) > 1 and looks[1][0] <= first:
+                del looks[0]
+            count = looks[1][0] - first if len(looks) > 1 else len(table)
+            arrays = stores["segments"], stores["weights"], stores["data"]
+            runs.append(CodedPictures(*looks[0][1:], table[:count], self._sets, *arrays))
+            table, first = table[count:], first + count
+        if len(self._sets) > _KEPT_ACTIVE_SETS:
+            self._sets = {at: sets for at, sets in self._sets.items() if at in (s.picture.sets, *s.active)}
+        return runs, due
 
     def foresee(self, head: bytes) -> None:
-        """End the current picture if these first bytes of the next unit show that `push` will."""
+        """End the current picture if these first bytes of the next unit show that reading it will."""
         if len(head) < 2 or head[0] & 1 or head[1] >> 3:
             return
-        kind = head[0] >> 1
+        s, kind = self.state, head[0] >> 1
         is_slice = kind <= nal.RASL_R or nal.BLA_W_LP <= kind <= nal.CRA_NUT
-        may_repeat = kind < nal.BLA_W_LP and self._first_unit.startswith(head)
+        first_unit = self._stores["data"][s.picture.first_byte :][: min(s.first_unit_size, len(head))]
+        may_repeat = kind < nal.BLA_W_LP and first_unit.tobytes() == head
         if nal.AUD_NUT <= kind <= nal.EOB_NUT or (is_slice and head[2:] >= b"\x80" and not may_repeat):
             self.end_picture()
 
+    def end_picture(self) -> None:
+        unit_loop.run(self._address, unit_loop.END_PICTURE)
+
+    def end_stream(self) -> None:
+        """Make all pictures due. Raises if the stream's last part was refused."""
+        unit_loop.run(self._address, unit_loop.END_STREAM)
+        refusal, self._refusal = self._refusal, None
+        if refusal and self._refused_at == self.state.next_number:
+            raise refusal
+
     def checkpoint(self, earlier: Checkpoint | None) -> Checkpoint:
         """Call right after the picture's first slice. Shares what has not changed since `earlier`."""
-        picture, sets = self.current, (self.sps_by_id, self.pps_by_id)
-        assert picture
+        picture, sets = self.state.picture, (self.sps_by_id, self.pps_by_id)
         if earlier and sets == (earlier.sps_by_id, earlier.pps_by_id):
             sets = earlier.sps_by_id, earlier.pps_by_id
         else:
             sets = dict(self.sps_by_id), dict(self.pps_by_id)
+        fault = bytes(picture.fault) if picture.fault.kind else b""
         return Checkpoint(
-            picture.number, picture.poc, picture.starts_sequence, *sets, picture.hints, picture.fault
+            picture.number, picture.poc, bool(picture.starts_sequence), *sets, self._looks[-1][2], fault
         )
 
-    def resume(self, checkpoint: Checkpoint, lost_starts: set[int]) -> None:
+    def resume(self, checkpoint: Checkpoint, lost_starts: Sequence[int]) -> None:
         """Make a new sequencer give the same pictures as the one that made `checkpoint` and `lost_starts`.
 
-        Only references to earlier pictures are missing, and `due` means nothing.
+        Only references to earlier pictures are missing, and the output order means nothing.
         """
-        self.pictures, self._previous_poc = checkpoint.number, checkpoint.poc
+        s = self.state
+        s.next_number, s.previous_poc = checkpoint.number, checkpoint.poc
+        s.opens_sequence, self._resumed_hints = checkpoint.starts_sequence, checkpoint.hints
         self.sps_by_id, self.pps_by_id = dict(checkpoint.sps_by_id), dict(checkpoint.pps_by_id)
-        self._opens_sequence, self._suspicion = checkpoint.starts_sequence, checkpoint.fault
-        self._resumed_hints, self._known_lost_starts = checkpoint.hints, lost_starts
+        if checkpoint.fault:
+            s.suspicion = copy_of(checkpoint.fault, FAULT)
+        self._set_store("lost_starts", np.array([MISSING, *lost_starts], INT64))
+        self._forget_activations()
 
-    def end_picture(self) -> None:
-        """No more segments follow for the current picture."""
-        picture, self.current, self._header = self.current, None, None
-        if picture:
-            self.coded.append(picture)
-            self._order.add(picture)
+    def _step(self) -> int:
+        s = self.state
+        try:
+            event = unit_loop.run(self._address, unit_loop.READ)
+        except InactivePps:
+            self._activate(s.reader.value)
+            return unit_loop.FOR_PYTHON
+        except BitstreamError as error:
+            raise BitstreamError(explained(error, s.reader)) from None
+        if event == unit_loop.FOR_PYTHON:
+            self._read_unit(self._batch[s.next_unit])
+            s.next_unit += 1
+        return event
 
-    def end_stream(self) -> None:
-        """Make all pictures due. Raises if the stream's last part was refused."""
-        if self.current:
-            self.current.may_be_cut = True
-        self.end_picture()
-        self._order.flush()
-        self._references, self._previous, self._opens_sequence = {}, None, True
-        self._first_unit = b""
-        refusal, self._refusal = self._refusal, None
-        if refusal:
-            raise refusal
+    def _skip(self, unit: Unit, error: BitstreamError | UnsupportedError) -> None:
+        s, kind = self.state, unit.data[0] >> 1
+        if isinstance(error, UnsupportedError):
+            if s.is_open and s.picture.number == 0 and kind < nal.VPS_NUT:
+                s.is_open = s.next_number = 0  # the first picture is past a limit
+            if not s.next_number:
+                raise error
+            # In mid-stream this may be damage, so wait for parameter sets that can be decoded.
+            (self.sps_by_id if kind == nal.SPS_NUT else self.pps_by_id).clear()
+            self._forget_activations()
+            self._refusal, self._refused_at = error, s.next_number
+        cause = error.cause if isinstance(error, BitstreamError) else str(error)
+        self._on_fault(BitstreamError(cause, unit.offset), s.next_number)
+
+    def _read_unit(self, unit: Unit) -> None:
+        s, kind = self.state, unit.data[0] >> 1
+        if kind == nal.PREFIX_SEI_NUT:
+            self._prefix_sei = [*self._prefix_sei[-_KEPT_SEI_UNITS:], unit.data]
+            s.wants_next_picture = 1
+        elif kind == nal.SUFFIX_SEI_NUT:
+            earlier = self.suffix_sei.get(s.picture.number, [])
+            self.suffix_sei[s.picture.number] = [*earlier[:_KEPT_SEI_UNITS], unit.data]
+        elif kind != nal.DOLBY_VISION_RPU:
+            self._parameter_set(unit, kind)
+        elif self.opening:
+            self.opening.has_dolby_vision = True
 
     def _parameter_set(self, unit: Unit, kind: int) -> None:
         try:
             if kind == nal.SPS_NUT:
                 sps = parse_sps(unit.data)
-                self.sps_by_id[sps.sps_seq_parameter_set_id] = sps
+                if self.sps_by_id.get(sps.sps_seq_parameter_set_id) is not sps:
+                    self.sps_by_id[sps.sps_seq_parameter_set_id] = sps
+                    self._forget_activations()
             else:
                 pps = parse_pps(unit.data)
-                self.pps_by_id[pps.pps_pic_parameter_set_id] = pps
+                if self.pps_by_id.get(pps.pps_pic_parameter_set_id) is not pps:
+                    self.pps_by_id[pps.pps_pic_parameter_set_id] = pps
+                    self.state.active[pps.pps_pic_parameter_set_id] = 0
         except BitstreamError as error:
-            # The next picture may be read with an older set in this one's place.
-            self._suspicion = BitstreamError(f"a parameter set is damaged: {error.cause}", unit.offset)
+            self.state.suspicion = stated(f"a parameter set is damaged: {error.cause}", unit.offset)
             raise
 
-    def _slice_segment(self, unit: Unit, kind: int) -> None:
-        data = unit.data
-        is_first = len(data) > 2 and data[2] > 127
-        if is_first:
-            if kind < nal.BLA_W_LP and data == self._first_unit:
-                raise BitstreamError("a slice is repeated")
-            self.end_picture()
-        if self._skips_rasl and kind >> 1 == nal.RASL_N >> 1:
-            self.skipped_leading += is_first
-            return
-        header = self._header = parse_slice_header(data, self.pps_by_id, self.sps_by_id, self._header)
-        picture = self.current
-        if picture is None or not _same_picture(picture.header, header) or self._is_next_idr(header, data):
-            self.end_picture()
-            picture = self.current = self._begin_picture(header, unit)
-            self._header, self._first_unit, self._idr_places = header, data, set()
-        elif header.short_term != picture.header.short_term or header.long_term != picture.header.long_term:
-            raise BitstreamError("the slices of a picture differ in their reference picture set")
+    def _forget_activations(self) -> None:
+        s = self.state
+        ctypes.memset(s.active, 0, ctypes.sizeof(s.active))
+        s.reads_pic_timing = any(sps.vui.frame_field_info_present_flag for sps in self.sps_by_id.values())
 
-        if len(picture.segments) == MAX_SLICE_SEGMENTS:
-            raise UnsupportedError(
-                f"a picture has more than the limit of {MAX_SLICE_SEGMENTS} slice segments"
+    def _activate(self, pps_id: int) -> None:
+        pps = self.pps_by_id.get(pps_id)
+        if pps is None:
+            raise BitstreamError(f"a slice refers to PPS {pps_id}, which is missing")
+        sps = self.sps_by_id.get(pps.pps_seq_parameter_set_id)
+        if sps is None:
+            raise BitstreamError(
+                f"PPS {pps_id} refers to SPS {pps.pps_seq_parameter_set_id}, which is missing"
             )
-        if picture.coded_bytes + len(data) > MAX_NAL_BYTES:
-            raise UnsupportedError(f"a coded picture is larger than the limit of {MAX_NAL_BYTES >> 20} MiB")
-        slots = reference_lists(self._set_sizes, header.num_ref_idx_active, header.list_entries)
-        if header.slice_temporal_mvp_enabled_flag and header.slice_type != SLICE_I:
-            slot = slots[header.collocated_ref_idx + (0 if header.collocated_from_l0_flag else 16)]
-            other = picture.slots[slot]
-            if other is None or picture.collocated not in (None, other):
-                cause = f"the collocated picture, POC {picture.references.slot_pocs[slot]}, is missing"
-                picture.fault = picture.fault or BitstreamError(cause, unit.offset)
-            picture.collocated = picture.collocated or other
-        picture.segments.append(Segment(header, unit, slots))
-        picture.coded_bytes += len(data)
-        picture.slice_type = min(picture.slice_type, header.slice_type)
+        sets = activate(sps, check_pps(pps, sps))
+        self._sets[sets.address], self.state.active[pps_id] = sets, sets.address
 
-    def _is_next_idr(self, header: SliceHeader, data: bytes) -> bool:
-        """IDR pictures share one order count, so if a first segment is lost only an overlap parts them."""
-        if header.nal_unit_type not in _IDR_TYPES:
-            return False
-        assert self.current
-        last = self.current.segments[-1]
-        self._idr_places.add((last.header.slice_segment_address, last.header.colour_plane_id))
-        place = header.slice_segment_address, header.colour_plane_id
-        return place in self._idr_places and data != last.unit.data
-
-    def _begin_picture(self, header: SliceHeader, unit: Unit) -> Picture:
-        kind = header.nal_unit_type
-        is_irap = kind >= nal.BLA_W_LP
-        if self._opens_sequence and header.slice_type != SLICE_I and not self._previous:
-            raise BitstreamError("the stream starts within a group of pictures")
-        picture = Picture(self.pictures, header, unit)
-        picture.starts_sequence = self._opens_sequence or (is_irap and kind != nal.CRA_NUT)
-        if is_irap:
-            # An IDR picture has no RASL pictures. Any that follow belong to a lost CRA picture.
-            self._skips_rasl = picture.starts_sequence and kind not in _IDR_TYPES
-        if picture.starts_sequence:
-            picture.poc = header.slice_pic_order_cnt_lsb
-        else:
-            picture.poc = picture_order_count(header, self._previous_poc)
-        if picture.starts_sequence or self._follows_lost_start(picture):
-            if (
-                is_irap
-                and picture.starts_sequence
-                and (kind == nal.CRA_NUT or header.no_output_of_prior_pics_flag)
-            ):
-                self._order.discard()
-            self._order.flush()
-            self._references, self._seen_pocs = {}, {}
-        self._references, self._set_sizes = apply_reference_set(picture, self._references)
-        self._order.make_room(header.sps, self._references)
-
-        self._references[picture.poc] = picture
-        self._seen_pocs[picture.poc] = None
-        if len(self._seen_pocs) > _REMEMBERED_POCS:
-            self._seen_pocs = dict.fromkeys(list(self._seen_pocs)[-_REMEMBERED_POCS // 2 :])
-        is_anchor = is_irap or (kind < nal.RADL_N and kind & 1)
-        if picture.starts_sequence or (header.temporal_id == 0 and is_anchor):
-            self._previous_poc = picture.poc
-        picture.is_output = bool(header.pic_output_flag)
-        picture.prefix_sei, self._prefix_sei = self._prefix_sei, []
-        if picture.prefix_sei or self._hints is not NO_HINTS or self._resumed_hints:
-            self._update_hints(picture)
-        if not self.pictures:
-            self.opening = Opening(header.sps, picture.hints, picture.prefix_sei)
+    def _note_picture(self) -> None:
+        s, picture = self.state, self.state.picture
+        sps = self._sets[picture.sets].sps
+        _, earlier_sps, earlier_hints = self._looks[-1] if self._looks else (0, None, NO_HINTS)
+        before = NO_HINTS if picture.starts_sequence else earlier_hints
+        prefix_sei, self._prefix_sei = self._prefix_sei, []
+        hints, self._resumed_hints = self._resumed_hints or next_hints(before, prefix_sei, sps), None
+        if (sps, hints) != (earlier_sps, earlier_hints):
+            self._looks.append((picture.number, sps, hints))
+        s.wants_next_picture, s.wants_sequence_starts = hints != next_hints(hints, (), sps), hints != NO_HINTS
+        if earlier_sps and layout_of(sps).key != layout_of(earlier_sps).key:
+            self._lose_references()
+        if picture.number == 0:
+            self.opening = Opening(sps, hints, prefix_sei)
             if self.on_opening:
                 self.on_opening(self.opening)
-        picture.fault, self._suspicion = self._suspicion, None
-        picture.previous, self._previous = self._previous, picture
-        self._opens_sequence, self._refusal = False, None
-        self.pictures += 1
-        return picture
+        if self.on_irap_picture and s.first.nal_unit_type >= nal.BLA_W_LP:
+            self.on_irap_picture(self._batch, s.next_unit - 1)
 
-    def _follows_lost_start(self, picture: Picture) -> bool:
-        """An order count comes twice only if the IDR picture in between was lost."""
-        if self._known_lost_starts is not None:
-            return picture.number in self._known_lost_starts
-        is_repeat = picture.poc in self._seen_pocs
-        if is_repeat and self.lost_starts is not None:
-            self.lost_starts.add(picture.number)
-        return is_repeat
+    def _lose_references(self) -> None:
+        """Pictures of another size or format still fill the buffer, but serve no prediction."""
+        picture, references = self.state.picture, self.state.references
+        for numbers in (references.numbers, picture.slot_numbers, picture.kept):
+            numbers[:] = [number if number == picture.number else MISSING for number in numbers]
 
-    def _update_hints(self, picture: Picture) -> None:
-        before = NO_HINTS if picture.starts_sequence else self._hints
-        hints = self._resumed_hints or next_hints(before, picture.prefix_sei, picture.header.sps)
-        picture.hints = self._hints = NO_HINTS if hints == NO_HINTS else hints
-        self._resumed_hints = None
+    def _set_store(self, name: str, items: Records) -> None:
+        store, self._stores[name] = getattr(self.state, name), items
+        store.address, store.capacity = items.ctypes.data, len(items)
 
-
-def _same_picture(first: SliceHeader, other: SliceHeader) -> bool:
-    """Tells pictures apart even when a picture's first segment is lost."""
-    return (
-        first.slice_pic_order_cnt_lsb == other.slice_pic_order_cnt_lsb
-        and first.nal_unit_type == other.nal_unit_type
-        and first.pps is other.pps
-        and first.sps is other.sps
-    )
+    def _grow_stores(self) -> None:
+        unit_size = int(self._batch.table["size"][self.state.next_unit])
+        for name, more in (("segments", 1), ("weights", 1), ("data", unit_size)):
+            old, count = self._stores[name], getattr(self.state, name).count
+            if count + more > len(old):
+                grown = np.empty(2 * (count + more), old.dtype)
+                grown[:count] = old[:count]
+                self._set_store(name, grown)

@@ -1,15 +1,17 @@
 """An open input, and what its headers tell. Nothing here needs OpenCL."""
 
-import itertools
 from collections.abc import Iterator
 from fractions import Fraction
 
-from hevcl.container.source import Input, Unit, open_source
-from hevcl.errors import BitstreamError, Error, InputError, NotSeekableError, UnsupportedError
+from hevcl.container.byte_input import READ_FAILURES, Input
+from hevcl.container.prefetch import Prefetcher
+from hevcl.container.source import open_source
+from hevcl.container.units import UnitBatch
+from hevcl.errors import InputError, NotSeekableError, UnsupportedError
 from hevcl.limits import MAX_SLICE_SEGMENTS
 from hevcl.sequence.display import frame_rate
+from hevcl.sequence.headers import HeaderPass
 from hevcl.sequence.index import Index
-from hevcl.sequence.intake import Intake
 from hevcl.sequence.sequencer import Opening
 from hevcl.sequence.stream_info import VideoInfo, describe
 
@@ -20,21 +22,20 @@ class Track:
         self._opening: Opening | None = None
         self._index: Index | None = None
         self._info: VideoInfo | None = None
-        self._put_back: tuple[Iterator[Unit], list[BitstreamError]] | None = None
+        self._unread: list[Iterator[UnitBatch]] = []  # a pipe's, if only `info` has looked at it
 
-    def start_pass(self) -> tuple[Iterator[Unit], list[BitstreamError]]:
-        """The units from the start, and the list that their faults are appended to."""
-        put_back, self._put_back = self._put_back, None
-        faults: list[BitstreamError] = []
-        return put_back or (self.source.units(faults=faults), faults)
+    def start_pass(self) -> Iterator[UnitBatch]:
+        return self._unread.pop() if self._unread else self.source.batches()
 
     def check_support(self) -> None:
         """Refuse a file whose first picture cannot be decoded here. A pipe is not waited for."""
         if self.source.seekable:
-            units = itertools.islice(self.source.units(faults=[]), 2 * MAX_SLICE_SEGMENTS)
-            intake = Intake(units, [], self.source.name)
-            if not intake.has_picture() and isinstance(intake.failure, UnsupportedError):
-                raise intake.failure
+            headers = self._first_picture(_at_most(self.source.batches(), 2 * MAX_SLICE_SEGMENTS))
+            failure = headers.failure
+            if isinstance(failure, UnsupportedError) and not headers.sequencer.state.next_number:
+                raise failure
+            if isinstance(failure, InputError) and isinstance(failure.__cause__, READ_FAILURES):
+                raise failure  # the file's own exception, which may not come again
 
     def index(self) -> Index:
         if not self.source.seekable:
@@ -60,25 +61,38 @@ class Track:
         self._opening = opening
 
     def close(self) -> None:
-        self._put_back = None
+        self._unread.clear()
         self.source.close()
+
+    def _first_picture(self, batches: Iterator[UnitBatch]) -> HeaderPass:
+        headers = HeaderPass(batches, self.source.name)
+        headers.sequencer.state.most_pictures = 1
+        headers.read()
+        return headers
 
     def _read_opening(self) -> Opening:
         """Read the first picture. What that takes from a pipe is put back."""
-        units, faults = self.start_pass()
-        if not self.source.seekable:
-            units, again = itertools.tee(units)
-        intake = Intake(units, [], self.source.name)
-        intake.next_picture()
-        if not self.source.seekable:
-            self._put_back = _then_raise(again, intake.failure if intake.ended else None), faults
-        self._opening = intake.sequencer.opening
+        batches, taken = self.start_pass(), list[UnitBatch]()
+        try:
+            headers = self._first_picture(_noting(batches, taken))
+        finally:
+            if isinstance(batches, Prefetcher):
+                batches.put_back(taken)
+                self._unread.append(batches)
+        self._opening = headers.sequencer.opening
         if self._opening is None:
-            raise intake.failure or InputError(f"{self.source.name}: has no picture that can be decoded")
+            raise headers.failure or InputError(f"{self.source.name}: has no picture that can be decoded")
         return self._opening
 
 
-def _then_raise(units: Iterator[Unit], failure: Error | None) -> Iterator[Unit]:
-    yield from units
-    if failure:
-        raise failure
+def _at_most(batches: Iterator[UnitBatch], units: int) -> Iterator[UnitBatch]:
+    for batch in batches:
+        yield batch
+        if (units := units - len(batch)) <= 0:
+            return
+
+
+def _noting(batches: Iterator[UnitBatch], taken: list[UnitBatch]) -> Iterator[UnitBatch]:
+    for batch in batches:
+        taken.append(batch)
+        yield batch

@@ -6,6 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hevcl.errors import UnsupportedError
+from hevcl.native.records import Record, new
+from hevcl.plan.layout import Layout
+from hevcl.stages.order import CONVERSION
 
 GBR, BT709, UNSPECIFIED, BT601, YCGCO = 0, 1, 2, 6, 8
 
@@ -98,3 +101,21 @@ def rgb_weights(
         black = sum(weight * zero for weight, zero in zip(weights, zeros, strict=True))
         rows.append((*weights, (1 << shift - 1) - black))
     return tuple(rows)
+
+
+def conversion_for(layout: Layout, crop: tuple[int, int, int, int], matrix: int, full_range: bool) -> Record:
+    """What rgb.cl needs, unless the matrix is refused. `crop` is left, right, top and bottom."""
+    (left, right, top, bottom), sample_format = crop, layout.format
+    width, height = layout.width - left - right, layout.height - top - bottom
+    depths = sample_format.bit_depth_luma, sample_format.bit_depth_chroma
+    chosen = usual_matrix(matrix, width, height) if len(layout.planes) > 1 else None
+    luma, cb, cr = (layout.planes * 3)[:3]
+    corner = (top >> sample_format.shift_y) * cb.pitch + (left >> sample_format.shift_x)
+    starts = luma.origin + top * luma.pitch + left, cb.origin + corner, cr.origin + corner
+    return new(
+        CONVERSION,
+        place=(*starts, luma.pitch, cb.pitch, width, height),
+        weights=tuple(weight for row in rgb_weights(depths, chosen, bool(full_range)) for weight in row),
+        height=height,
+        nbytes=height * width * 3 * arithmetic(depths)[0].itemsize,
+    )

@@ -1,14 +1,19 @@
-"""Where the stages run: the device and transfer mode that the options come to on this machine."""
+"""Where the stages run: the device and transfer mode that a caller's wishes come to on this machine."""
 
+import contextlib
 import warnings
 from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING
 
-from hevcl.api.options import Options
 from hevcl.errors import DecodeWarning, DeviceError
-from hevcl.opencl.runtime import Runtime, device_errors, runtime_for
-from hevcl.opencl.selection import choose_device, matching_devices
-from hevcl.opencl.transfer import Transfer, choose_transfer
-from hevcl.stages.device.program import Tuning, tuning_for
+from hevcl.native.memory import Allocator
+from hevcl.opencl.shelter import sheltered
+from hevcl.stages.device.tuning import Tuning
+
+if TYPE_CHECKING:  # decoding on the host needs no pyopencl
+    from hevcl.opencl.runtime import Runtime
+    from hevcl.opencl.transfer import Transfer
 
 
 @dataclass(frozen=True)
@@ -16,8 +21,8 @@ class Placement:
     """With no runtime, everything is on the host."""
 
     offload: tuple[str, ...] = ()
-    runtime: Runtime | None = None
-    transfer: Transfer | None = None
+    runtime: "Runtime | None" = None
+    transfer: "Transfer | None" = None
     tuning: Tuning | None = None
 
     @property
@@ -28,23 +33,48 @@ class Placement:
     def transfer_name(self) -> str:
         return self.transfer.name if self.transfer else "none"
 
+    def in_use(self) -> contextlib.AbstractContextManager[None]:
+        """Within this, the driver's errors become ours. It refuses a device that a fork has left behind."""
+        return self.runtime.in_use() if self.runtime else contextlib.nullcontext()
 
-def place(options: Options) -> Placement:
-    needs_device = options.pixels and (bool(options.offload) or options.output == "device")
-    if not needs_device:
-        if options.device != "auto":
-            matching_devices(options.device)  # a name that fits nothing is an error all the same
+
+def place(
+    device: str | int,
+    offload: tuple[str, ...],
+    transfer: str,
+    keeps_frames: bool,
+    allocator: Allocator | None,
+) -> Placement:
+    """`keeps_frames` asks for a device even if no stage runs there."""
+    if not (offload or keeps_frames) and device == "auto":
         return Placement()
-    device = choose_device(options.device)
-    if device is None:
-        if options.output == "device" or options.transfer != "auto":
-            wish = "output=device" if options.output == "device" else f"transfer mode {options.transfer}"
+    return sheltered(partial(_place_on_device, device, offload, transfer, keeps_frames, allocator))
+
+
+def _place_on_device(
+    device: str | int,
+    offload: tuple[str, ...],
+    transfer: str,
+    keeps_frames: bool,
+    allocator: Allocator | None,
+) -> Placement:
+    from hevcl.opencl.runtime import runtime_for
+    from hevcl.opencl.selection import choose_device, matching_devices
+    from hevcl.opencl.transfer import choose_transfer
+    from hevcl.stages.device.program import tuning_for
+
+    if not (offload or keeps_frames):
+        matching_devices(device)  # a name that fits nothing is an error all the same
+        return Placement()
+    chosen = choose_device(device)
+    if chosen is None:
+        if keeps_frames or transfer != "auto":
+            wish = "output=device" if keeps_frames else f"transfer mode {transfer}"
             raise DeviceError(f"{wish} needs an OpenCL device, and none is usable; see `hevcl devices`")
         reason = next((listed.unusable for listed in matching_devices("auto")), "no driver lists one")
         message = f"no usable OpenCL device ({reason}); decoding on the host, which is slow"
         warnings.warn(message, DecodeWarning, stacklevel=1)
         return Placement()
-    with device_errors():
-        runtime = runtime_for(device)
-        transfer = choose_transfer(runtime, options.transfer, options.allocator)
-        return Placement(options.offload, runtime, transfer, tuning_for(runtime))
+    runtime = runtime_for(chosen)
+    with runtime.in_use():
+        return Placement(offload, runtime, choose_transfer(runtime, transfer, allocator), tuning_for(runtime))

@@ -1,4 +1,4 @@
-"""Reading the bits of a NAL unit (7.2, 9.2), with every value checked against its range."""
+"""Reading the bits of a parameter set (7.2, 9.2), with every value checked against its range."""
 
 from hevcl.errors import BitstreamError
 
@@ -27,14 +27,14 @@ def check_range(name: str, value: int, low: int, high: int) -> int:
 class BitReader:
     """Reads an escaped NAL unit from the end of its header on.
 
-    A slice header is a few bytes before megabytes of data, so only a prefix is unescaped, and it grows on
-    demand. The next bits are the low `_left` bits of the integer `_window`, which ends at `_data[_end]`.
+    Extension data can be long, so only a prefix is unescaped, and it grows on demand.
+    The next bits are the low `_left` bits of the integer `_window`, which ends at `_data[_end]`.
     """
 
-    __slots__ = ("_data", "_end", "_left", "_nal", "_prefix", "_window")
+    __slots__ = ("_data", "_end", "_left", "_prefix", "_window", "nal")
 
     def __init__(self, nal: bytes) -> None:
-        self._nal = nal
+        self.nal = nal
         self._prefix = _HEADER_BYTES + _WINDOW_BYTES
         self._data = data = unescape(nal[: self._prefix])
         self._end = len(data)
@@ -63,13 +63,6 @@ class BitReader:
             left = self._require(bits)
         self._left = left
         return self._window >> left & ((1 << bits) - 1)
-
-    def index(self, name: str, count: int) -> int:
-        """u(v) of Ceil(Log2(count)) bits that picks one of `count` things."""
-        value = self.u((count - 1).bit_length())
-        if value >= count:
-            raise out_of_range(name, value, 0, count - 1)
-        return value
 
     def ue(self, name: str, high: int = MAX_UE) -> int:
         """ue(v) in 0..high (9.2)."""
@@ -102,17 +95,10 @@ class BitReader:
             self._window &= (1 << left) - 1
         self._left = left
 
-    def byte_alignment(self) -> int:
-        """Read byte_alignment() (7.3.2.12), and return the offset of the next unescaped byte."""
-        if not self.flag():
-            raise BitstreamError("alignment_bit_equal_to_one is 0")
-        self._left &= ~7
-        return self._end - (self._left >> 3)
-
     def at_trailing_bits(self) -> bool:
         """Whether rbsp_trailing_bits() (7.3.2.11) is all that is left."""
         byte, bit = divmod(self.position, 8)
-        rest = unescape(self._nal)[byte:].rstrip(b"\0")
+        rest = unescape(self.nal)[byte:].rstrip(b"\0")
         return len(rest) == 1 and (rest[0] << bit) & 0xFF == 0x80
 
     def _require(self, bits: int) -> int:
@@ -125,9 +111,9 @@ class BitReader:
     def _fill(self, extra_bytes: int) -> int:
         """Move the window on as far as the data allows, and return how many bits it holds."""
         end = self._end + _WINDOW_BYTES + extra_bytes
-        while len(self._data) < end and self._prefix < len(self._nal):
+        while len(self._data) < end and self._prefix < len(self.nal):
             self._prefix = 2 * end
-            self._data = unescape(self._nal[: self._prefix])
+            self._data = unescape(self.nal[: self._prefix])
         chunk = self._data[self._end : end]
         if chunk:
             unread = self._window & ((1 << self._left) - 1)

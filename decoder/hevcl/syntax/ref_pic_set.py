@@ -1,56 +1,88 @@
 """Short-term reference picture sets (7.3.7, 7.4.8), which the SPS and the slice header share."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+import numpy as np
 
-from hevcl.syntax.bits import BitReader, check_range
+from hevcl.errors import BitstreamError
+from hevcl.native.intrinsics import address_of, array_at, clear_bytes, record_at, size_of
+from hevcl.native.jit import entry_point, native
+from hevcl.native.records import Record, Records, address, address_of_bytes, new, record, words
+from hevcl.syntax.compiled_bits import READER, Element, explained, flag, in_range, start_reading, u, ue
 
 # Short-term and long-term together.
 MAX_REFERENCES = 16
 
+# The pictures before the current one, nearest first, and then those after it. `used` has a bit for each.
+SHORT_TERM_SET = record(**words("num_negative_pics count used"), delta_poc=("i8", MAX_REFERENCES))
+
 _MAX_DELTA_MINUS1 = 2**15 - 1
 
 
-class ShortTermSet(NamedTuple):
-    """(delta_poc, used by the current picture) on each side of the current picture, nearest first."""
+@native
+def _add(r: Record, pictures: Record, delta_poc: int, used: int) -> None:
+    in_range(r, Element.NumDeltaPocs, pictures.count + 1, 0, MAX_REFERENCES)
+    pictures.delta_poc[pictures.count] = delta_poc
+    pictures.used |= used << pictures.count
+    pictures.num_negative_pics += delta_poc < 0
+    pictures.count += 1
 
-    before: tuple[tuple[int, int], ...] = ()
-    after: tuple[tuple[int, int], ...] = ()
+
+@native
+def _predicted_set(r: Record, pictures: Record, source: Record) -> None:
+    """7.4.8: the pictures of `source`, and the picture that it belongs to, seen from deltaRps away."""
+    sign = 1 - 2 * flag(r)
+    delta_rps = sign * (ue(r, Element.abs_delta_rps_minus1, _MAX_DELTA_MINUS1) + 1)
+    used = kept = 0
+    for j in range(source.count + 1):
+        used |= flag(r) << j  # used_by_curr_pic_flag
+        kept |= (used >> j & 1 or flag(r)) << j  # use_delta_flag
+    before = source.num_negative_pics
+    for side in (-1, 1):
+        for step in range(source.count + 1):
+            rank = step if side > 0 else source.count - step  # of the candidate, by its order count
+            j = before - 1 - rank if rank < before else source.count if rank == before else rank - 1
+            delta_poc = delta_rps + (source.delta_poc[j] if j < source.count else 0)
+            if delta_poc * side > 0 and kept >> j & 1:
+                _add(r, pictures, delta_poc, used >> j & 1)
 
 
-def st_ref_pic_set(reader: BitReader, earlier: Sequence[ShortTermSet], in_slice_header: bool) -> ShortTermSet:
+@native
+def st_ref_pic_set(r: Record, pictures: Record, earlier: Records, in_slice_header: int) -> None:
     """7.3.7. `earlier` holds the SPS's sets before this one, so its length is stRpsIdx."""
-    if earlier and reader.flag():  # inter_ref_pic_set_prediction_flag
-        delta_idx_minus1 = reader.ue("delta_idx_minus1", len(earlier) - 1) if in_slice_header else 0
-        return _predicted_set(reader, earlier[-1 - delta_idx_minus1])
-
-    ue, flag = reader.ue, reader.flag
-    num_negative_pics = ue("num_negative_pics", MAX_REFERENCES)
-    num_positive_pics = ue("num_positive_pics", MAX_REFERENCES - num_negative_pics)
-    before, after = [], []
+    clear_bytes(address_of(pictures), size_of(SHORT_TERM_SET))
+    if len(earlier) and flag(r):  # inter_ref_pic_set_prediction_flag
+        delta_idx_minus1 = ue(r, Element.delta_idx_minus1, len(earlier) - 1) if in_slice_header else 0
+        _predicted_set(r, pictures, earlier[len(earlier) - 1 - delta_idx_minus1])
+        return
+    num_negative_pics = ue(r, Element.num_negative_pics, MAX_REFERENCES)
+    num_positive_pics = ue(r, Element.num_positive_pics, MAX_REFERENCES - num_negative_pics)
     delta_poc = 0
     for _ in range(num_negative_pics):
-        delta_poc -= ue("delta_poc_s0_minus1", _MAX_DELTA_MINUS1) + 1
-        before.append((delta_poc, flag()))
+        delta_poc -= ue(r, Element.delta_poc_s0_minus1, _MAX_DELTA_MINUS1) + 1
+        _add(r, pictures, delta_poc, flag(r))
     delta_poc = 0
     for _ in range(num_positive_pics):
-        delta_poc += ue("delta_poc_s1_minus1", _MAX_DELTA_MINUS1) + 1
-        after.append((delta_poc, flag()))
-    return ShortTermSet(tuple(before), tuple(after))
+        delta_poc += ue(r, Element.delta_poc_s1_minus1, _MAX_DELTA_MINUS1) + 1
+        _add(r, pictures, delta_poc, flag(r))
 
 
-def _predicted_set(reader: BitReader, source: ShortTermSet) -> ShortTermSet:
-    """7.4.8: the pictures of `source`, and the picture that it belongs to, seen from deltaRps away."""
-    delta_rps_sign = reader.flag()
-    delta_rps = (1 - 2 * delta_rps_sign) * (reader.ue("abs_delta_rps_minus1", _MAX_DELTA_MINUS1) + 1)
-    kept = []
-    for delta_poc, _ in (*source.before, *source.after, (0, 0)):
-        used_by_curr_pic_flag = reader.flag()
-        if used_by_curr_pic_flag or reader.flag():  # use_delta_flag
-            kept.append((delta_poc + delta_rps, used_by_curr_pic_flag))
-    # The standard's loops visit the candidates in order of distance, which is what sorting does.
-    kept.sort()
-    before = tuple([entry for entry in reversed(kept) if entry[0] < 0])
-    after = tuple([entry for entry in kept if entry[0] > 0])
-    check_range("NumDeltaPocs", len(before) + len(after), 0, MAX_REFERENCES)
-    return ShortTermSet(before, after)
+@entry_point()
+def _read_sets(reader: int, position: int, sets: int, count: int) -> None:
+    r = record_at(reader, READER)
+    start_reading(r, r.address, r.size)
+    u(r, position - r.position)
+    for index in range(count):
+        st_ref_pic_set(
+            r, array_at(sets, count, SHORT_TERM_SET)[index], array_at(sets, index, SHORT_TERM_SET), 0
+        )
+
+
+def sets_of_sps(nal: bytes, position: int, count: int) -> tuple[Records, int]:
+    """The sets that start at this bit of the unescaped NAL unit, and how many bits they take."""
+    sets = np.zeros(count, SHORT_TERM_SET)
+    reader = new(READER, address=address_of_bytes(nal), size=len(nal), position=position)
+    try:
+        if count:
+            _read_sets(address(reader), position, sets.ctypes.data, count)
+    except BitstreamError as error:
+        raise BitstreamError(explained(error, reader)) from None
+    return sets, reader.position - position

@@ -3,15 +3,11 @@
 from __future__ import annotations
 
 from functools import lru_cache
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from hevcl.syntax.bits import BitReader
-
-if TYPE_CHECKING:
-    from hevcl.syntax.pps import Pps
-    from hevcl.syntax.sps import Sps
 
 
 class ScalingList(NamedTuple):
@@ -69,14 +65,10 @@ def _coded_list(reader: BitReader, size_id: int) -> ScalingList:
     return ScalingList(tuple(coefficients), dc)
 
 
-def scaling_factors(sps: Sps, pps: Pps) -> np.ndarray | None:
-    """ScalingFactor (7.4.5) as flat, read-only uint8 [sizeId][matrixId][y][x], or None if lists are off."""
-    return _scaling_factors(sps, pps) if sps.scaling_list_enabled_flag else None
-
-
 @lru_cache(maxsize=64)
-def _scaling_factors(sps: Sps, pps: Pps) -> np.ndarray:
-    lists = pps.scaling_lists or sps.scaling_lists or _DEFAULT_LISTS
+def factors_of(lists: ScalingLists | None) -> np.ndarray:
+    """ScalingFactor (7.4.5) as flat, read-only uint8 [sizeId][matrixId][y][x]. None is the default lists."""
+    lists = lists or _DEFAULT_LISTS
     factors = np.concatenate(
         [_matrix(entry, size_id).ravel() for size_id, row in enumerate(lists) for entry in row]
     )

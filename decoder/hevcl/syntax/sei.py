@@ -12,13 +12,13 @@ from hevcl.syntax.bits import unescape
 from hevcl.syntax.sps import Sps
 
 # payloadType (D.2.1).
-_PIC_TIMING = 1
+PIC_TIMING = 1
 _USER_DATA_REGISTERED = 4
-_DISPLAY_ORIENTATION = 47
+DISPLAY_ORIENTATION = 47
 _DECODED_PICTURE_HASH = 132
 _MASTERING_DISPLAY = 137
 _CONTENT_LIGHT_LEVEL = 144
-_ALTERNATIVE_TRANSFER = 147
+ALTERNATIVE_TRANSFER = 147
 
 # These bound the work on a NAL unit full of nonsense. Messages beyond them are skipped.
 _MAX_BYTES = 1 << 20
@@ -115,18 +115,18 @@ def parse_prefix_sei(nal: bytes, sps: Sps | None) -> PrefixSei:
     """The known messages of a prefix SEI NAL unit. Picture timing can be read only with the active SPS."""
     sei = PrefixSei()
     for payload_type, payload in _sei_messages(nal):
-        if payload_type == _PIC_TIMING:
+        if payload_type == PIC_TIMING:
             if sps and sps.vui.frame_field_info_present_flag and payload[0] >> 4 <= _MAX_PIC_STRUCT:
                 sei.pic_struct = payload[0] >> 4
         elif payload_type == _USER_DATA_REGISTERED:
             sei.hdr10_plus |= payload.startswith(_HDR10_PLUS_PREFIX)
-        elif payload_type == _DISPLAY_ORIENTATION:
+        elif payload_type == DISPLAY_ORIENTATION:
             sei.display_orientation = _display_orientation(payload)
         elif payload_type == _MASTERING_DISPLAY:
             sei.mastering_display = _mastering_display_colour_volume(payload)
         elif payload_type == _CONTENT_LIGHT_LEVEL:
             sei.content_light_level = _content_light_level_info(payload)
-        elif payload_type == _ALTERNATIVE_TRANSFER:
+        elif payload_type == ALTERNATIVE_TRANSFER:
             sei.preferred_transfer_characteristics = payload[0]
     return sei
 

@@ -1,261 +1,235 @@
-"""The slice segment header (7.3.6, 7.4.7). It is read for every slice, so with a plain bit reader."""
+"""The slice segment header (7.3.6, 7.4.7). Every picture has one, so it is read by compiled code."""
 
 from hevcl.errors import BitstreamError
-from hevcl.plan.records import SLICE_B, SLICE_I
-from hevcl.syntax.bits import BitReader
-from hevcl.syntax.nal import BLA_W_LP, IDR_N_LP, IDR_W_RADL, RSV_IRAP_VCL23
-from hevcl.syntax.pps import Pps, check_pps
-from hevcl.syntax.ref_pic_set import MAX_REFERENCES, ShortTermSet, st_ref_pic_set
-from hevcl.syntax.sps import Sps
-from hevcl.syntax.weights import Weights, pred_weight_table
+from hevcl.native.intrinsics import (
+    address_of,
+    array_at,
+    clear_bytes,
+    copy_record,
+    count_ones,
+    record_at,
+    size_of,
+)
+from hevcl.native.jit import native
+from hevcl.native.records import Record, Records, record, words
+from hevcl.plan.records import SLICE_B, SLICE_I, WEIGHTS
+from hevcl.syntax.active_sets import ACTIVE_SETS
+from hevcl.syntax.compiled_bits import Element, flag, in_range, index, se, start_reading, u, ue
+from hevcl.syntax.nal import BLA_W_LP, IDR_N_LP, IDR_W_RADL
+from hevcl.syntax.ref_pic_set import MAX_REFERENCES, SHORT_TERM_SET, st_ref_pic_set
+from hevcl.syntax.weights import pred_weight_table
 
-# slice_type (Table 7-7).
+PPS_IDS = 64
+NO_MSB = -1
 
-# PocLsbLt, UsedByCurrPicLt, and DeltaPocMsbCycleLt or None if delta_poc_msb_present_flag is 0.
-LongTermPicture = tuple[int, int, int | None]
+REFERENCE_SET = record(
+    short_term=SHORT_TERM_SET,
+    **words("long_term_count long_term_used"),  # the latter has a bit for each
+    poc_lsb_lt=("i8", MAX_REFERENCES),
+    delta_poc_msb_cycle_lt=("i8", MAX_REFERENCES),  # summed as in 7.4.7.1, or NO_MSB
+)
 
-
-class SliceHeader:
-    """A slice segment's header. The inferred values are class attributes, so absent elements cost nothing."""
-
-    sps: Sps
-    pps: Pps  # as `check_pps` returns it
-    nal_unit_type: int
-    temporal_id: int
-    data_offset: int  # of slice_segment_data() in the unescaped NAL unit, counting its header
-
-    first_slice_segment_in_pic_flag: int
-    no_output_of_prior_pics_flag: int = 0
-    dependent_slice_segment_flag: int = 0
-    slice_segment_address: int = 0
-
+SLICE_HEADER = record(
+    sets="i8",  # the address of its ACTIVE_SETS
+    data_offset="i8",  # of slice_segment_data() in the unescaped NAL unit, counting its header
+    **words("nal_unit_type temporal_id first_slice_segment_in_pic_flag no_output_of_prior_pics_flag"),
+    **words("dependent_slice_segment_flag slice_segment_address"),
     # From here on, a dependent segment has the values of its slice.
-    slice_address: int = 0  # SliceAddrRs
-    slice_type: int
-    pic_output_flag: int = 1
-    colour_plane_id: int = 0
-    slice_pic_order_cnt_lsb: int = 0
-    short_term: ShortTermSet = ShortTermSet()
-    long_term: tuple[LongTermPicture, ...] = ()
-    slice_temporal_mvp_enabled_flag: int = 0
-    slice_sao_luma_flag: int = 0
-    slice_sao_chroma_flag: int = 0
-    num_ref_idx_active: tuple[int, int] = (0, 0)
-    list_entries: tuple[tuple[int, ...] | None, tuple[int, ...] | None] = (None, None)
-    mvd_l1_zero_flag: int = 0
-    cabac_init_flag: int = 0
-    collocated_from_l0_flag: int = 1
-    collocated_ref_idx: int = 0
-    weights: Weights | None = None
-    max_num_merge_cand: int = 5
-    slice_qp: int  # SliceQpY
-    slice_cb_qp_offset: int = 0
-    slice_cr_qp_offset: int = 0
-    cu_chroma_qp_offset_enabled_flag: int = 0
-    slice_deblocking_filter_disabled_flag: int
-    slice_beta_offset_div2: int
-    slice_tc_offset_div2: int
-    slice_loop_filter_across_slices_enabled_flag: int
+    **words("slice_address slice_type pic_output_flag colour_plane_id slice_pic_order_cnt_lsb"),
+    references=REFERENCE_SET,
+    **words("slice_temporal_mvp_enabled_flag slice_sao_luma_flag slice_sao_chroma_flag"),
+    num_ref_idx_active=("i8", 2),
+    list_entry=("i1", (2, 16)),  # counts up where the list is not modified
+    **words("mvd_l1_zero_flag cabac_init_flag collocated_from_l0_flag collocated_ref_idx has_weights"),
+    weights=WEIGHTS,
+    **words("max_num_merge_cand slice_qp slice_cb_qp_offset slice_cr_qp_offset"),
+    **words("cu_chroma_qp_offset_enabled_flag slice_deblocking_filter_disabled_flag"),
+    **words("slice_beta_offset_div2 slice_tc_offset_div2 slice_loop_filter_across_slices_enabled_flag"),
+)
 
 
-def parse_slice_header(
-    nal: bytes, pps_by_id: dict[int, Pps], sps_by_id: dict[int, Sps], previous: SliceHeader | None
-) -> SliceHeader:
-    """7.3.6.1, from a whole NAL unit. `previous` is the segment before this one, if there is one."""
-    reader = BitReader(nal)
-    nal_unit_type = nal[0] >> 1 & 63
-    temporal_id = (nal[1] & 7) - 1
-    if temporal_id < 0:
-        raise BitstreamError("nuh_temporal_id_plus1 is 0, outside 1..7")
-
-    first = reader.flag()
-    no_output_of_prior_pics_flag = reader.flag() if BLA_W_LP <= nal_unit_type <= RSV_IRAP_VCL23 else 0
-    pps_id = reader.ue("slice_pic_parameter_set_id", 63)
-    pps = pps_by_id.get(pps_id)
-    if pps is None:
-        raise BitstreamError(f"a slice refers to PPS {pps_id}, which is missing")
-    sps = sps_by_id.get(pps.pps_seq_parameter_set_id)
-    if sps is None:
-        raise BitstreamError(f"PPS {pps_id} refers to SPS {pps.pps_seq_parameter_set_id}, which is missing")
-    pps = check_pps(pps, sps)
-
-    if not first and pps.dependent_slice_segments_enabled_flag and reader.flag():
-        header = _dependent_segment(reader, pps_id, previous)
-    else:
-        header = SliceHeader()
-        header.sps = sps
-        header.pps = pps
-        if not first:
-            header.slice_address = header.slice_segment_address = _slice_segment_address(reader, sps)
-        _independent_segment(reader, header, nal_unit_type)
-    header.nal_unit_type = nal_unit_type
-    header.temporal_id = temporal_id
-    header.first_slice_segment_in_pic_flag = first
-    header.no_output_of_prior_pics_flag = no_output_of_prior_pics_flag
-
-    if pps.tiles_enabled_flag or pps.entropy_coding_sync_enabled_flag:
-        entry_points = reader.ue("num_entry_point_offsets", sps.width_in_ctbs * sps.height_in_ctbs - 1)
-        if entry_points:
-            reader.skip(entry_points * (reader.ue("offset_len_minus1", 31) + 1))
-    if pps.slice_segment_header_extension_present_flag:
-        reader.skip(8 * reader.ue("slice_segment_header_extension_length", 256))
-    header.data_offset = reader.byte_alignment()
-    return header
+class InactivePps(Exception):
+    """The slice refers to a PPS that has no ACTIVE_SETS yet. The reader's `value` is its id."""
 
 
-def _slice_segment_address(reader: BitReader, sps: Sps) -> int:
-    return reader.index("slice_segment_address", sps.width_in_ctbs * sps.height_in_ctbs)
-
-
-def _dependent_segment(reader: BitReader, pps_id: int, previous: SliceHeader | None) -> SliceHeader:
-    if previous is None:
-        raise BitstreamError("a dependent slice segment has no slice before it")
-    if previous.pps.pps_pic_parameter_set_id != pps_id:
-        raise BitstreamError(f"a dependent slice segment refers to PPS {pps_id}, but its slice to another")
-    header = SliceHeader()
-    header.__dict__ = previous.__dict__.copy()
-    header.dependent_slice_segment_flag = 1
-    header.slice_segment_address = _slice_segment_address(reader, previous.sps)
-    if not header.slice_segment_address:
-        raise BitstreamError("slice_segment_address is 0 in a dependent slice segment")
-    return header
-
-
-def _independent_segment(reader: BitReader, header: SliceHeader, nal_unit_type: int) -> None:
-    """The part of 7.3.6.1 that a dependent segment leaves out."""
-    sps, pps = header.sps, header.pps
-    if pps.num_extra_slice_header_bits:
-        reader.skip(pps.num_extra_slice_header_bits)
-    header.slice_type = slice_type = reader.ue("slice_type", SLICE_I)
-    if slice_type != SLICE_I and BLA_W_LP <= nal_unit_type <= RSV_IRAP_VCL23:
-        raise BitstreamError(
-            f"slice_type is {slice_type} in a random access picture, which has only I slices"
-        )
-    if pps.output_flag_present_flag:
-        header.pic_output_flag = reader.flag()
-    if sps.separate_colour_plane_flag:
-        header.colour_plane_id = reader.index("colour_plane_id", 3)
-    if nal_unit_type != IDR_W_RADL and nal_unit_type != IDR_N_LP:
-        header.slice_pic_order_cnt_lsb = reader.u(sps.log2_max_poc_lsb)
-        header.short_term = short_term = _short_term_set(reader, sps)
-        if sps.long_term_ref_pics_present_flag:
-            room = MAX_REFERENCES - len(short_term.before) - len(short_term.after)
-            header.long_term = _long_term_pictures(reader, sps, room)
-        if sps.sps_temporal_mvp_enabled_flag:
-            header.slice_temporal_mvp_enabled_flag = reader.flag()
-    if sps.sample_adaptive_offset_enabled_flag:
-        header.slice_sao_luma_flag = reader.flag()
-        if sps.chroma_array_type:
-            header.slice_sao_chroma_flag = reader.flag()
-    if slice_type != SLICE_I:
-        _inter_prediction(reader, header)
-    _quantisation(reader, header)
-    _loop_filters(reader, header)
-
-
-def _short_term_set(reader: BitReader, sps: Sps) -> ShortTermSet:
-    sets = sps.short_term_sets
-    if not reader.flag():  # short_term_ref_pic_set_sps_flag
-        return st_ref_pic_set(reader, sets, in_slice_header=True)
-    if not sets:
-        raise BitstreamError("short_term_ref_pic_set_sps_flag is 1, but the SPS has no sets")
-    return sets[reader.index("short_term_ref_pic_set_idx", len(sets))]
-
-
-def _long_term_pictures(reader: BitReader, sps: Sps, room: int) -> tuple[LongTermPicture, ...]:
-    """At most `room` pictures, with DeltaPocMsbCycleLt summed as in 7.4.7.1."""
-    candidates = sps.long_term_pictures
-    num_long_term_sps = reader.ue("num_long_term_sps", min(len(candidates), room)) if candidates else 0
-    num_long_term_pics = reader.ue("num_long_term_pics", room - num_long_term_sps)
-    pictures: list[LongTermPicture] = []
+@native
+def _long_term_pictures(r: Record, sets: Record, pictures: Record) -> None:
+    room, candidates = MAX_REFERENCES - pictures.short_term.count, sets.num_long_term_ref_pics_sps
+    num_long_term_sps = ue(r, Element.num_long_term_sps, min(candidates, room)) if candidates else 0
+    pictures.long_term_count = num_long_term_sps + ue(r, Element.num_long_term_pics, room - num_long_term_sps)
     cycle = 0
-    for i in range(num_long_term_sps + num_long_term_pics):
+    for i in range(pictures.long_term_count):
         if i < num_long_term_sps:
-            poc_lsb, used = candidates[reader.index("lt_idx_sps", len(candidates))]
+            lt_idx_sps = index(r, Element.lt_idx_sps, candidates)
+            pictures.poc_lsb_lt[i] = sets.lt_ref_pic_poc_lsb_sps[lt_idx_sps]
+            pictures.long_term_used |= sets.used_by_curr_pic_lt_sps_flag[lt_idx_sps] << i
         else:
-            poc_lsb, used = reader.u(sps.log2_max_poc_lsb), reader.flag()
+            pictures.poc_lsb_lt[i] = u(r, sets.log2_max_poc_lsb)
+            pictures.long_term_used |= flag(r) << i
         if i == num_long_term_sps:
             cycle = 0
-        if reader.flag():  # delta_poc_msb_present_flag
-            cycle += reader.ue("delta_poc_msb_cycle_lt", 1 << (32 - sps.log2_max_poc_lsb))
-            pictures.append((poc_lsb, used, cycle))
-        else:
-            pictures.append((poc_lsb, used, None))
-    return tuple(pictures)
+        pictures.delta_poc_msb_cycle_lt[i] = NO_MSB
+        if flag(r):  # delta_poc_msb_present_flag
+            cycle += ue(r, Element.delta_poc_msb_cycle_lt, 1 << (32 - sets.log2_max_poc_lsb))
+            pictures.delta_poc_msb_cycle_lt[i] = cycle
 
 
-def _inter_prediction(reader: BitReader, header: SliceHeader) -> None:
-    """The elements that only P and B slices have."""
-    pps = header.pps
-    is_b = header.slice_type == SLICE_B
-    if reader.flag():  # num_ref_idx_active_override_flag
-        count0 = reader.ue("num_ref_idx_l0_active_minus1", 14) + 1
-        count1 = reader.ue("num_ref_idx_l1_active_minus1", 14) + 1 if is_b else 0
+@native
+def _reference_pictures(r: Record, sets: Record, pictures: Record) -> None:
+    candidates = array_at(sets.short_term_sets, sets.num_short_term_ref_pic_sets, SHORT_TERM_SET)
+    if not flag(r):  # short_term_ref_pic_set_sps_flag
+        st_ref_pic_set(r, pictures.short_term, candidates, 1)
+    elif len(candidates):
+        chosen = candidates[index(r, Element.short_term_ref_pic_set_idx, len(candidates))]
+        copy_record(pictures.short_term, chosen, SHORT_TERM_SET)
     else:
-        count0 = pps.num_ref_idx_l0_default_active_minus1 + 1
-        count1 = pps.num_ref_idx_l1_default_active_minus1 + 1 if is_b else 0
-    header.num_ref_idx_active = count0, count1
+        raise BitstreamError("short_term_ref_pic_set_sps_flag is 1, but the SPS has no sets")
+    if sets.long_term_ref_pics_present_flag:
+        _long_term_pictures(r, sets, pictures)
 
-    num_pic_total_curr = 0
-    for picture in header.short_term.before + header.short_term.after + header.long_term:
-        num_pic_total_curr += picture[1]
-    if not num_pic_total_curr:
+
+@native
+def _ref_pic_lists_modification(r: Record, sets: Record, h: Record) -> None:
+    """7.3.6.2."""
+    total = count_ones(h.references.short_term.used) + count_ones(h.references.long_term_used)
+    if not total:
         raise BitstreamError("a P or B slice has no reference picture: NumPicTotalCurr is 0")
-    if pps.lists_modification_present_flag and num_pic_total_curr > 1:
-        header.list_entries = (
-            _ref_pic_list_modification(reader, "list_entry_l0", count0, num_pic_total_curr),
-            _ref_pic_list_modification(reader, "list_entry_l1", count1, num_pic_total_curr),
+    for which in range(2):
+        count, element = (
+            h.num_ref_idx_active[which],
+            Element.list_entry_l1 if which else Element.list_entry_l0,
         )
+        is_modified = sets.lists_modification_present_flag != 0 and total > 1 and count > 0 and flag(r) != 0
+        for ref_idx in range(count):
+            h.list_entry[which, ref_idx] = index(r, element, total) if is_modified else ref_idx % total
 
+
+@native
+def _inter_prediction(r: Record, sets: Record, h: Record) -> None:
+    """The elements that only P and B slices have."""
+    is_b = h.slice_type == SLICE_B
+    if flag(r):  # num_ref_idx_active_override_flag
+        count0 = ue(r, Element.num_ref_idx_l0_active_minus1, 14) + 1
+        count1 = ue(r, Element.num_ref_idx_l1_active_minus1, 14) + 1 if is_b else 0
+    else:
+        count0 = sets.num_ref_idx_l0_default_active_minus1 + 1
+        count1 = sets.num_ref_idx_l1_default_active_minus1 + 1 if is_b else 0
+    h.num_ref_idx_active[0], h.num_ref_idx_active[1] = count0, count1
+    _ref_pic_lists_modification(r, sets, h)
     if is_b:
-        header.mvd_l1_zero_flag = reader.flag()
-    if pps.cabac_init_present_flag:
-        header.cabac_init_flag = reader.flag()
-    if header.slice_temporal_mvp_enabled_flag:
+        h.mvd_l1_zero_flag = flag(r)
+    if sets.cabac_init_present_flag:
+        h.cabac_init_flag = flag(r)
+    if h.slice_temporal_mvp_enabled_flag:
         if is_b:
-            header.collocated_from_l0_flag = reader.flag()
-        count = count0 if header.collocated_from_l0_flag else count1
+            h.collocated_from_l0_flag = flag(r)
+        count = count0 if h.collocated_from_l0_flag else count1
         if count > 1:
-            header.collocated_ref_idx = reader.ue("collocated_ref_idx", count - 1)
-    if pps.weighted_bipred_flag if is_b else pps.weighted_pred_flag:
-        header.weights = pred_weight_table(reader, header.sps, header.num_ref_idx_active)
-    header.max_num_merge_cand = 5 - reader.ue("five_minus_max_num_merge_cand", 4)
+            h.collocated_ref_idx = ue(r, Element.collocated_ref_idx, count - 1)
+    h.has_weights = sets.weighted_bipred_flag if is_b else sets.weighted_pred_flag
+    if h.has_weights:
+        pred_weight_table(r, sets, h)
+    h.max_num_merge_cand = 5 - ue(r, Element.five_minus_max_num_merge_cand, 4)
 
 
-def _ref_pic_list_modification(
-    reader: BitReader, name: str, count: int, pictures: int
-) -> tuple[int, ...] | None:
-    """7.3.6.2, for one list."""
-    if count and reader.flag():
-        return tuple([reader.index(name, pictures) for _ in range(count)])
-    return None
+@native
+def _quantisation(r: Record, sets: Record, h: Record) -> None:
+    init_qp, lowest_qp = 26 + sets.init_qp_minus26, -6 * (sets.bit_depth_luma - 8)
+    h.slice_qp = init_qp + se(r, Element.slice_qp_delta, lowest_qp - init_qp, 51 - init_qp)
+    if sets.pps_slice_chroma_qp_offsets_present_flag:
+        h.slice_cb_qp_offset = se(r, Element.slice_cb_qp_offset, -12, 12)
+        h.slice_cr_qp_offset = se(r, Element.slice_cr_qp_offset, -12, 12)
+    if sets.chroma_qp_offset_list_enabled_flag:
+        h.cu_chroma_qp_offset_enabled_flag = flag(r)
 
 
-def _quantisation(reader: BitReader, header: SliceHeader) -> None:
-    pps = header.pps
-    init_qp = 26 + pps.init_qp_minus26
-    lowest_qp = -6 * header.sps.bit_depth_luma_minus8
-    header.slice_qp = init_qp + reader.se("slice_qp_delta", lowest_qp - init_qp, 51 - init_qp)
-    if pps.pps_slice_chroma_qp_offsets_present_flag:
-        header.slice_cb_qp_offset = reader.se("slice_cb_qp_offset", -12, 12)
-        header.slice_cr_qp_offset = reader.se("slice_cr_qp_offset", -12, 12)
-    if pps.chroma_qp_offset_list_enabled_flag:
-        header.cu_chroma_qp_offset_enabled_flag = reader.flag()
-
-
-def _loop_filters(reader: BitReader, header: SliceHeader) -> None:
-    pps = header.pps
-    disabled = pps.pps_deblocking_filter_disabled_flag
-    header.slice_beta_offset_div2 = pps.pps_beta_offset_div2
-    header.slice_tc_offset_div2 = pps.pps_tc_offset_div2
-    if pps.deblocking_filter_override_enabled_flag and reader.flag():  # deblocking_filter_override_flag
-        disabled = reader.flag()
+@native
+def _loop_filters(r: Record, sets: Record, h: Record) -> None:
+    disabled = sets.pps_deblocking_filter_disabled_flag
+    h.slice_beta_offset_div2, h.slice_tc_offset_div2 = sets.pps_beta_offset_div2, sets.pps_tc_offset_div2
+    if sets.deblocking_filter_override_enabled_flag and flag(r):  # deblocking_filter_override_flag
+        disabled = flag(r)
         if not disabled:
-            header.slice_beta_offset_div2 = reader.se("slice_beta_offset_div2", -6, 6)
-            header.slice_tc_offset_div2 = reader.se("slice_tc_offset_div2", -6, 6)
-    header.slice_deblocking_filter_disabled_flag = disabled
+            h.slice_beta_offset_div2 = se(r, Element.slice_beta_offset_div2, -6, 6)
+            h.slice_tc_offset_div2 = se(r, Element.slice_tc_offset_div2, -6, 6)
+    h.slice_deblocking_filter_disabled_flag = disabled
+    across = sets.pps_loop_filter_across_slices_enabled_flag
+    if across and (h.slice_sao_luma_flag | h.slice_sao_chroma_flag | disabled ^ 1):
+        across = flag(r)
+    h.slice_loop_filter_across_slices_enabled_flag = across
 
-    across = pps.pps_loop_filter_across_slices_enabled_flag
-    if across and (not disabled or header.slice_sao_luma_flag or header.slice_sao_chroma_flag):
-        across = reader.flag()
-    header.slice_loop_filter_across_slices_enabled_flag = across
+
+@native
+def _independent_segment(r: Record, sets: Record, h: Record, nal_unit_type: int) -> None:
+    """The part of 7.3.6.1 that a dependent segment leaves out."""
+    u(r, sets.num_extra_slice_header_bits)
+    h.slice_type = r.value = ue(r, Element.slice_type, SLICE_I)
+    if h.slice_type != SLICE_I and nal_unit_type >= BLA_W_LP:
+        raise BitstreamError("slice_type is {value} in a random access picture, which has only I slices")
+    h.pic_output_flag = flag(r) if sets.output_flag_present_flag else 1
+    if sets.separate_colour_plane_flag:
+        h.colour_plane_id = index(r, Element.colour_plane_id, 3)
+    if nal_unit_type != IDR_W_RADL and nal_unit_type != IDR_N_LP:
+        h.slice_pic_order_cnt_lsb = u(r, sets.log2_max_poc_lsb)
+        _reference_pictures(r, sets, h.references)
+        if sets.sps_temporal_mvp_enabled_flag:
+            h.slice_temporal_mvp_enabled_flag = flag(r)
+    if sets.sample_adaptive_offset_enabled_flag:
+        h.slice_sao_luma_flag = flag(r)
+        if sets.chroma_array_type:
+            h.slice_sao_chroma_flag = flag(r)
+    h.collocated_from_l0_flag, h.max_num_merge_cand = 1, 5
+    if h.slice_type != SLICE_I:
+        _inter_prediction(r, sets, h)
+    _quantisation(r, sets, h)
+    _loop_filters(r, sets, h)
+
+
+@native
+def _dependent_segment(r: Record, sets: Record, h: Record, previous: Record) -> None:
+    if not previous.sets:
+        raise BitstreamError("a dependent slice segment has no slice before it")
+    own = record_at(previous.sets, ACTIVE_SETS)
+    if own.pps_pic_parameter_set_id != sets.pps_pic_parameter_set_id:
+        r.value = sets.pps_pic_parameter_set_id
+        raise BitstreamError("a dependent slice segment refers to PPS {value}, but its slice to another")
+    copy_record(h, previous, SLICE_HEADER)
+    h.dependent_slice_segment_flag = 1
+    h.slice_segment_address = index(r, Element.slice_segment_address, own.width_in_ctbs * own.height_in_ctbs)
+    if not h.slice_segment_address:
+        raise BitstreamError("slice_segment_address is 0 in a dependent slice segment")
+
+
+@native
+def slice_segment_header(r: Record, unit: Record, active: Records, h: Record, previous: Record) -> None:
+    """7.3.6.1. `active` has ACTIVE_SETS by PPS id. `previous` is no segment if its `sets` is 0."""
+    nal_unit_type, temporal_id_plus1 = start_reading(r, unit.address, unit.size)
+    in_range(r, Element.nuh_temporal_id_plus1, temporal_id_plus1, 1, 7)
+    is_first = flag(r)
+    no_output_of_prior_pics_flag = flag(r) if nal_unit_type >= BLA_W_LP else 0
+    r.value = ue(r, Element.slice_pic_parameter_set_id, PPS_IDS - 1)
+    if not active[r.value]:
+        raise InactivePps
+    sets = record_at(active[r.value], ACTIVE_SETS)
+    ctbs = sets.width_in_ctbs * sets.height_in_ctbs
+
+    if not is_first and sets.dependent_slice_segments_enabled_flag and flag(r):
+        _dependent_segment(r, sets, h, previous)
+    else:
+        clear_bytes(address_of(h), size_of(SLICE_HEADER))
+        h.sets = address_of(sets)
+        if not is_first:
+            h.slice_address = h.slice_segment_address = index(r, Element.slice_segment_address, ctbs)
+        _independent_segment(r, sets, h, nal_unit_type)
+    h.nal_unit_type, h.temporal_id = nal_unit_type, temporal_id_plus1 - 1
+    h.first_slice_segment_in_pic_flag, h.no_output_of_prior_pics_flag = is_first, no_output_of_prior_pics_flag
+
+    if sets.tiles_enabled_flag or sets.entropy_coding_sync_enabled_flag:
+        entry_points = ue(r, Element.num_entry_point_offsets, ctbs - 1)
+        if entry_points:
+            u(r, entry_points * (ue(r, Element.offset_len_minus1, 31) + 1))
+    if sets.slice_segment_header_extension_present_flag:
+        u(r, 8 * ue(r, Element.slice_segment_header_extension_length, 256))
+    if not flag(r):
+        raise BitstreamError("alignment_bit_equal_to_one is 0")
+    h.data_offset = (r.position + 7) >> 3

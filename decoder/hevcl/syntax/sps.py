@@ -7,6 +7,7 @@ from construct import Array, Computed, Container, this
 
 from hevcl.errors import BitstreamError, UnsupportedError
 from hevcl.limits import MAX_LUMA_SAMPLES, MAX_SIDE
+from hevcl.native.records import Records
 from hevcl.syntax.bits import BitReader
 from hevcl.syntax.descriptors import (
     MAX_PARAMETER_SET_BYTES,
@@ -20,7 +21,7 @@ from hevcl.syntax.descriptors import (
     when,
 )
 from hevcl.syntax.profile import PROFILE_TIER_LEVEL, profile_idc, profile_name, refuse_screen_content
-from hevcl.syntax.ref_pic_set import ShortTermSet, st_ref_pic_set
+from hevcl.syntax.ref_pic_set import sets_of_sps
 from hevcl.syntax.scaling_list import ScalingLists, scaling_list_data
 from hevcl.syntax.vui import DRAFT_VUI_PARAMETERS, VUI_PARAMETERS, Vui, to_vui
 
@@ -63,7 +64,7 @@ class Sps:
     pcm_enabled_flag: int
     pcm_loop_filter_disabled_flag: int = 0
     num_short_term_ref_pic_sets: int
-    short_term_sets: tuple[ShortTermSet, ...] = field(repr=False)
+    short_term_sets: Records = field(repr=False)
     long_term_ref_pics_present_flag: int
     num_long_term_ref_pics_sps: int = 0
     long_term_pictures: tuple[
@@ -113,10 +114,9 @@ class Sps:
     max_latency_increase_plus1: int
 
 
-def _short_term_sets(reader: BitReader, values: Container) -> list[ShortTermSet]:
-    sets: list[ShortTermSet] = []
-    for _ in range(values.num_short_term_ref_pic_sets):
-        sets.append(st_ref_pic_set(reader, sets, in_slice_header=False))
+def _short_term_sets(reader: BitReader, values: Container) -> Records:
+    sets, bits = sets_of_sps(reader.nal, reader.position, values.num_short_term_ref_pic_sets)
+    reader.skip(bits)
     return sets
 
 

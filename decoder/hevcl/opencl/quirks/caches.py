@@ -13,6 +13,7 @@ from typing import Any
 import pyopencl as cl
 
 from hevcl.native.cache import cache_folder
+from hevcl.native.process import Origin
 
 
 def prepare_caches() -> None:
@@ -25,7 +26,7 @@ def prepare_caches() -> None:
             directory = Path(tempfile.mkdtemp(prefix="hevcl-pocl-"))
         except OSError:
             return
-        atexit.register(_remove_own, directory, os.getpid())
+        atexit.register(_remove_own, directory, Origin())
     os.environ["POCL_CACHE_DIR"] = str(directory)
     _drop_damaged_programs(directory)
 
@@ -56,8 +57,8 @@ def _writable(directory: Path) -> bool:
     return True
 
 
-def _remove_own(directory: Path, owner: int) -> None:
-    if os.getpid() == owner:  # a forked child inherits the exit handlers
+def _remove_own(directory: Path, origin: Origin) -> None:
+    if not origin.is_inherited:  # a forked child inherits the exit handlers
         shutil.rmtree(directory, ignore_errors=True)
 
 

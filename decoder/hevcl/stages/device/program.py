@@ -1,7 +1,6 @@
 """The decoding program: its tuning for a device, and the prelude derived from the plan's records."""
 
 import dataclasses
-import enum
 from functools import cache
 from typing import Any
 
@@ -12,72 +11,13 @@ from hevcl.opencl.allocations import missing_feature
 from hevcl.opencl.runtime import Runtime
 from hevcl.plan import records as plan
 from hevcl.plan import tables
-from hevcl.plan.layout import SampleFormat
+from hevcl.plan.layout import Layout, SampleFormat
+from hevcl.stages.colour import arithmetic
+from hevcl.stages.device.tuning import ANY_GPU_TUNING, CPU_TUNING, IntraSchedule, Tuning
 
 FILES = ("dialect.cl", "common.cl", "transform.cl", "inter.cl", "intra.cl", "maps.cl", "deblock.cl", "sao.cl")
 
-# On a CPU, all launches of a kernel have one size. PoCL 3 ends the process if a kernel is launched
-# wider than ever before while another queue is running it.
-CPU_GROUPS = 64
-
 _C_TYPES = {"i1": "char", "u1": "uchar", "i2": "short", "u2": "ushort", "i4": "int", "i8": "long"}
-
-
-class IntraSchedule(enum.IntEnum):
-    """See intra.cl."""
-
-    IN_ORDER = 0
-    BY_GENERATION = 1
-    BY_TICKET = 2
-
-
-@dataclasses.dataclass(frozen=True)
-class Tuning:
-    """Work-items a group (lanes), samples a vector (width) and records a group (batch), for a GPU."""
-
-    on_cpu: bool = False
-    transform_lanes: int = 32
-    transform_width: int = 4
-    transform_batch: int = 1
-    transform_uses_local: bool = True
-    inter_lanes: int = 64
-    inter_width: int = 4
-    inter_batch: int = 1
-    inter_tile: int = 32
-    inter_uses_local: bool = True
-    intra_lanes: int = 128
-    intra_schedule: IntraSchedule = IntraSchedule.BY_GENERATION
-    maps_lanes: int = 64
-    maps_batch: int = 16
-    deblock_lanes: int = 64
-    deblock_width: int = 4
-    deblock_batch: int = 64
-    deblock_uses_local: bool = False
-    sao_lanes: int = 128
-    sao_width: int = 4
-    sao_batch: int = 1
-
-    def groups(self, records: int, batch: int) -> int:
-        return CPU_GROUPS if self.on_cpu else -(-records // batch)
-
-
-ANY_GPU_TUNING = Tuning(intra_lanes=64, sao_lanes=64)  # the largest group that every GPU runs
-CPU_TUNING = Tuning(
-    on_cpu=True,
-    transform_lanes=1,
-    transform_width=8,
-    inter_lanes=1,
-    inter_width=16,
-    inter_tile=64,
-    intra_lanes=1,
-    intra_schedule=IntraSchedule.IN_ORDER,
-    maps_lanes=1,
-    deblock_lanes=1,
-    deblock_width=8,
-    deblock_batch=256,
-    sao_lanes=1,
-    sao_width=16,
-)
 
 
 @cache
@@ -119,10 +59,11 @@ def _shared_definitions() -> str:
     return "\n".join(lines)
 
 
-def decoding_program(runtime: Runtime, sample_format: SampleFormat, tuning: Tuning) -> cl.Program:
-    return runtime.program(FILES, decoding_prelude(sample_format, tuning))
+def decoding_program(runtime: Runtime, layout: Layout, tuning: Tuning) -> cl.Program:
+    return runtime.program(FILES, decoding_prelude(layout.format, tuning))
 
 
+@cache
 def decoding_prelude(sample_format: SampleFormat, tuning: Tuning) -> str:
     numbers = sample_format._asdict() | dataclasses.asdict(tuning)
     types = {
@@ -133,6 +74,25 @@ def decoding_prelude(sample_format: SampleFormat, tuning: Tuning) -> str:
     defines = {name.upper(): int(value) for name, value in numbers.items()} | types
     prelude = [*(f"#define {name} {value}" for name, value in defines.items()), _shared_definitions()]
     return "\n".join(prelude)
+
+
+def rgb_program(runtime: Runtime, layout: Layout, tuning: Tuning) -> cl.Program:
+    sample_format = layout.format
+    rgb_type, sum_type, shift = arithmetic((sample_format.bit_depth_luma, sample_format.bit_depth_chroma))
+    defines = {
+        "SAMPLE": c_type(layout.sample_type),
+        "RGB": c_type(rgb_type),
+        "SUM": c_type(sum_type),
+        "SHIFT": shift,
+        "WHITE": np.iinfo(rgb_type).max,
+        "HAS_CHROMA": int(len(layout.planes) > 1),
+        "SHIFT_X": sample_format.shift_x,
+        "SHIFT_Y": sample_format.shift_y,
+        "LANES": tuning.rgb_lanes,
+        "ON_CPU": int(runtime.takes_cpu_shape),
+    }
+    prelude = "\n".join(f"#define {name} {value}" for name, value in defines.items())
+    return runtime.program(("dialect.cl", "rgb.cl"), prelude)
 
 
 def transform_matrices() -> np.ndarray:

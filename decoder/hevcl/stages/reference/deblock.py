@@ -1,12 +1,13 @@
 """The deblocking filter (8.7.2). All vertical edges are filtered before any horizontal one."""
 
 from hevcl.native.intrinsics import clip3
-from hevcl.native.jit import entry_point, inlined, native
+from hevcl.native.jit import inlined, native
+from hevcl.native.records import Record, Records
 from hevcl.plan.layout import Samples
-from hevcl.plan.records import UNFILTERED, Records
+from hevcl.plan.records import UNFILTERED
 from hevcl.plan.tables import BETA, CHROMA_QP, TC
 from hevcl.stages.reference.maps import boundary_strength
-from hevcl.stages.reference.planes import Record, bit_depth, plane_count, plane_place, plane_size, subsampling
+from hevcl.stages.reference.planes import bit_depth, plane_count, plane_place, plane_size, subsampling
 
 Side = tuple[int, int, int, int]  # from the edge outwards
 Segment = tuple[int, int, int]  # the index of q0 in its first line, and the steps across and along the edge
@@ -113,7 +114,7 @@ def _chroma_qp(header: Record, plane: int, luma_qp: int) -> int:
     return index if index < 30 else (index - 6 if index > 43 else CHROMA_QP[index - 30] + 0)
 
 
-@entry_point()
+@native
 def deblock(
     header: Record,
     slices: Records,

@@ -3,12 +3,11 @@
 import numpy as np
 
 from hevcl.native.intrinsics import clip3
-from hevcl.native.jit import entry_point, inlined, native, vectorised
+from hevcl.native.jit import inlined, native, vectorised
+from hevcl.native.records import Record, Records
 from hevcl.plan.layout import Samples
-from hevcl.plan.records import Records
 from hevcl.plan.tables import CHROMA_FILTER, LUMA_FILTER
 from hevcl.stages.reference.planes import (
-    Record,
     bit_depth,
     copy_row,
     plane_count,
@@ -96,31 +95,27 @@ def _weighting(header: Record, block: Record, plane: int, table: int, weights: R
     return w0, w1, 1 << (log2_wd - 1), log2_wd, o0 + o1
 
 
-@entry_point()
+@native
 def inter(
     header: Record,
-    blocks: Records,
+    block: Record,
     slices: Records,
     weights: Records,
-    references: tuple[Samples, ...],
+    references: tuple[Samples, Samples],
     picture: Samples,
     scratch: Samples,
-    first: int,
-    end: int,
 ) -> None:
-    for block in blocks[first:end]:
-        for plane in range(plane_count(header)):
-            for which in range(2):
-                if block.slot[which] >= 0:
-                    reference = references[block.slot[which]]
-                    _interpolate(
-                        header, block, plane, block.mv[which] + 0, reference, scratch[which], scratch
-                    )
-            shift_x, shift_y = subsampling(header, plane)
-            origin, pitch = plane_place(header, plane)
-            weighting = _weighting(header, block, plane, slices[block.slice].weights + 0, weights)
-            largest = (1 << bit_depth(header, plane)) - 1
-            for y in range(block.height >> shift_y):
-                start = origin + ((block.y >> shift_y) + y) * pitch + (block.x >> shift_x)
-                row = picture[start : start + (block.width >> shift_x)]
-                _weigh_row(row, scratch[0][y * _PITCH :], scratch[1][y * _PITCH :], weighting, largest)
+    """`references` are the pictures of the block's two lists."""
+    for plane in range(plane_count(header)):
+        for which in range(2):
+            if block.slot[which] >= 0:
+                reference = references[which]
+                _interpolate(header, block, plane, block.mv[which] + 0, reference, scratch[which], scratch)
+        shift_x, shift_y = subsampling(header, plane)
+        origin, pitch = plane_place(header, plane)
+        weighting = _weighting(header, block, plane, slices[block.slice].weights + 0, weights)
+        largest = (1 << bit_depth(header, plane)) - 1
+        for y in range(block.height >> shift_y):
+            start = origin + ((block.y >> shift_y) + y) * pitch + (block.x >> shift_x)
+            row = picture[start : start + (block.width >> shift_x)]
+            _weigh_row(row, scratch[0][y * _PITCH :], scratch[1][y * _PITCH :], weighting, largest)

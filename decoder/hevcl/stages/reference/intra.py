@@ -4,21 +4,12 @@ The neighbouring samples lie in one line: p[-1][2N-1] up to the corner at index 
 """
 
 from hevcl.native.intrinsics import clip3
-from hevcl.native.jit import entry_point, inlined, native
+from hevcl.native.jit import inlined, native
+from hevcl.native.records import Record, Records
 from hevcl.plan.layout import Samples
-from hevcl.plan.records import (
-    DC,
-    EDGE_FILTERED,
-    HAS_CORNER,
-    HAS_TOP,
-    IS_INTRA,
-    PCM,
-    PLANAR,
-    SMOOTHED,
-    Records,
-)
+from hevcl.plan.records import DC, EDGE_FILTERED, HAS_CORNER, HAS_TOP, IS_INTRA, PCM, PLANAR, SMOOTHED
 from hevcl.plan.tables import INTRA_ANGLE, INVERSE_ANGLE
-from hevcl.stages.reference.planes import Record, bit_depth, map_entry, plane_place
+from hevcl.stages.reference.planes import bit_depth, map_entry, plane_place
 
 SCRATCH_SHAPE = (2, 32 * 32)  # of int64
 
@@ -119,7 +110,7 @@ def _angular(block: Record, p: Samples, predicted: Samples, largest: int) -> Non
             predicted[away * away_step] = clip3(0, largest, ref(1) + ((side - ref(0)) >> 1))
 
 
-@entry_point()
+@native
 def intra(
     header: Record,
     blocks: Records,

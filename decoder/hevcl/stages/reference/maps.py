@@ -1,12 +1,12 @@
 """Block lists to maps of 4x4 luma blocks, and boundary strengths from them (8.7.2.3, 8.7.2.4)."""
 
-from hevcl.native.jit import entry_point, inlined, native
+from hevcl.native.jit import inlined, native
+from hevcl.native.records import Record, Records
 from hevcl.plan.layout import Samples
-from hevcl.plan.records import IS_CODED, IS_INTRA, LEFT_EDGE, LEFT_INNER, TOP_EDGE, TOP_INNER, Records
-from hevcl.stages.reference.planes import Record
+from hevcl.plan.records import IS_CODED, IS_INTRA, LEFT_EDGE, LEFT_INNER, TOP_EDGE, TOP_INNER
 
 
-@entry_point()
+@native
 def draw_maps(header: Record, leaves: Records, blocks: Records, edges: Samples, motion: Samples) -> None:
     """`edges` gets each leaf's info, and `motion` the index of each prediction block."""
     for leaf in leaves:

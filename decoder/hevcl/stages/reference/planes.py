@@ -1,11 +1,8 @@
 """A picture's planes, as the plan's header describes them."""
 
-from typing import Any
-
 from hevcl.native.jit import inlined, vectorised
+from hevcl.native.records import Record
 from hevcl.plan.layout import Samples
-
-Record = Any
 
 
 @inlined

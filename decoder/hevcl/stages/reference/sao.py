@@ -3,11 +3,11 @@
 import numpy as np
 
 from hevcl.native.intrinsics import clip3
-from hevcl.native.jit import entry_point, inlined, native
+from hevcl.native.jit import inlined, native
+from hevcl.native.records import Record, Records
 from hevcl.plan.layout import Samples
-from hevcl.plan.records import SAO_BAND, SAO_OFF, UNFILTERED, Records
+from hevcl.plan.records import SAO_BAND, SAO_OFF, UNFILTERED
 from hevcl.stages.reference.planes import (
-    Record,
     bit_depth,
     copy_row,
     map_entry,
@@ -64,7 +64,7 @@ def _offset_ctb(
                 frame[index] = clip3(0, (1 << depth) - 1, sample + ctb.sao_offsets[plane, which])
 
 
-@entry_point()
+@native
 def sao(
     header: Record,
     ctbs: Records,

@@ -1,7 +1,8 @@
 """Scaling and transformation (8.6.2 to 8.6.8): coefficients to packed residual blocks."""
 
 from hevcl.native.intrinsics import clip3
-from hevcl.native.jit import entry_point, inlined, native
+from hevcl.native.jit import inlined, native
+from hevcl.native.records import Record, Records
 from hevcl.plan.layout import Samples
 from hevcl.plan.records import (
     BYPASS,
@@ -13,10 +14,9 @@ from hevcl.plan.records import (
     ROTATED,
     SCALED,
     SKIP,
-    Records,
 )
 from hevcl.plan.tables import DCT_MATRIX, DST_MATRIX, LEVEL_SCALE
-from hevcl.stages.reference.planes import Record, bit_depth, plane_place
+from hevcl.stages.reference.planes import bit_depth, plane_place
 
 SCRATCH_SHAPE = (3, 32, 32)  # of int64
 
@@ -91,7 +91,7 @@ def _residual(
                 r[y, x] += r[y - 1, x]
 
 
-@entry_point()
+@native
 def transform(
     header: Record,
     blocks: Records,
@@ -121,7 +121,7 @@ def transform(
                 residuals[block.residual + y * size + x] = clip3(-limit, limit, value)
 
 
-@entry_point()
+@native
 def add_inter_residuals(
     header: Record, blocks: Records, residuals: Samples, picture: Samples, first: int, end: int
 ) -> None:

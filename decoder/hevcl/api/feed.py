@@ -1,0 +1,104 @@
+"""Feeds one pass's pictures to the engine, across changes of size and format."""
+
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from hevcl.api.options import Options
+from hevcl.container.metadata import Metadata
+from hevcl.engine.stream import DecodedPicture, Stream
+from hevcl.errors import UsageError
+from hevcl.native.records import Record
+from hevcl.output.side_data import SideData
+from hevcl.output.verification import Verifier
+from hevcl.sequence.display import DisplayHints, colour
+from hevcl.sequence.sequencer import CodedPictures
+from hevcl.stages.colour import conversion_for
+from hevcl.syntax.active_sets import layout_of
+from hevcl.syntax.sps import Sps
+
+
+class Findings(NamedTuple):
+    """What takes the place of a decoded picture's detail, which does not last."""
+
+    side_data: SideData | None
+    has_hash: bool
+
+
+class Feed:
+    """For one thread at a time, though any may close it. `watcher` hears of each stream and picture."""
+
+    def __init__(self, options: Options, watcher: Any = None) -> None:
+        self._options, self._watcher = options, watcher
+        self._settings = (
+            options.settings._replace(is_timed=True, is_detailed=True) if watcher else options.settings
+        )
+        self._verifier = Verifier()
+        self._is_closed = False
+        self.stream: Stream | None = None
+
+    @property
+    def has_room(self) -> bool:
+        return self.stream is None or self.stream.has_room
+
+    def submit(self, pictures: CodedPictures, metadata: Metadata) -> int:
+        """Returns how many were taken. Collect before offering the rest."""
+        stream, placement = self.stream, self._options.placement()
+        if stream is None or stream.layout.key != layout_of(pictures.sps).key:
+            if stream and stream.is_busy:
+                return 0
+            if stream:
+                self._end(stream)
+            stream = self.stream = Stream(self._settings, placement, pictures.sps)
+        if self._is_closed:
+            raise UsageError("decoding was closed")
+        converts = self._options.output == "rgb" and placement.runtime
+        return stream.submit(
+            pictures, _conversion(pictures.sps, pictures.hints, metadata) if converts else None
+        )
+
+    def collect(self, suffix_sei: dict[int, list[bytes]]) -> list[DecodedPicture]:
+        """The next pictures that are shown, in decoding order, if any are done within a while."""
+        assert self.stream
+        pictures = self.stream.collect(self._watcher)
+        if self._settings.is_detailed:
+            pictures = [self._examine(picture, suffix_sei) for picture in pictures]
+        return [picture for picture in pictures if picture.about.is_shown]
+
+    def restart(self) -> None:
+        """Forget all that was submitted."""
+        self._verifier = Verifier()
+        if self.stream:
+            self.stream.restart()
+
+    def close(self) -> None:
+        self._is_closed = True
+        if stream := self.stream:
+            self._end(stream)
+
+    def _end(self, stream: Stream) -> None:
+        if self._watcher:
+            self._watcher.stream_ends(stream)
+        stream.close()
+
+    def _examine(self, picture: DecodedPicture, suffix_sei: dict[int, list[bytes]]) -> DecodedPicture:
+        options, detail, damage, has_hash = self._options, picture.detail, picture.damage, False
+        if self._watcher:
+            self._watcher.decoded(picture)
+        if options.verify:
+            has_hash, mismatch = self._verifier.verify(picture, suffix_sei.pop(picture.about.number, []))
+            damage = damage or mismatch
+        side_data = None
+        if options.side_data and picture.about.is_shown:
+            slot_pocs = detail.coded.slot_poc[: detail.coded.slot_count]
+            side_data = SideData(picture.sps, detail.plans, slot_pocs, options.residual)
+        return picture._replace(damage=damage, detail=Findings(side_data, has_hash))
+
+
+def _conversion(sps: Sps, hints: DisplayHints, metadata: Metadata) -> Record:
+    described = colour(sps, hints, metadata)
+    return _conversion_of(sps, described.matrix, described.full_range)
+
+
+@lru_cache(maxsize=32)
+def _conversion_of(sps: Sps, matrix: int, full_range: bool) -> Record:
+    return conversion_for(layout_of(sps), sps.crop, matrix, full_range)

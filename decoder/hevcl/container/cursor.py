@@ -1,0 +1,80 @@
+"""A file object for PyAV, out of which no exception is lost.
+
+What a callback raises under FFmpeg is printed and taken for the end of the file. Catching it in a function
+is not enough: Ctrl-C can be raised as the function is entered, before its `try`. So PyAV is given only
+methods that are written in C, and they resume a generator that is always within its `try`.
+"""
+
+import os
+import struct
+from collections.abc import Callable, Generator
+from functools import partial
+from typing import Any
+
+from hevcl.container.byte_input import ByteInput
+
+_MOVE = struct.Struct("qq")  # an offset, and from where it counts
+_NO_MOVE = _MOVE.pack(0, os.SEEK_CUR)
+
+
+class Cursor:
+    """It has its own position. Call `check` after each call of PyAV."""
+
+    def __init__(self, data: ByteInput) -> None:
+        place = _Place(data)
+        self._failures = place.failures
+        # One each: an interrupt as a generator resumes loses what was sent, and so what was asked.
+        reader, teller = _serve(place.read, b"", place.failures), _serve(place.tell, -1, place.failures)
+        self._servers: tuple[Any, ...] = reader, teller
+        for server in self._servers:
+            next(server)
+        self.read, self.tell = reader.send, teller.__next__
+        # It only notes the latest move. FFmpeg never counts from the current position, so that is enough.
+        self.seek = partial(_MOVE.pack_into, place.move, 0)
+        self.seekable = data.seekable.__bool__
+
+    def check(self) -> None:
+        if self._failures:
+            raise self._failures[0]
+        for server in self._servers:
+            if server.gi_frame is None:  # only an interrupt can end it, within its handler
+                raise KeyboardInterrupt
+
+
+class _Place:
+    def __init__(self, data: ByteInput) -> None:
+        self.move = bytearray(_NO_MOVE)
+        self.failures: list[BaseException] = []
+        self._data, self._position = data, 0
+
+    def tell(self, _: None = None) -> int:
+        (offset, whence), self.move[:] = _MOVE.unpack(self.move), _NO_MOVE
+        position: int = offset + {os.SEEK_CUR: self._position, os.SEEK_END: self._data.size or 0}.get(
+            whence, 0
+        )
+        if position < 0:
+            return -1
+        self._position = position
+        return position
+
+    def read(self, count: int) -> bytes:
+        self.tell()
+        chunk = self._data.read(self._position, count)
+        self._position += len(chunk)
+        return chunk
+
+
+def _serve(
+    answer_to: Callable[[Any], object], refusal: object, failures: list[BaseException]
+) -> Generator[object, Any, None]:
+    """Answers what is sent, until anything has failed."""
+    try:
+        question = yield refusal
+        while not failures:
+            question = yield answer_to(question)
+    except GeneratorExit:
+        raise
+    except BaseException as failure:
+        failures.append(failure)
+    while True:
+        yield refusal

@@ -1,0 +1,88 @@
+"""NAL units, one by one for Python and in batches for compiled code."""
+
+import ctypes
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from hevcl.errors import BitstreamError, UnsupportedError
+from hevcl.limits import MAX_NAL_BYTES
+from hevcl.native.records import Records, address_of_bytes, record, words
+
+# `seconds` is NaN without a timestamp. An edit list can hide a picture: it is decoded, but not output.
+UNIT = record(**words("address size offset is_hidden"), seconds="f8")
+
+
+class PacketInfo(NamedTuple):
+    """The container packet that a NAL unit came in."""
+
+    pts_seconds: float | None
+    discard: bool
+    keyframe: bool
+    # The rest finds the packet again, and splits it as the first time.
+    number: int
+    pos: int | None
+    pts: int | None
+    dts: int | None
+    size: int
+    extradata: bytes
+    extradata_is_new: bool
+
+
+class Unit(NamedTuple):
+    """A NAL unit with its header and emulation prevention bytes, and without trailing zeros."""
+
+    data: bytes
+    offset: int  # Of the header's first byte. In a container it may be only near.
+    packet: PacketInfo | None = None
+
+
+def check_size(size: int, offset: int) -> None:
+    if size > MAX_NAL_BYTES:
+        raise UnsupportedError(
+            f"the NAL unit at byte {offset} is larger than the limit of {MAX_NAL_BYTES >> 20} MiB"
+        )
+
+
+class UnitBatch:
+    """Consecutive units, of whole packets. `table` points into `owners`.
+
+    `faults` is damage that the container showed within the first unit's packet, or before it.
+    """
+
+    def __init__(
+        self,
+        table: Records,
+        owners: object,
+        packets: Sequence[PacketInfo | None] = (),
+        faults: Sequence[BitstreamError] = (),
+    ) -> None:
+        self.table, self._owners, self.packets, self.faults = table, owners, packets, faults
+
+    @classmethod
+    def of(cls, units: Sequence[Unit], faults: Sequence[BitstreamError] = ()) -> "UnitBatch":
+        table, packets = np.empty(len(units), UNIT), [unit.packet for unit in units]
+        table["address"] = [address_of_bytes(unit.data) for unit in units]
+        table["size"], table["offset"] = [len(unit.data) for unit in units], [unit.offset for unit in units]
+        table["is_hidden"] = [bool(packet and packet.discard) for packet in packets]
+        table["seconds"] = [p.pts_seconds if p and p.pts_seconds is not None else math.nan for p in packets]
+        return cls(table, units, packets, faults)
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def __getitem__(self, index: int) -> Unit:
+        row = self.table[index]
+        data = ctypes.string_at(int(row["address"]), int(row["size"]))
+        return Unit(data, int(row["offset"]), self.packets[index] if self.packets else None)
+
+    def __iter__(self) -> Iterator[Unit]:
+        return map(self.__getitem__, range(len(self)))
+
+    def after(self, count: int) -> "UnitBatch":
+        return UnitBatch(self.table[count:], self._owners, self.packets[count:], self.faults)
+
+
+NO_UNITS = UnitBatch.of(())

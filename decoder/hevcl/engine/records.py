@@ -1,0 +1,139 @@
+"""The engine's state. One mutex guards all that more than one thread changes."""
+
+from hevcl.entropy.state import JOB
+from hevcl.native.locks import BELL
+from hevcl.native.records import record, words
+from hevcl.opencl.calls import LOG
+from hevcl.opencl.storage import STORAGE
+from hevcl.plan.records import REFERENCE_SLOTS
+from hevcl.sequence.faults import FAULT
+from hevcl.sequence.state import CODED_PICTURE
+from hevcl.stages.order import CONVERSION, OPERANDS, OPERATIONS
+from hevcl.syntax.ref_pic_set import MAX_REFERENCES
+
+# Of PARSE records, linked by `next`.
+QUEUE = record(**words("first last"))
+
+ENGINE = record(
+    **words("mutex entropy"),  # the latter is the address of `entropy.tasks.run`
+    **words("streams idle_workers"),  # linked lists
+    **words("cores busy_streams turns is_stopping"),
+)
+
+# WORKER.task
+NO_TASK, PARSING, DERIVING, STAGING = range(4)
+WORKER = record(
+    **words("engine index parser scratch next_idle"),
+    bell=BELL,
+    **words("task stream subject part"),  # the subject is a PARSE, or the PICTURE of a stage
+    **words("start_ns plan_bytes is_abandoned"),
+)
+
+SUBMITTER = record(
+    **words("engine streams"),
+    bell=BELL,
+    **words("has_news stream"),  # the one that it is serving
+    least_pause="i8",  # microseconds between two looks at the device's events
+)
+
+# Memory for one plan after another, cut from a slab. It keeps its size for good.
+PLAN_BLOCK = record(**words("address nbytes size_class wrapper next_free next_cut"))
+SIZE_CLASSES = 160
+
+# PARSE.state
+UNPARSED, UNDER_DERIVATION, DERIVED = range(3)
+PARSE = record(
+    job=JOB,  # first, so that the two have one address
+    **words("picture state block"),
+    **words("next waiters"),  # those that wait for this one's motion
+    fault=FAULT,
+)
+
+# PICTURE.phase
+QUEUED, RUNNING, BUILDING, FETCHING, DONE = range(5)
+GREY = -1  # in place of a picture
+PICTURE = record(
+    coded=CODED_PICTURE,  # its fault comes to be any damage, its own or inherited
+    conversion=CONVERSION,
+    **words("ordinal next holds weight"),
+    **words("parses unparsed"),  # an array with a PARSE for each colour plane that is coded separately
+    **words("is_fetched opens_pass is_assessed is_doubtful"),
+    sources=("i8", REFERENCE_SLOTS),  # held until it is done. The last is the picture before it
+    reads=("i8", REFERENCE_SLOTS),  # those that prediction reads, by slot, with stand-ins for what is lost
+    source_numbers=("i8", REFERENCE_SLOTS),  # of those, and of the collocated picture; else MISSING
+    # From here on, only its submitter writes.
+    **words("phase workspace plane step facts is_prepared is_counted"),
+    frame=STORAGE,
+    rgb=STORAGE,
+    **words("queue built event"),  # other queues may read the frame after `built`; the picture awaits `event`
+    **words("frame_argument frame_address rgb_address"),
+    log=LOG,
+    **words("entry parts_taken parts parts_left next_staged"),  # of the step that workers are at
+)
+
+# A queue, and the scratch memory of the one picture that it is working on.
+WORKSPACE = record(
+    **words("channel index next user last_ordinal plan_buffer plan_buffer_bytes"),
+    residuals=STORAGE,
+    unfiltered=STORAGE,
+    on_host=OPERANDS,
+    on_device=OPERANDS,
+)
+
+# What only Python can make. The first four are also pools, of MEMORY.
+FRAME_ON_HOST, FRAME_ON_DEVICE, RGB_ON_HOST, RGB_ON_DEVICE, NEW_WORKSPACE, GREY_PICTURE, PLAN_HANDLE = range(
+    7
+)
+POOLS = 4
+# STREAM.output
+NO_OUTPUT, TO_HOST, TO_DEVICE, TO_RGB = range(4)
+# STREAM.failure, beside OpenCL's negative codes
+RAISED, OUT_OF_MEMORY, INTRA_GAVE_UP, CLOSED = range(1, 5)
+
+SPAN = record(**words("activity is_on_device thread picture start_ns end_ns nbytes"))
+
+# The pictures of one layout, from one pass over a video.
+STREAM = record(
+    # Fixed
+    **words("engine submitter threads depth width frame_bytes least_weight"),
+    **words("planes residual_size"),
+    luma_origins=("i8", 3),
+    **words("steps step_count program alarm stage_parts"),
+    entries=("i8", OPERATIONS),  # of the operations on the host
+    **words("output has_device has_device_steps has_host_steps predicts_on_device wraps_plans"),
+    **words("sorts_intra has_tickets is_timed is_detailed fetches_all"),
+    downloads="i8",  # a CHANNEL, if frames are copied only once they are built
+    **words("returns deliveries details"),  # arrays that are shared with the caller
+    # Its place among the others
+    **words("next next_of_submitter running last_turn"),
+    bell=BELL,
+    **words("awaited waiter_count failure is_closing is_detached"),
+    # Pictures go from `newest` to `oldest`. These count those that have come so far.
+    **words("submitted started finished delivered"),
+    **words("newest unstarted unfinished oldest shown"),
+    **words("queued_weight has_room intra_run opens_pass has_doubts fetching"),
+    held_count="i8",
+    held=("i8", MAX_REFERENCES + 1),  # what a later picture may refer to
+    # Tasks
+    unparsed=QUEUE,
+    derivable=QUEUE,
+    staged="i8",
+    # Memory
+    **words("slab_next slab_end plan_blocks"),
+    free_plan_blocks=("i8", SIZE_CLASSES),
+    pools=("i8", POOLS),
+    **words("workspaces workspace_count grey_address grey_argument"),
+    **words("needs needy needed_address needed_bytes"),  # a bit for each need; the rest is of PLAN_HANDLE
+    spans=LOG,
+)
+
+# A picture that is done. `memory` is lent to the caller, who finds the samples at `start` if on the host.
+DELIVERY = record(**words("number poc slice_type is_shown memory start is_damaged is_doubtful"), seconds="f8")
+# Filled in if the picture is damaged, or the stream is detailed. Plans are valid until the next delivery.
+DETAIL = record(
+    coded=CODED_PICTURE,
+    plans=("i8", 3),
+    sources=("i8", REFERENCE_SLOTS),  # see PICTURE.source_numbers
+)
+MOST_DELIVERIES = 16
+MOST_RETURNS = 64

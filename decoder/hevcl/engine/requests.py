@@ -1,0 +1,235 @@
+"""All that Python can ask of the engine.
+
+Each request is one call of compiled code, which no exception can interrupt. So whatever happens to a
+caller's thread, the engine's state is whole.
+"""
+
+from hevcl.engine import budget
+from hevcl.engine import records as r
+from hevcl.engine.admission import OFFER, admit, new_picture
+from hevcl.engine.pools import parse_of, release_held, release_memory, release_shown, release_storage
+from hevcl.engine.records import (
+    DELIVERY,
+    DETAIL,
+    ENGINE,
+    PICTURE,
+    PLAN_BLOCK,
+    SPAN,
+    STREAM,
+    SUBMITTER,
+    WORKSPACE,
+)
+from hevcl.engine.signals import (
+    A_WORKER,
+    THE_CALLER,
+    THE_SUBMITTER,
+    caller_has_news,
+    claim_worker,
+    fail,
+    mutex_of,
+    unlock_and_wake,
+)
+from hevcl.native.intrinsics import (
+    address_of,
+    allocate_zeros,
+    array_at,
+    copy_bytes,
+    copy_record,
+    field_address,
+    record_at,
+    size_of,
+    store_release,
+)
+from hevcl.native.jit import entry_point, native
+from hevcl.native.locks import claim, lock, make_bell, new_lock, ring, sleep, unlock
+from hevcl.native.records import INT64, Record
+from hevcl.opencl.memory import MEMORY
+from hevcl.plan.records import REFERENCE_SLOTS
+from hevcl.sequence.state import CODED_PICTURE
+
+# Of a stream. Beyond these, `SUPPLY + need` gives it what it needs.
+ATTACH, SUBMIT, TAKE, RESTART, ADD_SLAB, TAKE_SPANS, FAIL, SUPPLY = range(8)
+# Of the engine
+MAKE_MUTEX, MAKE_BELL, STOP = range(3)
+
+_BURST_PATIENCE, _PATIENCE = 20_000, 50_000  # microseconds. After the latter, Python looks for signals
+
+
+@native
+def _attach(stream: Record) -> int:
+    engine, submitter = record_at(stream.engine, ENGINE), record_at(stream.submitter, SUBMITTER)
+    stream.spans.address, stream.spans.capacity = allocate_zeros(size_of(SPAN)), 1
+    if not stream.spans.address:
+        raise MemoryError
+    make_bell(stream.bell)
+    lock(engine.mutex)
+    stream.next, engine.streams = engine.streams, address_of(stream)
+    stream.next_of_submitter, submitter.streams = submitter.streams, address_of(stream)
+    stream.is_detached, stream.has_room = 0, 1
+    unlock(engine.mutex)
+    return 0
+
+
+@native
+def _submit(stream: Record, offer: Record) -> int:
+    """Returns how many pictures it took."""
+    count = 0
+    while count < offer.count and stream.has_room and not stream.failure:
+        address = new_picture(stream, offer, count)
+        lock(mutex_of(stream))
+        if address:
+            stream.has_room = admit(stream, record_at(address, PICTURE))
+            count += 1
+        else:
+            fail(stream, r.OUT_OF_MEMORY)
+        is_last = count == offer.count or not stream.has_room
+        unlock_and_wake(stream, A_WORKER if count == 1 or is_last else 0)
+    return count
+
+
+@native
+def _deliver(stream: Record, picture: Record, row: Record, detail: Record) -> None:
+    coded = picture.coded
+    row.number, row.poc, row.slice_type, row.seconds = (
+        coded.number,
+        coded.poc,
+        coded.slice_type,
+        coded.seconds,
+    )
+    row.is_shown, row.is_damaged, row.is_doubtful = coded.is_shown, coded.fault.kind != 0, picture.is_doubtful
+    row.memory, row.start = 0, picture.frame_address
+    if picture.is_fetched and stream.output == r.TO_RGB:
+        row.memory, row.start = picture.rgb.host, picture.rgb_address
+    elif picture.is_fetched:
+        row.memory = picture.frame.device if stream.output == r.TO_DEVICE else picture.frame.host
+    if row.memory:
+        record_at(row.memory, MEMORY).holds += 1
+    release_storage(stream, picture.rgb)
+    if stream.predicts_on_device and picture.frame.host != picture.frame.device:
+        picture.frame.host = release_memory(stream, picture.frame.host)
+    if row.is_damaged or stream.is_detailed:
+        copy_record(detail.coded, coded, CODED_PICTURE)
+        copy_bytes(
+            field_address(detail, "sources"),
+            field_address(picture, "source_numbers"),
+            REFERENCE_SLOTS * size_of(INT64),
+        )
+        for plane in range(stream.planes):
+            detail.plans[plane] = parse_of(picture, plane).job.plan
+
+
+@native
+def _take(stream: Record, returned: int) -> int:
+    """With the mutex: take back this much of the lent memory, and deliver. Returns how many pictures."""
+    for index in range(returned):
+        release_memory(stream, array_at(stream.returns, r.MOST_RETURNS, INT64)[index])
+    release_shown(stream)
+    count = min(stream.finished - stream.delivered, budget.burst(stream))
+    for index in range(count):
+        picture = record_at(stream.oldest, PICTURE)
+        row, detail = (
+            array_at(stream.deliveries, count, DELIVERY)[index],
+            array_at(stream.details, count, DETAIL)[index],
+        )
+        _deliver(stream, picture, row, detail)
+        stream.oldest, picture.next, stream.shown = picture.next, stream.shown, address_of(picture)
+    if not stream.is_detailed:
+        release_shown(stream)
+    store_release(field_address(stream, "delivered"), stream.delivered + count)
+    record_at(stream.engine, ENGINE).busy_streams -= count > 0 and not stream.oldest
+    stream.has_room |= budget.has_room(stream, 7)  # or each picture would be submitted on its own
+    return count
+
+
+@native
+def _supply(stream: Record, need: int, first: int, second: int) -> None:
+    if need < r.POOLS:
+        memory = record_at(first, MEMORY)
+        memory.pool, memory.holds = need, 1
+        release_memory(stream, first)
+    elif need == r.NEW_WORKSPACE:
+        workspace = record_at(first, WORKSPACE)
+        workspace.index, workspace.last_ordinal, workspace.next = (
+            stream.workspace_count,
+            -1,
+            stream.workspaces,
+        )
+        stream.workspaces, stream.workspace_count = first, stream.workspace_count + 1
+    elif need == r.GREY_PICTURE:
+        stream.grey_address, stream.grey_argument = first, second
+    elif stream.wraps_plans:
+        record_at(stream.needy, PLAN_BLOCK).wrapper = first
+    else:
+        workspace = record_at(stream.needy, WORKSPACE)
+        workspace.plan_buffer, workspace.plan_buffer_bytes = first, second
+    stream.needs &= ~(1 << need)
+
+
+@entry_point(releases_gil=False)
+def ask(request: int, address: int, first: int, second: int) -> int:
+    """A stream that is closing ignores all."""
+    stream = record_at(address, STREAM)
+    if request == ATTACH:
+        return _attach(stream)
+    if request == SUBMIT:  # closing needs the GIL too, so it cannot begin meanwhile
+        return _submit(stream, record_at(first, OFFER))
+    result, whom = 0, THE_SUBMITTER
+    lock(mutex_of(stream))
+    if stream.is_closing:
+        whom = 0
+    elif request == TAKE:
+        result = _take(stream, first)
+        whom = THE_SUBMITTER if stream.unstarted and (first or result) else 0
+    elif request == RESTART:
+        release_held(stream)
+        stream.opens_pass = 1
+    elif request == ADD_SLAB:
+        stream.slab_next, stream.slab_end = first, first + second
+    elif request == TAKE_SPANS:
+        result = min(stream.spans.count, second)
+        stream.spans.count -= result
+        copy_bytes(first, stream.spans.address + stream.spans.count * size_of(SPAN), result * size_of(SPAN))
+    elif request == FAIL:
+        fail(stream, first)
+        store_release(field_address(stream, "is_closing"), first == r.CLOSED)
+        whom |= THE_CALLER
+    else:
+        _supply(stream, request - SUPPLY, first, second)
+    unlock_and_wake(stream, whom)
+    return result
+
+
+@entry_point()
+def wait(address: int) -> None:
+    """Until the stream has news for its caller, or for a while. Waking for a burst saves passing the GIL."""
+    stream = record_at(address, STREAM)
+    lock(mutex_of(stream))
+    stream.waiter_count += 1
+    # A reader who has only just begun wants its frame, not a burst.
+    stream.awaited = min(budget.burst(stream), stream.submitted - stream.delivered, stream.delivered // 8)
+    if stream.awaited > 1 and not caller_has_news(stream):
+        sleep(mutex_of(stream), stream.bell, _BURST_PATIENCE)
+    stream.awaited = 1
+    if not caller_has_news(stream):
+        sleep(mutex_of(stream), stream.bell, _PATIENCE)
+    stream.waiter_count -= 1
+    unlock(mutex_of(stream))
+
+
+@entry_point(releases_gil=False)
+def manage(request: int, address: int, submitter_address: int) -> None:
+    engine, submitter = record_at(address, ENGINE), record_at(submitter_address, SUBMITTER)
+    if request == MAKE_MUTEX:
+        engine.mutex = new_lock()
+    elif request == MAKE_BELL:
+        make_bell(submitter.bell)
+    else:
+        lock(engine.mutex)
+        engine.is_stopping = 1
+        claimed = claim_worker(engine)
+        if submitter_address:
+            submitter.has_news = 1
+        other = claim(submitter.bell) if submitter_address else 0
+        unlock(engine.mutex)
+        ring(claimed)
+        ring(other)

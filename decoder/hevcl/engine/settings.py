@@ -1,0 +1,15 @@
+"""What the engine needs to know of a caller's wishes."""
+
+from typing import NamedTuple
+
+from hevcl.native.memory import Allocator
+
+
+class Settings(NamedTuple):
+    threads: int  # the most workers that the stream may have at once
+    output: str = "host"
+    pixels: bool = True
+    allocator: Allocator | None = None
+    is_detailed: bool = False  # pictures come with their plans and sources
+    fetches_all: bool = False  # also the samples of pictures that are not shown
+    is_timed: bool = False

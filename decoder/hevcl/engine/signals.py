@@ -1,0 +1,89 @@
+"""How the engine's threads and callers tell each other of news, and what a timed stream notes."""
+
+from hevcl.engine.records import ENGINE, OUT_OF_MEMORY, SPAN, STREAM, SUBMITTER, WORKER
+from hevcl.native.intrinsics import field_address, reallocate, record_at, size_of, store_release
+from hevcl.native.jit import inlined, native
+from hevcl.native.locks import claim, ring, unlock
+from hevcl.native.records import Record
+
+# Whom `unlock_and_wake` wakes
+A_WORKER, THE_SUBMITTER, THE_CALLER = 1, 2, 4
+
+
+@inlined
+def mutex_of(stream: Record) -> int:
+    return record_at(stream.engine, ENGINE).mutex
+
+
+@native
+def fail(stream: Record, failure: int) -> None:
+    """With the mutex. No more of the stream's work is started, and only the first failure is kept."""
+    store_release(field_address(stream, "failure"), stream.failure or failure)
+
+
+@native
+def next_stream(engine: Record) -> int:
+    """With the mutex: of the streams that have a task, the one with the fewest workers, in turn."""
+    chosen, least, address = 0, 0, engine.streams
+    while address:
+        stream = record_at(address, STREAM)
+        has_task = stream.staged | stream.derivable.first | stream.unparsed.first
+        rank = (stream.running << 48) + stream.last_turn
+        if (
+            has_task
+            and stream.running < stream.threads
+            and not stream.failure
+            and (not chosen or rank < least)
+        ):
+            chosen, least = address, rank
+        address = stream.next
+    return chosen
+
+
+@native
+def claim_worker(engine: Record) -> int:
+    """With the mutex. Each worker that wakes does this too, while there is more to do."""
+    if not (engine.idle_workers and (engine.is_stopping or next_stream(engine))):
+        return 0
+    worker = record_at(engine.idle_workers, WORKER)
+    engine.idle_workers = worker.next_idle
+    return claim(worker.bell)
+
+
+@native
+def caller_has_news(stream: Record) -> bool:
+    return stream.failure | stream.needs != 0 or stream.finished - stream.delivered >= stream.awaited
+
+
+@native
+def unlock_and_wake(stream: Record, whom: int) -> None:
+    engine, submitter = record_at(stream.engine, ENGINE), record_at(stream.submitter, SUBMITTER)
+    worker = claim_worker(engine) if whom & A_WORKER else 0
+    feeder = 0
+    if whom & THE_SUBMITTER:
+        submitter.has_news, feeder = 1, claim(submitter.bell)
+    caller = claim(stream.bell) if whom & THE_CALLER and caller_has_news(stream) else 0
+    unlock(engine.mutex)
+    ring(worker)
+    ring(feeder)
+    ring(caller)
+
+
+@native
+def new_span(
+    stream: Record, activity: int, thread: int, picture: Record, start_ns: int, end_ns: int
+) -> Record:
+    """With the mutex."""
+    spans = stream.spans
+    if spans.count == spans.capacity:
+        grown = reallocate(spans.address, 2 * spans.capacity * size_of(SPAN))
+        if grown:
+            spans.address, spans.capacity = grown, 2 * spans.capacity
+        else:
+            fail(stream, OUT_OF_MEMORY)
+            spans.count = 0
+    span = record_at(spans.address + spans.count * size_of(SPAN), SPAN)
+    spans.count += 1
+    span.activity, span.thread, span.picture = activity, thread, picture.coded.number
+    span.start_ns, span.end_ns, span.is_on_device, span.nbytes = start_ns, end_ns, 0, 0
+    return span

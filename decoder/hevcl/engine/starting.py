@@ -1,0 +1,101 @@
+"""When a parsed picture may start, and the memory and workspace that it starts with."""
+
+from hevcl.engine import budget
+from hevcl.engine import records as r
+from hevcl.engine.concealment import assess
+from hevcl.engine.pools import parse_of, take_memory
+from hevcl.engine.records import PICTURE, PLAN_BLOCK, WORKSPACE
+from hevcl.engine.signals import THE_CALLER, mutex_of, unlock_and_wake
+from hevcl.native.intrinsics import address_of, field_address, load_acquire, record_at
+from hevcl.native.jit import native
+from hevcl.native.locks import lock
+from hevcl.native.records import Record
+from hevcl.opencl.memory import BUFFER, MEMORY
+from hevcl.opencl.storage import discard
+from hevcl.plan.records import HEADER, REFERENCE_SLOTS
+
+
+@native
+def _fill(stream: Record, storage: Record, pool_on_host: int, on_host: int, on_device: int) -> bool:
+    if on_device and not storage.device:
+        storage.device = take_memory(stream, pool_on_host + 1)
+        if not storage.device:
+            return False
+        if record_at(storage.device, MEMORY).kind != BUFFER:
+            storage.host = storage.device
+    if on_host and not storage.host:
+        storage.host = take_memory(stream, pool_on_host)
+    discard(storage)
+    return storage.host != 0 or not on_host
+
+
+@native
+def _choose_workspace(stream: Record) -> int:
+    """The free one that was used longest ago. If the device may still be at that, another is asked for."""
+    chosen, least, address, width = 0, 0, stream.workspaces, budget.width(stream)
+    while address:
+        workspace = record_at(address, WORKSPACE)
+        if workspace.index < width and not workspace.user and (not chosen or workspace.last_ordinal < least):
+            chosen, least = address, workspace.last_ordinal
+        address = workspace.next
+    if stream.workspace_count < width and (not chosen or least >= stream.finished):
+        stream.needs |= 1 << r.NEW_WORKSPACE
+    return chosen
+
+
+@native
+def _has_plan_handle(stream: Record, parse: Record, workspace: Record) -> bool:
+    """A plan is wrapped where it lies, or uploaded to its workspace's buffer."""
+    block, nbytes = record_at(parse.block, PLAN_BLOCK), record_at(parse.job.plan, HEADER).nbytes + 0
+    if block.wrapper != 0 if stream.wraps_plans else workspace.plan_buffer_bytes >= nbytes:
+        return True
+    if not stream.needs >> r.PLAN_HANDLE & 1:
+        stream.needy = parse.block if stream.wraps_plans else address_of(workspace)
+        stream.needed_address, stream.needed_bytes = block.address, block.nbytes
+        stream.needs |= 1 << r.PLAN_HANDLE
+    return False
+
+
+@native
+def _equip(stream: Record, picture: Record) -> bool:
+    """With the mutex. It takes what is there, and notes a need for the rest."""
+    address, is_fetched = _choose_workspace(stream), picture.is_fetched
+    if not address:
+        return False
+    workspace = record_at(address, WORKSPACE)
+    on_host = stream.has_host_steps | is_fetched & (stream.output == r.TO_HOST)
+    is_ready = _fill(stream, picture.frame, r.FRAME_ON_HOST, on_host, stream.has_device)
+    converts = is_fetched & (stream.output == r.TO_RGB)
+    is_ready &= _fill(stream, picture.rgb, r.RGB_ON_HOST, converts, converts)
+    for plane in range(stream.planes * stream.has_device_steps):
+        is_ready &= _has_plan_handle(stream, parse_of(picture, plane), workspace)
+    for slot in range(REFERENCE_SLOTS):
+        if picture.reads[slot] == r.GREY and not stream.grey_address:
+            stream.needs |= 1 << r.GREY_PICTURE
+            is_ready = False
+    if is_ready:
+        workspace.user, workspace.last_ordinal = address_of(picture), picture.ordinal
+        picture.workspace, picture.queue, picture.step = address, workspace.channel, -1
+    return is_ready
+
+
+@native
+def start_next(stream: Record) -> int:
+    """Returns the picture that it started, or 0."""
+    address = load_acquire(field_address(stream, "unstarted"))
+    picture = record_at(address, PICTURE)
+    if not address or load_acquire(field_address(picture, "unparsed")):
+        return 0
+    if stream.started - load_acquire(field_address(stream, "delivered")) >= budget.depth(stream):
+        return 0
+    if not picture.is_assessed:
+        assess(stream, picture)
+    lock(mutex_of(stream))
+    if stream.output == r.NO_OUTPUT or _equip(stream, picture):
+        picture.phase = r.FETCHING if stream.output == r.NO_OUTPUT else r.RUNNING
+        stream.unstarted, stream.unfinished = picture.next, stream.unfinished or address
+        stream.started, stream.queued_weight = stream.started + 1, stream.queued_weight - picture.weight
+    else:
+        address = 0
+    unlock_and_wake(stream, THE_CALLER)
+    return address

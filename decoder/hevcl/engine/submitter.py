@@ -1,0 +1,218 @@
+"""A submitter's life: it moves the parsed pictures of its streams on, and makes every driver call for them.
+
+It never waits within the driver, whose own wait may spin and could not be ended. It looks at events instead.
+"""
+
+from hevcl.engine import records as r
+from hevcl.engine.pools import release_held, release_picture, release_shown, release_sources
+from hevcl.engine.reconstruction import channel_for, fetch, run_steps
+from hevcl.engine.records import ENGINE, PICTURE, PLAN_BLOCK, STREAM, SUBMITTER
+from hevcl.engine.signals import THE_CALLER, fail, mutex_of, new_span, unlock_and_wake
+from hevcl.engine.starting import start_next
+from hevcl.native.intrinsics import (
+    address_of,
+    array_at,
+    field_address,
+    free,
+    load64,
+    load_acquire,
+    perf_counter_ns,
+    record_at,
+    store64,
+    store_release,
+)
+from hevcl.native.jit import entry_point, native
+from hevcl.native.locks import FOREVER, free_lock, lock, sleep, unlock
+from hevcl.native.records import BYTE, Record
+from hevcl.opencl import calls
+from hevcl.opencl.calls import CHANNEL, COMMAND, flush, marker, release_event, settle
+from hevcl.stages.order import ACTIVITIES
+
+_MOVED, _AWAITS_DEVICE = 1, 2
+_SUBMIT = ACTIVITIES.index("submit")
+_LONGEST_PAUSE = 1000  # microseconds
+# On NVIDIA, a kernel that waits for another queue's event also waits for all downloads that were enqueued
+# before that event. So a large one is enqueued only when it can run, and few at a time.
+_MOST_DOWNLOADS = 3
+
+
+@native
+def _empty_log(stream: Record, picture: Record) -> None:
+    commands = array_at(picture.log.address, picture.log.count, COMMAND)
+    for index in range(len(commands)):
+        command, channel = commands[index], record_at(picture.queue, CHANNEL)
+        start = calls.event_time(channel, command.event, calls.PROFILING_START)
+        end = calls.event_time(channel, command.event, calls.PROFILING_END)
+        release_event(channel, command.event)
+        lock(mutex_of(stream))
+        span = new_span(stream, command.stage, channel.index, picture, start, end)
+        span.is_on_device, span.nbytes = 1, command.nbytes
+        unlock(mutex_of(stream))
+    picture.log.count = picture.log.address = free(picture.log.address)
+
+
+@native
+def _has_failed(stream: Record, address: int) -> bool:
+    status = record_at(address, CHANNEL).status if address else 0
+    if status or array_at(stream.alarm, 1, BYTE)[0]:
+        lock(mutex_of(stream))
+        fail(stream, status or r.INTRA_GAVE_UP)
+        unlock_and_wake(stream, THE_CALLER)
+    return stream.failure != 0
+
+
+@native
+def _await_device(stream: Record, picture: Record) -> bool:
+    """Of a picture whose kernels are all enqueued. Returns whether it has moved on."""
+    channel = record_at(picture.queue, CHANNEL)
+    picture.built = settle(channel, picture.built)
+    if picture.built:
+        return False
+    if picture.phase == r.BUILDING:
+        if stream.fetching >= _MOST_DOWNLOADS:
+            return False
+        fetch(stream, picture, channel_for(stream, picture, stream.downloads))
+        flush(record_at(stream.downloads, CHANNEL))
+        picture.is_counted, stream.fetching = 1, stream.fetching + 1
+        return not _has_failed(stream, stream.downloads)
+    picture.event = settle(channel, picture.event)
+    if picture.event or _has_failed(stream, picture.queue):
+        return False
+    _empty_log(stream, picture)
+    picture.phase, stream.fetching = r.DONE, stream.fetching - picture.is_counted
+    return True
+
+
+@native
+def _advance(stream: Record, picture: Record) -> bool:
+    start_ns, was_running = perf_counter_ns() if stream.is_timed else 0, picture.phase == r.RUNNING
+    has_moved = run_steps(stream, picture) if was_running else _await_device(stream, picture)
+    if stream.is_timed and has_moved and picture.phase != r.DONE:
+        end_ns = perf_counter_ns()
+        lock(mutex_of(stream))
+        new_span(stream, _SUBMIT, 0, picture, start_ns, end_ns)
+        unlock(mutex_of(stream))
+    return not _has_failed(stream, picture.queue) and has_moved
+
+
+@native
+def _publish(stream: Record) -> None:
+    """Pictures are delivered in decoding order."""
+    lock(mutex_of(stream))
+    while stream.finished < stream.started and record_at(stream.unfinished, PICTURE).phase == r.DONE:
+        picture = record_at(stream.unfinished, PICTURE)
+        release_sources(stream, picture)
+        stream.finished += 1
+        stream.unfinished = picture.next if stream.finished < stream.started else 0
+    unlock_and_wake(stream, THE_CALLER)
+
+
+@native
+def _serve(stream: Record) -> int:
+    """One turn. It starts one picture at most, so that no stream keeps the others waiting."""
+    state, address, is_blocked = 0, stream.unfinished, 0
+    for _ in range(stream.started - stream.finished):
+        picture = record_at(address, PICTURE)
+        # Behind a picture that still waits for the same thing, a look would be in vain.
+        kind = 0 if picture.phase == r.RUNNING else 1 if picture.built else 1 << picture.phase
+        if picture.phase != r.DONE and not is_blocked & kind and not stream.failure:
+            if _advance(stream, picture):
+                state |= _MOVED
+            else:
+                is_blocked |= 1 if picture.built else kind
+        state |= _AWAITS_DEVICE if picture.built | picture.event else 0
+        address = picture.next
+    if stream.unfinished and record_at(stream.unfinished, PICTURE).phase == r.DONE:
+        _publish(stream)
+    address = 0 if stream.failure else start_next(stream)
+    if address:
+        _advance(stream, record_at(address, PICTURE))
+        state |= _MOVED
+    return state
+
+
+@native
+def _is_device_idle(stream: Record) -> bool:
+    """Of a stream that is closing: its memory must outlast all that is enqueued."""
+    address, is_idle = stream.unfinished, True
+    for _ in range(stream.started - stream.finished):
+        picture = record_at(address, PICTURE)
+        channel = record_at(picture.queue, CHANNEL)
+        if picture.phase == r.RUNNING and stream.has_device:
+            picture.phase, picture.built = r.FETCHING, marker(channel)
+            flush(channel)
+        picture.built, picture.event = settle(channel, picture.built), settle(channel, picture.event)
+        is_idle &= picture.built | picture.event == 0
+        if is_idle:
+            _empty_log(stream, picture)
+        address = picture.next
+    return is_idle
+
+
+@native
+def _unlink(link: int, stream: Record, name_offset: int) -> None:
+    """`link` is the address of a list's head, and `name_offset` the place of its links in a STREAM."""
+    while load64(link) != address_of(stream):
+        link = load64(link) + name_offset
+    store64(link, load64(address_of(stream) + name_offset))
+
+
+@native
+def _wind_down(submitter: Record, stream: Record) -> int:
+    if not _is_device_idle(stream):
+        return _AWAITS_DEVICE
+    engine, here = record_at(stream.engine, ENGINE), address_of(stream)
+    lock(engine.mutex)
+    if stream.running or stream.waiter_count:
+        unlock(engine.mutex)
+        return _AWAITS_DEVICE
+    _unlink(field_address(engine, "streams"), stream, field_address(stream, "next") - here)
+    _unlink(field_address(submitter, "streams"), stream, field_address(stream, "next_of_submitter") - here)
+    engine.busy_streams -= stream.submitted > stream.delivered
+    release_held(stream)
+    release_shown(stream)
+    while stream.oldest:
+        picture = record_at(stream.oldest, PICTURE)
+        stream.oldest = picture.next
+        release_sources(stream, picture)
+        release_picture(stream, address_of(picture))
+    while stream.plan_blocks:
+        block = stream.plan_blocks
+        stream.plan_blocks = record_at(block, PLAN_BLOCK).next_cut
+        free(block)
+    free(stream.spans.address)
+    free_lock(stream.bell.lock)
+    store_release(field_address(stream, "is_detached"), 1)
+    unlock(engine.mutex)
+    return _MOVED
+
+
+@entry_point()
+def submit(address: int) -> None:
+    """It returns when the engine stops. If it raises, fail `submitter.stream`. It can be called again."""
+    submitter = record_at(address, SUBMITTER)
+    engine, last_move = record_at(submitter.engine, ENGINE), perf_counter_ns()
+    while True:
+        lock(engine.mutex)
+        submitter.has_news, submitter.stream, is_over = 0, submitter.streams, engine.is_stopping
+        unlock(engine.mutex)
+        if is_over:
+            return
+        state = 0
+        while submitter.stream:
+            stream = record_at(submitter.stream, STREAM)
+            following = stream.next_of_submitter
+            if load_acquire(field_address(stream, "is_closing")):
+                state |= _wind_down(submitter, stream)
+            elif not load_acquire(field_address(stream, "failure")):
+                state |= _serve(stream)
+            submitter.stream = following
+        if state & _MOVED:
+            last_move = perf_counter_ns()
+            continue
+        # The longer nothing has happened, the less a late look matters.
+        pause = min(max((perf_counter_ns() - last_move) // 4000, submitter.least_pause), _LONGEST_PAUSE)
+        lock(engine.mutex)
+        if not submitter.has_news:
+            sleep(engine.mutex, submitter.bell, pause if state else FOREVER)
+        unlock(engine.mutex)

@@ -1,0 +1,68 @@
+"""Locks for compiled code. They are CPython's own, which work without the GIL on every platform."""
+
+from typing import Any
+
+from llvmlite import ir
+
+from hevcl.native.intrinsics import call_symbol, operation
+from hevcl.native.jit import native
+from hevcl.native.records import Record, record, words
+
+FOREVER = -1
+_I32, _I64 = ir.IntType(32), ir.IntType(64)
+_TRIES_BEFORE_SLEEPING = 400  # a mutex is held for far less time than it takes to fall asleep
+
+# What one thread sleeps on, until another rings it. Both hold the same mutex to say so.
+BELL = record(**words("lock is_armed"))
+
+
+def _acquire(builder: Any, lock: Any, microseconds: Any) -> Any:
+    taken = call_symbol(builder, "PyThread_acquire_lock_timed", _I32, lock, microseconds, _I32(0))
+    return builder.zext(taken, _I64)
+
+
+new_lock = operation(0, lambda b: call_symbol(b, "PyThread_allocate_lock", _I64))
+free_lock = operation(1, lambda b, lock: call_symbol(b, "PyThread_free_lock", ir.VoidType(), lock))
+acquire_lock = operation(2, _acquire)
+unlock = operation(1, lambda b, lock: call_symbol(b, "PyThread_release_lock", ir.VoidType(), lock))
+
+
+@native
+def lock(mutex: int) -> None:
+    for _ in range(_TRIES_BEFORE_SLEEPING):
+        if acquire_lock(mutex, 0):
+            return
+    acquire_lock(mutex, FOREVER)
+
+
+@native
+def make_bell(bell: Record) -> None:
+    bell.lock, bell.is_armed = new_lock(), 0
+    if not bell.lock:
+        raise MemoryError
+    acquire_lock(bell.lock, 0)
+
+
+@native
+def sleep(mutex: int, bell: Record, microseconds: int) -> None:
+    """Let go of the mutex until the bell rings, or for this long."""
+    bell.is_armed = 1
+    unlock(mutex)
+    has_rung = acquire_lock(bell.lock, microseconds)
+    lock(mutex)
+    if not (has_rung or bell.is_armed):  # it is about to ring, which must not end the next sleep
+        acquire_lock(bell.lock, FOREVER)
+    bell.is_armed = 0
+
+
+@native
+def claim(bell: Record) -> int:
+    """With the mutex: what to `ring` once that is unlocked, since waking a thread takes a system call."""
+    was_armed, bell.is_armed = bell.is_armed, 0
+    return bell.lock if was_armed else 0
+
+
+@native
+def ring(claimed: int) -> None:
+    if claimed:
+        unlock(claimed)

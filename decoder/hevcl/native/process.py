@@ -1,0 +1,102 @@
+"""The process: its cores, and what can happen to it under running threads, a fork or its exit."""
+
+import atexit
+import ctypes
+import os
+import threading
+import time
+import weakref
+from collections.abc import Callable
+from typing import Generic, TypeVar
+
+Value = TypeVar("Value")
+
+_EXIT_PATIENCE_SECONDS = 60  # a first compilation can take most of this
+
+_forks = 0  # that lie between the first process and this one
+_exiting_thread: int | None = None
+_stoppers: list[Callable[[], None]] = []
+
+
+def _after_fork() -> None:
+    global _forks
+    _forks += 1
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
+
+
+class Origin:
+    """The process in which something was made. A fork leaves its threads behind, and may copy held locks."""
+
+    def __init__(self) -> None:
+        self._forks = _forks
+
+    @property
+    def is_inherited(self) -> bool:
+        return self._forks != _forks
+
+
+def leak(thing: object) -> None:
+    """Never free it, not even at exit."""
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(thing))
+
+
+class PerProcess(Generic[Value]):
+    """A value that is made on first use, and made again after a fork, which leaks the parent's."""
+
+    def __init__(self, make: Callable[[], Value]) -> None:
+        self._make = make
+        self._values: dict[int, Value] = {}
+
+    def __call__(self) -> Value:
+        if _forks not in self._values:
+            if self._values:
+                leak(list(self._values.values()))
+            self._values.setdefault(_forks, self._make())
+        return self._values[_forks]
+
+
+_gates: PerProcess["weakref.WeakValueDictionary[int, threading.RLock]"] = PerProcess(
+    weakref.WeakValueDictionary
+)
+
+
+def exit_gate() -> "threading.RLock":
+    """Hold this while calling a compiler or a driver, or while using their results.
+
+    The interpreter ends a daemon thread wherever it is, and frees libraries under it, which can crash.
+    So the exit waits for all who are inside, and from then on no other thread gets in.
+    """
+    thread = threading.get_ident()
+    gate = _gates().setdefault(thread, threading.RLock())
+    leave_if_exiting()
+    return gate
+
+
+def leave_if_exiting() -> None:
+    """Call now and then while waiting within the gate. Python reports no SystemExit of a thread."""
+    if _exiting_thread is not None and _exiting_thread != threading.get_ident():
+        raise SystemExit
+
+
+def at_exit(stop: Callable[[], None]) -> None:
+    """Call `stop` at exit, once no other thread is within the gate."""
+    _stoppers.append(stop)
+
+
+@atexit.register
+def _close_the_gates() -> None:
+    global _exiting_thread
+    _exiting_thread, deadline = threading.get_ident(), time.monotonic() + _EXIT_PATIENCE_SECONDS
+    for reference in _gates().valuerefs():
+        if gate := reference():
+            gate.acquire(timeout=max(deadline - time.monotonic(), 0))
+            leak(gate)
+    for stop in _stoppers:
+        stop()
+
+
+def usable_cores() -> int | None:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()

@@ -1,0 +1,161 @@
+"""OpenCL's functions for compiled code, which makes every call for a picture without the GIL.
+
+Nothing here imports pyopencl. A CHANNEL keeps the first error, and enqueues nothing after it.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+
+from hevcl.native.intrinsics import array_at, field_address, operation, reallocate, record_at, size_of
+from hevcl.native.jit import inlined, native
+from hevcl.native.records import Record, record, words
+
+FUNCTIONS = record(
+    **words("clSetKernelArg clSetKernelArgSVMPointer clEnqueueNDRangeKernel clEnqueueFillBuffer"),
+    **words("clEnqueueWriteBuffer clEnqueueReadBuffer clEnqueueMapBuffer clEnqueueUnmapMemObject"),
+    **words("clEnqueueSVMMap clEnqueueSVMUnmap clEnqueueMarkerWithWaitList clFlush clFinish"),
+    **words("clGetEventInfo clGetEventProfilingInfo clRetainEvent clReleaseEvent clWaitForEvents"),
+)
+
+# What a timed channel notes of each command. The stage is a place in `stages.order.ACTIVITIES`.
+COMMAND = record(**words("event stage nbytes"))
+LOG = record(**words("address count capacity"))
+UPLOAD, DOWNLOAD = range(2)
+
+# An in-order queue.
+CHANNEL = record(
+    **words("functions queue index status"),  # `index` names it in a timeline
+    log="i8",  # the address of a LOG, if it is timed
+    is_busy="i8",  # something was enqueued since this was last cleared
+    keeps_event="i8",  # `event` is to be that of the latest command, and the caller's to release
+    **words("event newest_event"),
+    **words("copied_up copied_down"),  # bytes
+    **words("value"),
+    sizes=("i8", 4),
+)
+
+_I32, _I64 = ir.IntType(32), ir.IntType(64)
+_OUT_OF_HOST_MEMORY = -6
+_EXECUTION_STATUS = 0x11D3
+PROFILING_START, PROFILING_END = 0x1282, 0x1283
+
+
+def _prototype(parameters: str, result: Any = _I32) -> Any:
+    """Calls the function whose address comes first. `i` is a 32-bit parameter, `q` one of 64 bits."""
+    kinds = [_I32 if letter == "i" else _I64 for letter in parameters]
+
+    def emit(b: Any, address: Any, *arguments: Any) -> Any:
+        function = b.inttoptr(address, ir.FunctionType(result, kinds).as_pointer())
+        values = [b.trunc(value, kind) for value, kind in zip(arguments, kinds, strict=True)]
+        return b.sext(b.call(function, values), _I64)
+
+    return operation(1 + len(kinds), emit)
+
+
+set_argument = _prototype("qiqq")
+set_svm_argument = _prototype("qiq")
+launch_kernel = _prototype("qqiqqqiqq")
+fill_buffer = _prototype("qqqqqqiqq")
+copy_buffer = _prototype("qqiqqqiqq")
+map_buffer = _prototype("qqiqqqiqqq", _I64)
+unmap_buffer = _prototype("qqqiqq")
+map_svm = _prototype("qiqqqiqq")
+unmap_svm = _prototype("qqiqq")
+_mark = _prototype("qiqq")
+_unary = _prototype("q")
+_wait = _prototype("iq")
+_query = _prototype("qiqqq")
+
+
+@inlined
+def functions(channel: Record) -> Record:
+    return record_at(channel.functions, FUNCTIONS)
+
+
+@inlined
+def event_slot(channel: Record) -> int:
+    """The last argument of a command. Pass its status to `enqueued`."""
+    return field_address(channel, "newest_event") if channel.log | channel.keeps_event else 0
+
+
+@native
+def note_status(channel: Record, status: int) -> None:
+    """After an error there may be no event to tell when the queue is done with its memory, so wait here."""
+    if status and not channel.status:
+        channel.status = status
+        _unary(functions(channel).clFinish, channel.queue)
+
+
+@native
+def release_event(channel: Record, event: int) -> int:
+    if event:
+        _unary(functions(channel).clReleaseEvent, event)
+    return 0
+
+
+@native
+def enqueued(channel: Record, status: int, stage: int, nbytes: int) -> None:
+    channel.is_busy = 1
+    note_status(channel, status)
+    if status:
+        return
+    if channel.keeps_event:
+        release_event(channel, channel.event)
+        channel.event = channel.newest_event
+    if channel.log:
+        log = record_at(channel.log, LOG)
+        if log.count == log.capacity:
+            grown = reallocate(log.address, (2 * log.count + 16) * size_of(COMMAND))
+            if not grown:
+                note_status(channel, _OUT_OF_HOST_MEMORY)
+                return
+            log.address, log.capacity = grown, 2 * log.count + 16
+        command = array_at(log.address, log.capacity, COMMAND)[log.count]
+        command.event, command.stage, command.nbytes = channel.newest_event, stage, nbytes
+        log.count += 1
+        if channel.keeps_event:
+            _unary(functions(channel).clRetainEvent, channel.event)
+
+
+@native
+def enqueue_marker(channel: Record, slot: int) -> int:
+    return _mark(functions(channel).clEnqueueMarkerWithWaitList, channel.queue, 0, 0, slot)
+
+
+@native
+def marker(channel: Record) -> int:
+    """An event that is complete when all before it on this channel is, or 0 if the driver gives none."""
+    status = enqueue_marker(channel, field_address(channel, "value"))
+    note_status(channel, status)
+    return 0 if status else channel.value
+
+
+@native
+def flush(channel: Record) -> None:
+    note_status(channel, _unary(functions(channel).clFlush, channel.queue))
+
+
+@native
+def settle(channel: Record, event: int) -> int:
+    """Returns the event while it is under way. Once it has ended, it is released, and this returns 0."""
+    if not event:
+        return 0
+    channel.value = 0
+    status = _query(
+        functions(channel).clGetEventInfo, event, _EXECUTION_STATUS, 4, field_address(channel, "value"), 0
+    )
+    if status:  # the event may be another queue's
+        channel.value = event
+        _wait(functions(channel).clWaitForEvents, 1, field_address(channel, "value"))
+    status = status or channel.value << 32 >> 32
+    if status > 0:
+        return event
+    note_status(channel, status)
+    return release_event(channel, event)
+
+
+@native
+def event_time(channel: Record, event: int, which: int) -> int:
+    _query(functions(channel).clGetEventProfilingInfo, event, which, 8, field_address(channel, "value"), 0)
+    return channel.value

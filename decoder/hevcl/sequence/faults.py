@@ -1,0 +1,33 @@
+"""Damage as a record, which compiled code passes from picture to picture."""
+
+from hevcl.errors import BitstreamError
+from hevcl.native.jit import native
+from hevcl.native.records import Record, new, record, words
+
+NO_FAULT, STATED, MISSING_REFERENCE, MISSING_COLLOCATED, MISSING_DATA = range(5)
+_CAUSES = {
+    MISSING_REFERENCE: "the reference picture with POC {} is missing",
+    MISSING_COLLOCATED: "the collocated picture, POC {}, is missing",
+    MISSING_DATA: "slice data for {} coding tree blocks is missing",
+}
+_LONGEST_CAUSE = 160
+
+# `cause` is the text of a STATED fault. The others have a `value` for theirs.
+FAULT = record(**words("kind value offset"), cause=("u1", _LONGEST_CAUSE))
+
+
+@native
+def note_fault(fault: Record, kind: int, value: int, offset: int) -> None:
+    """Only the first counts."""
+    if fault.kind == NO_FAULT:
+        fault.kind, fault.value, fault.offset = kind, value, offset
+
+
+def stated(cause: str, offset: int) -> Record:
+    return new(FAULT, kind=STATED, offset=offset, cause=tuple(cause.encode()[:_LONGEST_CAUSE]))
+
+
+def error_of(fault: Record) -> BitstreamError | None:
+    if fault.kind == STATED:
+        return BitstreamError(bytes(fault.cause).rstrip(b"\0").decode(), fault.offset)
+    return BitstreamError(_CAUSES[fault.kind].format(fault.value), fault.offset) if fault.kind else None

@@ -1,0 +1,161 @@
+"""Where a picture begins and ends (7.4.2.4.4, 8.1.3), and its slice segments."""
+
+from hevcl.errors import BitstreamError, UnsupportedError
+from hevcl.limits import MAX_NAL_BYTES, MAX_SLICE_SEGMENTS
+from hevcl.native.intrinsics import (
+    address_of,
+    array_at,
+    clear_bytes,
+    copy_bytes,
+    copy_record,
+    record_at,
+    size_of,
+)
+from hevcl.native.jit import native
+from hevcl.native.records import INT64, Record
+from hevcl.plan.records import SLICE_I, WEIGHTS
+from hevcl.sequence.faults import FAULT, MISSING_COLLOCATED, NO_FAULT, note_fault
+from hevcl.sequence.output_order import add_for_output, empty_buffer, make_room
+from hevcl.sequence.references import (
+    apply_reference_set,
+    check_reference_count,
+    picture_order_count,
+    put,
+    reference_lists,
+)
+from hevcl.sequence.state import CODED_PICTURE, MISSING, REMEMBERED_POCS, SEGMENT
+from hevcl.syntax import nal
+from hevcl.syntax.active_sets import ACTIVE_SETS
+from hevcl.syntax.slice_header import SLICE_HEADER
+
+_TOO_MANY_SEGMENTS = f"a picture has more than the limit of {MAX_SLICE_SEGMENTS} slice segments"
+_TOO_LARGE = f"a coded picture is larger than the limit of {MAX_NAL_BYTES >> 20} MiB"
+
+
+@native
+def end_picture(s: Record) -> None:
+    """No more segments follow for the current picture."""
+    s.previous.sets = 0
+    if s.is_open:
+        s.is_open = 0
+        pictures = array_at(s.pictures.address, s.pictures.capacity, CODED_PICTURE)
+        copy_record(pictures[s.pictures.count], s.picture, CODED_PICTURE)
+        s.pictures.count += 1
+        if s.first.pic_output_flag:
+            add_for_output(s, record_at(s.picture.sets, ACTIVE_SETS))
+
+
+@native
+def _follows_lost_start(s: Record, poc: int) -> bool:
+    """An order count comes twice only if the IDR picture in between was lost."""
+    known = s.lost_starts
+    if not known.address:
+        place = poc & (REMEMBERED_POCS - 1)
+        return s.seen_pocs[place] == poc and s.seen_after[place] > s.first_number
+    numbers = array_at(known.address, known.capacity, INT64)
+    while known.count < len(numbers) and numbers[known.count] < s.next_number:
+        known.count += 1
+    return known.count < len(numbers) and numbers[known.count] == s.next_number
+
+
+@native
+def _order_picture(s: Record, h: Record, sets: Record) -> None:
+    picture, kind, modulus = s.picture, h.nal_unit_type, 1 << sets.log2_max_poc_lsb
+    is_irap = kind >= nal.BLA_W_LP
+    picture.starts_sequence = s.opens_sequence != 0 or (is_irap and kind != nal.CRA_NUT)
+    if is_irap:
+        # An IDR picture has no RASL pictures. Any that follow belong to a lost CRA picture.
+        s.skips_rasl = picture.starts_sequence != 0 and kind != nal.IDR_W_RADL and kind != nal.IDR_N_LP
+    picture.poc = h.slice_pic_order_cnt_lsb
+    if not picture.starts_sequence:
+        picture.poc = picture_order_count(picture.poc, modulus, s.previous_poc)
+        picture.follows_lost_start = _follows_lost_start(s, picture.poc)
+    if picture.starts_sequence or picture.follows_lost_start:
+        discards = (
+            picture.starts_sequence & is_irap & (h.no_output_of_prior_pics_flag | (kind == nal.CRA_NUT))
+        )
+        empty_buffer(s, discards)
+        s.references.count, s.first_number = 0, picture.number
+    apply_reference_set(s, h.references, modulus)
+    make_room(s, sets)
+    put(s.references, picture.number, picture.poc)
+    place = picture.poc & (REMEMBERED_POCS - 1)
+    s.seen_pocs[place], s.seen_after[place] = picture.poc, picture.number + 1
+    is_anchor = is_irap or (kind < nal.RADL_N and kind & 1 != 0)
+    if picture.starts_sequence or (h.temporal_id == 0 and is_anchor):
+        s.previous_poc = picture.poc
+
+
+@native
+def begin_picture(s: Record, h: Record, unit: Record) -> None:
+    if s.opens_sequence and h.slice_type != SLICE_I and not s.has_pictures:
+        raise BitstreamError("the stream starts within a group of pictures")
+    check_reference_count(s.reader, h.references)
+    picture = s.picture
+    clear_bytes(address_of(picture), size_of(CODED_PICTURE))
+    picture.number, picture.sets, picture.slice_type = s.next_number, h.sets, h.slice_type
+    picture.offset, picture.seconds = unit.offset, unit.seconds
+    picture.is_shown, picture.follows_another = h.pic_output_flag & ~unit.is_hidden, s.has_pictures
+    picture.first_segment, picture.first_weights = s.segments.count, s.weights.count
+    picture.first_byte, picture.collocated_slot = s.data.count, MISSING
+    _order_picture(s, h, record_at(h.sets, ACTIVE_SETS))
+    copy_record(picture.fault, s.suspicion, FAULT)
+    copy_record(s.first, h, SLICE_HEADER)
+    s.suspicion.kind, s.is_hidden, s.first_unit_size = NO_FAULT, unit.is_hidden, unit.size
+    s.opens_sequence, s.has_pictures, s.is_open = 0, 1, 1
+    s.next_number += 1
+
+
+@native
+def _describe_slice(h: Record, to: Record) -> None:
+    to.header_bytes, to.dependent = h.data_offset, h.dependent_slice_segment_flag
+    to.segment_address, to.slice_address = h.slice_segment_address, h.slice_address
+    to.type, to.qp = h.slice_type, h.slice_qp
+    to.sao_luma, to.sao_chroma = h.slice_sao_luma_flag, h.slice_sao_chroma_flag
+    to.mvd_l1_zero, to.cabac_init = h.mvd_l1_zero_flag, h.cabac_init_flag
+    to.max_merge_candidates = h.max_num_merge_cand
+    to.temporal_mvp, to.collocated_from_l0 = h.slice_temporal_mvp_enabled_flag, h.collocated_from_l0_flag
+    to.cb_qp_offset, to.cr_qp_offset = h.slice_cb_qp_offset, h.slice_cr_qp_offset
+    to.cu_chroma_qp_offset_enabled = h.cu_chroma_qp_offset_enabled_flag
+    to.deblocking_disabled = h.slice_deblocking_filter_disabled_flag
+    to.beta_offset, to.tc_offset = 2 * h.slice_beta_offset_div2, 2 * h.slice_tc_offset_div2
+    to.filter_across_slices = h.slice_loop_filter_across_slices_enabled_flag
+
+
+@native
+def _note_collocated(picture: Record, slot: int, offset: int) -> None:
+    """All slices must name the same picture."""
+    number, known = picture.slot_numbers[slot], picture.collocated_slot
+    if number == MISSING or (known != MISSING and picture.slot_numbers[known] != number):
+        note_fault(picture.fault, MISSING_COLLOCATED, picture.slot_poc[slot], offset)
+    elif known == MISSING:
+        picture.collocated_slot = slot
+
+
+@native
+def add_segment(s: Record, h: Record, unit: Record) -> None:
+    """The stores have room for it."""
+    picture = s.picture
+    if picture.segment_count == MAX_SLICE_SEGMENTS:
+        raise UnsupportedError(_TOO_MANY_SEGMENTS)
+    if picture.nbytes + unit.size > MAX_NAL_BYTES:
+        raise UnsupportedError(_TOO_LARGE)
+    segment = array_at(s.segments.address, s.segments.capacity, SEGMENT)[s.segments.count]
+    clear_bytes(address_of(segment), size_of(SEGMENT))
+    segment.offset, segment.colour_plane = unit.offset, h.colour_plane_id
+    segment.slice.data_start, segment.slice.data_end = picture.nbytes, picture.nbytes + unit.size
+    _describe_slice(h, segment.slice)
+    reference_lists(s, h, segment.slice)
+    if h.has_weights:
+        copy_record(
+            array_at(s.weights.address, s.weights.capacity, WEIGHTS)[s.weights.count], h.weights, WEIGHTS
+        )
+        s.weights.count += 1
+        segment.slice.weights = picture.weights_count = picture.weights_count + 1
+    if h.slice_temporal_mvp_enabled_flag and h.slice_type != SLICE_I:
+        slot = segment.slice.slots[1 - h.collocated_from_l0_flag, h.collocated_ref_idx] + 0
+        _note_collocated(picture, slot, unit.offset)
+    copy_bytes(s.data.address + s.data.count, unit.address, unit.size)
+    s.segments.count, s.data.count = s.segments.count + 1, s.data.count + unit.size
+    picture.segment_count, picture.nbytes = picture.segment_count + 1, picture.nbytes + unit.size
+    picture.slice_type = min(picture.slice_type, h.slice_type)

@@ -1,0 +1,66 @@
+"""The records of a sequencer, and the coded picture that it gives."""
+
+from hevcl.native.records import record, words
+from hevcl.plan.records import REFERENCE_SLOTS, SLICE
+from hevcl.sequence.faults import FAULT
+from hevcl.syntax.compiled_bits import READER
+from hevcl.syntax.ref_pic_set import MAX_REFERENCES
+from hevcl.syntax.slice_header import PPS_IDS, SLICE_HEADER
+
+MISSING = -1  # in place of a picture's number
+MOST_PICTURES = 32  # that are handed over at once
+REMEMBERED_POCS = 4096
+
+# `slice` has its data's place within the picture's.
+SEGMENT = record(slice=SLICE, **words("offset colour_plane"))
+
+# A picture names others by their numbers, which count in decoding order.
+CODED_PICTURE = record(
+    **words("number poc slice_type offset"),  # the most general of its slices
+    seconds="f8",
+    is_shown="i8",
+    starts_sequence="i8",  # nothing before it matters to it
+    follows_lost_start="i8",
+    follows_another="i8",  # in the same stream: concealment may copy from that one
+    may_be_cut="i8",  # the stream ends with it
+    sets="i8",  # the address of its ACTIVE_SETS
+    **words("first_segment segment_count first_weights weights_count first_byte nbytes"),
+    **words("collocated_slot slot_count long_term_slots"),
+    slot_numbers=("i8", REFERENCE_SLOTS),
+    slot_poc=("i8", REFERENCE_SLOTS),
+    kept_count="i8",
+    kept=("i8", MAX_REFERENCES),  # all that this picture or a later one may refer to
+    fault=FAULT,  # the first damage that its headers show
+)
+
+# Pictures in the order in which they came.
+PICTURE_LIST = record(count="i8", **dict.fromkeys(("numbers", "pocs", "latency"), ("i8", MAX_REFERENCES + 2)))
+STORE = record(**words("address count capacity"))
+
+SEQUENCER = record(
+    # Set by Python
+    **words("units unit_count next_unit most_pictures"),
+    active=("i8", PPS_IDS),
+    **words("wants_next_picture wants_sequence_starts wants_irap_pictures wants_suffix_sei reads_pic_timing"),
+    suspicion=FAULT,  # the next picture may be read with an older parameter set in a damaged one's place
+    lost_starts=STORE,  # if an earlier pass has found them: the numbers, rising, and how many are past
+    # What it gives. `due` is in output order, with ~number for a picture that will never be shown.
+    **dict.fromkeys(("pictures", "segments", "weights", "data", "due"), STORE),
+    **words("next_number skipped_leading"),  # RASL pictures, which the standard says to drop
+    # The latest picture
+    picture=CODED_PICTURE,
+    **words("is_open is_hidden first_unit_size sps"),
+    set_sizes=("i8", 2),  # of StCurrBefore and StCurrAfter. Slots follow their order, and then LtCurr's
+    first=SLICE_HEADER,
+    # The latest slice segment
+    reader=READER,
+    header=SLICE_HEADER,
+    previous=SLICE_HEADER,
+    # The sequence
+    **words("opens_sequence has_pictures skips_rasl previous_poc first_number"),
+    references=PICTURE_LIST,
+    kept=PICTURE_LIST,
+    waiting=PICTURE_LIST,  # for output, with ~number for those that an edit list hides
+    seen_pocs=("i8", REMEMBERED_POCS),
+    seen_after=("i8", REMEMBERED_POCS),  # one more than the number of the picture that had it
+)

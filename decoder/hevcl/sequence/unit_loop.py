@@ -1,0 +1,186 @@
+"""The sequencer's loop over NAL units. It returns to Python only for what is rare."""
+
+from hevcl.container.units import UNIT
+from hevcl.errors import BitstreamError
+from hevcl.native.intrinsics import (
+    address_of,
+    array_at,
+    bytes_differ,
+    copy_record,
+    field_address,
+    move_bytes,
+    record_at,
+    size_of,
+)
+from hevcl.native.jit import entry_point, native
+from hevcl.native.records import BYTE, INT64, Record
+from hevcl.plan.records import WEIGHTS
+from hevcl.sequence.output_order import empty_buffer
+from hevcl.sequence.pictures import add_segment, begin_picture, end_picture
+from hevcl.sequence.state import SEGMENT, SEQUENCER
+from hevcl.syntax import nal
+from hevcl.syntax.active_sets import ACTIVE_SETS
+from hevcl.syntax.compiled_bits import start_reading, u
+from hevcl.syntax.sei import ALTERNATIVE_TRANSFER, DISPLAY_ORIENTATION, PIC_TIMING
+from hevcl.syntax.slice_header import PPS_IDS, REFERENCE_SET, SLICE_HEADER, slice_segment_header
+
+READ, END_PICTURE, END_STREAM = range(3)
+# Why `run` returns. After BEGUN the unit is behind `next_unit`; otherwise it is still to be read.
+EXHAUSTED, FULL, FOR_PYTHON, BEGUN = range(4)
+
+
+@native
+def _repeats(s: Record, unit: Record, start: int, size: int) -> bool:
+    """Whether the unit is these bytes of the latest picture."""
+    return unit.size == size and not bytes_differ(
+        unit.address, s.data.address + s.picture.first_byte + start, size
+    )
+
+
+@native
+def _is_next_idr(s: Record, h: Record, unit: Record) -> bool:
+    """IDR pictures share one order count, so if a first segment is lost only an overlap parts them."""
+    if h.nal_unit_type != nal.IDR_W_RADL and h.nal_unit_type != nal.IDR_N_LP:
+        return False
+    segments = array_at(s.segments.address, s.segments.count, SEGMENT)
+    for index in range(s.picture.first_segment, len(segments)):
+        other = segments[index]
+        if other.slice.segment_address == h.slice_segment_address and other.colour_plane == h.colour_plane_id:
+            last = segments[len(segments) - 1].slice
+            return not _repeats(s, unit, last.data_start + 0, last.data_end - last.data_start)
+    return False
+
+
+@native
+def _is_same_picture(s: Record, h: Record, unit: Record) -> bool:
+    """Tells pictures apart even when a picture's first segment is lost."""
+    first = s.first
+    if not s.is_open or first.sets != h.sets or first.nal_unit_type != h.nal_unit_type:
+        return False
+    return first.slice_pic_order_cnt_lsb == h.slice_pic_order_cnt_lsb and not _is_next_idr(s, h, unit)
+
+
+@native
+def _slice_segment(s: Record, unit: Record, kind: int) -> bool:
+    """Returns whether it begins a picture."""
+    is_first = unit.size > 2 and array_at(unit.address, unit.size, BYTE)[2] > 127
+    if is_first:
+        if kind < nal.BLA_W_LP and _repeats(s, unit, 0, s.first_unit_size):
+            raise BitstreamError("a slice is repeated")
+        end_picture(s)
+    if s.skips_rasl and kind >> 1 == nal.RASL_N >> 1:
+        s.skipped_leading += is_first
+        return False
+    h, active = s.header, array_at(field_address(s, "active"), PPS_IDS, INT64)
+    slice_segment_header(s.reader, unit, active, h, s.previous)
+    begins = not _is_same_picture(s, h, unit)
+    if begins:
+        end_picture(s)
+        begin_picture(s, h, unit)
+    copy_record(s.previous, h, SLICE_HEADER)
+    if bytes_differ(address_of(h.references), address_of(s.first.references), size_of(REFERENCE_SET)):
+        raise BitstreamError("the slices of a picture differ in their reference picture set")
+    add_segment(s, h, unit)
+    return begins
+
+
+@native
+def _matters_to_python(s: Record) -> bool:
+    """Of the picture that has just begun."""
+    sps, s.sps = s.sps, record_at(s.picture.sets, ACTIVE_SETS).sps
+    is_irap = s.first.nal_unit_type >= nal.BLA_W_LP
+    wanted = s.wants_next_picture | s.wants_sequence_starts & s.picture.starts_sequence
+    return wanted | s.wants_irap_pictures & is_irap != 0 or sps != s.sps
+
+
+@native
+def _extended_byte(r: Record) -> int:
+    total, byte = 0, 0xFF
+    while byte == 0xFF and r.next + 2 <= r.size:
+        byte = u(r, 8)
+        total += byte
+    return total
+
+
+@native
+def _describes_display(s: Record, unit: Record) -> bool:
+    """Whether a prefix SEI NAL unit (7.3.5) has a message about how pictures are shown."""
+    r = s.reader
+    start_reading(r, unit.address, unit.size)
+    while r.next + 2 <= r.size:
+        kind = _extended_byte(r)
+        if (
+            kind == DISPLAY_ORIENTATION
+            or kind == ALTERNATIVE_TRANSFER
+            or (kind == PIC_TIMING and s.reads_pic_timing)
+        ):
+            return True
+        left = _extended_byte(r)
+        while left and r.next + 2 <= r.size:
+            u(r, 8)
+            left -= 1
+    return False
+
+
+@native
+def _is_for_python(s: Record, unit: Record, kind: int) -> bool:
+    if kind == nal.PREFIX_SEI_NUT:
+        return s.next_number == 0 or _describes_display(s, unit)
+    if kind == nal.SUFFIX_SEI_NUT:
+        return s.wants_suffix_sei & s.is_open != 0
+    return kind == nal.SPS_NUT or kind == nal.PPS_NUT or (kind == nal.DOLBY_VISION_RPU and s.next_number == 1)
+
+
+@native
+def _drop_before(store: Record, first: int, size: int) -> int:
+    store.count -= first
+    move_bytes(store.address, store.address + first * size, store.count * size if first else 0)
+    return 0
+
+
+@native
+def _read_units(s: Record) -> int:
+    picture = s.picture
+    if not s.pictures.count:  # all are handed over. The latest stays, for the next unit may repeat it
+        picture.first_segment = _drop_before(s.segments, picture.first_segment, size_of(SEGMENT))
+        picture.first_weights = _drop_before(s.weights, picture.first_weights, size_of(WEIGHTS))
+        picture.first_byte = _drop_before(s.data, picture.first_byte, 1)
+    while s.next_unit < s.unit_count:
+        if s.pictures.count >= s.most_pictures:
+            return FULL
+        unit = array_at(s.units, s.unit_count, UNIT)[s.next_unit]
+        head = array_at(unit.address, unit.size, BYTE)
+        kind, begins = head[0] + 0 >> 1, False
+        if head[0] & 1 or head[1] >> 3:  # a higher layer
+            pass
+        elif kind <= nal.RASL_R or nal.BLA_W_LP <= kind <= nal.CRA_NUT:
+            is_full = s.segments.count == s.segments.capacity or s.weights.count == s.weights.capacity
+            if is_full or s.data.count + unit.size > s.data.capacity:
+                return FULL
+            begins = _slice_segment(s, unit, kind)
+        elif nal.AUD_NUT <= kind <= nal.EOB_NUT:
+            end_picture(s)
+            s.opens_sequence |= kind != nal.AUD_NUT
+            s.first_unit_size = 0
+        elif kind > 63:
+            raise BitstreamError("forbidden_zero_bit is 1")
+        elif _is_for_python(s, unit, kind):
+            return FOR_PYTHON
+        s.next_unit += 1
+        if begins and _matters_to_python(s):
+            return BEGUN
+    return EXHAUSTED
+
+
+@entry_point()
+def run(sequencer: int, action: int) -> int:
+    s = record_at(sequencer, SEQUENCER)
+    if action == READ:
+        return _read_units(s)
+    s.picture.may_be_cut = action == END_STREAM
+    end_picture(s)
+    if action == END_STREAM:
+        empty_buffer(s, 0)
+        s.references.count = s.has_pictures = s.first_unit_size = 0
+        s.opens_sequence = 1
+    return EXHAUSTED

@@ -1,0 +1,116 @@
+"""Reading the bits of a NAL unit (7.2, 9.2) in compiled code, with every value checked against its range.
+
+Compiled code can raise only constants. So a message is a template, which `explained` fills in.
+"""
+
+import enum
+
+from hevcl.errors import BitstreamError
+from hevcl.native.intrinsics import array_at, leading_zeros
+from hevcl.native.jit import inlined, native
+from hevcl.native.records import BYTE, Record, record, words
+
+# What can be out of range.
+Element = enum.IntEnum(  # type: ignore[misc]
+    "Element",
+    """nuh_temporal_id_plus1 slice_pic_parameter_set_id slice_segment_address slice_type colour_plane_id
+    short_term_ref_pic_set_idx delta_idx_minus1 abs_delta_rps_minus1 num_negative_pics num_positive_pics
+    delta_poc_s0_minus1 delta_poc_s1_minus1 NumDeltaPocs num_long_term_sps num_long_term_pics lt_idx_sps
+    delta_poc_msb_cycle_lt num_ref_idx_l0_active_minus1 num_ref_idx_l1_active_minus1 list_entry_l0
+    list_entry_l1 collocated_ref_idx five_minus_max_num_merge_cand luma_log2_weight_denom
+    delta_chroma_log2_weight_denom delta_luma_weight luma_offset delta_chroma_weight delta_chroma_offset
+    slice_qp_delta slice_cb_qp_offset slice_cr_qp_offset slice_beta_offset_div2 slice_tc_offset_div2
+    num_entry_point_offsets offset_len_minus1 slice_segment_header_extension_length""",
+)
+
+READER = record(
+    **words("address size next zeros byte"),  # `next` counts escaped bytes
+    position="i8",  # in bits of the unescaped NAL unit, its header included
+    **words("is_in_code element value low high"),  # for a message
+)
+
+_HEADER_BITS = 16
+_LONGEST_PREFIX = 31
+
+
+def explained(error: BitstreamError, r: Record) -> str:
+    name = Element(r.element).name if r.element else ""
+    return error.cause.format(element=name, value=r.value, low=r.low, high=r.high)
+
+
+@native
+def _load_byte(r: Record) -> None:
+    """It leaves out the emulation prevention bytes (7.3.1.1)."""
+    data = array_at(r.address, r.size, BYTE)
+    if r.zeros >= 2 and r.next < r.size and data[r.next] == 3:
+        r.next, r.zeros = r.next + 1, 0
+    if r.next >= r.size:
+        if r.is_in_code:
+            raise BitstreamError("{element} is longer than 32 bits, or the NAL unit ends within it")
+        raise BitstreamError("the NAL unit ends within its syntax")
+    r.byte = data[r.next]
+    r.next, r.zeros = r.next + 1, 0 if r.byte else r.zeros + 1
+
+
+@native
+def u(r: Record, bits: int) -> int:
+    """u(n). Zero bits read as 0, and of more than 64 only the last are kept."""
+    value = 0
+    while bits:
+        if r.position & 7 == 0:
+            _load_byte(r)
+        count = min(bits, 8 - (r.position & 7))
+        r.position, bits = r.position + count, bits - count
+        value = value << count | r.byte >> (-r.position & 7) & (1 << count) - 1
+    return value
+
+
+@inlined
+def flag(r: Record) -> int:
+    return u(r, 1)
+
+
+@native
+def start_reading(r: Record, address: int, size: int) -> tuple[int, int]:
+    """Read nal_unit_header() (7.3.1.2). Returns nal_unit_type and nuh_temporal_id_plus1."""
+    r.address, r.size = address, size
+    r.next = r.zeros = r.position = r.is_in_code = 0
+    header = u(r, _HEADER_BITS)
+    return header >> 9 & 63, header & 7
+
+
+@native
+def in_range(r: Record, element: Element, value: int, low: int, high: int) -> int:
+    if not low <= value <= high:
+        r.element, r.value, r.low, r.high = element.value, value, low, high
+        raise BitstreamError("{element} is {value}, outside {low}..{high}")
+    return value
+
+
+@native
+def index(r: Record, element: Element, count: int) -> int:
+    """u(v) of Ceil(Log2(count)) bits that picks one of `count` things."""
+    return in_range(r, element, u(r, 64 - leading_zeros(count - 1)), 0, count - 1)
+
+
+@native
+def _exp_golomb(r: Record, element: Element) -> int:
+    r.element, r.is_in_code, zeros = element.value, 1, 0
+    while not flag(r):
+        zeros += 1
+        if zeros > _LONGEST_PREFIX:
+            raise BitstreamError("{element} is longer than 32 bits, or the NAL unit ends within it")
+    value = (1 << zeros) - 1 + u(r, zeros)
+    r.is_in_code = 0
+    return value
+
+
+@native
+def ue(r: Record, element: Element, high: int) -> int:
+    return in_range(r, element, _exp_golomb(r, element), 0, high)
+
+
+@native
+def se(r: Record, element: Element, low: int, high: int) -> int:
+    code = _exp_golomb(r, element)
+    return in_range(r, element, (code + 1) >> 1 if code & 1 else -(code >> 1), low, high)

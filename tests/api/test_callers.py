@@ -1,0 +1,259 @@
+"""What a caller can do to a video: files that fail, Ctrl-C, silent pipes, other threads and forks."""
+
+import _thread
+import contextlib
+import gc
+import io
+import itertools
+import os
+import queue
+import subprocess
+import sys
+import threading
+from concurrent.futures import Future
+from functools import cache
+
+import av
+import pytest
+
+import hevcl
+from clips import SAMPLES, eventually, facts, threads_end
+from hevcl.container import demuxing
+from hevcl.container.cursor import Cursor
+from hevcl.container.source import open_source
+from hevcl.engine.threads import engine
+
+PATIENCE_SECONDS = 120  # against hangs; it may have to cover a compilation
+
+
+class Flaky(io.BytesIO):
+    """Gives little at a time, and raises `failure` once, when `reads_left` are used up."""
+
+    reads, reads_left, failure = 0, None, None
+
+    def read(self, count):
+        self.reads += 1
+        if self.reads_left is not None:
+            self.reads_left -= 1
+            if self.reads_left == -1:
+                raise self.failure("not now")
+        return super().read(min(count, 2000))
+
+
+@cache
+def frames_of(name):
+    with hevcl.open(SAMPLES / name, offload="none") as video:
+        return [facts(frame) for frame in video]
+
+
+def in_a_thread(function):
+    """A daemon, so that a hang fails one test and not the exit."""
+    future = Future()
+
+    def run():
+        try:
+            future.set_result(function())
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return future
+
+
+@pytest.mark.parametrize("name", ["clip.mkv", "clip.mp4", "clip.ts", "open-gop.hevc"])
+@pytest.mark.parametrize("failure", [TimeoutError, KeyboardInterrupt])
+def test_an_index_is_whole_or_absent(name, failure):
+    data, expected = (SAMPLES / name).read_bytes(), frames_of(name)
+    with hevcl.open(file := Flaky(data), offload="none") as video:
+        file.reads = 0
+        assert len(video) == len(expected) and file.reads > 3
+    for good_reads in range(file.reads):
+        with hevcl.open(file := Flaky(data), offload="none") as video:
+            file.reads_left, file.failure = good_reads, failure
+            with pytest.raises(failure, match="not now") as raised:
+                len(video)
+            assert isinstance(raised.value, hevcl.InputError) == (failure is TimeoutError)
+            assert len(video) == len(expected)
+            for at in (-1, good_reads % len(expected)):
+                assert facts(video[at]) == expected[at]
+
+
+@pytest.mark.parametrize("name", ["clip.mkv", "clip.mp4", "clip.ts", "open-gop.hevc"])
+@pytest.mark.parametrize("failure", [TimeoutError, KeyboardInterrupt])
+@pytest.mark.filterwarnings("error::hevcl.DecodeWarning")
+def test_a_failed_read_in_a_seek_reaches_the_caller_and_leaves_no_trace(name, failure):
+    data, expected = (SAMPLES / name).read_bytes(), frames_of(name)
+    for good_reads in itertools.count():
+        with hevcl.open(file := Flaky(data), offload="none") as video:
+            len(video)
+            file.reads_left, file.failure = good_reads, failure
+            with contextlib.suppress(failure):
+                assert facts(video[-1]) == expected[-1]
+                if file.reads_left >= 0:
+                    break
+            assert [facts(frame) for frame in video[-3:]] == expected[-3:]
+    assert good_reads
+
+
+@pytest.mark.parametrize("name", ["clip.mkv", "clip.mp4", "clip.ts", "open-gop.hevc"])
+@pytest.mark.parametrize("failure", [TimeoutError, KeyboardInterrupt])
+def test_a_failed_read_in_opening_reaches_the_caller(name, failure):
+    data = (SAMPLES / name).read_bytes()
+    hevcl.open(counted := Flaky(data), offload="none").close()
+    assert counted.reads
+    for good_reads in range(counted.reads):
+        file = Flaky(data)
+        file.reads_left, file.failure = good_reads, failure
+        with pytest.raises(failure, match="not now"):
+            hevcl.open(file, offload="none")
+
+
+class Interrupter:
+    """Raises KeyboardInterrupt at one instruction, or entry to a function, of those that PyAV calls."""
+
+    def __init__(self, steps):
+        self.steps_left = steps
+
+    def __call__(self, frame, event, _):
+        if event == "call":
+            if not self._is_called_back(frame):
+                return None
+            frame.f_trace_opcodes = True
+        if event in ("call", "opcode"):
+            self.steps_left -= 1
+            if self.steps_left == -1:
+                raise KeyboardInterrupt
+        return self
+
+    @staticmethod
+    def _is_called_back(frame):
+        """Whether the demuxer's own code is running, with the cursor's below it."""
+        while frame.f_back and frame.f_back.f_globals is not vars(demuxing):
+            frame = frame.f_back
+        return frame.f_globals["__name__"] == Cursor.__module__
+
+
+@pytest.mark.parametrize("name", ["clip.mkv", "clip.mp4", "clip.ts"])
+@pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
+def test_ctrl_c_is_never_swallowed_while_pyav_reads(name, monkeypatch, capfd):
+    data, cursors, tracer = (SAMPLES / name).read_bytes(), [], sys.gettrace()
+    # Cursors are freed only between the runs: their finalisers hear no signal, but would be traced.
+    monkeypatch.setattr(demuxing, "Cursor", lambda data: cursors.append(Cursor(data)) or cursors[-1])
+    expected = list(open_source(data).units())
+    for steps in itertools.count():
+        interrupter, units = Interrupter(steps), None
+        sys._getframe().f_trace_opcodes = True  # or Python 3.12 reports none in any frame
+        gc.disable()
+        sys.settrace(interrupter)
+        try:
+            with contextlib.suppress(KeyboardInterrupt), open_source(data) as source:
+                units = list(source.units())
+        finally:
+            sys.settrace(tracer)
+            gc.enable()
+        cursors.clear()
+        if interrupter.steps_left >= 0:
+            break
+        assert units is None, f"swallowed at step {steps}"
+    assert steps > 200 and units == expected
+    assert capfd.readouterr().err == ""
+
+
+@contextlib.contextmanager
+def silent_pipe(data):
+    """Its writer gives the data, and then stays open."""
+    read_end, write_end = os.pipe()
+    with open(read_end, "rb") as reader, open(write_end, "wb") as writer:
+        written = in_a_thread(lambda: (writer.write(data), writer.flush()))
+        yield reader
+        written.result(PATIENCE_SECONDS)
+
+
+def showable(name):
+    """How many frames the data allows to be shown, if more may follow."""
+    with hevcl.Decoder(pixels=False) as decoder:
+        if name.endswith(".hevc"):
+            return len(decoder.decode((SAMPLES / name).read_bytes()))
+        with av.open(SAMPLES / name) as container:
+            packets = [bytes(packet) for packet in container.demux(video=0) if packet.size]
+        # A PES packet without a length ends only with the next, and FFmpeg's parser holds back one more.
+        return sum(len(decoder.decode(av.Packet(packet))) for packet in packets[:-2])
+
+
+@pytest.mark.parametrize("name", ["pan.hevc", "open-gop.hevc", "clip.ts"])
+@pytest.mark.parametrize("offload", ["all", "none"])
+def test_a_live_pipe_gives_all_that_can_be_shown(device, name, offload):
+    count, arrived = showable(name), queue.SimpleQueue()
+    assert count > len(frames_of(name)) - 6
+    with (
+        silent_pipe((SAMPLES / name).read_bytes()) as pipe,
+        hevcl.open(pipe, device=device, offload=offload, threads=32) as video,
+    ):
+        in_a_thread(lambda: [arrived.put(facts(frame)) for frame in video])
+        assert [arrived.get(timeout=PATIENCE_SECONDS) for _ in range(count)] == frames_of(name)[:count]
+
+
+def assert_closing_ends(video, use, has_begun):
+    assert threads_end()
+    thread_count, reading = _thread._count(), in_a_thread(use)
+    assert eventually(lambda: has_begun() or reading.done(), PATIENCE_SECONDS)
+    in_a_thread(video.close).result(PATIENCE_SECONDS)
+    with pytest.raises(hevcl.UsageError, match="the video is closed"):
+        reading.result(PATIENCE_SECONDS)
+    assert not engine().clients and threads_end()
+    assert eventually(lambda: _thread._count() <= thread_count)
+
+
+@pytest.mark.parametrize("name", ["open-gop.hevc", "clip.ts"])
+def test_closing_ends_a_wait_on_a_silent_pipe(name):
+    frames, count = [], showable(name)
+    with silent_pipe((SAMPLES / name).read_bytes()) as pipe:
+        video = hevcl.open(pipe, offload="none")
+        assert_closing_ends(video, lambda: frames.extend(iter(video)), lambda: len(frames) >= count)
+
+
+def test_closing_ends_a_wait_for_the_first_picture():
+    with silent_pipe((SAMPLES / "pan.hevc").read_bytes()[:300]) as pipe:
+        video, begun = hevcl.open(pipe, offload="none"), threading.Event()
+        assert_closing_ends(video, lambda: (begun.set(), video.info), begun.is_set)
+
+
+@pytest.mark.parametrize("name", ["open-gop.hevc", "clip.mkv"])
+@pytest.mark.parametrize("offload", ["all", "none"])
+@pytest.mark.parametrize("seeks", [False, True], ids=["iterating", "seeking"])
+@pytest.mark.parametrize("frames_before", [1, 30])
+def test_closing_ends_a_reader_in_another_thread(device, name, offload, seeks, frames_before):
+    video, frames = hevcl.open(SAMPLES / name, device=device, offload=offload), []
+
+    def read_for_ever():
+        while True:
+            frames.extend((video[at] for at in (19, 3, 11)) if seeks else iter(video))
+
+    assert_closing_ends(video, read_for_ever, lambda: len(frames) >= frames_before)
+    assert all(facts(frame) == frames_of(name)[frame.index] for frame in frames)
+
+
+FORKED_PLANE = """
+import os, signal, sys, warnings
+import hevcl
+
+warnings.simplefilter("ignore", DeprecationWarning)
+plane = hevcl.open(sys.argv[1], device=sys.argv[2], output="device")[3].planes[0]
+before = plane.get()
+for use in (plane.get, plane.copy, plane.get_async):
+    if not os.fork():
+        signal.alarm(30)
+        try:
+            use()
+        except hevcl.DeviceError as error:
+            print("fork" in str(error), flush=True)
+        os._exit(0)
+    os.wait()
+print((plane.get() == before).all())
+"""
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="no fork")
+def test_a_plane_on_the_device_is_refused_after_a_fork(device, runtime):
+    command = [sys.executable, "-c", FORKED_PLANE, SAMPLES / "tiny.hevc", device]
+    assert subprocess.check_output(command, text=True, timeout=200).split() == ["True"] * 4

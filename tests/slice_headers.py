@@ -1,0 +1,71 @@
+"""Runs the compiled parser on one slice header, and gives what it read as plain values."""
+
+from types import SimpleNamespace
+
+import numpy as np
+
+from hevcl.container.units import UNIT, Unit, UnitBatch
+from hevcl.errors import BitstreamError
+from hevcl.native.intrinsics import array_at, field_address, record_at
+from hevcl.native.jit import entry_point
+from hevcl.native.records import INT64, address
+from hevcl.sequence.sequencer import Sequencer
+from hevcl.sequence.state import SEQUENCER
+from hevcl.syntax.compiled_bits import explained
+from hevcl.syntax.slice_header import NO_MSB, PPS_IDS, SLICE_HEADER, InactivePps, slice_segment_header
+
+
+@entry_point()
+def _read_header(sequencer, unit):
+    s = record_at(sequencer, SEQUENCER)
+    active = array_at(field_address(s, "active"), PPS_IDS, INT64)
+    slice_segment_header(s.reader, record_at(unit, UNIT), active, s.header, s.previous)
+
+
+def short_term_pictures(record):
+    """(delta_poc, used) of the pictures before the current one, and of those after it."""
+    pictures = [(int(record["delta_poc"][i]), int(record["used"]) >> i & 1) for i in range(record["count"])]
+    return tuple(pictures[: record["num_negative_pics"]]), tuple(pictures[record["num_negative_pics"] :])
+
+
+def _long_term_pictures(record):
+    """(poc_lsb, used, MSB cycle or None) of each."""
+    cycles = [None if cycle == NO_MSB else cycle for cycle in record["delta_poc_msb_cycle_lt"].tolist()]
+    return tuple(
+        (int(record["poc_lsb_lt"][i]), int(record["long_term_used"]) >> i & 1, cycles[i])
+        for i in range(record["long_term_count"])
+    )
+
+
+def _weights(table, counts):
+    """The two denominators, then by list and reference the weight and offset of each plane."""
+    lists = table["weight_and_offset"].reshape(2, -1, 6).tolist()
+    entries = tuple(tuple(map(tuple, rows[:count])) for rows, count in zip(lists, counts, strict=True))
+    return (*table["log2_denominator"].tolist(), entries)
+
+
+def parse_slice_header(nal, pps_by_id, sps_by_id, previous):
+    sequencer, batch = Sequencer(on_fault=None), UnitBatch.of([Unit(nal, 0)])
+    sequencer.pps_by_id, sequencer.sps_by_id, state = pps_by_id, sps_by_id, sequencer.state
+    if previous:
+        state.previous = previous.state.header
+    while True:
+        try:
+            _read_header(address(state), batch.table.ctypes.data)
+            break
+        except InactivePps:
+            sequencer._activate(state.reader.value)
+        except BitstreamError as error:
+            raise BitstreamError(explained(error, state.reader)) from None
+    record = np.frombuffer(state.header, SLICE_HEADER)[0]
+    sets = previous.sets if record["dependent_slice_segment_flag"] else sequencer._sets[state.header.sets]
+    counts = tuple(record["num_ref_idx_active"].tolist())
+    values = {name: int(record[name]) for name in SLICE_HEADER.names if SLICE_HEADER[name] == INT64}
+    return SimpleNamespace(
+        **values | {"state": state, "sets": sets, "sps": sets.sps, "pps": sets.pps},
+        short_term=short_term_pictures(record["references"]["short_term"]),
+        long_term=_long_term_pictures(record["references"]),
+        num_ref_idx_active=counts,
+        list_entries=tuple(tuple(record["list_entry"][which, : counts[which]].tolist()) for which in (0, 1)),
+        weights=_weights(record["weights"], counts) if record["has_weights"] else None,
+    )
