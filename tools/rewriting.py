@@ -251,7 +251,8 @@ def read(units: Sequence[bytes]) -> Iterator[Reading]:
     """The stream must be intact."""
     parser = _Parser()
     for unit in units:
-        if is_slice(unit) or unit[0] >> 1 in (nal.SPS_NUT, nal.PPS_NUT):
+        in_base_layer = not (unit[0] & 1 or unit[1] >> 3)
+        if in_base_layer and (is_slice(unit) or unit[0] >> 1 in (nal.SPS_NUT, nal.PPS_NUT)):
             listener = _Listener(unit)
             start = parser.walk(unit, listener)
             parser.activate(unit)

@@ -7,7 +7,7 @@ from hevcl.opencl.runtime import runtime_for
 from hevcl.opencl.selection import choose_device
 from hevcl.profiling import Comparison, compare, profile, running
 from hevcl.profiling.analysis import Machine
-from hevcl.profiling.comparison import Entry
+from hevcl.profiling.ranking import Entry
 from hevcl.profiling.result import analyse
 from hevcl.stages import STAGES
 from profiling.timelines import pipeline

@@ -14,8 +14,8 @@ from rich.console import Console
 from hevcl.errors import OutputError
 from hevcl.profiling import Comparison
 from hevcl.profiling.analysis import Machine
-from hevcl.profiling.comparison import Entry, Unavailable
 from hevcl.profiling.files import check_outputs
+from hevcl.profiling.ranking import Entry, Unavailable
 from hevcl.profiling.result import analyse
 from hevcl.profiling.terminal import print_comparison, print_profile
 from profiling.timelines import pipeline, run_of, span

@@ -103,7 +103,7 @@ class Video:
         self.close()
 
     def __repr__(self) -> str:
-        return f"<hevcl.Video {self._reader.track.source.name} on {self.device}>"
+        return f"<hevcl.Video {self._reader.track.source.name}>"  # naming the device would start OpenCL
 
     def _checked_index(self, key: Any, count: int) -> int:
         try:

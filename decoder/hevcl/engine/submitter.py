@@ -1,6 +1,6 @@
 """A submitter's life: it moves the parsed pictures of its streams on, and makes every driver call for them.
 
-It never waits within the driver, whose own wait may spin and could not be ended. It looks at events instead.
+It looks at events, as the driver's wait may spin and cannot be ended. Only a failed call is waited out.
 """
 
 from hevcl.engine import records as r

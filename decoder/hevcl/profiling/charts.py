@@ -20,16 +20,14 @@ from hevcl.profiling.analysis import (
     thread_count,
     wall_ns,
 )
-from hevcl.profiling.comparison import Comparison, offload_name
+from hevcl.profiling.figures import Figures
 from hevcl.profiling.intervals import clipped, merged
-from hevcl.profiling.result import Profile
-from hevcl.profiling.tables import comparison_summary, figure, file_name
 
 _WIDTH = 9.6  # inches
 _BINS = 160
 _CLOSE_UP_SPANS = 600
-_INK, _GREY = "#1f2933", "#9aa5b1"
-_PLACES = {"host": "#4477aa", "bus": "#ee7733", "device": "#228866"}
+INK, _GREY = "#1f2933", "#9aa5b1"
+PLACES = {"host": "#4477aa", "bus": "#ee7733", "device": "#228866"}
 _STAGES = {
     "demux": "#bbbbbb",
     "headers": "#555555",
@@ -49,7 +47,7 @@ _STYLE = {
     "svg.hashsalt": "hevcl",
     "font.size": 9,
     "font.sans-serif": ["DejaVu Sans", "Verdana", "Arial"],
-    "text.color": _INK,
+    "text.color": INK,
     "axes.edgecolor": _GREY,
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -62,7 +60,7 @@ _STYLE = {
 
 
 @contextlib.contextmanager
-def _chart(height: float) -> Iterator[tuple[Figure, Axes]]:
+def canvas(height: float) -> Iterator[tuple[Figure, Axes]]:
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         page = Figure((_WIDTH, height), layout="constrained")
@@ -71,20 +69,20 @@ def _chart(height: float) -> Iterator[tuple[Figure, Axes]]:
         yield page, axes
 
 
-def _render(page: Figure, kind: str = "svg") -> bytes:
+def image(page: Figure, kind: str = "svg") -> bytes:
     output = io.BytesIO()
     metadata = dict.fromkeys(("Creator", "Date", "Format", "Type")) if kind == "svg" else None
     page.savefig(output, format=kind, dpi=150, metadata=metadata)
     return output.getvalue()
 
 
-def _legend(page: Figure, colours: dict[str, str], *more: Any) -> None:
+def legend(page: Figure, colours: dict[str, str], *more: Any) -> None:
     handles = [Patch(color=colour, label=name) for name, colour in colours.items()] + list(more)
     if handles:
         page.legend(handles=handles, loc="outside lower center", ncols=12, handlelength=1, columnspacing=1.1)
 
 
-def close_up_window(profile: Profile) -> tuple[int, int]:
+def close_up_window(profile: Figures) -> tuple[int, int]:
     """The middle of the run, as much as can be drawn span by span."""
     run = profile.run
     starts = sorted(span.start_ns for span in clipped(run.timeline.spans, run.start_ns, run.end_ns))
@@ -94,11 +92,11 @@ def close_up_window(profile: Profile) -> tuple[int, int]:
     return starts[first], max(starts[first + _CLOSE_UP_SPANS], starts[first] + 1)
 
 
-def load_chart(profile: Profile) -> bytes:
+def load_chart(profile: Figures) -> bytes:
     """How busy each resource was, over the whole run."""
     run, by_resource = profile.run, spans_by_resource(profile.run)
     edges = np.linspace(0, wall_ns(run), _BINS + 1)
-    with _chart(0.7 + 0.42 * len(by_resource)) as (page, axes):
+    with canvas(0.7 + 0.42 * len(by_resource)) as (page, axes):
         for row, (resource, spans) in enumerate(by_resource.items()):
             pool = resource in POOLS
             stretches = (
@@ -111,21 +109,21 @@ def load_chart(profile: Profile) -> bytes:
             share = np.minimum(
                 np.diff(done) / np.diff(edges) / (thread_count(run, resource) if pool else 1), 1
             )
-            colour = _PLACES["host" if pool else "device" if resource == "kernels" else "bus"]
+            colour = PLACES["host" if pool else "device" if resource == "kernels" else "bus"]
             axes.axhspan(row - 0.4, row + 0.4, color="#f0f2f5", linewidth=0, zorder=0)
             axes.stairs(row + 0.4 - 0.8 * share, edges / 1e6, baseline=row + 0.4, fill=True, color=colour)
         for limit in close_up_window(profile):
             if run.start_ns < limit < run.end_ns:
-                axes.axvline((limit - run.start_ns) / 1e6, color=_INK, linewidth=0.8, linestyle="--")
+                axes.axvline((limit - run.start_ns) / 1e6, color=INK, linewidth=0.8, linestyle="--")
         labels = [
             f"{RESOURCE_NAMES[resource]}, {profile.load.busy[resource]:.0%}" for resource in by_resource
         ]
         axes.set_yticks(range(len(labels)), labels)
         axes.set(xlim=(0, edges[-1] / 1e6), ylim=(max(len(labels), 1) - 0.5, -0.5), xlabel="ms")
-        return _render(page)
+        return image(page)
 
 
-def timeline_chart(profile: Profile) -> bytes:
+def timeline_chart(profile: Figures) -> bytes:
     """Each span of the close-up, on the thread or queue that ran it."""
     run, (start, end) = profile.run, close_up_window(profile)
     groups = {
@@ -136,14 +134,14 @@ def timeline_chart(profile: Profile) -> bytes:
     heights = [min(0.2 + 0.1 * len(tracks), 1.5) for _, tracks in groups.values()]
     tops = np.cumsum([0.0, *(height + 0.12 for height in heights)])
     drawn = set()
-    with _chart(0.95 + tops[-1]) as (page, axes):
+    with canvas(0.95 + tops[-1]) as (page, axes):
         for (spans, tracks), top, height in zip(groups.values(), tops, heights, strict=False):
             axes.axhspan(top, top + height, color="#f0f2f5", linewidth=0, zorder=0)
             step = height / len(tracks)
             for row, track in enumerate(tracks):
                 own = [span for span in spans if span.track == track]
                 bars = [((s.start_ns - run.start_ns) / 1e6, (s.end_ns - s.start_ns) / 1e6) for s in own]
-                colours = [_STAGES.get(span.stage, _INK) for span in own]
+                colours = [_STAGES.get(span.stage, INK) for span in own]
                 # An edge parts long neighbours, but would hide a short span.
                 edges = [0.4 if width * 1e6 > (end - start) / 200 else 0 for _, width in bars]
                 band = (top + (row + 0.06) * step, 0.88 * step)
@@ -154,64 +152,23 @@ def timeline_chart(profile: Profile) -> bytes:
         limits = ((start - run.start_ns) / 1e6, (end - run.start_ns) / 1e6)
         axes.set(xlim=limits, ylim=(max(tops[-1], 0.1), -0.06), xlabel="ms")
         axes.ticklabel_format(axis="x", style="plain", useOffset=False)
-        _legend(page, {name: _STAGES.get(name, _INK) for name in profile.stages if name in drawn})
-        return _render(page)
+        legend(page, {name: _STAGES.get(name, INK) for name in profile.stages if name in drawn})
+        return image(page)
 
 
-def stage_chart(profile: Profile) -> bytes:
+def stage_chart(profile: Figures) -> bytes:
     stages = {name: stage for name, stage in profile.stages.items() if stage.busy_ms}
     rows, figures = range(len(stages)), stages.values()
-    with _chart(1.0 + 0.24 * len(stages)) as (page, axes):
-        axes.barh(rows, [s.frame_ms.mean for s in figures], 0.68, color=[_PLACES[s.where] for s in figures])
+    with canvas(1.0 + 0.24 * len(stages)) as (page, axes):
+        axes.barh(rows, [s.frame_ms.mean for s in figures], 0.68, color=[PLACES[s.where] for s in figures])
         marks = axes.plot(
-            [s.frame_ms.p95 for s in figures], rows, "|", color=_INK, ms=10, label="95th percentile"
+            [s.frame_ms.p95 for s in figures], rows, "|", color=INK, ms=10, label="95th percentile"
         )
         axes.set_yticks(rows, list(stages))
         axes.set(xlim=(0, None), ylim=(max(len(stages), 1) - 0.4, -0.6), xlabel="mean ms a frame")
-        _legend(
+        legend(
             page,
-            {place: _PLACES[place] for place in _PLACES if any(s.where == place for s in figures)},
+            {place: PLACES[place] for place in PLACES if any(s.where == place for s in figures)},
             *marks,
         )
-        return _render(page)
-
-
-def comparison_chart(comparison: Comparison, kind: str = "svg", titled: bool = False) -> bytes:
-    """Host, transfer and kernel time stacked, and the wall time that they overlap into."""
-    entries = comparison.entries
-    groups = [(entry.device, entry.profile.run.offload) for entry in entries]
-    rows = np.cumsum(
-        [1 if group == before else 1.5 for group, before in zip(groups, [None, *groups], strict=False)]
-    )
-    labels = []
-    for entry in entries:
-        run = entry.profile.run
-        device = f"{entry.device[:32]} · " if comparison.several_devices else ""
-        labels.append(
-            f"{device}{offload_name(run.offload)} · {run.transfer}" if run.offload else "none (host only)"
-        )
-    colours = {"host": _PLACES["host"], "transfer": _PLACES["bus"], "kernel": _PLACES["device"]}
-    with _chart(0.9 + 0.45 * titled + 0.23 * rows[-1]) as (page, axes):
-        left = np.zeros(len(entries))
-        for name, colour in colours.items():
-            widths = np.array([entry.frame_ms[name] for entry in entries])
-            axes.barh(rows, widths, 0.76, left, color=colour)
-            left = left + widths
-        rates = np.array([(e.fps, max(e.fps_repeats), min(e.fps_repeats)) for e in entries]).T
-        wall, least, most = 1e3 / np.maximum(rates, 1e-9)
-        axes.hlines(rows, least, most, color=_INK, linewidth=1)
-        marks = axes.plot(wall, rows, "D", ms=5, mfc="white", color=_INK, label="wall time, and its range")
-        axes.set_yticks(rows, labels)
-        for row, entry, label in zip(rows, entries, axes.get_yticklabels(), strict=True):
-            weight = "bold" if entry is comparison.fastest else "normal"
-            label.set_fontweight(weight)
-            place = axes.get_yaxis_transform()
-            axes.text(
-                1.1, row, f"{figure(entry.fps)} fps", transform=place, ha="right", va="center", weight=weight
-            )
-        axes.set(xlim=(0, None), ylim=(rows[-1] + 0.8, rows[0] - 0.8))
-        axes.set_xlabel("busy ms a frame; host time is divided among its threads")
-        if titled:
-            page.suptitle(f"{file_name(comparison.source)}\n{comparison_summary(comparison)[0]}", fontsize=10)
-        _legend(page, colours, *marks)
-        return _render(page, kind)
+        return image(page)

@@ -116,7 +116,7 @@ def _advice(run: Run, machine: Machine, resource: Resource, stage: str) -> str:
     if resource in BUS:
         return _transfer_advice(run, machine, resource)
     if resource == "submitting":
-        return "One Python thread pays that for each picture: decode several streams in separate processes."
+        return "One thread pays that for each picture: decode several streams in separate processes."
     if resource == "kernels":
         if machine.device_is_cpu:
             return (

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from pathlib import PurePath
 
 from hevcl.profiling.analysis import POOLS, RESOURCE_NAMES, thread_count
-from hevcl.profiling.comparison import Comparison, offload_name
+from hevcl.profiling.figures import Figures, offload_name
 from hevcl.profiling.files import printable
 from hevcl.profiling.model import BUSES
-from hevcl.profiling.result import Profile
 
 
 @dataclass(frozen=True)
@@ -45,7 +44,7 @@ def file_name(source: str) -> str:
     return printable(PurePath(source).name)
 
 
-def profile_summary(profile: Profile) -> list[str]:
+def profile_summary(profile: Figures) -> list[str]:
     run = profile.run
     sharing = f" ({profile.machine.sharing})" if profile.machine.sharing else ""
     output = "" if run.output == "host" else f", output {run.output}"
@@ -57,7 +56,7 @@ def profile_summary(profile: Profile) -> list[str]:
     ]
 
 
-def stage_table(profile: Profile) -> Table:
+def stage_table(profile: Figures) -> Table:
     shown = {name: stage for name, stage in profile.stages.items() if stage.busy_ms or stage.bytes}
     rows = []
     for name, stage in shown.items():
@@ -77,7 +76,7 @@ def stage_table(profile: Profile) -> Table:
     return Table("Stages", columns, rows, note, text_columns=2, marked=marked)
 
 
-def type_table(profile: Profile) -> Table | None:
+def type_table(profile: Figures) -> Table | None:
     shown = {name: stage.frame_ms_by_type for name, stage in profile.stages.items() if stage.busy_ms}
     kinds = list(next(iter(shown.values()), {}))
     if not kinds:
@@ -88,7 +87,7 @@ def type_table(profile: Profile) -> Table | None:
     return Table("By picture type", columns, rows, "Mean ms a frame, and the number of pictures.")
 
 
-def resource_table(profile: Profile) -> Table:
+def resource_table(profile: Figures) -> Table:
     load, limit = profile.load, profile.diagnosis.limit
     rows = {
         str(resource): [
@@ -108,7 +107,7 @@ def resource_table(profile: Profile) -> Table:
     )
 
 
-def projection_table(profile: Profile) -> Table | None:
+def projection_table(profile: Figures) -> Table | None:
     model = profile.model
     if model is None:
         return None
@@ -124,65 +123,3 @@ def projection_table(profile: Profile) -> Table | None:
     if profile.diagnosis.limit == "latency":
         note += " It holds waiting fixed, so it is rough for a run like this, which latency limits."
     return Table("Projection: a model, not a measurement", ["bus", "GB/s", "fps"], rows, note)
-
-
-def comparison_summary(comparison: Comparison) -> list[str]:
-    first = comparison.entries[0]
-    devices = dict.fromkeys(entry.device for entry in comparison.entries if entry.profile.run.offload)
-    damaged = f" ({first.profile.run.damaged} damaged)" if first.profile.run.damaged else ""
-    lines = [
-        f"{first.profile.frames} frames{damaged} on {', '.join(devices) or 'the host'}, "
-        f"threads {first.profile.run.threads}, repeats {len(first.fps_repeats)}"
-    ]
-    return [*lines, f"All outputs are identical: md5 {comparison.md5}"] if comparison.identical else lines
-
-
-def comparison_tables(comparison: Comparison) -> list[Table]:
-    """A table for each device, the host's run in the first; then what did not run, and the model's error."""
-    devices = list(dict.fromkeys(e.device for e in comparison.entries if e.profile.run.offload)) or ["host"]
-    tables = [
-        _device_table(comparison, device, device == devices[0], device == devices[-1]) for device in devices
-    ]
-
-    def on(text: str, device: str) -> str:
-        return f"{text} on {device}" if comparison.several_devices else text
-
-    if comparison.unavailable:
-        rows = [[on(mode.transfer, mode.device), mode.reason] for mode in comparison.unavailable]
-        tables.append(Table("Unavailable", ["transfer", "reason"], rows, text_columns=2))
-    if checks := comparison.model_checks:
-        rows = [
-            [on(c.offload, c.device), figure(c.predicted_fps), figure(c.measured_fps), f"{c.error:+.0%}"]
-            for c in checks
-        ]
-        note = "The fps of copy, predicted from the pinned run and the speeds that copy reached."
-        tables.append(
-            Table("Error of the bus model", ["offload", "predicted", "measured", "error"], rows, note)
-        )
-    return tables
-
-
-def _device_table(comparison: Comparison, device: str, first: bool, last: bool) -> Table:
-    entries = [e for e in comparison.entries if (e.device == device if e.profile.run.offload else first)]
-    rows = []
-    for entry in entries:
-        run, diagnosis = entry.profile.run, entry.profile.diagnosis
-        limit = diagnosis.limit if diagnosis.limit in ("latency", "cores") else diagnosis.stage
-        spread = (max(entry.fps_repeats) - min(entry.fps_repeats)) / 2 / entry.fps if entry.fps else 0
-        rows.append(
-            [
-                offload_name(run.offload),
-                run.transfer if run.offload else "-",
-                limit if run.md5 == comparison.md5 else "WRONG MD5",
-                figure(entry.fps),
-                f"±{spread:.0%}" if len(entry.fps_repeats) > 1 else "-",
-                *(figure(ms) for ms in entry.frame_ms.values()),
-            ]
-        )
-    note = (
-        "fps is the median repeat, and ± half the range. host, bus and kernel are busy ms a frame, "
-        "a pool's time divided among its threads; they overlap."
-    )
-    columns = ["offload", "transfer", "limit", "fps", "±", "host", "bus", "kernel"]
-    marked = next((row for row, entry in enumerate(entries) if entry is comparison.fastest), None)
-    return Table(device, columns, rows, note if last else "", text_columns=3, marked=marked)

@@ -7,6 +7,7 @@ from rich.text import Text
 
 from hevcl.profiling import tables
 from hevcl.profiling.comparison import Comparison
+from hevcl.profiling.comparison_tables import comparison_summary, comparison_tables
 from hevcl.profiling.result import Profile
 
 
@@ -31,8 +32,8 @@ def print_profile(console: Console, profile: Profile) -> None:
 
 
 def print_comparison(console: Console, comparison: Comparison) -> None:
-    summary = tables.comparison_summary(comparison)
-    _print_report(console, comparison.source, summary, tables.comparison_tables(comparison))
+    summary = comparison_summary(comparison)
+    _print_report(console, comparison.source, summary, comparison_tables(comparison))
     console.print(Text(comparison.verdict, "bold"))
 
 

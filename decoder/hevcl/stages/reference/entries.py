@@ -11,7 +11,7 @@ import numpy as np
 
 from hevcl.native.intrinsics import numpy_at, record_at, size_of
 from hevcl.native.jit import entry_point, inlined
-from hevcl.native.records import BYTE, INT32, INT64, Record
+from hevcl.native.records import BYTE, INT32, INT64
 from hevcl.plan.layout import SampleFormat
 from hevcl.plan.records import (
     CTB,
