@@ -91,12 +91,19 @@ def _interrupts(rng: random.Random) -> Iterator[None]:
             left -= 1
             raise KeyboardInterrupt
 
+    # Python drops what a finalizer raises, and an interrupt may fall into one, or into a Python hook.
+    dropped: list[Any] = []
+    sys.unraisablehook = dropped.append
     signal.signal(signal.SIGALRM, interrupt)
     signal.setitimer(signal.ITIMER_REAL, _moment(rng), 10 ** rng.uniform(-4.5, -3))
     try:
         yield
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
+        sys.unraisablehook = sys.__unraisablehook__
+        while dropped:
+            if (lost := dropped.pop()).exc_type is not KeyboardInterrupt:
+                sys.unraisablehook(lost)
 
 
 def _exposed(action: Callable[[], None]) -> None:
@@ -272,8 +279,6 @@ def run_rounds(seeds: range, placements: list[str], device: str) -> None:
     """In this process. Anything on standard error fails them."""
     faulthandler.enable()
     warnings.simplefilter("ignore", DeprecationWarning)  # of forking beside threads
-    # Python drops what a finalizer raises, and an interrupt may fall into one.
-    sys.unraisablehook = lambda lost: lost.exc_type is KeyboardInterrupt or sys.__unraisablehook__(lost)  # type: ignore[func-returns-value]
     for name in _NAMES:
         _expected(name)
     for seed in seeds:
