@@ -1,6 +1,8 @@
 """OpenCL leaves two buffers over the same host memory undefined, and Intel's older driver aborts."""
 
 import gc
+import subprocess
+import sys
 import weakref
 
 import numpy as np
@@ -73,3 +75,28 @@ def test_the_next_video_may_have_the_same_memory_from_the_caller(device, wraps, 
         options = {"device": device, "offload": offload, "transfer": "zero-copy", "allocator": allocate}
         assert digest(frames(sample(name), **options)) == answer(name)
     assert wraps.made > 0 and wraps.overlaps == 0
+
+
+_DROPPING_AT_EXIT = """
+import mmap, sys, threading, time
+from hevcl.opencl.runtime import runtime_for
+from hevcl.opencl.selection import choose_device
+from hevcl.opencl.transfer import choose_transfer
+
+class SlowToFree(mmap.mmap):
+    def __del__(self):
+        is_freeing.set()
+        while True:
+            time.sleep(0.0001)
+
+is_freeing = threading.Event()
+transfer = choose_transfer(runtime_for(choose_device(sys.argv[1])), "zero-copy", lambda n: SlowToFree(-1, n))
+held = [transfer.device_memory(4096, for_frames=True)]
+threading.Thread(target=held.clear, daemon=True).start()
+assert is_freeing.wait(60)
+"""
+
+
+def test_the_exit_may_end_a_thread_that_is_freeing_wrapped_memory(device):
+    result = subprocess.run([sys.executable, "-c", _DROPPING_AT_EXIT, device], capture_output=True, text=True)
+    assert (result.returncode, result.stderr) == (0, "")

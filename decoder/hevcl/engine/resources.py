@@ -125,9 +125,8 @@ class Resources:
         elif need == records.GREY_PICTURE:
             first, second = self._new_grey_picture()
         elif state.wraps_plans:
-            first = self._keep(
-                self._transfer.wrapper(self.slab_from(state.needed_address)[: state.needed_bytes])
-            ).int_ptr
+            plans = self.slab_from(state.needed_address)[: state.needed_bytes]
+            first = self._keep(self._transfer.wrapper(plans)).state.handle
         else:
             second = max(_LEAST_PLAN_BUFFER, 1 << state.needed_bytes.bit_length())
             first = self._keep(self._transfer.plain_memory(second)).state.handle

@@ -1,5 +1,6 @@
 """The kinds of memory that a driver offers, and whether a device has them."""
 
+import contextlib
 import ctypes
 import functools
 from collections.abc import Callable
@@ -10,7 +11,7 @@ import pyopencl as cl
 
 from hevcl.errors import DeviceError
 from hevcl.native.memory import PAGE, Bytes, page_aligned
-from hevcl.native.process import leak
+from hevcl.native.process import exit_gate, leak
 from hevcl.opencl.loader import call, extension_function
 from hevcl.opencl.memory import COARSE_SVM, FINE_SVM, MAP_READ, MAP_WRITE, MAPPED_BUFFER, Memory
 from hevcl.opencl.runtime import AMD_VENDOR_ID, Runtime, check_status
@@ -67,15 +68,13 @@ class Block(Memory):
     def __del__(self) -> None:
         if cl is None or not hasattr(self, "_runtime"):  # the interpreter is ending, or Ctrl-C came early
             return
-        try:
+        with contextlib.suppress(DeviceError, SystemExit), exit_gate():
             if not forked():
                 if self.is_lent:
                     call("clFinish", self._runtime.callers_queue.int_ptr)
                 if self.state.mapped_bytes:
                     self.unmap()
                 return
-        except DeviceError:
-            pass
         leak(dict(vars(self)))  # the driver is beyond use
 
 

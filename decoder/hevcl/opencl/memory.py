@@ -26,7 +26,9 @@ class Memory:
     is_lent = False  # to the caller's kernels, at any time
 
     def __init__(self, kind: int, nbytes: int, *, array: Bytes | None = None, argument: Any = None) -> None:
-        self.nbytes, self.array, self.argument = nbytes, array, argument
+        # Attributes are freed in this order. Freeing `array` can let go of the GIL, and an exit that ends the
+        # thread there aborts the process if that happens within pyopencl's destructor.
+        self.nbytes, self.argument, self.array = nbytes, argument, array
         self.state = new(MEMORY, kind=kind, nbytes=nbytes, address=0 if array is None else array.ctypes.data)
         if kind in (COARSE_SVM, FINE_SVM):
             self.state.handle = self.state.address = argument.svm_ptr

@@ -61,13 +61,14 @@ class Transfer:
             return host_memory(array)
         return host_memory(self._caller_memory(nbytes))
 
-    def wrapper(self, plans: Bytes) -> cl.Buffer:
+    def wrapper(self, plans: Bytes) -> Memory:
         """OpenCL forbids two buffers over the same memory, so keep this one for all the plans that lie there.
 
         The probe has seen that kernels read what the host writes to such a buffer.
         """
         flags = cl.mem_flags.READ_ONLY | cl.mem_flags.USE_HOST_PTR
-        return cl.Buffer(self._runtime.context, flags, hostbuf=plans)
+        buffer = cl.Buffer(self._runtime.context, flags, hostbuf=plans)
+        return Memory(BUFFER, plans.nbytes, array=plans, argument=buffer)
 
     def uploaded(self, array: Bytes) -> Memory:
         """A copy that any queue's kernels can take in place of a frame."""
