@@ -147,7 +147,7 @@ def _summary(case: Case, options: dict[str, Any]) -> list[str]:
 @contextlib.contextmanager
 def _dirty_memory(filler: int) -> Iterator[None]:
     """Fill new memory on both sides, the parsers' lists, and each frame on its way back to its pool."""
-    take, reserve = Stream._take, parser.Parser._reserve
+    take, reserve = Stream._list_returns, parser.Parser._reserve
     held_back = weakref.WeakKeyDictionary[Stream, list[Any]]()
 
     def dirty_pages(nbytes: int) -> Bytes:
@@ -189,6 +189,6 @@ def _dirty_memory(filler: int) -> Iterator[None]:
         mock.patch.object(allocations, "page_aligned", dirty_pages),
         mock.patch.object(allocations, "device_buffer", dirty_buffer),
         mock.patch.object(parser.Parser, "_reserve", dirty_reserve),
-        mock.patch.object(Stream, "_take", dirty_take),
+        mock.patch.object(Stream, "_list_returns", dirty_take),
     ):
         yield

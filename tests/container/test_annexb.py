@@ -30,6 +30,12 @@ def test_units_do_not_depend_on_the_chunking(seed):
         assert split(data, step) == whole
 
 
+@pytest.mark.parametrize("count", [2046, 2047, 2048, 10_000])
+def test_a_chunk_may_hold_any_number_of_units(count):
+    expected = [Unit(b"%05d" % index, 8 * index + 3) for index in range(count)]
+    assert split(b"".join(b"\0\0\1" + unit.data for unit in expected), CHUNK_BYTES) == expected
+
+
 def test_peek_shows_the_unfinished_unit():
     splitter = AnnexBSplitter()
     splitter.feed(b"junk")

@@ -121,7 +121,7 @@ def test_no_thread_at_all(fail, command):
 
 
 @pytest.mark.parametrize(("offload", "transfer"), [*PLACEMENTS, ("none", "auto")])
-@pytest.mark.parametrize("step", ["submit", "collect", "_take"])
+@pytest.mark.parametrize("step", ["submit", "collect", "_list_returns"])
 def test_ctrl_c_between_any_two_steps(runtime, fail, command, offload, transfer, step):
     fail(Stream, step, 1, KeyboardInterrupt)
     code, said = command("--offload", offload, "--transfer", transfer)

@@ -9,18 +9,22 @@ from hevcl.container.units import NO_UNITS, UNIT, Unit, UnitBatch, check_size
 from hevcl.errors import UnsupportedError
 from hevcl.native.intrinsics import array_at, load64
 from hevcl.native.jit import entry_point
-from hevcl.native.records import BYTE, address_of_bytes
+from hevcl.native.records import BYTE, Records, address_of_bytes
 
 START_CODE = b"\0\0\1"
-CHUNK_BYTES = 1 << 18  # the most that one call of `feed` takes
+CHUNK_BYTES = 1 << 20  # the most that one call of `feed` takes
 
 _ONES = 0x0101010101010101
 _SHORTEST_UNIT = 2
+_USUAL_MOST_UNITS = 2048  # in a chunk
 
 
 @entry_point()
 def _find_units(address: int, size: int, offset: int, table: int, capacity: int) -> int:
-    """List what lies before the first start code, the units between, and what follows the last one."""
+    """List what lies before the first start code, the units between, and what follows the last one.
+
+    Returns how many there are, which may be more than were listed.
+    """
     data, units = array_at(address, size, BYTE), array_at(table, capacity, UNIT)
     count = start = place = 0
     while place <= size:
@@ -39,12 +43,18 @@ def _find_units(address: int, size: int, offset: int, table: int, capacity: int)
         while end > start and data[end - 1] == 0:
             end -= 1
         if count == 0 or place == size or end - start >= _SHORTEST_UNIT:
-            unit = units[count]
+            unit = units[min(count, capacity - 1)]
             unit.address, unit.size, unit.offset = address + start, end - start, offset + start
             unit.is_hidden, unit.seconds = 0, math.nan
             count += 1
         start = place = place + 3
     return count
+
+
+def _units_in(data: bytes, offset: int, capacity: int = _USUAL_MOST_UNITS) -> Records:
+    table = np.empty(capacity, UNIT)
+    count = _find_units(address_of_bytes(data), len(data), offset, table.ctypes.data, capacity)
+    return table[:count] if count <= capacity else _units_in(data, offset, count)
 
 
 class AnnexBSplitter:
@@ -68,8 +78,8 @@ class AnnexBSplitter:
         offset = self._offset - carried
         self._offset = offset + len(data)
 
-        table = np.empty(len(data) // (len(START_CODE) + _SHORTEST_UNIT) + 2, UNIT)
-        count = _find_units(address_of_bytes(data), len(data), offset, table.ctypes.data, len(table))
+        table = _units_in(data, offset)
+        count = len(table)
         sizes = table["size"]
         self._extend(data, 0, int(sizes[0]))
         if count == 1:

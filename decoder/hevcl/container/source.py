@@ -82,7 +82,7 @@ def _byte_stream_batches(data: ByteInput, offset: int) -> Generator[UnitBatch, N
     data.stop_keeping()
     splitter, count = AnnexBSplitter(offset), _FIRST_CHUNK_BYTES
     while chunk := data.read(offset, count):
-        offset, count = offset + len(chunk), CHUNK_BYTES
+        offset, count = offset + len(chunk), min(4 * count, CHUNK_BYTES)
         yield splitter.feed(chunk)
     yield splitter.flush()
 

@@ -107,7 +107,7 @@ STREAM = record(
     # Its place among the others
     **words("next next_of_submitter running last_turn"),
     bell=BELL,
-    **words("awaited waiter_count failure is_closing is_detached"),
+    **words("awaited caller_count failure is_closing is_detached"),
     # Pictures go from `newest` to `oldest`. These count those that have come so far.
     **words("submitted started finished delivered"),
     **words("newest unstarted unfinished oldest shown"),

@@ -48,7 +48,7 @@ from hevcl.plan.records import REFERENCE_SLOTS
 from hevcl.sequence.state import CODED_PICTURE
 
 # Of a stream. Beyond these, `SUPPLY + need` gives it what it needs.
-ATTACH, SUBMIT, TAKE, RESTART, ADD_SLAB, TAKE_SPANS, FAIL, SUPPLY = range(8)
+ATTACH, RESTART, ADD_SLAB, TAKE_SPANS, FAIL, SUPPLY = range(6)
 # Of the engine
 MAKE_MUTEX, MAKE_BELL, STOP = range(3)
 
@@ -70,11 +70,14 @@ def _attach(stream: Record) -> int:
     return 0
 
 
-@native
-def _submit(stream: Record, offer: Record) -> int:
-    """Returns how many pictures it took."""
-    count = 0
+@entry_point()
+def submit(stream_address: int, offer_address: int) -> int:
+    """Returns how many of the offer's pictures it took."""
+    stream, offer, count = record_at(stream_address, STREAM), record_at(offer_address, OFFER), 0
+    lock(mutex_of(stream))
+    stream.caller_count += 1
     while count < offer.count and stream.has_room and not stream.failure:
+        unlock_and_wake(stream, A_WORKER if count == 1 else 0)
         address = new_picture(stream, offer, count)
         lock(mutex_of(stream))
         if address:
@@ -82,8 +85,8 @@ def _submit(stream: Record, offer: Record) -> int:
             count += 1
         else:
             fail(stream, r.OUT_OF_MEMORY)
-        is_last = count == offer.count or not stream.has_room
-        unlock_and_wake(stream, A_WORKER if count == 1 or is_last else 0)
+    stream.caller_count -= 1
+    unlock_and_wake(stream, A_WORKER if count else 0)
     return count
 
 
@@ -119,11 +122,8 @@ def _deliver(stream: Record, picture: Record, row: Record, detail: Record) -> No
 
 
 @native
-def _take(stream: Record, returned: int) -> int:
-    """With the mutex: take back this much of the lent memory, and deliver. Returns how many pictures."""
-    for index in range(returned):
-        release_memory(stream, array_at(stream.returns, r.MOST_RETURNS, INT64)[index])
-    release_shown(stream)
+def _take(stream: Record) -> int:
+    """With the mutex. Returns how many pictures it delivered."""
     count = min(stream.finished - stream.delivered, budget.burst(stream))
     for index in range(count):
         picture = record_at(stream.oldest, PICTURE)
@@ -171,15 +171,10 @@ def ask(request: int, address: int, first: int, second: int) -> int:
     stream = record_at(address, STREAM)
     if request == ATTACH:
         return _attach(stream)
-    if request == SUBMIT:  # closing needs the GIL too, so it cannot begin meanwhile
-        return _submit(stream, record_at(first, OFFER))
     result, whom = 0, THE_SUBMITTER
     lock(mutex_of(stream))
     if stream.is_closing:
         whom = 0
-    elif request == TAKE:
-        result = _take(stream, first)
-        whom = THE_SUBMITTER if stream.unstarted and (first or result) else 0
     elif request == RESTART:
         release_held(stream)
         stream.opens_pass = 1
@@ -199,21 +194,38 @@ def ask(request: int, address: int, first: int, second: int) -> int:
     return result
 
 
-@entry_point()
-def wait(address: int) -> None:
-    """Until the stream has news for its caller, or for a while. Waking for a burst saves passing the GIL."""
-    stream = record_at(address, STREAM)
-    lock(mutex_of(stream))
-    stream.waiter_count += 1
-    # A reader who has only just begun wants its frame, not a burst.
+@native
+def _wait(stream: Record) -> None:
+    """With the mutex: until the stream has news for its caller, or for a while."""
+    # Waking for a burst saves passing the GIL. A reader who has only just begun wants its frame.
     stream.awaited = min(budget.burst(stream), stream.submitted - stream.delivered, stream.delivered // 8)
     if stream.awaited > 1 and not caller_has_news(stream):
         sleep(mutex_of(stream), stream.bell, _BURST_PATIENCE)
     stream.awaited = 1
     if not caller_has_news(stream):
         sleep(mutex_of(stream), stream.bell, _PATIENCE)
-    stream.waiter_count -= 1
-    unlock(mutex_of(stream))
+
+
+@entry_point()
+def collect(address: int, returned: int) -> int:
+    """Take back this much of the lent memory, wait if need be, and deliver. Returns how many pictures."""
+    stream, count = record_at(address, STREAM), 0
+    lock(mutex_of(stream))
+    stream.caller_count += 1
+    if not stream.is_closing:
+        for index in range(returned):
+            release_memory(stream, array_at(stream.returns, r.MOST_RETURNS, INT64)[index])
+        release_shown(stream)
+        if returned and stream.unstarted:
+            unlock_and_wake(stream, THE_SUBMITTER)
+            lock(mutex_of(stream))
+        if stream.finished == stream.delivered:
+            _wait(stream)
+    if not stream.is_closing:
+        count = _take(stream)
+    stream.caller_count -= 1
+    unlock_and_wake(stream, THE_SUBMITTER if count and stream.unstarted else 0)
+    return count
 
 
 @entry_point(releases_gil=False)

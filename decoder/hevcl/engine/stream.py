@@ -115,21 +115,19 @@ class Stream:
         if conversion is not None:
             offer.conversion = conversion
         self._resources.codings.append(codings)  # before any worker can read them
-        count = requests.ask(requests.SUBMIT, self._address, address(offer), 0)
+        count = requests.submit(self._address, address(offer))
         self._offers.append((self._state.submitted, pictures.sps, pictures.hints))
         return count
 
     def collect(self, stopwatch: Any = None) -> list[DecodedPicture]:
         """The next pictures. It waits for a while if there are none, and may return none all the same."""
         self._check_origin()
-        count = self._take()
-        if not count and not self._state.needs:
-            if stopwatch:
-                stopwatch.lap("submit", ())
-            requests.wait(self._address)
-            if stopwatch:
-                stopwatch.resume()
-            count = self._take()
+        returned = self._list_returns()
+        if stopwatch:
+            stopwatch.lap("submit", ())
+        count = requests.collect(self._address, returned)
+        if stopwatch:
+            stopwatch.resume()
         if not count:
             self._check()
             leave_if_exiting()
@@ -195,14 +193,14 @@ class Stream:
 
             check_status(failure)
 
-    def _take(self) -> int:
+    def _list_returns(self) -> int:
         count, returns = min(len(self._returned), records.MOST_RETURNS), self._resources.returns
         if count:
             returns[:count] = [loan.memory for loan in self._returned[:count]]
             del self._returned[:count]
             if self._state.output == records.TO_DEVICE and self._runtime:
                 self._runtime.callers_queue.finish()  # whose kernels may still read that memory
-        return requests.ask(requests.TAKE, self._address, count, 0)
+        return count
 
     def _receive(self, count: int) -> list[DecodedPicture]:
         """All that Python does for each picture here is in this loop."""

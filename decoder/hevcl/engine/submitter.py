@@ -163,7 +163,7 @@ def _wind_down(submitter: Record, stream: Record) -> int:
         return _AWAITS_DEVICE
     engine, here = record_at(stream.engine, ENGINE), address_of(stream)
     lock(engine.mutex)
-    if stream.running or stream.waiter_count:
+    if stream.running or stream.caller_count:
         unlock(engine.mutex)
         return _AWAITS_DEVICE
     _unlink(field_address(engine, "streams"), stream, field_address(stream, "next") - here)

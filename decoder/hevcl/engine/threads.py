@@ -52,7 +52,8 @@ class Engine:
     """There is one a process. Get it from `engine`."""
 
     def __init__(self) -> None:
-        for function in (requests.ask, requests.wait, requests.manage, workers.work, submitter.submit):
+        of_callers = requests.ask, requests.submit, requests.collect, requests.manage
+        for function in (*of_callers, workers.work, submitter.submit):
             prepare(function)
         self.state = new(records.ENGINE, entropy=entry_address(tasks.run), cores=usable_cores() or 1)
         self.address = address(self.state)
