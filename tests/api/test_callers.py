@@ -108,6 +108,41 @@ def test_a_failed_read_in_opening_reaches_the_caller(name, failure):
             hevcl.open(file, offload="none")
 
 
+_STORM = """
+import contextlib, random, signal, sys
+from hevcl.container.source import open_source
+
+def read():
+    with open_source(data) as source:
+        return len(list(source.units()))
+
+def interrupt(number, frame):
+    while frame and frame.f_code is not read.__code__:
+        frame = frame.f_back
+    if frame and left:
+        left.pop()
+        signal.setitimer(signal.ITIMER_REAL, random.uniform(1e-6, 2e-5))
+        raise KeyboardInterrupt
+
+data, answers = open(sys.argv[1], "rb").read(), []
+expected, sys.unraisablehook = read(), id
+signal.signal(signal.SIGALRM, interrupt)
+for _ in range(2000):
+    left = [None] * 8
+    signal.setitimer(signal.ITIMER_REAL, 10 ** random.uniform(-4.5, -2.5))
+    with contextlib.suppress(KeyboardInterrupt):
+        answers.append(read())
+signal.setitimer(signal.ITIMER_REAL, 0)
+assert len(answers) < 2000 and set(answers) <= {expected}
+"""
+
+
+@pytest.mark.parametrize("name", ["clip.mkv", "clip.ts"])
+def test_interrupts_in_quick_succession_never_reach_pyav(name):
+    result = subprocess.run([sys.executable, "-c", _STORM, SAMPLES / name], capture_output=True, text=True)
+    assert (result.returncode, result.stderr[-500:]) == (0, "")
+
+
 class Interrupter:
     """Raises KeyboardInterrupt at one instruction, or entry to a function, of those that PyAV calls."""
 

@@ -1,10 +1,11 @@
 """A file object for PyAV, out of which no exception is lost.
 
-What a callback raises under FFmpeg is printed and taken for the end of the file. Catching it in a function
-is not enough: Ctrl-C can be raised as the function is entered, before its `try`. So PyAV is given only
-methods that are written in C, and they resume a generator that is always within its `try`.
+What a callback raises under FFmpeg is printed and taken for the end of the file, or crashes PyAV. Catching it
+in a function is not enough: Ctrl-C can be raised as the function is entered, before its `try`. So PyAV is
+given only methods that are written in C, and they resume a generator that is always within its `try`.
 """
 
+import itertools
 import os
 import struct
 from collections.abc import Callable, Generator
@@ -25,9 +26,8 @@ class Cursor:
         self._failures = place.failures
         # One each: an interrupt as a generator resumes loses what was sent, and so what was asked.
         reader, teller = _serve(place.read, b"", place.failures), _serve(place.tell, -1, place.failures)
-        self._servers: tuple[Any, ...] = reader, teller
-        for server in self._servers:
-            next(server)
+        next(reader)
+        next(teller)
         self.read, self.tell = reader.send, teller.__next__
         # It only notes the latest move. FFmpeg never counts from the current position, so that is enough.
         self.seek = partial(_MOVE.pack_into, place.move, 0)
@@ -36,9 +36,6 @@ class Cursor:
     def check(self) -> None:
         if self._failures:
             raise self._failures[0]
-        for server in self._servers:
-            if server.gi_frame is None:  # only an interrupt can end it, within its handler
-                raise KeyboardInterrupt
 
 
 class _Place:
@@ -64,17 +61,24 @@ class _Place:
         return chunk
 
 
+class _Refusals(itertools.repeat):  # type: ignore[type-arg]
+    """What a generator can yield from, for ever, without running Python. Only reads are sent a question."""
+
+    send = b"".__mul__
+
+
 def _serve(
     answer_to: Callable[[Any], object], refusal: object, failures: list[BaseException]
 ) -> Generator[object, Any, None]:
     """Answers what is sent, until anything has failed."""
+    refusals = _Refusals(refusal)
     try:
         question = yield refusal
         while not failures:
             question = yield answer_to(question)
     except GeneratorExit:
         raise
+    # Python looks for signals only at calls and loops. So from here on there is neither.
     except BaseException as failure:
-        failures.append(failure)
-    while True:
-        yield refusal
+        failures += [failure]
+    yield from refusals
