@@ -1,7 +1,8 @@
 """All that Python can ask of the engine.
 
 Each request is one call of compiled code, which no exception can interrupt. So whatever happens to a
-caller's thread, the engine's state is whole.
+caller's thread, the engine's state is whole. Only `collect` lets go of the GIL: getting that back from a
+busy thread costs both threads more than any other request takes.
 """
 
 from hevcl.engine import budget
@@ -70,7 +71,7 @@ def _attach(stream: Record) -> int:
     return 0
 
 
-@entry_point()
+@entry_point(releases_gil=False)
 def submit(stream_address: int, offer_address: int) -> int:
     """Returns how many of the offer's pictures it took."""
     stream, offer, count = record_at(stream_address, STREAM), record_at(offer_address, OFFER), 0

@@ -172,7 +172,7 @@ def _read_units(s: Record) -> int:
     return EXHAUSTED
 
 
-@entry_point()
+@entry_point(releases_gil=False)  # a call is shorter than passing the GIL there and back
 def run(sequencer: int, action: int) -> int:
     s = record_at(sequencer, SEQUENCER)
     if action == READ:
