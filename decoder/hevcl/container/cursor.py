@@ -76,9 +76,10 @@ def _serve(
         question = yield refusal
         while not failures:
             question = yield answer_to(question)
+        yield from refusals
     except GeneratorExit:
         raise
-    # Python looks for signals only at calls and loops. So from here on there is neither.
     except BaseException as failure:
+        # Python looks for signals only at calls and backward jumps, and leaving a handler can be one.
         failures += [failure]
-    yield from refusals
+        yield from refusals
