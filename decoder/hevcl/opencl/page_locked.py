@@ -3,7 +3,6 @@
 Locking a 4K frame's pages takes as long as decoding ten frames, which would dominate a short clip.
 """
 
-import threading
 import weakref
 
 import numpy as np
@@ -14,17 +13,15 @@ from hevcl.opencl.runtime import Runtime
 
 MOST_IDLE_BYTES = 768 << 20
 
-_idle: list[tuple[Runtime, Bytes]] = []  # the oldest first
-_lock = threading.Lock()
+# The oldest first. It has no lock, which a finalizer could not wait for, and Ctrl-C in one could leave held.
+_idle: dict[int, tuple[Runtime, Bytes]] = {}
 
 
 def page_locked(runtime: Runtime, nbytes: int) -> Bytes:
-    with _lock:
-        fitting = [
-            index for index, (owner, idle) in enumerate(_idle) if owner is runtime and len(idle) == nbytes
-        ]
-        block = _idle.pop(fitting[-1])[1] if fitting else None
-    if block is None:
+    for key, (owner, block) in reversed(_idle.copy().items()):
+        if owner is runtime and len(block) == nbytes and _idle.pop(key, None):
+            break
+    else:
         block = allocations.pinned(runtime, nbytes)
     array = np.frombuffer(block.data, np.uint8)
     weakref.finalize(array, _keep, runtime, block).atexit = False
@@ -32,13 +29,10 @@ def page_locked(runtime: Runtime, nbytes: int) -> Bytes:
 
 
 def _keep(runtime: Runtime, block: Bytes) -> None:
-    # A finalizer can interrupt the lock's holder, so it must not wait. The block is then just freed.
-    if _lock.acquire(blocking=False):
-        try:
-            _idle.append((runtime, block))
-            # It may take the device's memory too, of which the next video may need half.
-            most = min(MOST_IDLE_BYTES, runtime.device.global_mem_size // 8)
-            while sum(len(idle) for _, idle in _idle) > most:
-                del _idle[0]
-        finally:
-            _lock.release()
+    _idle[id(block)] = runtime, block
+    # It may take the device's memory too, of which the next video may need half.
+    room = min(MOST_IDLE_BYTES, runtime.device.global_mem_size // 8)
+    for key, (_, idle) in reversed(_idle.copy().items()):
+        room -= len(idle)
+        if room < 0:
+            _idle.pop(key, None)
