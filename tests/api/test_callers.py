@@ -292,3 +292,34 @@ print((plane.get() == before).all())
 def test_a_plane_on_the_device_is_refused_after_a_fork(device, runtime):
     command = [sys.executable, "-c", FORKED_PLANE, SAMPLES / "tiny.hevc", device]
     assert subprocess.check_output(command, text=True, timeout=200).split() == ["True"] * 4
+
+
+FORKED_OWNERS = """
+import gc, os, sys, warnings
+import pyopencl as cl
+import hevcl
+from hevcl.opencl.channel import Channel
+from hevcl.opencl.runtime import runtime_for
+
+warnings.simplefilter("ignore", DeprecationWarning)
+with hevcl.open(sys.argv[1], device=sys.argv[2], output="device", transfer="copy") as video:
+    plane = video[3].planes[0]
+channel = Channel(runtime_for(plane.queue.device))
+channel.cycle = channel
+buffer = cl.Buffer.from_int_ptr(plane.base_data.int_ptr)
+queue = cl.CommandQueue.from_int_ptr(channel.queue.int_ptr)
+child = os.fork()
+if child:
+    os.wait()
+del plane, channel, video
+gc.collect()
+print(buffer.reference_count, queue.reference_count, flush=True)
+os._exit(0)
+"""
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="no fork")
+def test_a_forked_child_frees_nothing_on_the_device(device, runtime):
+    command = [sys.executable, "-c", FORKED_OWNERS, SAMPLES / "tiny.hevc", device]
+    child, parent = subprocess.check_output(command, text=True, timeout=200).splitlines()
+    assert (child, parent) == ("2 2", "1 1")

@@ -16,11 +16,13 @@ _EXIT_PATIENCE_SECONDS = 60  # a first compilation can take most of this
 _forks = 0  # that lie between the first process and this one
 _exiting_thread: int | None = None
 _stoppers: list[Callable[[], None]] = []
+_spared: set[weakref.ref[object]] = set()
 
 
 def _after_fork() -> None:
     global _forks
     _forks += 1
+    leak([reference() for reference in _spared.copy()])
 
 
 if hasattr(os, "register_at_fork"):
@@ -41,6 +43,14 @@ class Origin:
 def leak(thing: object) -> None:
     """Never free it, not even at exit."""
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(thing))
+
+
+def spare_in_children(owner: object) -> None:
+    """Keep a forked child from ever freeing this owner of a driver's objects.
+
+    The child shares the driver's open files, so it would free the device's memory under its parent.
+    """
+    _spared.add(weakref.ref(owner, _spared.discard))
 
 
 class PerProcess(Generic[Value]):

@@ -11,11 +11,10 @@ import pyopencl as cl
 
 from hevcl.errors import DeviceError
 from hevcl.native.memory import PAGE, Bytes, page_aligned
-from hevcl.native.process import exit_gate, leak
+from hevcl.native.process import exit_gate
 from hevcl.opencl.loader import call, extension_function
 from hevcl.opencl.memory import COARSE_SVM, FINE_SVM, MAP_READ, MAP_WRITE, MAPPED_BUFFER, Memory
 from hevcl.opencl.runtime import AMD_VENDOR_ID, Runtime, check_status
-from hevcl.opencl.startup import forked
 
 _USE_PERSISTENT_MEM_AMD = 1 << 6
 _LOCATION_HOST_NV = 1 << 0
@@ -69,13 +68,10 @@ class Block(Memory):
         if cl is None or not hasattr(self, "_runtime"):  # the interpreter is ending, or Ctrl-C came early
             return
         with contextlib.suppress(DeviceError, SystemExit), exit_gate():
-            if not forked():
-                if self.is_lent:
-                    call("clFinish", self._runtime.callers_queue.int_ptr)
-                if self.state.mapped_bytes:
-                    self.unmap()
-                return
-        leak(dict(vars(self)))  # the driver is beyond use
+            if self.is_lent:
+                call("clFinish", self._runtime.callers_queue.int_ptr)
+            if self.state.mapped_bytes:
+                self.unmap()
 
 
 def device_buffer(runtime: Runtime, nbytes: int) -> cl.Buffer:

@@ -5,6 +5,7 @@ from functools import cache
 import numpy as np
 
 from hevcl.native.memory import Bytes
+from hevcl.native.process import spare_in_children
 from hevcl.native.records import Record, address, new
 from hevcl.opencl import storage
 from hevcl.opencl.calls import CHANNEL, FUNCTIONS
@@ -21,6 +22,7 @@ def _functions() -> Record:
 
 class Channel:
     def __init__(self, runtime: Runtime, timed: bool = False) -> None:
+        spare_in_children(self)
         self.queue = runtime.new_queue(timed)
         self.state = new(CHANNEL, functions=address(_functions()), queue=self.queue.int_ptr)
         self.address = address(self.state)

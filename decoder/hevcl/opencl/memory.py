@@ -4,6 +4,7 @@ import ctypes
 from typing import Any
 
 from hevcl.native.memory import Bytes
+from hevcl.native.process import spare_in_children
 from hevcl.native.records import address, new, record, words
 
 # MEMORY.kind. The host reaches the last three by mapping them.
@@ -29,6 +30,8 @@ class Memory:
         # Attributes are freed in this order. Freeing `array` can let go of the GIL, and an exit that ends the
         # thread there aborts the process if that happens within pyopencl's destructor.
         self.nbytes, self.argument, self.array = nbytes, argument, array
+        if argument is not None:
+            spare_in_children(self)
         self.state = new(MEMORY, kind=kind, nbytes=nbytes, address=0 if array is None else array.ctypes.data)
         if kind in (COARSE_SVM, FINE_SVM):
             self.state.handle = self.state.address = argument.svm_ptr

@@ -11,6 +11,7 @@ from typing import Any
 import pyopencl as cl
 
 from hevcl.errors import DeviceError
+from hevcl.native.process import spare_in_children
 from hevcl.opencl.startup import forked, start_opencl, starting_driver_threads
 
 AMD_VENDOR_ID, _NVIDIA_VENDOR_ID = 0x1002, 0x10DE
@@ -57,6 +58,7 @@ class Runtime:
     """Get one from `runtime_for`. `queue` is for setting memory up and freeing it, not for decoding."""
 
     def __init__(self, device: cl.Device) -> None:
+        spare_in_children(self)
         self.device = device
         self.name: str = device.name.strip()
         # A simulator claims every type, and should be given the GPU's work.

@@ -112,6 +112,7 @@ def _plane_fields(sps: Sps, runtime: Runtime) -> list[dict[str, Any]]:
     anything = device_buffer(runtime, 1)
     return [
         vars(DevicePlane(runtime.callers_queue, shape, dtype, data=anything, offset=offset, strides=strides))
+        | {"base_data": None}
         for shape, dtype, offset, strides in cropped_views(sps)
     ]
 

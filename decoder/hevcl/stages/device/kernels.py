@@ -6,6 +6,7 @@ import numpy as np
 import pyopencl as cl
 
 from hevcl.native.memory import PAGE
+from hevcl.native.process import spare_in_children
 from hevcl.native.records import address, new
 from hevcl.opencl import allocations
 from hevcl.opencl.runtime import Runtime, new_kernel
@@ -40,6 +41,7 @@ class Kernels:
         operations: Iterable[int],
         uses_svm: bool = False,
     ) -> None:
+        spare_in_children(self)
         self.table, self._kernels = np.zeros(order.OPERATIONS, KERNEL), []
         self.table["arguments"], self.table["uses_svm"] = UNSET, uses_svm
         for operation in operations:
