@@ -19,7 +19,7 @@ _idle: dict[int, tuple[Runtime, Bytes]] = {}
 
 def page_locked(runtime: Runtime, nbytes: int) -> Bytes:
     for key, (owner, block) in reversed(_idle.copy().items()):
-        if owner is runtime and len(block) == nbytes and _idle.pop(key, None):
+        if owner is runtime and len(block) == nbytes and _idle.pop(key, None) is not None:
             break
     else:
         block = allocations.pinned(runtime, nbytes)

@@ -88,7 +88,7 @@ def thread_count(run: Run, resource: Resource) -> int:
 
 
 def pace_setting(resource: Resource, spans: list[Span]) -> list[Span]:
-    """The caller's thread and the relay thread work in series, so only the busier one counts."""
+    """The caller's thread and the submitter work in series, so only the busier one counts."""
     if resource != "submitting":
         return spans
     tracks = {span.track for span in spans}

@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 Where = Literal["host", "device", "bus"]
 
 # parsing:    the entropy decoding threads
-# submitting: the caller's thread, while it demuxes, reads headers and enqueues; never while it waits
+# submitting: the caller's thread and the device's submitter, a track each; never while they wait
 # host:       the threads that run pixel stages which are not offloaded
 Resource = Literal["parsing", "submitting", "host", "upload", "kernels", "download"]
 
