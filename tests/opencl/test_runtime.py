@@ -7,6 +7,10 @@ import pyopencl as cl
 import pytest
 
 from hevcl.errors import DeviceError
+from hevcl.native.records import address, at, new
+from hevcl.opencl import channel
+from hevcl.opencl.calls import FUNCTIONS
+from hevcl.opencl.loader import loader_function
 from hevcl.opencl.runtime import device_errors, runtime_for
 from hevcl.opencl.selection import choose_device
 
@@ -89,3 +93,12 @@ def test_a_damaged_cache_is_rebuilt_and_a_whole_one_kept(tmp_path):
     for path in files:
         os.truncate(path, 100)
     assert python(PROBE, XDG_CACHE_HOME=str(tmp_path)) == "shared\n"
+
+
+def test_a_channel_keeps_the_table_of_functions_that_it_points_to(runtime):
+    """The cache drops a table if two threads make the first one at once."""
+    first = channel.Channel(runtime)
+    channel._functions.cache_clear()
+    others = [new(FUNCTIONS) for _ in range(100)]
+    assert first.state.functions not in map(address, others)
+    assert at(first.state.functions, FUNCTIONS).clFlush == loader_function("clFlush")

@@ -24,7 +24,8 @@ class Channel:
     def __init__(self, runtime: Runtime, timed: bool = False) -> None:
         spare_in_children(self)
         self.queue = runtime.new_queue(timed)
-        self.state = new(CHANNEL, functions=address(_functions()), queue=self.queue.int_ptr)
+        self._functions = _functions()  # threads that come first at once get one each, and only one is cached
+        self.state = new(CHANNEL, functions=address(self._functions), queue=self.queue.int_ptr)
         self.address = address(self.state)
 
     def finish(self) -> None:
