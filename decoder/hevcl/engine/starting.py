@@ -6,7 +6,7 @@ from hevcl.engine.concealment import assess
 from hevcl.engine.pools import parse_of, take_memory
 from hevcl.engine.records import PICTURE, PLAN_BLOCK, WORKSPACE
 from hevcl.engine.signals import THE_CALLER, mutex_of, unlock_and_wake
-from hevcl.native.intrinsics import address_of, field_address, load_acquire, record_at
+from hevcl.native.intrinsics import address_of, field_address, load_acquire, record_at, store_release
 from hevcl.native.jit import native
 from hevcl.native.locks import lock
 from hevcl.native.records import Record
@@ -52,7 +52,8 @@ def _has_plan_handle(stream: Record, parse: Record, workspace: Record) -> bool:
     if not stream.needs >> r.PLAN_HANDLE & 1:
         stream.needy = parse.block if stream.wraps_plans else address_of(workspace)
         stream.needed_address, stream.needed_bytes = block.address, block.nbytes
-        stream.needs |= 1 << r.PLAN_HANDLE
+        # Last, as Python reads these without the mutex.
+        store_release(field_address(stream, "needs"), stream.needs | 1 << r.PLAN_HANDLE)
     return False
 
 

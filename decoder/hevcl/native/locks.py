@@ -10,6 +10,7 @@ from hevcl.native.records import Record, record, words
 
 FOREVER = -1
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
+_ACQUIRED = 1
 _TRIES_BEFORE_SLEEPING = 400  # a mutex is held for far less time than it takes to fall asleep
 
 # What one thread sleeps on, until another rings it. Both hold the same mutex to say so.
@@ -17,8 +18,10 @@ BELL = record(**words("lock is_armed"))
 
 
 def _acquire(builder: Any, lock: Any, microseconds: Any) -> Any:
-    taken = call_symbol(builder, "PyThread_acquire_lock_timed", _I32, lock, microseconds, _I32(0))
-    return builder.zext(taken, _I64)
+    # A signal ends a timed wait. Some builds of CPython print an error if they resume one too late.
+    ends_at_signal = builder.zext(builder.icmp_signed(">", microseconds, _I64(0)), _I32)
+    status = call_symbol(builder, "PyThread_acquire_lock_timed", _I32, lock, microseconds, ends_at_signal)
+    return builder.zext(builder.icmp_signed("==", status, _I32(_ACQUIRED)), _I64)
 
 
 new_lock = operation(0, lambda b: call_symbol(b, "PyThread_allocate_lock", _I64))
@@ -45,7 +48,7 @@ def make_bell(bell: Record) -> None:
 
 @native
 def sleep(mutex: int, bell: Record, microseconds: int) -> None:
-    """Let go of the mutex until the bell rings, or for this long."""
+    """Let go of the mutex until the bell rings, or for at most this long."""
     bell.is_armed = 1
     unlock(mutex)
     has_rung = acquire_lock(bell.lock, microseconds)
