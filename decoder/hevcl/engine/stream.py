@@ -157,7 +157,8 @@ class Stream:
     def begin_closing(self) -> None:
         if not self._origin.is_inherited:
             self._resources.begin_closing()
-            self._engine.call_keeper()
+            if not self._state.is_detached:  # as all are at exit, when no thread can be started
+                self._engine.call_keeper()
 
     def close(self) -> None:
         """Return when no thread and no device works for it any more, and free what no frame refers to."""
