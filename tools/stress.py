@@ -222,6 +222,7 @@ def fork_beside_a_reader(rng: random.Random, options: dict[str, Any]) -> None:
         time.sleep(moment)
         if (child := os.fork()) == 0:
             signal.signal(signal.SIGALRM, signal.SIG_DFL)
+            faulthandler.register(signal.SIGALRM, all_threads=False, chain=True)
             signal.alarm(_HANG_SECONDS // 2)
             try:
                 in_child()

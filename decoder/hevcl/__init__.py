@@ -7,7 +7,6 @@
 The names here are the public interface. All submodules are private.
 """
 
-import importlib as _importlib
 import typing as _typing
 
 from hevcl.errors import (
@@ -22,6 +21,7 @@ from hevcl.errors import (
     UnsupportedError,
     UsageError,
 )
+from hevcl.native.shelter import load as _load
 
 __all__ = [
     "BitstreamError",
@@ -80,7 +80,7 @@ else:
     def __getattr__(name: str) -> object:
         if name not in _HOMES:
             raise AttributeError(f"module 'hevcl' has no attribute {name!r}")
-        globals()[name] = getattr(_importlib.import_module(f"hevcl.{_HOMES[name]}"), name)
+        globals()[name] = getattr(_load(f"hevcl.{_HOMES[name]}"), name)
         return globals()[name]
 
     def __dir__() -> list[str]:

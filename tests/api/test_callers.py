@@ -323,3 +323,61 @@ def test_a_forked_child_frees_nothing_on_the_device(device, runtime):
     command = [sys.executable, "-c", FORKED_OWNERS, SAMPLES / "tiny.hevc", device]
     child, parent = subprocess.check_output(command, text=True, timeout=200).splitlines()
     assert (child, parent) == ("2 2", "1 1")
+
+
+FORK_UNDER_FFMPEG = """
+import io, os, sys, threading, time, warnings
+from hevcl.container.source import open_source
+from hevcl.native import process
+
+warnings.simplefilter("ignore", DeprecationWarning)
+process._FORK_PATIENCE_SECONDS = 100
+entered, inside = threading.Event(), []
+
+class File(io.FileIO):
+    def seek(self, *place):
+        frame = sys._getframe()
+        while frame and frame.f_code.co_name != "_serve":
+            frame = frame.f_back
+        if frame and not entered.is_set():
+            inside.append(True)
+            entered.set()
+            time.sleep(0.5)
+            inside.clear()
+        return super().seek(*place)
+
+threading.Thread(target=lambda: open_source(File(sys.argv[1])).close()).start()
+assert entered.wait(100)
+if not os.fork():
+    with open_source(sys.argv[1]) as source:
+        print(inside, len(list(source.units())) > 0, flush=True)
+    os._exit(0)
+os.wait()
+"""
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="no fork")
+def test_a_fork_waits_until_no_thread_is_within_ffmpeg():
+    command = [sys.executable, "-c", FORK_UNDER_FFMPEG, SAMPLES / "clip.ts"]
+    assert subprocess.check_output(command, text=True, timeout=200) == "[] True\n"
+
+
+DEFERRED_IMPORTS = """
+import sys, threading
+import hevcl
+
+def note(event, arguments):
+    is_ours = event == "import" and arguments[0].split(".")[0] in ("hevcl", "av", "pyopencl")
+    if is_ours and threading.current_thread() is threading.main_thread():
+        print(arguments[0])
+
+sys.addaudithook(note)
+for options in ({"offload": "none"}, {"device": sys.argv[2], "output": "device"}):
+    hevcl.open(sys.argv[1], **options)[0].planes
+hevcl.Decoder
+"""
+
+
+def test_no_module_is_imported_where_ctrl_c_could_leave_the_import_lock_held(device, runtime):
+    command = [sys.executable, "-c", DEFERRED_IMPORTS, SAMPLES / "clip.mkv", device]
+    assert subprocess.check_output(command, text=True, timeout=300).split() == []

@@ -13,6 +13,7 @@ from hevcl.container.packets import PacketSplitter
 from hevcl.container.units import UnitBatch
 from hevcl.errors import Error, UsageError
 from hevcl.native.process import Origin
+from hevcl.native.shelter import load
 
 if TYPE_CHECKING:
     import av
@@ -131,6 +132,7 @@ class Decoder:
     def _packet_units(self, packet: Any, decoding: Decoding) -> Iterator[UnitBatch]:
         units = self._packets.split(packet)  # refuses another codec
         if packet.size and not self._has_data:
+            load("hevcl.container.demuxing")
             from hevcl.container.demuxing import metadata_of_packet
 
             self._begin_stream(decoding, metadata_of_packet(packet))

@@ -1,7 +1,6 @@
 """A decoded frame, as the caller gets it."""
 
 from fractions import Fraction
-from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +9,7 @@ from hevcl.api.options import Options
 from hevcl.container.metadata import Metadata
 from hevcl.engine.stream import DecodedPicture
 from hevcl.errors import UsageError
+from hevcl.native.shelter import load
 from hevcl.output.planes import host_planes, packed_rgb
 from hevcl.output.rgb import to_rgb
 from hevcl.output.side_data import SideData
@@ -22,13 +22,6 @@ class Framing(NamedTuple):
 
     options: Options
     metadata: Metadata
-
-
-@cache
-def _device_planes() -> Any:
-    from hevcl.output.device_planes import device_planes  # it needs pyopencl
-
-    return device_planes
 
 
 class Frame:
@@ -72,7 +65,8 @@ class Frame:
         self.rgb: Samples | None = None
         self.side_data: SideData | None = findings.side_data if findings else None
         if options.output == "device":
-            self.planes = _device_planes()(samples, sps, options.placement().runtime)
+            device_planes = load("hevcl.output.device_planes").device_planes  # it needs pyopencl
+            self.planes = device_planes(samples, sps, options.placement().runtime)
         elif options.output == "host":
             self.planes = () if samples is None else host_planes(samples, sps)
         elif options.placement().runtime:

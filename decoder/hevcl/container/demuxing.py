@@ -7,6 +7,7 @@ from fractions import Fraction
 from typing import Any
 
 import av
+import av.subtitles.stream  # or the first `av.open` does, in the caller's thread
 
 from hevcl.container import matroska, mp4
 from hevcl.container.annexb import CHUNK_BYTES
@@ -16,6 +17,7 @@ from hevcl.container.metadata import NO_CONTAINER, ContainerColour, Metadata
 from hevcl.container.packets import PacketSplitter, codec_name
 from hevcl.container.units import PacketInfo, Unit, UnitBatch
 from hevcl.errors import BitstreamError, Error, InputError
+from hevcl.native.process import new_fork_gate
 
 # A tag that is not UTF-8 must not stop a video. PyAV 19 sees to that itself, and dropped the option.
 _LENIENT_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
@@ -40,10 +42,12 @@ class _Demuxer:
     def __init__(self, data: ByteInput, kind: str) -> None:
         self._cursor = Cursor(data)
         self._kind = kind
+        self._in_ffmpeg = new_fork_gate()  # for the names in a transport stream, it takes iconv's lock
         file: Any = self._cursor
         options = _OPTIONS if data.seekable else _OPTIONS | _PIPE_OPTIONS
         try:
-            self.container = av.open(file, "r", kind, container_options=options, **_LENIENT_TAGS)
+            with self._in_ffmpeg:
+                self.container = av.open(file, "r", kind, container_options=options, **_LENIENT_TAGS)
         except av.FFmpegError as error:
             self._cursor.check()
             raise InputError(
@@ -57,7 +61,8 @@ class _Demuxer:
         errors = 0
         while errors < _MAX_ERRORS_IN_A_ROW:
             try:
-                for packet in self.container.demux(stream):
+                demuxed = self.container.demux(stream)
+                while (packet := self._next(demuxed)) is not None:
                     self._cursor.check()
                     if packet.size:
                         errors = 0
@@ -73,6 +78,10 @@ class _Demuxer:
                 if not errors:
                     yield error
                 errors += 1
+
+    def _next(self, demuxed: Iterator[Any]) -> Any:
+        with self._in_ffmpeg:
+            return next(demuxed, None)
 
     def seek(self, index: int, target: PacketInfo) -> Iterator[Any] | None:
         """The packets from `target` on, or None unless the seek provably finds it."""
@@ -90,7 +99,8 @@ class _Demuxer:
             how = {"stream": self.container.streams[index]}
         for place in places:
             with contextlib.suppress(av.FFmpegError):
-                self.container.seek(place, **how)
+                with self._in_ffmpeg:
+                    self.container.seek(place, **how)
                 if packets := self._read_up_to(index, target):
                     return packets
             self._cursor.check()

@@ -11,6 +11,7 @@ from hevcl.container.prefetch import Prefetcher
 from hevcl.container.sniff import sniff
 from hevcl.container.units import PacketInfo, Unit, UnitBatch
 from hevcl.errors import InputError, UsageError
+from hevcl.native.shelter import load
 
 if TYPE_CHECKING:
     from hevcl.container.demuxing import ContainerTrack
@@ -99,6 +100,7 @@ def open_source(what: Input, *, track: int | None = None) -> Source:
                 raise InputError(f"{data.name}: has no HEVC track {track}, only track 0")
             return Source(data, None)
         # PyAV is slow to import, and a byte stream needs none of it.
+        load("hevcl.container.demuxing")
         from hevcl.container.demuxing import ContainerTrack
 
         return Source(data, ContainerTrack(data, kind, track or 0))

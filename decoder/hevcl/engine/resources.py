@@ -17,6 +17,7 @@ from hevcl.engine.threads import Engine
 from hevcl.native.jit import entry_address
 from hevcl.native.memory import PAGE, Bytes, caller_memory, page_aligned, round_up
 from hevcl.native.records import INT64, Record, address, new
+from hevcl.native.shelter import load
 from hevcl.opencl.calls import CHANNEL
 from hevcl.opencl.memory import Memory, host_memory
 from hevcl.plan.layout import Layout
@@ -171,11 +172,14 @@ class Resources:
         """This compiles what has not been, in the caller's thread, where Ctrl-C is heard."""
         state, placement, steps = self.state, self._placement, self._steps
         if state.has_host_steps:
+            load("hevcl.stages.reference.entries")
             from hevcl.stages.reference.entries import entry_for
 
             for operation in steps["operation"][steps["is_on_device"] == 0].tolist():
                 state.entries[operation] = entry_address(entry_for(operation, self._layout.format))
         if placement.runtime and placement.tuning:
+            load("hevcl.opencl.channel")
+            load("hevcl.stages.device.kernels")
             from hevcl.opencl.channel import Channel
             from hevcl.stages.device.kernels import Kernels
 

@@ -12,21 +12,49 @@ from typing import Generic, TypeVar
 Value = TypeVar("Value")
 
 _EXIT_PATIENCE_SECONDS = 60  # a first compilation can take most of this
+_FORK_PATIENCE_SECONDS = 0.1  # a library call that lasts longer is waiting for input, and holds no lock
 
 _forks = 0  # that lie between the first process and this one
 _exiting_thread: int | None = None
 _stoppers: list[Callable[[], None]] = []
 _spared: set[weakref.ref[object]] = set()
+_fork_gates: set[weakref.ref["threading.RLock"]] = set()
+_forking = threading.RLock()
+_held_for_fork: list["threading.RLock"] = []
+
+
+def _before_fork() -> None:
+    _forking.acquire()
+    _held_for_fork.append(_forking)
+    deadline = time.monotonic() + _FORK_PATIENCE_SECONDS
+    for reference in _fork_gates.copy():
+        if (gate := reference()) and gate.acquire(timeout=max(deadline - time.monotonic(), 0)):
+            _held_for_fork.append(gate)
 
 
 def _after_fork() -> None:
+    held, _held_for_fork[:] = _held_for_fork[::-1], []
+    for gate in held:
+        gate.release()
+
+
+def _in_child() -> None:
     global _forks
     _forks += 1
     leak([reference() for reference in _spared.copy()])
+    _after_fork()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+    os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_in_child)
+
+
+def new_fork_gate() -> "threading.RLock":
+    """Hold it within a library that takes locks of the whole process, which a child would inherit held."""
+    gate = threading.RLock()
+    with _forking:
+        _fork_gates.add(weakref.ref(gate, _fork_gates.discard))
+    return gate
 
 
 class Origin:

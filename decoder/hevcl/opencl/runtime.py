@@ -16,6 +16,7 @@ from hevcl.opencl.startup import forked, start_opencl, starting_driver_threads
 
 AMD_VENDOR_ID, _NVIDIA_VENDOR_ID = 0x1002, 0x10DE
 BUILD_OPTIONS = "-cl-std=CL1.2", "-w"
+_SOURCES = resources.files("hevcl.kernels")
 _OUT_OF_MEMORY: dict[int, str] = {
     cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE: "the device is out of memory",
     cl.status_code.INVALID_BUFFER_SIZE: "the device is out of memory for a buffer this large",
@@ -114,9 +115,8 @@ class Runtime:
 
 
 def program_source(files: tuple[str, ...], prelude: str) -> str:
-    folder = resources.files("hevcl.kernels")
     return "\n".join(
-        [prelude, *(f'#line 1 "{name}"\n{(folder / name).read_text("utf-8")}' for name in files)]
+        [prelude, *(f'#line 1 "{name}"\n{(_SOURCES / name).read_text("utf-8")}' for name in files)]
     )
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from hevcl.errors import DecodeWarning, DeviceError
 from hevcl.native.memory import Allocator
-from hevcl.opencl.shelter import sheltered
+from hevcl.native.shelter import sheltered
 from hevcl.stages.device.tuning import Tuning
 
 if TYPE_CHECKING:  # decoding on the host needs no pyopencl

@@ -1,11 +1,14 @@
-"""Runs the setting up of a device where no signal reaches it.
+"""Runs what must not be interrupted where no signal reaches it.
 
 An interrupt between enqueueing a trial kernel and waiting for it would free the kernel's memory under it.
 """
 
 import _thread
+import importlib
 import queue
 from collections.abc import Callable
+from functools import cache, partial
+from types import ModuleType
 from typing import TypeVar
 
 from hevcl.native.process import exit_gate
@@ -32,3 +35,9 @@ def sheltered(function: Callable[[], Result]) -> Result:
     if isinstance(result, BaseException):
         raise result
     return result[0]
+
+
+@cache
+def load(module: str) -> ModuleType:
+    """For a deferred import. Ctrl-C in one can leave Python's import lock held, which stops other threads."""
+    return sheltered(partial(importlib.import_module, module))
