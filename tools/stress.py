@@ -81,24 +81,28 @@ def _moment(rng: random.Random) -> float:
 @contextlib.contextmanager
 def _interrupts(rng: random.Random) -> Iterator[None]:
     """One, or a few close together. The handler raises only within the body, so this cleans up whole."""
-    left = rng.choice([1, 1, 2, 3])
+    left, moment, gap = rng.choice([1, 1, 2, 3]), _moment(rng), 10 ** rng.uniform(-4.5, -3)
 
     def interrupt(number: int, frame: Any) -> None:
         nonlocal left
         while frame and frame.f_code is not _exposed.__code__:
             frame = frame.f_back
-        if frame and left:
-            left -= 1
+        if not left:
+            return
+        left -= frame is not None
+        signal.setitimer(signal.ITIMER_REAL, gap)  # a repeating timer could outrun this handler, and nest it
+        if frame:
             raise KeyboardInterrupt
 
     # Python drops what a finalizer raises, and an interrupt may fall into one, or into a Python hook.
     dropped: list[Any] = []
     sys.unraisablehook = dropped.append
     signal.signal(signal.SIGALRM, interrupt)
-    signal.setitimer(signal.ITIMER_REAL, _moment(rng), 10 ** rng.uniform(-4.5, -3))
+    signal.setitimer(signal.ITIMER_REAL, moment)
     try:
         yield
     finally:
+        left = 0
         signal.setitimer(signal.ITIMER_REAL, 0)
         sys.unraisablehook = sys.__unraisablehook__
         while dropped:
