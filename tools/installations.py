@@ -95,6 +95,9 @@ def rusticl() -> Setting:
     # Its path to libclc is fixed. One of the same length leads there from the working directory.
     if b"/usr/lib/clc/" in (code := library.read_bytes()):
         library.write_bytes(code.replace(b"/usr/lib/clc/", b"usr//lib/clc/"))
+    # It looks for clang's headers in ../lib beside the library of clang, and then at a fixed path.
+    if not (beside := root / "usr/lib/lib").exists():
+        beside.symlink_to(".")
     vendors = root / "etc/OpenCL/vendors"
     (vendors / "mesa.icd").unlink(missing_ok=True)  # Clover, which rusticl replaces
     environment = {"OCL_ICD_VENDORS": str(vendors), "RUSTICL_ENABLE": "llvmpipe"}
