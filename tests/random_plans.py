@@ -44,9 +44,9 @@ class Unit(NamedTuple):
 
 
 def random_plan(sample_format, recipe, seed):
-    """A layout and its plan. Intra blocks are sorted by generation, which every schedule accepts."""
+    """A layout, its plan, and that with intra blocks sorted by generation, which every kernel accepts."""
     maker = _Maker(sample_format, recipe, seed)
-    return maker.layout, maker.plan()
+    return maker.layout, *maker.plans()
 
 
 def random_picture(layout, rng, calm=False):
@@ -100,19 +100,22 @@ class _Maker:
     def extreme(self, low, high):
         return self.random.choice([low, high, *(self.random.randint(low, high) for _ in range(3))])
 
-    def plan(self):
+    def plans(self):
         recipe, size = self.recipe, 1 << self.recipe.ctb_log2
         columns, rows = -(-recipe.width // size), -(-recipe.height // size)
         ctbs = np.zeros(columns * rows, p.CTB)
+        lists, marks = (self.leaves, self.predictions, self.transforms, self.intras), []
         for address, ctb in enumerate(ctbs):
             row, column = divmod(address, columns)
+            if column in (0, columns // 2):  # two runs a row, as with two tiles
+                marks.append([len(each) for each in lists])
             self.slice = ctb["slice"] = address * _SLICES // len(ctbs)
             self.ctb_edges = p.LEFT_EDGE * (column > 0 and self.chance(0.8))
             self.ctb_edges |= p.TOP_EDGE * (row > 0 and self.chance(0.8))
             self._sao(ctb, column, row, columns, rows)
             self._quadtree(column * size, row * size, recipe.ctb_log2)
 
-        self.intras.sort(key=lambda block: block["generation"])
+        marks = np.array([*marks, [len(each) for each in lists]], "i4")
         sections = {
             "slices": self.slices,
             "weights": self._weights(),
@@ -124,6 +127,7 @@ class _Maker:
             "coefficients": np.array(self.coefficients, "i8" if self.format.extended_precision else "i4"),
             "intra_blocks": _records(self.intras, p.INTRA_BLOCK),
             "generations": np.bincount([b["generation"] for b in self.intras]).cumsum()[1:].astype("i4"),
+            "row_runs": np.stack([marks[:-1], marks[1:]], -1).ravel().view(p.ROW_RUN),
         }
         fields = self.layout.header_fields() | {
             "ctb_log2": recipe.ctb_log2,
@@ -139,7 +143,8 @@ class _Maker:
             "has_sao": 1,
             "has_unfiltered": recipe.unfiltered,
         }
-        return _pack(fields, sections)
+        by_generation = _records(sorted(self.intras, key=lambda block: block["generation"]), p.INTRA_BLOCK)
+        return _pack(fields, sections), _pack(fields, sections | {"intra_blocks": by_generation})
 
     def _slices(self):
         slices = np.zeros(_SLICES + 1, p.SLICE)

@@ -1,4 +1,4 @@
-"""Runs a kernel and its host twin on the same bytes, and compares whole buffers.
+"""Runs a kernel or a host stage, and the reference, on the same bytes, and compares whole buffers.
 
 Outputs start as noise, so a sample that is left out shows, and so does one written out of place.
 """
@@ -7,12 +7,13 @@ from functools import lru_cache, partial
 
 import numpy as np
 
+from guard_pages import after_a_guard, ending_at_a_guard
 from hevcl.plan import records as p
-from hevcl.plan.layout import layout_for
+from hevcl.plan.layout import MAP_SLACK, layout_for
 from hevcl.stages import order
+from hevcl.stages.by_hand import run_on_host, run_reference
 from hevcl.stages.device.kernels import Kernels
 from hevcl.stages.device.tuning import IntraSchedule
-from hevcl.stages.reference.by_hand import run_reference
 from launching import DECODING, Launcher
 from random_plans import Recipe, random_picture, random_plan
 
@@ -63,7 +64,7 @@ class Case:
 
     def __init__(self, sample_format, recipe, seed):
         self.recipe = recipe
-        self.layout, self.plan = layout, _ = random_plan(sample_format, recipe, seed)
+        self.layout, self.plan_in_order, self.plan = layout, *_ = random_plan(sample_format, recipe, seed)
         rng = np.random.default_rng(seed)
         self.picture = random_picture(layout, rng)
         self.predicted = random_picture(layout, rng, calm=True) if recipe.calm else self.picture
@@ -84,19 +85,17 @@ class Case:
             "sao": ({"target": self.picture}, "frame", self.noise),
         }[step]
 
-    def maps_on_host(self):
+    def expected_maps(self):
         """They start unlike the device's, so that an entry which both leave out shows."""
         entries = self.layout.map_entries
         maps = {"edges": np.full(entries, -2, "i2"), "motion": np.full(entries, -2, "i4")}
         run_reference(order.DRAW_MAPS, self.layout, self.plan, **maps)
         return maps
 
-    def on_host(self, step):
+    def expected(self, step):
         inputs, name, before = self.arguments(step)
-        operands = inputs | self.maps_on_host() | {name: before.copy()}
+        operands = inputs | self.expected_maps() | {name: before.copy()}
         run_reference(_OPERATIONS[step], self.layout, self.plan, **operands)
-        if step == "deblock":
-            run_reference(order.DEBLOCK_ACROSS, self.layout, self.plan, **operands)
         return operands[name]
 
 
@@ -114,7 +113,7 @@ class Device:
         if not self._tuning.transform_uses_local:
             launcher.make_room_for_tiles(case.plan.header.transform_blocks_count)
         launch = partial(launcher.launch, header=case.plan, plan=launcher.upload(case.plan.data))
-        if self._needs_maps(case.plan.header, step):
+        if _needs_maps(case.plan.header, step, self._tuning.intra_schedule == IntraSchedule.BY_TICKET):
             launch(order.DRAW_MAPS)
         if step == "draw_maps":
             self._check_maps(case)
@@ -124,48 +123,88 @@ class Device:
             inputs, output, before = case.arguments(step)
             buffers = {name: self._upload(array) for name, array in (inputs | {output: before}).items()}
             launch(_OPERATIONS[step], **buffers)
-            _assert_same(case, step, launcher.download(buffers[output]), case.on_host(step))
-
-    def _needs_maps(self, header, step):
-        """Elsewhere they stay spoilt, as the pipeline may leave them."""
-        has_tickets = self._tuning.intra_schedule == IntraSchedule.BY_TICKET
-        return {
-            "draw_maps": True,
-            "intra": has_tickets or header.constrained_intra_pred,
-            "deblock": True,
-            "sao": header.has_unfiltered,
-        }.get(step)
+            _assert_same(case, step, launcher.download(buffers[output]), case.expected(step))
 
     def _check_maps(self, case):
-        launcher, host, layout = self._launcher, case.maps_on_host(), case.layout
-        inside = np.s_[: layout.height // 4, : layout.width // 4]
-
-        def grid(entries):
-            return entries.reshape(-1, layout.map_pitch)[inside]
-
-        edges = grid(host["edges"])
-        np.testing.assert_array_equal(grid(launcher.download(launcher.edges).view("i2")), edges)
-        inter = edges & p.IS_INTRA == 0
-        motion = grid(launcher.download(launcher.motion).view("i4"))
-        np.testing.assert_array_equal(motion[inter], grid(host["motion"])[inter])
+        edges, motion = self._launcher.edges, self._launcher.motion
+        _assert_same_maps(
+            case, self._launcher.download(edges).view("i2"), self._launcher.download(motion).view("i4")
+        )
 
     def _check_fused(self, case, launch):
         residuals, picture = self._upload(case.residual_noise), self._upload(case.picture)
         launch(order.TRANSFORM_AND_ADD, residuals=residuals, target=picture)
-        _assert_same(
-            case, "fused_transform", self._launcher.download(picture), case.on_host("add_inter_residuals")
-        )
-        blocks, kind = case.plan.section("transform_blocks"), case.layout.format.residual_type
-        of_intra = np.flatnonzero(
-            np.repeat(blocks["flags"] & p.OF_INTRA, 4 ** blocks["log2_size"].astype(int))
-        )
-        actual, expected = self._launcher.download(residuals).view(kind), case.residuals.view(kind)
-        np.testing.assert_array_equal(actual[of_intra], expected[of_intra])
+        _assert_same_fused(case, self._launcher.download(picture), self._launcher.download(residuals))
 
     def _upload(self, array):
         if isinstance(array, list):
             return [self._upload(each) for each in array]
         return self._launcher.upload(array)
+
+
+def check_host(case, step):
+    """Every buffer ends at a page that cannot be touched, and in a second run begins at one."""
+    for guarded in (ending_at_a_guard, after_a_guard):
+
+        def held(array, guarded=guarded):
+            copy = guarded(array.nbytes).view(array.dtype)
+            copy[:] = array
+            return copy
+
+        plan, entries = p.Plan(held(case.plan_in_order.data)), case.layout.map_entries + MAP_SLACK
+        maps = {"edges": held(np.full(entries, -1, "i2")), "motion": held(np.full(entries, -1, "i4"))}
+        run = partial(run_on_host, layout=case.layout, plan=plan, allocate=guarded, **maps)
+        if _needs_maps(plan.header, step, False):
+            run(order.DRAW_MAPS)
+        if step == "draw_maps":
+            _assert_same_maps(case, *(each[:-MAP_SLACK] for each in maps.values()))
+        elif step == "fused_transform":
+            residuals, picture = held(case.residual_noise), held(case.picture)
+            run(order.TRANSFORM_AND_ADD, residuals=residuals, target=picture)
+            _assert_same_fused(case, picture, residuals)
+        elif step == "sao":
+            picture, expected = held(case.picture), case.picture.copy()
+            run(order.KEEP_BORDER, order.SAO, target=picture)
+            run_reference(
+                order.SAO, case.layout, case.plan, target=case.picture, frame=expected, **case.expected_maps()
+            )
+            _assert_same(case, step, picture, expected)
+        else:
+            inputs, output, before = case.arguments(step)
+            operands = {
+                name: [*map(held, value)] if isinstance(value, list) else held(value)
+                for name, value in (inputs | {output: before}).items()
+            }
+            run(_OPERATIONS[step], **operands)
+            _assert_same(case, step, operands[output], case.expected(step))
+
+
+def _needs_maps(header, step, has_tickets):
+    """Elsewhere they stay spoilt, as the engine may leave them."""
+    return {
+        "draw_maps": True,
+        "intra": has_tickets or header.constrained_intra_pred,
+        "deblock": True,
+        "sao": header.has_unfiltered,
+    }.get(step)
+
+
+def _assert_same_maps(case, edges, motion):
+    expected, layout = case.expected_maps(), case.layout
+
+    def grid(entries):
+        return entries.reshape(-1, layout.map_pitch)[: layout.height // 4, : layout.width // 4]
+
+    np.testing.assert_array_equal(grid(edges), grid(expected["edges"]))
+    inter = grid(edges) & p.IS_INTRA == 0
+    np.testing.assert_array_equal(grid(motion)[inter], grid(expected["motion"])[inter])
+
+
+def _assert_same_fused(case, picture, residuals):
+    _assert_same(case, "fused_transform", picture, case.expected("add_inter_residuals"))
+    blocks, kind = case.plan.section("transform_blocks"), case.layout.format.residual_type
+    of_intra = np.flatnonzero(np.repeat(blocks["flags"] & p.OF_INTRA, 4 ** blocks["log2_size"].astype(int)))
+    np.testing.assert_array_equal(residuals.view(kind)[of_intra], case.residuals.view(kind)[of_intra])
 
 
 def _assert_same(case, step, actual, expected):
@@ -183,6 +222,6 @@ def _assert_same(case, step, actual, expected):
             y, x = wrong[0]
             raise AssertionError(
                 f"{where}: {len(wrong)} samples of plane {plane} differ; "
-                f"at x={x}, y={y} the kernel gives {got[y, x]} and the host {wanted[y, x]}"
+                f"at x={x}, y={y} there is {got[y, x]}, and the reference has {wanted[y, x]}"
             )
-    raise AssertionError(f"{where}: the kernel wrote outside the planes")
+    raise AssertionError(f"{where}: there was a write outside the planes")

@@ -27,10 +27,10 @@ def seen(*columns):
 
 def matters(case, step, values, mask):
     """Whether the step's result changes when these bits of the plan are cleared."""
-    before, original = case.on_host(step), values.copy()
+    before, original = case.expected(step), values.copy()
     values &= ~mask
     try:
-        return not np.array_equal(case.on_host(step), before)
+        return not np.array_equal(case.expected(step), before)
     finally:
         values[:] = original
 
@@ -39,7 +39,7 @@ def test_every_step_changes_every_plane(plans):
     case = plans[0]
     for step in set(STEPS) - {"transform", "fused_transform", "draw_maps"}:
         before = case.picture if step == "sao" else case.arguments(step)[2]
-        for old, new in zip(case.layout.views(before), case.layout.views(case.on_host(step)), strict=True):
+        for old, new in zip(case.layout.views(before), case.layout.views(case.expected(step)), strict=True):
             assert (old != new).mean() > 0.01, step
 
 
@@ -102,7 +102,7 @@ def test_intra_blocks(plans):
 
 def test_deblocking(plans):
     case = plans[0]
-    before, after = case.layout.views(case.picture)[0], case.layout.views(case.on_host("deblock"))[0]
+    before, after = case.layout.views(case.picture)[0], case.layout.views(case.expected("deblock"))[0]
     # No horizontal edge reaches these rows. Strong filters change three samples, normal ones one or two.
     changed = (before != after)[3::8]
     reached = seen(*(changed[:, column::8].ravel() for column in range(3)))

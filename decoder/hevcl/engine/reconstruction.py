@@ -5,13 +5,12 @@ Storages move the data: a step only says which it needs, and how. Only the submi
 
 from hevcl.engine import budget
 from hevcl.engine import records as r
+from hevcl.engine.legs import add_step, hand_to_workers
 from hevcl.engine.pools import parse_of
 from hevcl.engine.records import PICTURE, PLAN_BLOCK, WORKSPACE
-from hevcl.engine.signals import A_WORKER, mutex_of, unlock_and_wake
-from hevcl.native.intrinsics import address_of, array_at, field_address, load_acquire, record_at
+from hevcl.native.intrinsics import array_at, field_address, load_acquire, record_at
 from hevcl.native.jit import inlined, native
-from hevcl.native.locks import lock
-from hevcl.native.records import Record
+from hevcl.native.records import INT32, Record
 from hevcl.opencl.calls import CHANNEL, UPLOAD, flush, marker, settle
 from hevcl.opencl.memory import BUFFER, MEMORY
 from hevcl.opencl.storage import copy, discard, on_device, on_host
@@ -59,12 +58,14 @@ def _begin_plane(stream: Record, picture: Record, workspace: Record, channel: Re
         workspace.on_device.plan = record_at(parse.block, PLAN_BLOCK).wrapper
     elif stream.has_device_steps:
         workspace.on_device.plan = workspace.plan_buffer
-        copy(channel, UPLOAD, workspace.on_device.plan, plan, record_at(plan, HEADER).nbytes + 0)
+        copy(
+            channel, UPLOAD, workspace.on_device.plan, plan, array_at(plan + stream.plan_end, 1, INT32)[0] + 0
+        )
 
 
 @native
 def _has_references(stream: Record, picture: Record, o: Record) -> bool:
-    """On the host they must be done. A device needs them only enqueued, and waits for other queues itself."""
+    """For a device, which needs them only enqueued, and waits for other queues itself."""
     o.wait_count = 0
     for slot in range(REFERENCE_SLOTS):
         address = picture.reads[slot]
@@ -72,11 +73,11 @@ def _has_references(stream: Record, picture: Record, o: Record) -> bool:
         if address == 0:
             o.references[slot] = 0
         elif address == r.GREY:
-            o.references[slot] = stream.grey_argument if stream.predicts_on_device else stream.grey_address
-        elif other.phase < (r.BUILDING if stream.predicts_on_device else r.DONE):
+            o.references[slot] = stream.grey_argument
+        elif other.phase < r.BUILDING:
             return False
         else:
-            o.references[slot] = other.frame_argument if stream.predicts_on_device else other.frame_address
+            o.references[slot] = other.frame_argument
             if other.built and other.queue != picture.queue:
                 o.waits[o.wait_count] = other.built
                 o.wait_count += 1
@@ -98,48 +99,40 @@ def _gather(
 ) -> None:
     # With no residuals the argument is never read, but must still hold a whole one.
     used = max(record_at(o.header, HEADER).residual_samples, 1) * stream.residual_size
-    target = workspace.unfiltered if picture.facts & order.HAS_SAO else picture.frame
+    has_two = stream.has_unfiltered_picture and picture.facts & order.HAS_SAO
+    target = workspace.unfiltered if has_two else picture.frame
     o.operation = step.operation
-    o.residuals = _reach(channel, step, workspace.residuals, step.residuals, used)
-    o.target = _reach(channel, step, target, step.target, 0)
+    o.residuals = _reach(channel, step, workspace.residuals, step.residuals, used) or o.residuals
+    o.target = _reach(channel, step, target, step.target, 0) or o.target
     o.frame = _reach(channel, step, picture.frame, step.frame, 0)
 
 
 @native
-def _hand_to_workers(stream: Record, picture: Record, operation: int) -> None:
-    picture.entry, picture.parts_taken = stream.entries[operation], 0
-    picture.parts = picture.parts_left = 1 if operation == order.DRAW_MAPS else stream.stage_parts
-    lock(mutex_of(stream))
-    earlier, later = 0, stream.staged
-    while later and record_at(later, PICTURE).ordinal < picture.ordinal:
-        earlier, later = later, record_at(later, PICTURE).next_staged
-    picture.next_staged = later
-    if earlier:
-        record_at(earlier, PICTURE).next_staged = address_of(picture)
-    else:
-        stream.staged = address_of(picture)
-    unlock_and_wake(stream, A_WORKER)
+def _launch_step(stream: Record, picture: Record, workspace: Record, channel: Record, step: Record) -> bool:
+    """Returns whether it could."""
+    o = workspace.on_device
+    if step.operation == order.INTER and not _has_references(stream, picture, o):
+        return False
+    _gather(stream, picture, workspace, channel, step, o)
+    launch(channel, record_at(stream.program, PROGRAM), o)
+    return True
 
 
 @native
-def _take_step(stream: Record, picture: Record, workspace: Record, channel: Record, step: Record) -> bool:
-    """Returns whether the next step can follow at once."""
-    o = workspace.on_device if step.is_on_device else workspace.on_host
-    if not picture.is_prepared:
-        if step.operation == order.INTER and not _has_references(stream, picture, o):
-            return False
-        _gather(stream, picture, workspace, channel, step, o)
-        if step.is_on_device:
-            launch(channel, record_at(stream.program, PROGRAM), o)
-            picture.step += 1
-            return True
-        if channel.is_busy and step.operation != order.DRAW_MAPS:
-            picture.is_prepared, picture.event, channel.is_busy = 1, marker(channel), 0
-            return False
-    picture.is_prepared, picture.step = 0, picture.step + 1
-    if not channel.status:
-        _hand_to_workers(stream, picture, step.operation)
-    return False
+def _prepare_leg(stream: Record, picture: Record, workspace: Record, channel: Record) -> None:
+    """Of all steps up to the next on the device. It can start when the picture awaits no event."""
+    steps, workspace.leg.length = array_at(stream.steps, stream.step_count, STEP), 0
+    while picture.step < len(steps):
+        step = steps[picture.step]
+        if step.is_for & picture.facts:
+            if step.is_on_device:
+                break
+            _gather(stream, picture, workspace, channel, step, workspace.on_host)
+            add_step(stream, workspace.leg, step)
+        picture.step += 1
+    picture.is_prepared = 1
+    if channel.is_busy:
+        picture.event, channel.is_busy = marker(channel), 0
 
 
 @native
@@ -192,7 +185,7 @@ def run_steps(stream: Record, picture: Record) -> bool:
     workspace = record_at(picture.workspace, WORKSPACE)
     channel = channel_for(stream, picture, workspace.channel)
     picture.event = settle(channel, picture.event)
-    if picture.event or load_acquire(field_address(picture, "parts_left")):
+    if picture.event or load_acquire(field_address(picture, "is_with_workers")):
         return False
     steps, before = (
         array_at(stream.steps, stream.step_count, STEP),
@@ -202,11 +195,21 @@ def run_steps(stream: Record, picture: Record) -> bool:
         if picture.step < 0:
             _begin_plane(stream, picture, workspace, channel)
             picture.step = 0
+        if picture.is_prepared:
+            if not (picture.event or channel.status):
+                is_last = picture.step == len(steps) and picture.plane == stream.planes - 1
+                hand_to_workers(stream, picture, workspace.leg, workspace.on_host, is_last)
+                picture.is_prepared = 0
+            break
         if picture.step == len(steps):
             picture.plane, picture.step = picture.plane + 1, -1
         elif not steps[picture.step].is_for & picture.facts:
             picture.step += 1
-        elif not _take_step(stream, picture, workspace, channel, steps[picture.step]):
+        elif not steps[picture.step].is_on_device:
+            _prepare_leg(stream, picture, workspace, channel)
+        elif _launch_step(stream, picture, workspace, channel, steps[picture.step]):
+            picture.step += 1
+        else:
             break
     if picture.plane == stream.planes:
         _conclude(stream, picture, workspace, channel)

@@ -1,10 +1,12 @@
 """The engine's state. One mutex guards all that more than one thread changes."""
 
 from hevcl.entropy.state import JOB
+from hevcl.limits import MAX_SIDE
 from hevcl.native.locks import BELL
 from hevcl.native.records import record, words
 from hevcl.opencl.calls import LOG
 from hevcl.opencl.storage import STORAGE
+from hevcl.plan.layout import SMALLEST_CTB
 from hevcl.plan.records import REFERENCE_SLOTS
 from hevcl.sequence.faults import FAULT
 from hevcl.sequence.state import CODED_PICTURE
@@ -17,16 +19,19 @@ QUEUE = record(**words("first last"))
 ENGINE = record(
     **words("mutex entropy"),  # the latter is the address of `entropy.tasks.run`
     **words("streams idle_workers"),  # linked lists
+    pause_lock="i8",  # it is never free, so waiting for it is a sleep
     **words("cores busy_streams turns is_stopping"),
 )
 
+_MOST_STEPS = 8  # of a leg
 # WORKER.task
 NO_TASK, PARSING, DERIVING, STAGING = range(4)
 WORKER = record(
     **words("engine index parser scratch next_idle"),
     bell=BELL,
-    **words("task stream subject part"),  # the subject is a PARSE, or the PICTURE of a stage
+    **words("task stream subject row"),  # the subject is a PARSE or a LEG
     **words("start_ns plan_bytes is_abandoned"),
+    step_ends=("i8", _MOST_STEPS),
 )
 
 SUBMITTER = record(
@@ -68,7 +73,22 @@ PICTURE = record(
     **words("queue built event"),  # other queues may read the frame after `built`; the picture awaits `event`
     **words("frame_argument frame_address rgb_address"),
     log=LOG,
-    **words("entry parts_taken parts parts_left next_staged"),  # of the step that workers are at
+    **words("is_with_workers final_lines"),  # workers write these too; see rows.py
+)
+
+# LEG.row_states. A row MAY_FOLLOW the one above through intra prediction, a little behind.
+WAITING, READY, MAY_FOLLOW, TAKEN, FINISHED, ALL_FINISHED = range(6)
+MOST_ROWS = MAX_SIDE // SMALLEST_CTB
+# A picture's steps that follow each other on the host.
+LEG = record(
+    **words("next ordinal awaited workers ready_rows following_rows"),  # `awaited` is a reference picture
+    **words(
+        "finished_rows released_rows"
+    ),  # from the top: those past all steps, and those that may be predicted
+    **words("picture operands reaches length row_count ctb_log2 has_wavefront"),
+    **words("is_final lagging_lines"),  # whether a finished row is the frame's, but for its last lines
+    **dict.fromkeys(("entries", "activities", "awaits"), ("i8", _MOST_STEPS)),
+    **dict.fromkeys(("row_steps", "row_states", "has_intra"), ("i1", MOST_ROWS)),
 )
 
 # A queue, and the scratch memory of the one picture that it is working on.
@@ -78,6 +98,7 @@ WORKSPACE = record(
     unfiltered=STORAGE,
     on_host=OPERANDS,
     on_device=OPERANDS,
+    leg=LEG,
 )
 
 # What only Python can make. The first four are also pools, of MEMORY.
@@ -98,10 +119,11 @@ STREAM = record(
     **words("engine submitter threads depth width frame_bytes least_weight"),
     **words("planes residual_size"),
     luma_origins=("i8", 3),
-    **words("steps step_count program alarm stage_parts"),
+    **words("steps step_count program alarm knob"),
+    plan_end="i8",  # where in a HEADER is the offset of the first section that no kernel reads
     entries=("i8", OPERATIONS),  # of the operations on the host
     **words("output has_device has_device_steps has_host_steps predicts_on_device wraps_plans"),
-    **words("sorts_intra has_tickets is_timed is_detailed fetches_all"),
+    **words("sorts_intra has_tickets has_unfiltered_picture is_timed is_detailed fetches_all"),
     downloads="i8",  # a CHANNEL, if frames are copied only once they are built
     **words("returns deliveries details"),  # arrays that are shared with the caller
     # Its place among the others
@@ -117,7 +139,7 @@ STREAM = record(
     # Tasks
     unparsed=QUEUE,
     derivable=QUEUE,
-    staged="i8",
+    **words("legs ready_rows following_rows"),
     # Memory
     **words("slab_next slab_end plan_blocks"),
     free_plan_blocks=("i8", SIZE_CLASSES),

@@ -233,7 +233,8 @@ def collect(address: int, returned: int) -> int:
 def manage(request: int, address: int, submitter_address: int) -> None:
     engine, submitter = record_at(address, ENGINE), record_at(submitter_address, SUBMITTER)
     if request == MAKE_MUTEX:
-        engine.mutex = new_lock()
+        engine.mutex, engine.pause_lock = new_lock(), new_lock()
+        lock(engine.pause_lock)
     elif request == MAKE_BELL:
         make_bell(submitter.bell)
     else:

@@ -21,6 +21,7 @@ from hevcl.native.shelter import load
 from hevcl.opencl.calls import CHANNEL
 from hevcl.opencl.memory import Memory, host_memory
 from hevcl.plan.layout import Layout
+from hevcl.plan.records import HEADER
 from hevcl.stages import order
 from hevcl.stages.colour import arithmetic
 from hevcl.stages.device.tuning import IntraSchedule
@@ -28,7 +29,6 @@ from hevcl.stages.placement import Placement
 
 _FIRST_SLAB, _LARGEST_SLAB = 1 << 20, 32 << 20
 _LEAST_PLAN_BUFFER = 1 << 22
-_SAMPLES_A_PART = 1 << 17  # of a stage on the host: less is not worth waking a thread
 _LARGE_DOWNLOAD = 1 << 20  # from here on, it pays to keep downloads out of the kernels' queues
 _OUTPUTS = {"host": records.TO_HOST, "device": records.TO_DEVICE, "rgb": records.TO_RGB}
 
@@ -76,7 +76,9 @@ class Resources:
             luma_origins=tuple(plane.origin for plane in layout.planes),
             steps=steps.ctypes.data,
             step_count=len(steps),
-            stage_parts=max(1, min(settings.threads, layout.samples // _SAMPLES_A_PART)),
+            knob=int(__import__("os").environ.get("KNOB", 1)),
+            plan_end=HEADER.fields[f"{order.first_unread_section(placement.offload)}_offset"][1],  # type: ignore[index]
+            has_unfiltered_picture="sao" in placement.offload,
             output=output if settings.pixels else records.NO_OUTPUT,
             has_device=placement.runtime is not None,
             has_device_steps=bool(placement.offload),
@@ -172,8 +174,8 @@ class Resources:
         """This compiles what has not been, in the caller's thread, where Ctrl-C is heard."""
         state, placement, steps = self.state, self._placement, self._steps
         if state.has_host_steps:
-            load("hevcl.stages.reference.entries")
-            from hevcl.stages.reference.entries import entry_for
+            load("hevcl.stages.host.entries")
+            from hevcl.stages.host.entries import entry_for
 
             for operation in steps["operation"][steps["is_on_device"] == 0].tolist():
                 state.entries[operation] = entry_address(entry_for(operation, self._layout.format))
@@ -204,13 +206,16 @@ class Resources:
             channel = self._keep(new(CHANNEL))
         workspace.channel, channel.index = address(channel), state.workspace_count
         self._fill_scratch(workspace.residuals, "residuals", layout.residual_bytes)
-        self._fill_scratch(workspace.unfiltered, "target", layout.nbytes)
+        if state.has_unfiltered_picture:
+            self._fill_scratch(workspace.unfiltered, "target", layout.nbytes)
         on_host, on_device = workspace.on_host, workspace.on_device
         if state.has_host_steps:
             on_host.picture_bytes, on_host.residual_bytes = layout.nbytes, layout.residual_bytes
             on_host.map_entries = layout.map_entries
-            on_host.edges = self._keep(page_aligned(2 * layout.map_entries)).ctypes.data
-            on_host.motion = self._keep(page_aligned(4 * layout.map_entries)).ctypes.data
+            on_host.pause_lock = self._engine.state.pause_lock
+            on_host.stop_flag = self.address + STREAM.fields["failure"][1]  # type: ignore[index]
+            for name, nbytes in order.host_operand_bytes(layout).items():
+                setattr(on_host, name, self._keep(page_aligned(nbytes)).ctypes.data)
         if state.has_device_steps:
             on_device.edges = self._keep(self._transfer.plain_memory(2 * layout.map_entries)).state.handle
             on_device.motion = self._keep(self._transfer.plain_memory(4 * layout.map_entries)).state.handle

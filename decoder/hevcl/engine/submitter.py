@@ -7,7 +7,8 @@ from hevcl.engine import records as r
 from hevcl.engine.pools import release_held, release_picture, release_shown, release_sources
 from hevcl.engine.reconstruction import channel_for, fetch, run_steps
 from hevcl.engine.records import ENGINE, PICTURE, PLAN_BLOCK, STREAM, SUBMITTER
-from hevcl.engine.signals import THE_CALLER, fail, mutex_of, new_span, unlock_and_wake
+from hevcl.engine.rows import ALL_LINES, finalise_lines
+from hevcl.engine.signals import A_WORKER, THE_CALLER, fail, mutex_of, new_span, unlock_and_wake
 from hevcl.engine.starting import start_next
 from hevcl.native.intrinsics import (
     address_of,
@@ -80,6 +81,10 @@ def _await_device(stream: Record, picture: Record) -> bool:
         return False
     _empty_log(stream, picture)
     picture.phase, stream.fetching = r.DONE, stream.fetching - picture.is_counted
+    if picture.frame_address and not stream.predicts_on_device and picture.final_lines != ALL_LINES:
+        lock(mutex_of(stream))
+        finalise_lines(stream, picture, ALL_LINES)
+        unlock_and_wake(stream, A_WORKER)
     return True
 
 

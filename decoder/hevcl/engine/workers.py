@@ -6,7 +6,8 @@ under way. Within a stream, what is nearest to the output goes first.
 
 from hevcl.engine import records as r
 from hevcl.engine.pools import take_plan_block
-from hevcl.engine.records import ENGINE, PARSE, PICTURE, PLAN_BLOCK, STREAM, WORKER, WORKSPACE
+from hevcl.engine.records import ENGINE, LEG, PARSE, PICTURE, PLAN_BLOCK, STREAM, WORKER
+from hevcl.engine.rows import move_on, take_row
 from hevcl.engine.signals import (
     A_WORKER,
     THE_CALLER,
@@ -21,7 +22,6 @@ from hevcl.entropy import tasks
 from hevcl.entropy.state import PARSER
 from hevcl.native.intrinsics import (
     address_of,
-    array_at,
     call_entry,
     field_address,
     free,
@@ -32,7 +32,7 @@ from hevcl.native.intrinsics import (
 from hevcl.native.jit import entry_point, native
 from hevcl.native.locks import FOREVER, free_lock, lock, make_bell, ring, sleep, unlock
 from hevcl.native.records import Record
-from hevcl.stages.order import ACTIVITIES, STEP
+from hevcl.stages.order import ACTIVITIES, NOTHING
 
 STOPPED = 0  # otherwise `work` returns the bytes of a slab that it needs
 _ALL_DERIVED = 1 << 62
@@ -88,16 +88,14 @@ def _take_task(engine: Record, w: Record) -> None:
         stream = record_at(w.stream, STREAM)
         engine.turns += 1
         stream.running, stream.last_turn = stream.running + 1, engine.turns
-        if stream.staged:
-            picture = record_at(stream.staged, PICTURE)
-            w.task, w.subject, w.part = r.STAGING, stream.staged, picture.parts_taken
-            picture.parts_taken += 1
-            if picture.parts_taken == picture.parts:
-                stream.staged = picture.next_staged
+        if stream.ready_rows:
+            take_row(stream, w, r.READY + 0)
         elif stream.derivable.first:
             _begin_deriving(engine, stream, w, _pop(stream.derivable))
-        else:
+        elif stream.unparsed.first:
             w.task, w.subject = r.PARSING, _pop(stream.unparsed)
+        else:
+            take_row(stream, w, r.MAY_FOLLOW + 0)
         record_at(w.parser, PARSER).stop_flag = field_address(stream, "failure")
     next_worker = claim_worker(engine)
     unlock(engine.mutex)
@@ -162,16 +160,30 @@ def _parse(engine: Record, stream: Record, w: Record) -> int:
 
 @native
 def _stage(engine: Record, stream: Record, w: Record) -> None:
-    picture = record_at(w.subject, PICTURE)
-    operands = field_address(record_at(picture.workspace, WORKSPACE), "on_host")
-    activity = array_at(stream.steps, stream.step_count, STEP)[picture.step - 1].activity
-    call_entry(picture.entry, operands, w.part << 32 | picture.parts, w.scratch)
-    end_ns = perf_counter_ns()
+    """Take a row up to the next step that awaits something. The task goes on if that is there."""
+    leg = record_at(w.subject, LEG)
+    step = first = leg.row_steps[w.row] + 0
+    while step == first or (step < leg.length and leg.awaits[step] == NOTHING):
+        call_entry(leg.entries[step], leg.operands, w.row, w.scratch)
+        w.step_ends[step] = perf_counter_ns() if stream.is_timed else 0
+        step += 1
     lock(engine.mutex)
-    if stream.is_timed:
-        new_span(stream, activity, w.index, picture, w.start_ns, end_ns)
-    store_release(field_address(picture, "parts_left"), picture.parts_left - 1)
-    _end_task(stream, w, 0 if picture.parts_left else THE_SUBMITTER)
+    for each in range(first, step if stream.is_timed else 0):
+        new_span(
+            stream,
+            leg.activities[each],
+            w.index,
+            record_at(leg.picture, PICTURE),
+            w.start_ns,
+            w.step_ends[each],
+        )
+        w.start_ns = w.step_ends[each]
+    state = move_on(stream, leg, w.row, step)
+    if state == r.TAKEN:
+        unlock_and_wake(stream, A_WORKER)
+        w.start_ns = perf_counter_ns() if stream.is_timed else 0
+    else:
+        _end_task(stream, w, THE_SUBMITTER if state == r.ALL_FINISHED else 0)
 
 
 @entry_point()
@@ -181,7 +193,7 @@ def work(address: int) -> int:
     engine = record_at(w.engine, ENGINE)
     if not w.bell.lock:
         make_bell(w.bell)
-        record_at(w.parser, PARSER).pause_lock = w.bell.lock
+        record_at(w.parser, PARSER).pause_lock = engine.pause_lock
     while True:
         if not w.task:
             _take_task(engine, w)

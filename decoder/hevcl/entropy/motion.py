@@ -19,7 +19,7 @@ from hevcl.entropy.motion_vectors import (
 from hevcl.entropy.state import CODING, DIAGONAL_MASK
 from hevcl.native.intrinsics import address_of, array_at, copy_bytes, record_at, size_of, store_release
 from hevcl.native.jit import inlined, native
-from hevcl.native.records import Record, Records
+from hevcl.native.records import INT16, Record, Records
 from hevcl.plan.records import (
     CONCEALED,
     CONCEALMENT_SLOT,
@@ -30,6 +30,7 @@ from hevcl.plan.records import (
     NOT_FROM_LEFT,
     OPENS_REGION,
     PREDICTION_BLOCK,
+    REFERENCE_SLOTS,
     SLICE,
     SLICE_B,
 )
@@ -231,6 +232,19 @@ def _enter_slice(s: Record, job: Record, segment: Record) -> None:
 
 
 @native
+def _note_reaches(header: Record, plan: int, blocks: Records) -> None:
+    """A vector with no fraction, even in chroma, needs no taps."""
+    reaches = array_at(plan + header.reaches_offset, header.reaches_count + 0, INT16)
+    for index in range(len(blocks)):
+        block = blocks[index]
+        for which in range(2):
+            slot, down = block.slot[which] + 0, mv_y(block.mv[which] + 0)
+            lines = max(block.y + block.height + (down >> 2) + 4 * (down & 7 != 0), 1) * (slot >= 0)
+            at = (block.y >> header.ctb_log2) * REFERENCE_SLOTS + (slot & (REFERENCE_SLOTS - 1))
+            reaches[at] = max(reaches[at], lines)
+
+
+@native
 def derive_motion(s: Record, job: Record) -> None:
     copy_bytes(address_of(s.coding), job.coding, size_of(CODING))
     header = record_at(job.plan, HEADER)
@@ -261,3 +275,5 @@ def derive_motion(s: Record, job: Record) -> None:
         if index & 63 == 0:
             store_release(address_of(job), index + 1)
     header.used_slots, header.inter_area, header.bi_area = used_slots >> 1, inter_area, bi_area
+    if job.notes_reaches:
+        _note_reaches(header, job.plan, blocks)

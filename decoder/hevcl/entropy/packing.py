@@ -3,15 +3,18 @@
 from hevcl.entropy.intra_order import interleave_ctbs, sort_by_generation
 from hevcl.entropy.sao_syntax import link_sao_neighbours
 from hevcl.entropy.slice_data import job_slices
+from hevcl.entropy.state import MARK
 from hevcl.native.intrinsics import address_of, array_at, clear_bytes, copy_bytes, record_at, size_of
 from hevcl.native.jit import inlined, native
-from hevcl.native.records import INT32, Record
+from hevcl.native.records import INT16, INT32, Record
 from hevcl.plan.records import (
     CTB,
     HEADER,
     INTRA_BLOCK,
     LEAF,
     PREDICTION_BLOCK,
+    REFERENCE_SLOTS,
+    ROW_RUN,
     SLICE,
     TRANSFORM_BLOCK,
     WEIGHTS,
@@ -58,6 +61,9 @@ def lay_out(s: Record, job: Record) -> int:
     h.coefficients_offset, h.coefficients_count = _reserve(h, s.coefficients.count, s.coefficient_bytes)
     h.intra_blocks_offset, h.intra_blocks_count = _reserve(h, s.intra_blocks.count, size_of(INTRA_BLOCK))
     h.generations_offset, h.generations_count = _reserve(h, s.generations.count, size_of(INT32))
+    h.row_runs_offset, h.row_runs_count = _reserve(h, s.row_marks.count - 1, size_of(ROW_RUN))
+    count = h.height_in_ctbs * REFERENCE_SLOTS * job.notes_reaches
+    h.reaches_offset, h.reaches_count = _reserve(h, count, size_of(INT16))
     columns, rows = motion_grid_shape(h)
     return h.nbytes + size_of(INT32) * columns * rows
 
@@ -80,6 +86,22 @@ def _fill_motion_grid(header: Record, plan: int) -> None:
         for row in range((block.y + 15) >> 4, (block.y + block.height + 15) >> 4):
             for column in range((block.x + 15) >> 4, (block.x + block.width + 15) >> 4):
                 grid[row * columns + column] = index
+
+
+@native
+def _list_row_runs(s: Record, header: Record, plan: int) -> None:
+    """The parser has left a mark at the start of each, tile after tile, and one at the end."""
+    marks = array_at(s.row_marks.address, s.row_marks.count, MARK)
+    runs = array_at(plan + header.row_runs_offset, header.row_runs_count + 0, ROW_RUN)
+    tile_column = 0
+    for index in range(len(runs)):
+        x = marks[index].ctb_x
+        tile_column = tile_column + (x != marks[index - 1].ctb_x) if x else 0
+        run = runs[marks[index].ctb_y * (len(runs) // header.height_in_ctbs) + tile_column]
+        for side in range(2):
+            mark = marks[index + side]
+            run.leaves[side], run.prediction_blocks[side] = mark.leaves, mark.prediction_blocks
+            run.transform_blocks[side], run.intra_blocks[side] = mark.transform_blocks, mark.intra_blocks
 
 
 @native
@@ -106,6 +128,8 @@ def pack(s: Record, job: Record) -> None:
     else:
         _move(s.intra_blocks, plan + h.intra_blocks_offset, size_of(INTRA_BLOCK))
 
+    _list_row_runs(s, h, plan)
+    clear_bytes(plan + h.reaches_offset, h.reaches_count * size_of(INT16))
     slices = array_at(plan + h.slices_offset, h.slices_count + 0, SLICE)
     h.has_sao = link_sao_neighbours(s, slices, array_at(plan + h.ctbs_offset, h.ctbs_count + 0, CTB))
     copy_bytes(plan, address_of(h), size_of(HEADER))

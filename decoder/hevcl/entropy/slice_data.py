@@ -14,7 +14,7 @@ from hevcl.entropy.cabac import (
 from hevcl.entropy.coding_tree import coding_quadtree
 from hevcl.entropy.inter_syntax import new_prediction_block
 from hevcl.entropy.sao_syntax import sao
-from hevcl.entropy.state import CODING, CONTEXT_SLOTS, RUN, ListsTooShort, item
+from hevcl.entropy.state import CODING, CONTEXT_SLOTS, MARK, RUN, ListsTooShort, append, item
 from hevcl.entropy.tiles import next_ctb, raster_to_scan, scan_address, tile_columns, tile_rows
 from hevcl.entropy.transform_tree import add_leaf, set_qp
 from hevcl.errors import BitstreamError
@@ -75,7 +75,7 @@ def _set_mark(s: Record, mark: Record) -> None:
     mark.leaves, mark.prediction_blocks = s.leaves.count, s.prediction_blocks.count
     mark.transform_blocks, mark.coefficients = s.transform_blocks.count, s.coefficients.count
     mark.intra_blocks, mark.residual_samples = s.intra_blocks.count, s.residual_samples
-    mark.ctb_x, mark.ctb_y = s.ctb_x, s.ctb_y
+    mark.row_marks, mark.ctb_x, mark.ctb_y = s.row_marks.count, s.ctb_x, s.ctb_y
 
 
 @native
@@ -83,11 +83,14 @@ def _return_to_mark(s: Record, mark: Record) -> None:
     s.leaves.count, s.prediction_blocks.count = mark.leaves, mark.prediction_blocks
     s.transform_blocks.count, s.coefficients.count = mark.transform_blocks, mark.coefficients
     s.intra_blocks.count, s.residual_samples = mark.intra_blocks, mark.residual_samples
-    s.ctb_x, s.ctb_y = mark.ctb_x, mark.ctb_y
+    s.row_marks.count, s.ctb_x, s.ctb_y = mark.row_marks, mark.ctb_x, mark.ctb_y
 
 
 @inlined
-def _cleared_ctb(s: Record) -> Record:
+def _begin_ctb(s: Record) -> Record:
+    """Returns its cleared record."""
+    if s.ctb_x == tile_columns(s, s.ctb_x).begin:
+        _set_mark(s, append(s.row_marks, MARK))
     ctb = item(s.ctbs, s.ctb_y * s.coding.header.width_in_ctbs + s.ctb_x, CTB)
     clear_bytes(address_of(ctb), size_of(CTB))
     return ctb
@@ -100,12 +103,12 @@ def _conceal_until(s: Record, job: Record, address: int) -> None:
     size = 1 << header.ctb_log2
     s.cu_log2, s.leaf_info = header.ctb_log2, 0
     for _ in range(address - scan_address(s, s.ctb_x, s.ctb_y)):
-        x, y = s.ctb_x * size, s.ctb_y * size
+        ctb, x, y = _begin_ctb(s), s.ctb_x * size, s.ctb_y * size
         block = new_prediction_block(
             s, x, y, min(size, header.width - x), min(size, header.height - y), CONCEALED
         )
         block.slot[0] = CONCEALMENT_SLOT
-        block.slice = _cleared_ctb(s).slice = job.slice_count
+        block.slice = ctb.slice = job.slice_count
         add_leaf(s, x, y, s.cu_log2, 0)
         s.concealed_ctbs += 1
         s.slice_intact = 0
@@ -169,7 +172,7 @@ def _slice_segment_data(s: Record, limit: int) -> None:
             set_qp(s, s.qp)
 
         start_bit = bit_position(s)
-        ctb = _cleared_ctb(s)
+        ctb = _begin_ctb(s)
         if s.slice.sao_luma | s.slice.sao_chroma:
             sao(s, s.ctb_y * coding.header.width_in_ctbs + s.ctb_x)
         run = item(s.ctb_runs, s.ctb_y * coding.header.width_in_ctbs + s.ctb_x, RUN)
@@ -190,7 +193,7 @@ def _slice_segment_data(s: Record, limit: int) -> None:
 def begin_picture(s: Record, job: Record) -> None:
     copy_bytes(address_of(s.coding), job.coding, size_of(CODING))
     s.leaves.count = s.prediction_blocks.count = s.transform_blocks.count = 0
-    s.coefficients.count = s.intra_blocks.count = s.residual_samples = 0
+    s.coefficients.count = s.intra_blocks.count = s.row_marks.count = s.residual_samples = 0
     s.ctb_x = s.ctb_y = s.segment = s.segment_failed = s.slice_intact = 0
     s.concealed_ctbs = s.has_deblocking = s.has_unfiltered = 0
     s.coefficient_bytes = 8 if s.coding.header.extended_precision else 4
@@ -223,3 +226,4 @@ def parse_segments(s: Record, job: Record) -> None:
             s.slice_intact = 0
         s.segment += 1
     _conceal_until(s, job, total)
+    _set_mark(s, append(s.row_marks, MARK))

@@ -30,14 +30,15 @@ JOB = record(
     **words("data nbytes slice_count weights_count"),
     **words("plan coding collocated luma_origin may_be_cut"),
     **words("sorts_intra interleaves"),  # see intra_order
+    notes_reaches="i8",  # for inter prediction on the host
     **words("poc long_term_slots"),
     slot_poc=("i8", REFERENCE_SLOTS),
 )
 
 LIST = record(**integers("address count capacity", "i8"))
 LISTS = ("leaves", "prediction_blocks", "transform_blocks", "coefficients", "intra_blocks")
-# How far the lists were filled, so that a damaged segment can be taken back.
-MARK = record(**integers(" ".join(LISTS), "i8"), **integers("residual_samples ctb_x ctb_y", "i8"))
+# How far the lists were filled, so that a damaged segment can be taken back, and a CTB row found.
+MARK = record(**integers(" ".join(LISTS), "i8"), **integers("residual_samples row_marks ctb_x ctb_y", "i8"))
 
 # Arrays indexed by x - y. Decoding never goes back along a diagonal, so the last block written
 # to one is the neighbour that touches the current block: a block costs its edge, not its area.
@@ -69,7 +70,9 @@ PARSER = record(
     **integers("concealed_ctbs has_deblocking has_unfiltered", "i8"),
     coding=CODING,
     slice=SLICE,
-    **dict.fromkeys((*LISTS, "ctbs", "ctb_runs", "payload", "generations", "block_generations"), LIST),
+    **dict.fromkeys(
+        (*LISTS, "ctbs", "ctb_runs", "row_marks", "payload", "generations", "block_generations"), LIST
+    ),
     segment_mark=MARK,
     ctb_mark=MARK,
     # Motion derivation

@@ -78,6 +78,9 @@ def _ingredients(value: Any, seen: set[int]) -> Iterator[object]:
         yield list(value.__members__.items())
     elif isinstance(value, type):
         yield value.__module__, value.__qualname__  # an exception is pickled by these
+        seen.add(id(value))
+        members = (getattr(member, "fget", member) for member in vars(value).values())
+        yield from _ingredients([each for each in members if isinstance(each, FunctionType)], seen)
     elif isinstance(value, FunctionType) and _is_ours(value.__module__):
         seen.add(id(value))
         yield value.__module__, value.__qualname__, _file_digest(value.__code__.co_filename)

@@ -88,6 +88,15 @@ def entry_point(*, releases_gil: bool = True) -> Callable[[Function], Function]:
     return decorate
 
 
+@cache
+def specialised_entry(make: Callable[..., Any], *choices: object) -> Any:
+    """The entry point that `make` returns for these types and flags."""
+    function = make(*choices)
+    # Machine code is found by its name, so each choice needs its own.
+    function.__name__ = function.__qualname__ = "_".join(map(str, (make.__name__, *choices)))
+    return entry_point()(function)
+
+
 def prepare(function: Any) -> None:
     """Compile, or load, an entry point whose arguments are all integers, here where Ctrl-C is heard."""
     if not function.signatures:

@@ -10,7 +10,7 @@ import numpy.typing as npt
 Record = Any  # one record, as compiled code or `new` has it
 Records = npt.NDArray[Any]
 
-BYTE, INT32, INT64 = np.dtype("u1"), np.dtype("i4"), np.dtype("i8")
+BYTE, INT16, INT32, INT64 = (np.dtype(kind) for kind in ("u1", "i2", "i4", "i8"))
 
 
 def record(**fields: Any) -> np.dtype[Any]:

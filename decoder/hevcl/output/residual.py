@@ -9,8 +9,8 @@ from hevcl.native.process import exit_gate
 from hevcl.native.records import Records
 from hevcl.plan.layout import Layout, Samples
 from hevcl.plan.records import PCM, Plan
+from hevcl.stages.by_hand import run_on_host
 from hevcl.stages.order import TRANSFORM
-from hevcl.stages.reference.by_hand import run_reference
 
 _LARGEST_BLOCK = 32
 
@@ -27,7 +27,7 @@ def residual_planes(
     for first_plane, plan in enumerate(plans):
         packed = np.empty(plan.header.residual_samples, dtype)
         with exit_gate():
-            run_reference(TRANSFORM, layout, plan, residuals=packed)
+            run_on_host(TRANSFORM, layout=layout, plan=plan, residuals=packed)
         blocks, intra = plan.section("transform_blocks"), plan.section("intra_blocks")
         blocks = blocks[~np.isin(blocks["residual"], intra["residual"][intra["mode"] == PCM])]
         for index, samples in enumerate(planes[first_plane:]):

@@ -10,8 +10,9 @@ from hevcl.native.memory import PAGE, Bytes, round_up
 
 Samples = npt.NDArray[Any]
 
-# Kernels load whole vectors, which may reach past the last sample.
-_TAIL_BYTES = 256
+# Stages load whole vectors, which may reach past the last sample, and on the host past a map's last entry.
+_TAIL_BYTES, MAP_SLACK = 256, 64
+SMALLEST_CTB = 16
 
 
 class SampleFormat(NamedTuple):

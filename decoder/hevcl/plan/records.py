@@ -102,6 +102,12 @@ SLICE = record(
 # By list, reference index and plane.
 WEIGHTS = record(log2_denominator=("i2", 2), weight_and_offset=("i2", (2, 16, 3, 2)))
 
+# The records of one CTB row of one tile, as begin and end in each list. A row's runs follow each other.
+ROW_RUN = record(
+    **dict.fromkeys(("leaves", "prediction_blocks", "transform_blocks", "intra_blocks"), ("i4", 2))
+)
+
+# In an order that lets a device be sent only the first few.
 SECTIONS: dict[str, np.dtype[Any]] = {
     "slices": SLICE,
     "weights": WEIGHTS,
@@ -113,6 +119,8 @@ SECTIONS: dict[str, np.dtype[Any]] = {
     "coefficients": np.dtype("i4"),
     "intra_blocks": INTRA_BLOCK,  # each after all that it reads; see entropy.intra_order
     "generations": np.dtype("i4"),  # where each set of independent intra blocks ends
+    "row_runs": ROW_RUN,  # its intra blocks are of use only if those are in decoding order
+    "reaches": np.dtype("i2"),  # by CTB row and slot: how many luma lines of that picture prediction needs
 }
 
 HEADER = record(

@@ -5,15 +5,16 @@ from typing import NamedTuple
 import numpy as np
 
 from hevcl.native.records import Records, record, words
+from hevcl.plan.layout import MAP_SLACK, SMALLEST_CTB, Layout
 from hevcl.plan.records import REFERENCE_SLOTS
 from hevcl.stages import STAGES
 
 # What time is spent on. The first two are `opencl.calls.UPLOAD` and `DOWNLOAD`.
 ACTIVITIES = ("upload", "download", *STAGES, "rgb", "entropy", "submit")
 
-# Operations. A kernel deblocks in both directions at once, and the host in two passes.
-DRAW_MAPS, TRANSFORM, INTER, ADD_RESIDUALS, TRANSFORM_AND_ADD, INTRA, DEBLOCK, DEBLOCK_ACROSS, SAO, RGB = (
-    range(10)
+# Operations. The host applies SAO in place, and so first keeps the lines between CTB rows aside.
+DRAW_MAPS, TRANSFORM, INTER, ADD_RESIDUALS, TRANSFORM_AND_ADD, INTRA, DEBLOCK, KEEP_BORDER, SAO, RGB = range(
+    10
 )
 OPERATIONS = RGB + 1
 
@@ -23,9 +24,12 @@ HAS_RESIDUALS, HAS_INTER, HAS_INTER_RESIDUALS, HAS_INTRA, HAS_CONSTRAINED_INTRA 
 )
 HAS_DEBLOCKING, HAS_SAO, HAS_SAO_EXCEPTIONS = (1 << bit for bit in range(5, 8))
 
-# How a step uses a storage. The target is the picture before SAO, which is the frame if there is no SAO.
+# How a step uses a storage. The target is the frame, or the picture before SAO if that is on a device.
 UNUSED, READS, WRITES = range(3)
-STEP = record(**words("operation activity is_on_device is_for residuals target frame"))
+# What a CTB row waits for before a step on the host: lines of its references; the row above to end the step,
+# or to come to it; the row below to come to it.
+NOTHING, REFERENCES, ABOVE_PAST, ABOVE_HERE, BELOW_HERE = range(5)
+STEP = record(**words("operation activity is_on_device is_for residuals target frame awaits"))
 
 # All that an operation works on: addresses on the host, kernel arguments on a device.
 OPERANDS = record(
@@ -34,6 +38,9 @@ OPERANDS = record(
     **words("plan residuals target frame edges motion"),
     references=("i8", REFERENCE_SLOTS),  # 0 where a slot is not used
     **words("picture_bytes residual_bytes map_entries"),
+    # Only on the host
+    **words("borders progress"),  # see host/sao.py and host/intra.py
+    **words("pause_lock stop_flag"),  # a lock that is never free, and the address of a reason to stop waiting
     # Only on a device
     **words("mailbox mailbox_bytes stamp"),  # see intra.cl
     **words("rgb conversion"),
@@ -42,6 +49,8 @@ OPERANDS = record(
 )
 
 HOST_SCRATCH_BYTES = 1 << 17  # that a thread lends to an operation
+PROGRESS_BYTES = 64  # for each CTB row, so that no two share a cache line
+BORDER_MARGIN = 64  # bytes around the kept lines, where vectors may reach
 
 # How one picture becomes RGB; see rgb.cl.
 CONVERSION = record(place=("i4", 8), weights=("i8", 16), **words("height nbytes"))
@@ -54,35 +63,40 @@ class _Step(NamedTuple):
     residuals: int = UNUSED
     target: int = UNUSED
     frame: int = UNUSED
+    awaits: int = NOTHING
 
 
 _TRANSFORM = _Step(TRANSFORM, "transform", HAS_RESIDUALS, residuals=WRITES)
-_INTER = _Step(INTER, "inter", HAS_INTER, target=WRITES)
+_INTER = _Step(INTER, "inter", HAS_INTER, target=WRITES, awaits=REFERENCES)
 _ADD_RESIDUALS = _Step(ADD_RESIDUALS, "inter", HAS_INTER_RESIDUALS, residuals=READS, target=WRITES)
-# With both on a device, the transform comes second and adds to the prediction, which saves a pass.
+# With both on one side, the transform comes second and adds to the prediction, which saves a pass.
 _TRANSFORM_AND_ADD = _Step(TRANSFORM_AND_ADD, "transform", HAS_RESIDUALS, residuals=WRITES, target=WRITES)
-_INTRA = _Step(INTRA, "intra", HAS_INTRA, residuals=READS, target=WRITES)
-_DEBLOCK = _Step(DEBLOCK, "deblock", HAS_DEBLOCKING, target=WRITES)
-_SAO = _Step(SAO, "sao", HAS_SAO, target=READS, frame=WRITES)
+_INTRA = _Step(INTRA, "intra", HAS_INTRA, residuals=READS, target=WRITES, awaits=ABOVE_PAST)
+_DEBLOCK = _Step(DEBLOCK, "deblock", HAS_DEBLOCKING, target=WRITES, awaits=ABOVE_HERE)
+_SAO_ON_DEVICE = [_Step(SAO, "sao", HAS_SAO, target=READS, frame=WRITES)]
+_SAO_ON_HOST = [
+    _Step(KEEP_BORDER, "sao", HAS_SAO, target=WRITES, awaits=ABOVE_HERE),
+    _Step(SAO, "sao", HAS_SAO, target=WRITES, awaits=BELOW_HERE),
+]
 
 
 def steps_for(offload: tuple[str, ...], intra_has_tickets: bool) -> Records:
-    is_fused = "transform" in offload and "inter" in offload
+    is_fused = ("transform" in offload) == ("inter" in offload)
     prediction = [_INTER, _TRANSFORM_AND_ADD] if is_fused else [_TRANSFORM, _INTER, _ADD_RESIDUALS]
-    deblocking = (
-        [_DEBLOCK] if "deblock" in offload else [_DEBLOCK, _DEBLOCK._replace(operation=DEBLOCK_ACROSS)]
-    )
-    # Each side draws the maps that its own stages read. That comes first, as it waits for no reference.
+    sao = _SAO_ON_DEVICE if "sao" in offload else _SAO_ON_HOST
+    placed = [(step, step.stage in offload) for step in (*prediction, _INTRA, _DEBLOCK, *sao)]
+    # Each side draws the maps that its own stages read. A device does so first, as that waits for no
+    # reference; the host as late as it can, so that they are in its cache.
     read_maps = {
         "intra": HAS_INTRA if intra_has_tickets else HAS_CONSTRAINED_INTRA,
         "deblock": HAS_DEBLOCKING,
         "sao": HAS_SAO_EXCEPTIONS,
     }
-    placed = []
-    for side in (True, False):
-        if is_for := sum(facts for stage, facts in read_maps.items() if (stage in offload) == side):
-            placed.append((_Step(DRAW_MAPS, "deblock", is_for), side))
-    placed += [(step, step.stage in offload) for step in (*prediction, _INTRA, *deblocking, _SAO)]
+    for side in (False, True):
+        if readers := [stage for stage in read_maps if (stage in offload) == side]:
+            place = 0 if side else [step.stage for step, _ in placed].index(readers[0])
+            is_for = sum(read_maps[stage] for stage in readers)
+            placed.insert(place, (_Step(DRAW_MAPS, "deblock", is_for), side))
 
     steps = np.zeros(len(placed), STEP)
     for row, (step, is_on_device) in zip(steps, placed, strict=True):
@@ -91,3 +105,22 @@ def steps_for(offload: tuple[str, ...], intra_has_tickets: bool) -> Records:
             if name != "stage":
                 row[name] = getattr(step, name)
     return steps
+
+
+def first_unread_section(offload: tuple[str, ...]) -> str:
+    """Of a plan. A device needs only what comes before it."""
+    if "intra" in offload:
+        return "row_runs"
+    return "intra_blocks" if "transform" in offload or "inter" in offload else "transform_blocks"
+
+
+def host_operand_bytes(layout: Layout) -> dict[str, int]:
+    """Of the scratch memory that only the host's stages use."""
+    rows, entries = layout.height // SMALLEST_CTB + 2, layout.map_entries + MAP_SLACK
+    line_bytes = layout.planes[0].pitch * layout.sample_type.itemsize
+    return {
+        "edges": 2 * entries,
+        "motion": 4 * entries,
+        "borders": 2 * BORDER_MARGIN + rows * 3 * 2 * line_bytes,
+        "progress": rows * PROGRESS_BYTES,
+    }

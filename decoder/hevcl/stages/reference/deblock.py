@@ -6,8 +6,8 @@ from hevcl.native.records import Record, Records
 from hevcl.plan.layout import Samples
 from hevcl.plan.records import UNFILTERED
 from hevcl.plan.tables import BETA, CHROMA_QP, TC
+from hevcl.stages.planes import bit_depth, plane_count, plane_place, plane_size, subsampling
 from hevcl.stages.reference.maps import boundary_strength
-from hevcl.stages.reference.planes import bit_depth, plane_count, plane_place, plane_size, subsampling
 
 Side = tuple[int, int, int, int]  # from the edge outwards
 Segment = tuple[int, int, int]  # the index of q0 in its first line, and the steps across and along the edge
@@ -107,7 +107,7 @@ def _chroma_segment(picture: Samples, segment: Segment, tc: int, writable: Writa
 
 
 @inlined
-def _chroma_qp(header: Record, plane: int, luma_qp: int) -> int:
+def chroma_qp(header: Record, plane: int, luma_qp: int) -> int:
     index = luma_qp + (header.cb_qp_offset if plane == 1 else header.cr_qp_offset)
     if header.chroma_format != 1:
         return min(index, 51)
@@ -124,8 +124,6 @@ def deblock(
     motion: Samples,
     picture: Samples,
     vertical: bool,
-    first_ctb_row: int,
-    end_ctb_row: int,
 ) -> None:
     """Filter the edges of one direction: every eighth sample across, in segments of four along."""
     for plane in range(plane_count(header)):
@@ -133,7 +131,7 @@ def deblock(
         origin, pitch = plane_place(header, plane)
         width, height = plane_size(header, plane)
         depth, row_log2 = bit_depth(header, plane), header.ctb_log2 - shift_y
-        for y in range(first_ctb_row << row_log2, min(end_ctb_row << row_log2, height), 4 if vertical else 8):
+        for y in range(0, height, 4 if vertical else 8):
             for x in range(8 if vertical else 0, width if vertical or y else 0, 8 if vertical else 4):
                 q = (y << shift_y >> 2) * header.map_pitch + (x << shift_x >> 2)
                 p = q - (1 if vertical else header.map_pitch)
@@ -143,7 +141,7 @@ def deblock(
                 ctb = ctbs[(y >> row_log2) * header.width_in_ctbs + (x << shift_x >> header.ctb_log2)]
                 offsets = slices[ctb.slice]
                 qp = ((edges[p] >> 8) + (edges[q] >> 8) + 1) >> 1
-                qp = _chroma_qp(header, plane, qp) if plane else qp
+                qp = chroma_qp(header, plane, qp) if plane else qp
                 tc = TC[clip3(0, 53, qp + 2 * (strength - 1) + offsets.tc_offset)] << (depth - 8)
                 writable = edges[p] & UNFILTERED == 0, edges[q] & UNFILTERED == 0
                 segment = origin + y * pitch + x, 1 if vertical else pitch, pitch if vertical else 1

@@ -1,17 +1,12 @@
-"""Each operation of the reference as an entry point: `entry(operands, part, scratch)`.
+"""Each operation of the reference as an entry point, `entry(operands, scratch)`, for a whole picture."""
 
-An operation comes in independent parts. The entry does one, whose place and their number are packed
-as `part << 32 | parts`. It is compiled for one set of sample types, when a stream first needs it.
-"""
-
-from functools import cache
 from typing import Any
 
 import numpy as np
 
 from hevcl.native.intrinsics import numpy_at, record_at, size_of
-from hevcl.native.jit import entry_point, inlined
-from hevcl.native.records import BYTE, INT32, INT64
+from hevcl.native.jit import specialised_entry
+from hevcl.native.records import BYTE, INT16, INT32, INT64
 from hevcl.plan.layout import SampleFormat
 from hevcl.plan.records import (
     CTB,
@@ -27,52 +22,44 @@ from hevcl.stages import order
 from hevcl.stages.order import OPERANDS
 from hevcl.stages.reference import deblock, inter, intra, maps, sao, transform
 
-_INT16 = np.dtype("i2")
 
+def _draw_maps() -> Any:
+    def run(operands: int, scratch: int) -> int:
+        o = record_at(operands, OPERANDS)
+        h = record_at(o.plan, HEADER)
+        leaves = numpy_at(o.plan + h.leaves_offset, h.leaves_count, LEAF)
+        blocks = numpy_at(o.plan + h.prediction_blocks_offset, h.prediction_blocks_count, PREDICTION_BLOCK)
+        edges, motion = numpy_at(o.edges, o.map_entries, INT16), numpy_at(o.motion, o.map_entries, INT32)
+        maps.draw_maps(h, leaves, blocks, edges, motion)
+        return 0
 
-@inlined
-def _share(count: int, part: int) -> tuple[int, int]:
-    index, parts = part >> 32, part & 0xFFFFFFFF
-    return count * index // parts, count * (index + 1) // parts
-
-
-def _draw_maps(operands: int, part: int, scratch: int) -> int:
-    o = record_at(operands, OPERANDS)
-    h = record_at(o.plan, HEADER)
-    leaves = numpy_at(o.plan + h.leaves_offset, h.leaves_count, LEAF)
-    blocks = numpy_at(o.plan + h.prediction_blocks_offset, h.prediction_blocks_count, PREDICTION_BLOCK)
-    maps.draw_maps(
-        h, leaves, blocks, numpy_at(o.edges, o.map_entries, _INT16), numpy_at(o.motion, o.map_entries, INT32)
-    )
-    return 0
+    return run
 
 
 def _transform(residual: np.dtype[Any], coefficient: np.dtype[Any]) -> Any:
-    def run(operands: int, part: int, scratch: int) -> int:
+    def run(operands: int, scratch: int) -> int:
         o = record_at(operands, OPERANDS)
         h = record_at(o.plan, HEADER)
         blocks = numpy_at(o.plan + h.transform_blocks_offset, h.transform_blocks_count, TRANSFORM_BLOCK)
         coefficients = numpy_at(o.plan + h.coefficients_offset, h.coefficients_count, coefficient)
         factors = numpy_at(o.plan + h.scaling_factors_offset, h.scaling_factors_count, BYTE)
         residuals = numpy_at(o.residuals, o.residual_bytes // size_of(residual), residual)
-        first, end = _share(len(blocks), part)
         room = numpy_at(scratch, transform.SCRATCH_SHAPE, INT64)
-        transform.transform(h, blocks, coefficients, factors, residuals, room, first, end)
+        transform.transform(h, blocks, coefficients, factors, residuals, room)
         return 0
 
     return run
 
 
 def _inter(sample: np.dtype[Any]) -> Any:
-    def run(operands: int, part: int, scratch: int) -> int:
+    def run(operands: int, scratch: int) -> int:
         o = record_at(operands, OPERANDS)
         h = record_at(o.plan, HEADER)
         count = o.picture_bytes // size_of(sample)
         blocks = numpy_at(o.plan + h.prediction_blocks_offset, h.prediction_blocks_count, PREDICTION_BLOCK)
         slices = numpy_at(o.plan + h.slices_offset, h.slices_count, SLICE)
         weights = numpy_at(o.plan + h.weights_offset, h.weights_count, WEIGHTS)
-        first, end = _share(len(blocks), part)
-        for block in blocks[first:end]:
+        for block in blocks:
             one = o.references[block.slot[0]] if block.slot[0] >= 0 else 0
             other = o.references[block.slot[1]] if block.slot[1] >= 0 else 0
             references = (
@@ -87,21 +74,20 @@ def _inter(sample: np.dtype[Any]) -> Any:
 
 
 def _add_residuals(sample: np.dtype[Any], residual: np.dtype[Any]) -> Any:
-    def run(operands: int, part: int, scratch: int) -> int:
+    def run(operands: int, scratch: int) -> int:
         o = record_at(operands, OPERANDS)
         h = record_at(o.plan, HEADER)
         blocks = numpy_at(o.plan + h.transform_blocks_offset, h.transform_blocks_count, TRANSFORM_BLOCK)
         residuals = numpy_at(o.residuals, o.residual_bytes // size_of(residual), residual)
-        first, end = _share(len(blocks), part)
         target = numpy_at(o.target, o.picture_bytes // size_of(sample), sample)
-        transform.add_inter_residuals(h, blocks, residuals, target, first, end)
+        transform.add_inter_residuals(h, blocks, residuals, target)
         return 0
 
     return run
 
 
 def _intra(sample: np.dtype[Any], residual: np.dtype[Any]) -> Any:
-    def run(operands: int, part: int, scratch: int) -> int:
+    def run(operands: int, scratch: int) -> int:
         o = record_at(operands, OPERANDS)
         h = record_at(o.plan, HEADER)
         blocks = numpy_at(o.plan + h.intra_blocks_offset, h.intra_blocks_count, INTRA_BLOCK)
@@ -110,18 +96,14 @@ def _intra(sample: np.dtype[Any], residual: np.dtype[Any]) -> Any:
             numpy_at(o.target, o.picture_bytes // size_of(sample), sample),
             numpy_at(scratch, intra.SCRATCH_SHAPE, INT64),
         )
-        first, end = _share(3 if h.chroma_format else 1, part)
-        if first < end:
-            intra.intra(
-                h, blocks, residuals, numpy_at(o.edges, o.map_entries, _INT16), target, room, first, end
-            )
+        intra.intra(h, blocks, residuals, numpy_at(o.edges, o.map_entries, INT16), target, room)
         return 0
 
     return run
 
 
 def _deblock(sample: np.dtype[Any]) -> Any:
-    def run(operands: int, part: int, scratch: int) -> int:
+    def run(operands: int, scratch: int) -> int:
         o = record_at(operands, OPERANDS)
         h = record_at(o.plan, HEADER)
         slices, ctbs = (
@@ -129,36 +111,25 @@ def _deblock(sample: np.dtype[Any]) -> Any:
             numpy_at(o.plan + h.ctbs_offset, h.ctbs_count, CTB),
         )
         blocks = numpy_at(o.plan + h.prediction_blocks_offset, h.prediction_blocks_count, PREDICTION_BLOCK)
-        edges, motion = numpy_at(o.edges, o.map_entries, _INT16), numpy_at(o.motion, o.map_entries, INT32)
+        edges, motion = numpy_at(o.edges, o.map_entries, INT16), numpy_at(o.motion, o.map_entries, INT32)
         target = numpy_at(o.target, o.picture_bytes // size_of(sample), sample)
-        first, end = _share(h.height_in_ctbs + 0, part)
-        deblock.deblock(
-            h, slices, ctbs, blocks, edges, motion, target, o.operation == order.DEBLOCK, first, end
-        )
+        for vertical in (True, False):
+            deblock.deblock(h, slices, ctbs, blocks, edges, motion, target, vertical)
         return 0
 
     return run
 
 
 def _sao(sample: np.dtype[Any]) -> Any:
-    def run(operands: int, part: int, scratch: int) -> int:
+    def run(operands: int, scratch: int) -> int:
         o = record_at(operands, OPERANDS)
         h = record_at(o.plan, HEADER)
         ctbs, count = numpy_at(o.plan + h.ctbs_offset, h.ctbs_count, CTB), o.picture_bytes // size_of(sample)
-        first, end = _share(len(ctbs), part)
         source, frame = numpy_at(o.target, count, sample), numpy_at(o.frame, count, sample)
-        sao.sao(h, ctbs, numpy_at(o.edges, o.map_entries, _INT16), source, frame, first, end)
+        sao.sao(h, ctbs, numpy_at(o.edges, o.map_entries, INT16), source, frame)
         return 0
 
     return run
-
-
-@cache
-def _compiled(make: Any, *dtypes: np.dtype[Any]) -> Any:
-    function = make(*dtypes) if dtypes else make
-    # Machine code is found by its name, so each set of types needs its own.
-    function.__name__ = function.__qualname__ = "_".join([make.__name__, *(dtype.name for dtype in dtypes)])
-    return entry_point()(function)
 
 
 def entry_for(operation: int, sample_format: SampleFormat) -> Any:
@@ -170,7 +141,6 @@ def entry_for(operation: int, sample_format: SampleFormat) -> Any:
         order.ADD_RESIDUALS: (_add_residuals, sample, residual),
         order.INTRA: (_intra, sample, residual),
         order.DEBLOCK: (_deblock, sample),
-        order.DEBLOCK_ACROSS: (_deblock, sample),
         order.SAO: (_sao, sample),
     }[operation]
-    return _compiled(make, *dtypes)
+    return specialised_entry(make, *dtypes)

@@ -7,7 +7,7 @@ from hevcl.native.jit import inlined, native, vectorised
 from hevcl.native.records import Record, Records
 from hevcl.plan.layout import Samples
 from hevcl.plan.tables import CHROMA_FILTER, LUMA_FILTER
-from hevcl.stages.reference.planes import (
+from hevcl.stages.planes import (
     bit_depth,
     copy_row,
     plane_count,
@@ -79,7 +79,7 @@ def _interpolate(
 
 
 @inlined
-def _weighting(header: Record, block: Record, plane: int, table: int, weights: Records) -> Weighting:
+def weighting(header: Record, block: Record, plane: int, table: int, weights: Records) -> Weighting:
     """8.5.3.3.4 as ((a * w0 + b * w1 + rounding) >> shift) + offset. The default has weight 1."""
     log2_wd = max(2, 14 - bit_depth(header, plane))
     w0, w1, o0, o1 = int(block.slot[0] >= 0), int(block.slot[1] >= 0), 0, 0
@@ -113,9 +113,9 @@ def inter(
                 _interpolate(header, block, plane, block.mv[which] + 0, reference, scratch[which], scratch)
         shift_x, shift_y = subsampling(header, plane)
         origin, pitch = plane_place(header, plane)
-        weighting = _weighting(header, block, plane, slices[block.slice].weights + 0, weights)
+        factors = weighting(header, block, plane, slices[block.slice].weights + 0, weights)
         largest = (1 << bit_depth(header, plane)) - 1
         for y in range(block.height >> shift_y):
             start = origin + ((block.y >> shift_y) + y) * pitch + (block.x >> shift_x)
             row = picture[start : start + (block.width >> shift_x)]
-            _weigh_row(row, scratch[0][y * _PITCH :], scratch[1][y * _PITCH :], weighting, largest)
+            _weigh_row(row, scratch[0][y * _PITCH :], scratch[1][y * _PITCH :], factors, largest)

@@ -9,13 +9,13 @@ from hevcl.native.records import Record, Records
 from hevcl.plan.layout import Samples
 from hevcl.plan.records import DC, EDGE_FILTERED, HAS_CORNER, HAS_TOP, IS_INTRA, PCM, PLANAR, SMOOTHED
 from hevcl.plan.tables import INTRA_ANGLE, INVERSE_ANGLE
-from hevcl.stages.reference.planes import bit_depth, map_entry, plane_place
+from hevcl.stages.planes import bit_depth, map_entry, plane_place
 
 SCRATCH_SHAPE = (2, 32 * 32)  # of int64
 
 
 @native
-def _gather(header: Record, block: Record, picture: Samples, edges: Samples, p: Samples) -> None:
+def gather(header: Record, block: Record, picture: Samples, edges: Samples, p: Samples) -> None:
     """8.4.4.2.2: read the neighbours, and substitute those that are unavailable."""
     size, plane = 1 << block.log2_size, block.plane + 0
     origin, pitch = plane_place(header, plane)
@@ -118,16 +118,12 @@ def intra(
     edges: Samples,
     picture: Samples,
     scratch: Samples,
-    first_plane: int,
-    end_plane: int,
 ) -> None:
-    """Planes are independent of each other. `edges` is read only for constrained intra prediction."""
+    """`edges` is read only for constrained intra prediction."""
     p, predicted = scratch[0], scratch[1]
     for block in blocks:
-        if not first_plane <= block.plane < end_plane:
-            continue
         size, largest = 1 << block.log2_size, (1 << bit_depth(header, block.plane + 0)) - 1
-        _gather(header, block, picture, edges, p)
+        gather(header, block, picture, edges, p)
         if block.flags & SMOOTHED:
             _smooth(header, block, p)
         if block.mode == PLANAR:

@@ -7,7 +7,7 @@ from hevcl.native.jit import inlined, native
 from hevcl.native.records import Record, Records
 from hevcl.plan.layout import Samples
 from hevcl.plan.records import SAO_BAND, SAO_OFF, UNFILTERED
-from hevcl.stages.reference.planes import (
+from hevcl.stages.planes import (
     bit_depth,
     copy_row,
     map_entry,
@@ -71,11 +71,9 @@ def sao(
     edges: Samples,
     source: Samples,
     frame: Samples,
-    first_ctb: int,
-    end_ctb: int,
 ) -> None:
     """`edges` is read only if the picture has lossless or unfiltered PCM blocks."""
-    for address in range(first_ctb, end_ctb):
+    for address in range(len(ctbs)):
         ctb = ctbs[address]
         for plane in range(plane_count(header)):
             shift_x, shift_y = subsampling(header, plane)

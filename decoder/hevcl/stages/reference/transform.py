@@ -16,7 +16,7 @@ from hevcl.plan.records import (
     SKIP,
 )
 from hevcl.plan.tables import DCT_MATRIX, DST_MATRIX, LEVEL_SCALE
-from hevcl.stages.reference.planes import bit_depth, plane_place
+from hevcl.stages.planes import bit_depth, plane_place
 
 SCRATCH_SHAPE = (3, 32, 32)  # of int64
 
@@ -99,13 +99,11 @@ def transform(
     factors: Records,
     residuals: Samples,
     scratch: Samples,
-    first: int,
-    end: int,
 ) -> None:
     r, luma, between = scratch[0], scratch[1], scratch[2]
     # Anything past this gives the same sample, once it is added and clipped.
     limit = (1 << 15) - 1 if residuals.itemsize == 2 else 1 << 20
-    for index in range(first, end):
+    for index in range(len(blocks)):
         block = blocks[index]
         size = 1 << block.log2_size
         _residual(header, block, coefficients, factors, r, between)
@@ -122,11 +120,9 @@ def transform(
 
 
 @native
-def add_inter_residuals(
-    header: Record, blocks: Records, residuals: Samples, picture: Samples, first: int, end: int
-) -> None:
+def add_inter_residuals(header: Record, blocks: Records, residuals: Samples, picture: Samples) -> None:
     """Picture construction (8.6.7) for inter blocks. Intra prediction adds its own as it goes."""
-    for block in blocks[first:end]:
+    for block in blocks:
         if block.flags & OF_INTRA:
             continue
         origin, pitch = plane_place(header, block.plane + 0)

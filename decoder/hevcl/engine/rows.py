@@ -1,0 +1,152 @@
+"""Which CTB rows can take their next steps on the host. All of this needs the engine's mutex.
+
+Steps that follow each other on the host are a *leg*. Each row goes through them as soon as its neighbours
+and its references allow, so a row stays in one core's cache, and a picture need not wait for whole others.
+"""
+
+from hevcl.engine import records as r
+from hevcl.engine.records import LEG, PICTURE
+from hevcl.native.intrinsics import (
+    address_of,
+    array_at,
+    field_address,
+    load64,
+    record_at,
+    store64,
+    store_release,
+)
+from hevcl.native.jit import inlined, native
+from hevcl.native.records import INT16, Record
+from hevcl.plan.records import REFERENCE_SLOTS
+from hevcl.stages.order import ABOVE_PAST, BELOW_HERE, NOTHING, OPERANDS, REFERENCES
+
+ALL_LINES = 1 << 30
+
+
+@inlined
+def _state_for(leg: Record, row: int) -> int:
+    step = leg.row_steps[row] + 0
+    if step == leg.length:
+        return r.FINISHED
+    awaits = leg.awaits[step]
+    if awaits == REFERENCES:
+        return r.READY if row < leg.released_rows else r.WAITING
+    other = row + 1 if awaits == BELOW_HERE else row - 1
+    if awaits == NOTHING or not 0 <= other < leg.row_count:
+        return r.READY
+    if awaits != ABOVE_PAST:
+        return r.READY if leg.row_steps[other] >= step else r.WAITING
+    if leg.row_steps[other] > step or not leg.has_intra[row]:
+        return r.READY
+    is_under_way = leg.row_steps[other] == step and leg.row_states[other] == r.TAKEN
+    return r.MAY_FOLLOW if is_under_way and leg.has_wavefront else r.WAITING
+
+
+@native
+def _set_state(stream: Record, leg: Record, row: int, state: int) -> None:
+    before, leg.row_states[row] = leg.row_states[row], state
+    ready, following = (
+        (state == r.READY) - (before == r.READY),
+        (state == r.MAY_FOLLOW) - (before == r.MAY_FOLLOW),
+    )
+    leg.ready_rows, leg.following_rows = leg.ready_rows + ready, leg.following_rows + following
+    stream.ready_rows, stream.following_rows = stream.ready_rows + ready, stream.following_rows + following
+
+
+@native
+def _consider(stream: Record, leg: Record, row: int) -> None:
+    if 0 <= row < leg.row_count and leg.row_states[row] != r.TAKEN:
+        _set_state(stream, leg, row, _state_for(leg, row))
+
+
+@native
+def _release(stream: Record, leg: Record) -> None:
+    """Rows are let into inter prediction from the top down, as the lines that they read become final."""
+    picture, references = record_at(leg.picture, PICTURE), record_at(leg.operands, OPERANDS).references
+    reaches = array_at(leg.reaches, leg.row_count * REFERENCE_SLOTS, INT16)
+    while leg.released_rows < leg.row_count:
+        for slot in range(REFERENCE_SLOTS):
+            lines, address = reaches[leg.released_rows * REFERENCE_SLOTS + slot], picture.reads[slot]
+            if lines and address > 0:
+                if record_at(address, PICTURE).final_lines < lines:
+                    leg.awaited = address
+                    return
+                references[slot] = record_at(address, PICTURE).frame_address
+        leg.released_rows += 1
+        _consider(stream, leg, leg.released_rows - 1)
+    leg.awaited = 0
+
+
+@native
+def finalise_lines(stream: Record, picture: Record, lines: int) -> None:
+    """So many luma lines of the frame, and their chroma, may be read at `frame_address`."""
+    picture.final_lines, address = lines, stream.legs
+    while address:
+        leg = record_at(address, LEG)
+        if leg.awaited == address_of(picture):
+            _release(stream, leg)
+        address = leg.next
+
+
+@native
+def open_leg(stream: Record, leg: Record) -> None:
+    link = field_address(stream, "legs")
+    while load64(link) and record_at(load64(link), LEG).ordinal < leg.ordinal:
+        link = field_address(record_at(load64(link), LEG), "next")
+    leg.next = load64(link)
+    store64(link, address_of(leg))
+    _release(stream, leg)
+    for row in range(leg.row_count):
+        _consider(stream, leg, row)
+
+
+@native
+def take_row(stream: Record, w: Record, state: int) -> None:
+    """Of the rows in this state, the highest of the picture that has the fewest workers, or the oldest."""
+    chosen, least, address = 0, 0, stream.legs
+    while address:
+        leg = record_at(address, LEG)
+        rank = leg.workers * stream.knob
+        if (leg.ready_rows if state == r.READY else leg.following_rows) and (not chosen or rank < least):
+            chosen, least = address, rank
+        address = leg.next
+    leg = record_at(chosen, LEG)
+    row = leg.finished_rows
+    while leg.row_states[row] != state:
+        row += 1
+    w.task, w.subject, w.row, leg.workers = r.STAGING, chosen, row, leg.workers + 1
+    _set_state(stream, leg, row, r.TAKEN)
+    _consider(stream, leg, row + 1)
+
+
+@native
+def _close_leg(stream: Record, leg: Record) -> None:
+    link = field_address(stream, "legs")
+    while load64(link) != address_of(leg):
+        link = field_address(record_at(load64(link), LEG), "next")
+    store64(link, leg.next)
+    store_release(field_address(record_at(leg.picture, PICTURE), "is_with_workers"), 0)
+
+
+@native
+def move_on(stream: Record, leg: Record, row: int, step: int) -> int:
+    """The row has come to `step`. Returns its state, which is TAKEN if it can go on, or else ALL_FINISHED."""
+    leg.row_steps[row] = step
+    state = _state_for(leg, row)
+    if state != r.READY:
+        _set_state(stream, leg, row, state)
+        leg.workers -= 1
+    _consider(stream, leg, row - 1)
+    _consider(stream, leg, row + 1)
+    if state != r.FINISHED or row != leg.finished_rows:
+        return r.TAKEN if state == r.READY else state
+    while row < leg.row_count and leg.row_states[row] == r.FINISHED:
+        row += 1
+    leg.finished_rows = row
+    if leg.is_final:
+        lines = ALL_LINES if row == leg.row_count else (row << leg.ctb_log2) - leg.lagging_lines
+        finalise_lines(stream, record_at(leg.picture, PICTURE), lines)
+    if row < leg.row_count:
+        return state
+    _close_leg(stream, leg)
+    return r.ALL_FINISHED

@@ -1,0 +1,17 @@
+"""Each host stage equals the reference on random plans, and touches nothing outside its buffers."""
+
+import pytest
+
+from hevcl.plan.layout import SampleFormat
+from twins import STEPS, cases, check_host, format_name
+
+FORMATS = [SampleFormat(chroma, depth, depth, False) for chroma in range(4) for depth in (8, 10, 12, 16)]
+FORMATS += [SampleFormat(1, 8, 12, False), SampleFormat(3, 16, 9, True), SampleFormat(3, 8, 12, True)]
+FORMATS += [SampleFormat(1, 8, 8, True), SampleFormat(2, 16, 16, True)]
+
+
+@pytest.mark.parametrize("step", STEPS)
+@pytest.mark.parametrize("sample_format", FORMATS, ids=format_name)
+def test_equals_the_reference(sample_format, step):
+    for case in cases(sample_format):
+        check_host(case, step)
