@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import hevcl
+from hevcl.engine import records, resources
 from hevcl.opencl.runtime import runtime_for
 from hevcl.opencl.selection import choose_device
 from hevcl.opencl.transfer import MODES, unavailable
@@ -48,7 +49,10 @@ def main() -> int:
     parser.add_argument("--transfer", nargs="+", default=["auto"], help="modes, or `every` one at hand")
     parser.add_argument("--device", default="auto")
     parser.add_argument("--gpu-shape", action="store_true", help="give a CPU device the kernels of a GPU")
-    parser.add_argument("--threads", type=int)
+    parser.add_argument("--threads", type=int, nargs="+", default=[None])
+    parser.add_argument(
+        "--always-split", action="store_true", help="parse in parts even if no worker is idle"
+    )
     parser.add_argument("--repeat", type=int, default=1, help="decode each stream this often")
     parser.add_argument("--jobs", type=int, default=1, help="streams decoded at once; the md5 takes one core")
     arguments = parser.parse_args()
@@ -66,13 +70,17 @@ def main() -> int:
         runtime.takes_cpu_shape &= not arguments.gpu_shape
         if arguments.transfer == ["every"]:
             arguments.transfer = [mode for mode in MODES if not unavailable(runtime, mode)]
+    if arguments.always_split:
+        resources.LEAST_SPLIT_BYTES = records.ALWAYS
     failed = False
-    for offload, transfer in itertools.product(arguments.offload, arguments.transfer):
+    for offload, transfer, threads in itertools.product(
+        arguments.offload, arguments.transfer, arguments.threads
+    ):
         options = {
             "offload": offload,
             "transfer": transfer,
             "device": arguments.device,
-            "threads": arguments.threads,
+            "threads": threads,
         }
         passed, total, start = Counter[str](), Counter[str](), time.perf_counter()
         with ThreadPoolExecutor(arguments.jobs) as pool:
@@ -86,7 +94,8 @@ def main() -> int:
                     passed[group] += 1
         counts = ", ".join(f"{group} {passed[group]}/{count}" for group, count in total.items())
         print(
-            f"offload {offload}, transfer {transfer}: {counts} ({time.perf_counter() - start:.0f} s)",
+            f"offload {offload}, transfer {transfer}, threads {threads or 'all'}: {counts} "
+            f"({time.perf_counter() - start:.0f} s)",
             flush=True,
         )
         failed |= passed.total() < total.total()

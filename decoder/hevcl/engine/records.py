@@ -20,12 +20,12 @@ ENGINE = record(
     **words("mutex entropy"),  # the latter is the address of `entropy.tasks.run`
     **words("streams idle_workers"),  # linked lists
     pause_lock="i8",  # it is never free, so waiting for it is a sleep
-    **words("cores busy_streams turns is_stopping"),
+    **words("cores busy_workers busy_streams turns is_stopping"),
 )
 
 _MOST_STEPS = 8  # of a leg
 # WORKER.task
-NO_TASK, PARSING, DERIVING, STAGING = range(4)
+NO_TASK, DIVIDING, PARSING_PART, PARSING, DERIVING, STAGING = range(6)
 WORKER = record(
     **words("engine index parser scratch next_idle"),
     bell=BELL,
@@ -49,7 +49,7 @@ SIZE_CLASSES = 160
 UNPARSED, UNDER_DERIVATION, DERIVED = range(3)
 PARSE = record(
     job=JOB,  # first, so that the two have one address
-    **words("picture state block"),
+    **words("picture state block parts parts_taken parts_left"),
     **words("next waiters"),  # those that wait for this one's motion
     fault=FAULT,
 )
@@ -113,10 +113,11 @@ RAISED, OUT_OF_MEMORY, INTRA_GAVE_UP, CLOSED = range(1, 5)
 
 SPAN = record(**words("activity is_on_device thread picture start_ns end_ns nbytes"))
 
+ALWAYS = 0  # as STREAM.least_split_bytes, for checks: even when no worker is idle
 # The pictures of one layout, from one pass over a video.
 STREAM = record(
     # Fixed
-    **words("engine submitter threads depth width frame_bytes least_weight"),
+    **words("engine submitter threads depth width frame_bytes least_weight least_split_bytes"),
     **words("planes residual_size"),
     luma_origins=("i8", 3),
     **words("steps step_count program alarm knob"),
@@ -138,6 +139,7 @@ STREAM = record(
     held=("i8", MAX_REFERENCES + 1),  # what a later picture may refer to
     # Tasks
     unparsed=QUEUE,
+    divided=QUEUE,  # with parts that no worker has taken
     derivable=QUEUE,
     **words("legs ready_rows following_rows"),
     # Memory
@@ -155,6 +157,7 @@ DELIVERY = record(**words("number poc slice_type is_shown memory start is_damage
 DETAIL = record(
     coded=CODED_PICTURE,
     plans=("i8", 3),
+    parts="i8",  # that the last plan was joined from, or 0
     sources=("i8", REFERENCE_SLOTS),  # see PICTURE.source_numbers
 )
 MOST_DELIVERIES = 16

@@ -119,7 +119,10 @@ def _deliver(stream: Record, picture: Record, row: Record, detail: Record) -> No
             REFERENCE_SLOTS * size_of(INT64),
         )
         for plane in range(stream.planes):
-            detail.plans[plane] = parse_of(picture, plane).job.plan
+            detail.plans[plane], detail.parts = (
+                parse_of(picture, plane).job.plan,
+                parse_of(picture, plane).parts,
+            )
 
 
 @native

@@ -16,7 +16,7 @@ from hevcl.engine.sizing import width_and_depth
 from hevcl.engine.threads import Engine
 from hevcl.native.jit import entry_address
 from hevcl.native.memory import PAGE, Bytes, caller_memory, page_aligned, round_up
-from hevcl.native.records import INT64, Record, address, new
+from hevcl.native.records import INT64, Record, address, new, offset_of
 from hevcl.native.shelter import load
 from hevcl.opencl.calls import CHANNEL
 from hevcl.opencl.memory import Memory, host_memory
@@ -29,6 +29,7 @@ from hevcl.stages.placement import Placement
 
 _FIRST_SLAB, _LARGEST_SLAB = 1 << 20, 32 << 20
 _LEAST_PLAN_BUFFER = 1 << 22
+LEAST_SPLIT_BYTES = 1 << 14  # of a coded picture: less is parsed before other workers are awake
 _LARGE_DOWNLOAD = 1 << 20  # from here on, it pays to keep downloads out of the kernels' queues
 _OUTPUTS = {"host": records.TO_HOST, "device": records.TO_DEVICE, "rgb": records.TO_RGB}
 
@@ -71,13 +72,14 @@ class Resources:
             depth=depth + 1 if settings.pixels else 4 * MOST_DELIVERIES,
             frame_bytes=layout.nbytes if settings.pixels else 1,
             least_weight=layout.width * layout.height // SAMPLES_A_BYTE,
+            least_split_bytes=LEAST_SPLIT_BYTES,
             planes=3 if layout.separate_planes else 1,
             residual_size=layout.format.residual_type.itemsize,
             luma_origins=tuple(plane.origin for plane in layout.planes),
             steps=steps.ctypes.data,
             step_count=len(steps),
             knob=int(__import__("os").environ.get("KNOB", 1)),
-            plan_end=HEADER.fields[f"{order.first_unread_section(placement.offload)}_offset"][1],  # type: ignore[index]
+            plan_end=offset_of(HEADER, f"{order.first_unread_section(placement.offload)}_offset"),
             has_unfiltered_picture="sao" in placement.offload,
             output=output if settings.pixels else records.NO_OUTPUT,
             has_device=placement.runtime is not None,
@@ -213,7 +215,7 @@ class Resources:
             on_host.picture_bytes, on_host.residual_bytes = layout.nbytes, layout.residual_bytes
             on_host.map_entries = layout.map_entries
             on_host.pause_lock = self._engine.state.pause_lock
-            on_host.stop_flag = self.address + STREAM.fields["failure"][1]  # type: ignore[index]
+            on_host.stop_flag = self.address + offset_of(STREAM, "failure")
             for name, nbytes in order.host_operand_bytes(layout).items():
                 setattr(on_host, name, self._keep(page_aligned(nbytes)).ctypes.data)
         if state.has_device_steps:

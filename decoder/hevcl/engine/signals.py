@@ -27,7 +27,9 @@ def next_stream(engine: Record) -> int:
     chosen, least, address = 0, 0, engine.streams
     while address:
         stream = record_at(address, STREAM)
-        has_task = stream.ready_rows | stream.derivable.first | stream.unparsed.first != 0
+        has_task = (
+            stream.ready_rows | stream.derivable.first | stream.divided.first | stream.unparsed.first != 0
+        )
         rank = (int(not has_task) << 60) + (stream.running << 48) + stream.last_turn
         if (
             (has_task or stream.following_rows)

@@ -38,6 +38,7 @@ class Detail(NamedTuple):
     coded: Record  # a CODED_PICTURE
     plans: Sequence[Plan]  # one, or three for separate colour planes. Valid until the next `collect`
     sources: Sequence[int]  # the numbers of the pictures that it depends on
+    parts: int  # that several threads parsed it in, or 0
 
 
 class DecodedPicture(NamedTuple):
@@ -236,5 +237,5 @@ class Stream:
         row, detail = copy_of(self._resources.details[index : index + 1].tobytes(), records.DETAIL), None
         if self._state.is_detailed:
             plans = [Plan(self._resources.slab_from(plan)) for plan in row.plans if plan]
-            detail = Detail(row.coded, plans, list(row.sources))
+            detail = Detail(row.coded, plans, list(row.sources), row.parts)
         return error_of(row.coded.fault), detail

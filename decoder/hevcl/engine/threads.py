@@ -17,7 +17,7 @@ from typing import Any, Protocol
 from hevcl.engine import records, requests, submitter, workers
 from hevcl.entropy import tasks
 from hevcl.entropy.parser import Parser
-from hevcl.entropy.state import ListsTooShort
+from hevcl.entropy.state import SPLIT, ListsTooShort
 from hevcl.errors import BitstreamError
 from hevcl.native.jit import entry_address, prepare
 from hevcl.native.memory import page_aligned
@@ -216,6 +216,9 @@ class _Worker:
             slab_bytes = workers.work(address(w))
         except BitstreamError as error:
             parse = at(w.subject, records.PARSE)
+            if w.task == records.PARSING_PART:  # it will be met again, when the picture is parsed whole
+                at(parse.job.split, SPLIT).has_failed = True
+                return True
             offset = self._parser.skip_segment(parse.job, error)
             if not parse.fault.kind:
                 parse.fault = stated(error.cause, offset)

@@ -19,12 +19,13 @@ from hevcl.engine.signals import (
     unlock_and_wake,
 )
 from hevcl.entropy import tasks
-from hevcl.entropy.state import PARSER
+from hevcl.entropy.state import PARSER, SPLIT
 from hevcl.native.intrinsics import (
     address_of,
     call_entry,
     field_address,
     free,
+    load_acquire,
     perf_counter_ns,
     record_at,
     store_release,
@@ -37,7 +38,7 @@ from hevcl.stages.order import ACTIVITIES, NOTHING
 STOPPED = 0  # otherwise `work` returns the bytes of a slab that it needs
 _ALL_DERIVED = 1 << 62
 _ENTROPY = ACTIVITIES.index("entropy")
-_PARSE, _PACK, _DERIVE = tasks.PARSE, tasks.PACK, tasks.DERIVE
+_NEAR_THE_FRONT = 3  # pictures
 
 
 @native
@@ -76,6 +77,26 @@ def _begin_deriving(engine: Record, stream: Record, w: Record, address: int) -> 
 
 
 @native
+def _is_worth_dividing(engine: Record, stream: Record, parse: Record) -> bool:
+    """Parts wait for each other, so whole pictures are the better tasks, unless this one is awaited."""
+    is_next = record_at(parse.picture, PICTURE).ordinal - stream.started < _NEAR_THE_FRONT
+    has_help = 2 * engine.busy_workers <= engine.cores and 2 * stream.running <= stream.threads
+    is_large = parse.job.nbytes >= stream.least_split_bytes
+    return (is_next and has_help and is_large) or stream.least_split_bytes == r.ALWAYS
+
+
+@native
+def _take_part(stream: Record, w: Record) -> None:
+    """In order, since a part may wait for the one before it."""
+    parse = record_at(stream.divided.first, PARSE)
+    w.task, w.subject = r.PARSING_PART, stream.divided.first
+    record_at(w.parser, PARSER).part = parse.parts_taken
+    parse.parts_taken += 1
+    if parse.parts_taken == parse.parts:
+        _pop(stream.divided)
+
+
+@native
 def _take_task(engine: Record, w: Record) -> None:
     """Sleep until there is one. There is none if the engine stops."""
     lock(engine.mutex)
@@ -86,14 +107,19 @@ def _take_task(engine: Record, w: Record) -> None:
         w.stream = next_stream(engine)
     if w.stream:
         stream = record_at(w.stream, STREAM)
-        engine.turns += 1
+        engine.turns, engine.busy_workers = engine.turns + 1, engine.busy_workers + 1
         stream.running, stream.last_turn = stream.running + 1, engine.turns
         if stream.ready_rows:
             take_row(stream, w, r.READY + 0)
         elif stream.derivable.first:
             _begin_deriving(engine, stream, w, _pop(stream.derivable))
+        elif stream.divided.first:
+            _take_part(stream, w)
         elif stream.unparsed.first:
-            w.task, w.subject = r.PARSING, _pop(stream.unparsed)
+            w.subject = _pop(stream.unparsed)
+            w.task = (
+                r.DIVIDING if _is_worth_dividing(engine, stream, record_at(w.subject, PARSE)) else r.PARSING
+            )
         else:
             take_row(stream, w, r.MAY_FOLLOW + 0)
         record_at(w.parser, PARSER).stop_flag = field_address(stream, "failure")
@@ -107,6 +133,7 @@ def _take_task(engine: Record, w: Record) -> None:
 def _end_task(stream: Record, w: Record, whom: int) -> None:
     """With the mutex, which this unlocks. The stream may be gone after that."""
     stream.running -= 1
+    record_at(stream.engine, ENGINE).busy_workers -= 1
     w.task = w.stream = w.plan_bytes = w.is_abandoned = 0
     unlock_and_wake(stream, whom | (THE_SUBMITTER | THE_CALLER if stream.failure else 0))
 
@@ -139,11 +166,43 @@ def _after_entropy(engine: Record, stream: Record, w: Record, has_motion: int) -
 
 
 @native
+def _divide(engine: Record, stream: Record, w: Record) -> None:
+    parse = record_at(w.subject, PARSE)
+    parse.parts = parse.parts_left = call_entry(engine.entropy, tasks.DIVIDE, w.parser, w.subject)
+    w.task = r.PARSING
+    if parse.parts:
+        lock(engine.mutex)
+        push(stream.divided, parse)
+        _take_part(stream, w)
+        unlock_and_wake(stream, A_WORKER)
+
+
+@native
+def _parse_part(engine: Record, stream: Record, w: Record) -> None:
+    """Whoever ends the last part goes on with the whole picture."""
+    parse = record_at(w.subject, PARSE)
+    has_failed = field_address(record_at(parse.job.split, SPLIT), "has_failed")
+    if not (load_acquire(has_failed) or call_entry(engine.entropy, tasks.PARSE_PART, w.parser, w.subject)):
+        store_release(has_failed, 1)
+    lock(engine.mutex)
+    parse.parts_left -= 1
+    if parse.parts_left:
+        if stream.is_timed:
+            new_span(
+                stream, _ENTROPY, w.index, record_at(parse.picture, PICTURE), w.start_ns, perf_counter_ns()
+            )
+        _end_task(stream, w, 0)
+    else:
+        w.task, parse.parts = r.PARSING, 0 if load_acquire(has_failed) else parse.parts
+        unlock(engine.mutex)
+
+
+@native
 def _parse(engine: Record, stream: Record, w: Record) -> int:
     """Returns the bytes of a slab, if it needs one first."""
     parse = record_at(w.subject, PARSE)
     if not w.plan_bytes:
-        w.plan_bytes = call_entry(engine.entropy, _PARSE, w.parser, w.subject)
+        w.plan_bytes = call_entry(engine.entropy, tasks.PARSE, w.parser, w.subject)
     lock(engine.mutex)
     block = take_plan_block(stream, w.plan_bytes)
     if not block or stream.failure:  # a stream that is closing takes no more slabs
@@ -154,7 +213,7 @@ def _parse(engine: Record, stream: Record, w: Record) -> int:
     if block < 0:
         return -block
     parse.block, parse.job.plan = block, record_at(block, PLAN_BLOCK).address
-    _after_entropy(engine, stream, w, call_entry(engine.entropy, _PACK, w.parser, w.subject))
+    _after_entropy(engine, stream, w, call_entry(engine.entropy, tasks.PACK, w.parser, w.subject))
     return 0
 
 
@@ -208,8 +267,12 @@ def work(address: int) -> int:
             _end_task(stream, w, 0)
         elif w.task == r.STAGING:
             _stage(engine, stream, w)
+        elif w.task == r.DIVIDING:
+            _divide(engine, stream, w)
+        elif w.task == r.PARSING_PART:
+            _parse_part(engine, stream, w)
         elif w.task == r.DERIVING:
-            call_entry(engine.entropy, _DERIVE, w.parser, w.subject)
+            call_entry(engine.entropy, tasks.DERIVE, w.parser, w.subject)
             _after_entropy(engine, stream, w, 0)
         else:
             slab_bytes = _parse(engine, stream, w)

@@ -1,9 +1,17 @@
 """Move a parsed picture from a parser's lists into a plan of its own size."""
 
 from hevcl.entropy.intra_order import interleave_ctbs, sort_by_generation
+from hevcl.entropy.pieces import place_pieces
 from hevcl.entropy.sao_syntax import link_sao_neighbours
-from hevcl.entropy.slice_data import job_slices
-from hevcl.entropy.state import MARK
+from hevcl.entropy.state import (
+    INTRA_BLOCKS,
+    LEAVES,
+    MARK,
+    PREDICTION_BLOCKS,
+    SPLIT,
+    TRANSFORM_BLOCKS,
+    job_slices,
+)
 from hevcl.native.intrinsics import address_of, array_at, clear_bytes, copy_bytes, record_at, size_of
 from hevcl.native.jit import inlined, native
 from hevcl.native.records import INT16, INT32, Record
@@ -99,9 +107,12 @@ def _list_row_runs(s: Record, header: Record, plan: int) -> None:
         tile_column = tile_column + (x != marks[index - 1].ctb_x) if x else 0
         run = runs[marks[index].ctb_y * (len(runs) // header.height_in_ctbs) + tile_column]
         for side in range(2):
-            mark = marks[index + side]
-            run.leaves[side], run.prediction_blocks[side] = mark.leaves, mark.prediction_blocks
-            run.transform_blocks[side], run.intra_blocks[side] = mark.transform_blocks, mark.intra_blocks
+            counts = marks[index + side].counts
+            run.leaves[side], run.prediction_blocks[side] = counts[LEAVES], counts[PREDICTION_BLOCKS]
+            run.transform_blocks[side], run.intra_blocks[side] = (
+                counts[TRANSFORM_BLOCKS],
+                counts[INTRA_BLOCKS],
+            )
 
 
 @native
@@ -114,10 +125,13 @@ def pack(s: Record, job: Record) -> None:
     copy_bytes(plan + h.weights_offset, weights, job.weights_count * size_of(WEIGHTS))
     copy_bytes(plan + h.scaling_factors_offset, s.coding.scaling_factors, h.scaling_factors_count)
     copy_bytes(plan + h.ctbs_offset, s.ctbs.address, h.ctbs_count * size_of(CTB))
-    _move(s.leaves, plan + h.leaves_offset, size_of(LEAF))
-    _move(s.prediction_blocks, plan + h.prediction_blocks_offset, size_of(PREDICTION_BLOCK))
-    _move(s.transform_blocks, plan + h.transform_blocks_offset, size_of(TRANSFORM_BLOCK))
-    _move(s.coefficients, plan + h.coefficients_offset, s.coefficient_bytes)
+    if job.split:
+        place_pieces(s, record_at(job.split, SPLIT), h, plan)
+    else:
+        _move(s.leaves, plan + h.leaves_offset, size_of(LEAF))
+        _move(s.prediction_blocks, plan + h.prediction_blocks_offset, size_of(PREDICTION_BLOCK))
+        _move(s.transform_blocks, plan + h.transform_blocks_offset, size_of(TRANSFORM_BLOCK))
+        _move(s.coefficients, plan + h.coefficients_offset, s.coefficient_bytes)
     intra_blocks = array_at(plan + h.intra_blocks_offset, h.intra_blocks_count + 0, INTRA_BLOCK)
     if h.generations_count:
         sort_by_generation(

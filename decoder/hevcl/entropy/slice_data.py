@@ -14,15 +14,28 @@ from hevcl.entropy.cabac import (
 from hevcl.entropy.coding_tree import coding_quadtree
 from hevcl.entropy.inter_syntax import new_prediction_block
 from hevcl.entropy.sao_syntax import sao
-from hevcl.entropy.state import CODING, CONTEXT_SLOTS, MARK, RUN, ListsTooShort, append, item
+from hevcl.entropy.state import (
+    CODING,
+    CONTEXT_SLOTS,
+    LIST_COUNT,
+    MARK,
+    RUN,
+    ListsTooShort,
+    append,
+    item,
+    job_slices,
+    lists_of,
+)
 from hevcl.entropy.tiles import next_ctb, raster_to_scan, scan_address, tile_columns, tile_rows
 from hevcl.entropy.transform_tree import add_leaf, set_qp
+from hevcl.entropy.wavefront import share_ctb, take_from_above
 from hevcl.errors import BitstreamError
 from hevcl.native.intrinsics import (
     address_of,
     array_at,
     clear_bytes,
     copy_bytes,
+    copy_record,
     load64,
     size_of,
     store64,
@@ -37,17 +50,12 @@ DAMAGED, CUT_SHORT = 1, 2
 _ONES = 0x0101010101010101
 
 
-@inlined
-def job_slices(job: Record) -> Records:
-    return array_at(job.data, job.slice_count, SLICE)
-
-
 @native
-def _unescape(s: Record, job: Record) -> None:
-    """Copy the segment's NAL unit without its emulation prevention bytes (7.3.1.1)."""
+def _unescape(s: Record, job: Record, read: int, end: int) -> None:
+    """Copy these bytes of the segment's NAL unit without its emulation prevention bytes (7.3.1.1)."""
     source = array_at(job.data, job.nbytes, BYTE)
     target = array_at(s.payload.address, s.payload.capacity, BYTE)
-    read, end = s.slice.data_start + 0, s.slice.data_end + 0
+    s.position = s.payload.address + s.slice.header_bytes * (read == s.slice.data_start)
     if end > job.nbytes:
         raise IndexError("a slice segment is larger than its picture's data")
     if end - read + PADDING > s.payload.capacity:
@@ -66,24 +74,27 @@ def _unescape(s: Record, job: Record) -> None:
             target[written] = byte
             written += 1
         zeros = zeros + 1 if byte == 0 else 0
-    s.position, s.end = s.payload.address + s.slice.header_bytes, s.payload.address + written
+    s.end = s.payload.address + written
     clear_bytes(s.end, PADDING)
 
 
 @native
 def _set_mark(s: Record, mark: Record) -> None:
-    mark.leaves, mark.prediction_blocks = s.leaves.count, s.prediction_blocks.count
-    mark.transform_blocks, mark.coefficients = s.transform_blocks.count, s.coefficients.count
-    mark.intra_blocks, mark.residual_samples = s.intra_blocks.count, s.residual_samples
-    mark.row_marks, mark.ctb_x, mark.ctb_y = s.row_marks.count, s.ctb_x, s.ctb_y
+    for which in range(LIST_COUNT):
+        mark.counts[which] = lists_of(s)[which].count
+    mark.residual_samples, mark.ctb_x, mark.ctb_y = s.residual_samples, s.ctb_x, s.ctb_y
 
 
 @native
 def _return_to_mark(s: Record, mark: Record) -> None:
-    s.leaves.count, s.prediction_blocks.count = mark.leaves, mark.prediction_blocks
-    s.transform_blocks.count, s.coefficients.count = mark.transform_blocks, mark.coefficients
-    s.intra_blocks.count, s.residual_samples = mark.intra_blocks, mark.residual_samples
-    s.row_marks.count, s.ctb_x, s.ctb_y = mark.row_marks, mark.ctb_x, mark.ctb_y
+    for which in range(LIST_COUNT):
+        lists_of(s)[which].count = mark.counts[which]
+    s.residual_samples, s.ctb_x, s.ctb_y = mark.residual_samples, mark.ctb_x, mark.ctb_y
+
+
+@native
+def end_rows(s: Record) -> None:
+    _set_mark(s, append(s.row_marks, MARK))
 
 
 @inlined
@@ -142,8 +153,8 @@ def _copy_contexts(target: Records, source: Records) -> None:
 
 
 @native
-def _slice_segment_data(s: Record, limit: int) -> None:
-    """Parse from the current CTB. The segment must end by the tile scan address `limit`."""
+def _slice_segment_data(s: Record, limit: int) -> bool:
+    """Parse from the current CTB. Returns whether the segment ends by the tile scan address `limit`."""
     coding = s.coding
     first, slice_start = scan_address(s, s.ctb_x, s.ctb_y), raster_to_scan(s, s.slice.slice_address + 0)
     s.chroma_qp_offset[0] = s.chroma_qp_offset[1] = 0
@@ -157,6 +168,8 @@ def _slice_segment_data(s: Record, limit: int) -> None:
         column = s.ctb_x - tile_columns(s, s.ctb_x).begin
         opens_tile = column == 0 and s.ctb_y == tile_rows(s, s.ctb_y).begin
         opens_substream = opens_tile or (column == 0 and coding.wavefronts != 0)
+        if s.split and coding.wavefronts:
+            take_from_above(s, column)
         if opens_substream and address != first:
             if not read_terminate(s):
                 raise BitstreamError("end_of_subset_one_bit is 0")
@@ -183,10 +196,12 @@ def _slice_segment_data(s: Record, limit: int) -> None:
         ctb.slice, ctb.bits = s.segment, bit_position(s) - start_bit
         if coding.wavefronts and column == 1:
             _copy_contexts(s.wavefront_contexts, s.contexts)
+        if s.split:
+            share_ctb(s, column)
         next_ctb(s)
         if read_terminate(s):
-            return
-    raise BitstreamError("slice data goes on past its last CTB")
+            return True
+    return False
 
 
 @native
@@ -195,7 +210,7 @@ def begin_picture(s: Record, job: Record) -> None:
     s.leaves.count = s.prediction_blocks.count = s.transform_blocks.count = 0
     s.coefficients.count = s.intra_blocks.count = s.row_marks.count = s.residual_samples = 0
     s.ctb_x = s.ctb_y = s.segment = s.segment_failed = s.slice_intact = 0
-    s.concealed_ctbs = s.has_deblocking = s.has_unfiltered = 0
+    s.concealed_ctbs = s.has_deblocking = s.has_unfiltered = s.split = 0
     s.coefficient_bytes = 8 if s.coding.header.extended_precision else 4
 
 
@@ -219,11 +234,35 @@ def parse_segments(s: Record, job: Record) -> None:
                 limit = raster_to_scan(s, slices[s.segment + 1].segment_address + 0)
             _set_mark(s, s.segment_mark)
             _set_mark(s, s.ctb_mark)
-            _unescape(s, job)
-            _slice_segment_data(s, limit if limit > start else total)
+            _unescape(s, job, s.slice.data_start + 0, s.slice.data_end + 0)
+            if not _slice_segment_data(s, limit if limit > start else total):
+                raise BitstreamError("slice data goes on past its last CTB")
             s.slice_intact = 1
         else:
             s.slice_intact = 0
         s.segment += 1
     _conceal_until(s, job, total)
-    _set_mark(s, append(s.row_marks, MARK))
+
+
+@native
+def parse_part(s: Record, job: Record, part: Record, following: Record) -> bool:
+    """Returns whether it ends just where the following one begins."""
+    s.ctb_x, s.ctb_y, s.opens_region = part.ctb_x, part.ctb_y, 0
+    for segment in range(part.segment, following.segment + (following.first_byte > 0)):
+        s.segment = segment
+        copy_record(s.slice, job_slices(job)[s.segment], SLICE)
+        first_byte = part.first_byte if s.segment == part.segment else 0
+        if not first_byte and s.slice.segment_address != s.ctb_y * s.coding.header.width_in_ctbs + s.ctb_x:
+            return False
+        is_cut = s.segment == following.segment
+        _unescape(
+            s,
+            job,
+            first_byte or s.slice.data_start + 0,
+            following.first_byte if is_cut else s.slice.data_end + 0,
+        )
+        if _slice_segment_data(s, following.address) == is_cut:
+            return False
+        if is_cut:
+            return read_terminate(s) and s.position == s.end
+    return scan_address(s, s.ctb_x, s.ctb_y) == following.address

@@ -2,10 +2,11 @@
 
 from typing import Any
 
-from hevcl.native.intrinsics import is_below, record_at, size_of
+from hevcl.native.intrinsics import array_at, field_address, is_below, record_at, size_of
 from hevcl.native.jit import inlined
-from hevcl.native.records import Record, integers, record, words
-from hevcl.plan.records import HEADER, REFERENCE_SLOTS, SLICE
+from hevcl.native.records import Record, Records, integers, record, words
+from hevcl.plan.records import CTB, HEADER, REFERENCE_SLOTS, SLICE
+from hevcl.syntax.compiled_bits import READER
 
 # What the active SPS and PPS say about slice data.
 CODING = record(
@@ -28,6 +29,7 @@ JOB = record(
     derived="i8",  # how many prediction blocks have their motion
     # At `data` lie SLICE records, WEIGHTS records, each slice's byte in the input, and then the NAL units.
     **words("data nbytes slice_count weights_count"),
+    split="i8",  # a SPLIT, while several threads parse it
     **words("plan coding collocated luma_origin may_be_cut"),
     **words("sorts_intra interleaves"),  # see intra_order
     notes_reaches="i8",  # for inter prediction on the host
@@ -36,9 +38,10 @@ JOB = record(
 )
 
 LIST = record(**integers("address count capacity", "i8"))
-LISTS = ("leaves", "prediction_blocks", "transform_blocks", "coefficients", "intra_blocks")
+LISTS = ("leaves", "prediction_blocks", "transform_blocks", "coefficients", "intra_blocks", "row_marks")
+LEAVES, PREDICTION_BLOCKS, TRANSFORM_BLOCKS, COEFFICIENTS, INTRA_BLOCKS, ROW_MARKS, LIST_COUNT = range(7)
 # How far the lists were filled, so that a damaged segment can be taken back, and a CTB row found.
-MARK = record(**integers(" ".join(LISTS), "i8"), **integers("residual_samples row_marks ctb_x ctb_y", "i8"))
+MARK = record(counts=("i8", LIST_COUNT), **words("residual_samples ctb_x ctb_y"))
 
 # Arrays indexed by x - y. Decoding never goes back along a diagonal, so the last block written
 # to one is the neighbour that touches the current block: a block costs its edge, not its area.
@@ -50,6 +53,18 @@ CU_SKIPPED, CU_HAS_MODES = 4, 8
 
 CONTEXT_SLOTS = 256  # a power of two, so that a mask stands in for the bounds check
 STAT_COEFF = 252  # StatCoeff is saved and restored with the context variables, so it lives among them
+
+# A picture in parts; see splitting.py.
+SPLIT = record(**words("parts count ctbs ctb_count has_failed"), reader=READER)
+PART = record(
+    **words("segment address ctb_x ctb_y"),  # where it begins; the address is in tile scan
+    first_byte="i8",  # in the job's data, or 0 if it begins with its segment
+    # What it has parsed; see pieces.py
+    **words("piece residual_samples first_residual opens_region has_deblocking has_unfiltered"),
+    **dict.fromkeys(("counts", "offsets", "firsts"), ("i8", LIST_COUNT)),
+    wavefront_contexts=("i8", CONTEXT_SLOTS),
+)
+SHARED_CTB = record(is_parsed="i8", part="i4", ctb=CTB, run=RUN, bottom=("i1", 8))  # of `cu_diagonals`
 
 PARSER = record(
     successors=("i8", (128, 2)),  # a copy of the table, first so that it needs no register of its own
@@ -68,11 +83,10 @@ PARSER = record(
     # The picture
     **integers("started segment segment_failed slice_intact residual_samples coefficient_bytes", "i8"),
     **integers("concealed_ctbs has_deblocking has_unfiltered", "i8"),
+    **words("split part"),  # if it parses only a part
     coding=CODING,
     slice=SLICE,
-    **dict.fromkeys(
-        (*LISTS, "ctbs", "ctb_runs", "row_marks", "payload", "generations", "block_generations"), LIST
-    ),
+    **dict.fromkeys((*LISTS, "ctbs", "ctb_runs", "payload", "generations", "block_generations"), LIST),
     segment_mark=MARK,
     ctb_mark=MARK,
     # Motion derivation
@@ -89,6 +103,16 @@ PARSER = record(
 
 class ListsTooShort(Exception):
     """A parser needs more memory. See `Parser.grow`."""
+
+
+@inlined
+def job_slices(job: Record) -> Records:
+    return array_at(job.data, job.slice_count, SLICE)
+
+
+@inlined
+def lists_of(s: Record) -> Records:
+    return array_at(field_address(s, "leaves"), LIST_COUNT, LIST)
 
 
 @inlined

@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import logging
+import os
 import pickle
 import tempfile
 from collections.abc import Callable
@@ -13,6 +14,7 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.core import caching, codegen, compiler, serialize
 
+from hevcl.native import second_compiler
 from hevcl.native.cache import cache_folder
 from hevcl.native.cache_key import function_key, machine_key
 
@@ -21,6 +23,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # Reference counts would more than double the time a bin. Without them nothing can be allocated.
 _njit: Any = numba.njit  # its stubs lack the private options
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_slowest: list[Callable[..., Any]] = []
 
 
 class _LinkOnlyLibrary(codegen.JITCodeLibrary):
@@ -77,12 +80,16 @@ def vectorised(function: Function) -> Function:
     return _internal(boundscheck=False, forceinline=True)(function)
 
 
-def entry_point(*, releases_gil: bool = True) -> Callable[[Function], Function]:
-    """Compile a function that Python calls, and keep its code on disk."""
+def entry_point(*, releases_gil: bool = True, is_slowest: bool = False) -> Callable[[Function], Function]:
+    """Compile a function that Python calls, and keep its code on disk.
+
+    The one that `is_slowest` to compile, whose arguments are all integers, gets a process of its own.
+    """
 
     def decorate(function: Function) -> Function:
         dispatcher = _njit(boundscheck=True, nogil=releases_gil, **_OPTIONS)(function)
         dispatcher._cache = _SourceKeyedCache(function)
+        _slowest.extend([function] * is_slowest)
         return cast(Function, dispatcher)
 
     return decorate
@@ -97,10 +104,14 @@ def specialised_entry(make: Callable[..., Any], *choices: object) -> Any:
     return entry_point()(function)
 
 
+def _all_integers(function: Callable[..., Any]) -> tuple[Any, ...]:
+    return (numba.int64,) * function.__code__.co_argcount
+
+
 def prepare(function: Any) -> None:
     """Compile, or load, an entry point whose arguments are all integers, here where Ctrl-C is heard."""
     if not function.signatures:
-        function.compile((numba.int64,) * function.py_func.__code__.co_argcount)
+        function.compile(_all_integers(function.py_func))
 
 
 @cache
@@ -116,28 +127,40 @@ def _announce_compiling() -> None:
     logging.getLogger("hevcl").info("compiling for this machine; later runs start from the cache")
 
 
+def _start_on_the_slowest(missed: Callable[..., Any]) -> None:
+    while _slowest:
+        function = _slowest.pop()
+        path = _SourceKeyedCache(function).path(_all_integers(function))
+        with contextlib.suppress(OSError):
+            path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+            if function is not missed and not path.exists() and os.access(path.parent, os.W_OK):
+                second_compiler.start(function)
+
+
 class _SourceKeyedCache(caching.NullCache):
     """A checksummed file for each signature. Files appear atomically, so processes may race."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
 
-    def _path(self, signature: Any) -> Path:
+    def path(self, signature: Any) -> Path:
         function, arguments = self._function, hashlib.sha256(str(signature).encode()).hexdigest()[:12]
         return cache_folder() / machine_key() / f"{function.__name__}-{function_key(function)}-{arguments}"
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
+        second_compiler.wait_for(self._function)
         with contextlib.suppress(OSError):
-            stored = self._path(sig).read_bytes()
+            stored = self.path(sig).read_bytes()
             if hashlib.sha256(stored[32:]).digest() == stored[:32]:
                 # Numba would first load all its registries, which code without reference counts never uses.
                 return compiler.CompileResult._rebuild(target_context, *pickle.loads(stored[32:]))
         _announce_compiling()
+        _start_on_the_slowest(self._function)
         return None
 
     def save_overload(self, sig: Any, data: Any) -> None:
         payload = serialize.dumps(data._reduce())
-        path = self._path(sig)
+        path = self.path(sig)
         try:
             path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
             with tempfile.TemporaryDirectory(dir=path.parent) as folder:

@@ -1,10 +1,11 @@
 """Locks for compiled code. They are CPython's own, which work without the GIL on every platform."""
 
+import platform
 from typing import Any
 
 from llvmlite import ir
 
-from hevcl.native.intrinsics import call_symbol, operation
+from hevcl.native.intrinsics import call_symbol, load_acquire, operation
 from hevcl.native.jit import native
 from hevcl.native.records import Record, record, words
 
@@ -12,6 +13,7 @@ FOREVER = -1
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 _ACQUIRED = 1
 _TRIES_BEFORE_SLEEPING = 400  # a mutex is held for far less time than it takes to fall asleep
+_SPINS, _PAUSE_MICROSECONDS = 1500, 20  # some 50 µs of spinning, which is what the shortest sleep takes
 
 # What one thread sleeps on, until another rings it. Both hold the same mutex to say so.
 BELL = record(**words("lock is_armed"))
@@ -24,6 +26,13 @@ def _acquire(builder: Any, lock: Any, microseconds: Any) -> Any:
     return builder.zext(builder.icmp_signed("==", status, _I32(_ACQUIRED)), _I64)
 
 
+def _spin_hint(builder: Any) -> None:
+    """It leaves the core to its other thread."""
+    if platform.machine() in ("x86_64", "AMD64"):
+        call_symbol(builder, "llvm.x86.sse2.pause", ir.VoidType())
+
+
+_relax = operation(0, _spin_hint)
 new_lock = operation(0, lambda b: call_symbol(b, "PyThread_allocate_lock", _I64))
 free_lock = operation(1, lambda b, lock: call_symbol(b, "PyThread_free_lock", ir.VoidType(), lock))
 acquire_lock = operation(2, _acquire)
@@ -69,3 +78,14 @@ def claim(bell: Record) -> int:
 def ring(claimed: int) -> None:
     if claimed:
         unlock(claimed)
+
+
+@native
+def await_word(address: int, least: int, pause_lock: int) -> bool:
+    """Whether a word that another running thread raises has come to `least`, after a short wait at most."""
+    for _ in range(_SPINS):
+        if load_acquire(address) >= least:
+            return True
+        _relax()
+    acquire_lock(pause_lock, _PAUSE_MICROSECONDS)
+    return load_acquire(address) >= least

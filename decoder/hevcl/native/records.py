@@ -27,6 +27,10 @@ def words(names: str) -> dict[str, str]:
     return integers(names, "i8")
 
 
+def offset_of(dtype: Any, name: str) -> int:
+    return int(dtype.fields[name][1])
+
+
 @cache
 def _c_type(dtype: np.dtype[Any]) -> Any:
     if dtype.subdtype:

@@ -91,6 +91,7 @@ SLICE_B, SLICE_P, SLICE_I = range(3)
 # A slice segment. One more, all zeros, follows a picture's own and stands for concealed areas.
 SLICE = record(
     **integers("data_start data_end header_bytes segment_address slice_address dependent type qp"),
+    **integers("escaped_header_bytes entry_points entry_bits first_entry_bit"),
     **integers("sao_luma sao_chroma mvd_l1_zero cabac_init max_merge_candidates"),
     **integers("temporal_mvp collocated_from_l0 cb_qp_offset cr_qp_offset cu_chroma_qp_offset_enabled"),
     **integers("deblocking_disabled beta_offset tc_offset filter_across_slices"),

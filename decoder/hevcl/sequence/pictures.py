@@ -109,6 +109,8 @@ def begin_picture(s: Record, h: Record, unit: Record) -> None:
 @native
 def _describe_slice(h: Record, to: Record) -> None:
     to.header_bytes, to.dependent = h.data_offset, h.dependent_slice_segment_flag
+    to.escaped_header_bytes, to.entry_points = h.escaped_data_offset, h.num_entry_point_offsets
+    to.entry_bits, to.first_entry_bit = h.offset_bits, h.first_offset_bit
     to.segment_address, to.slice_address = h.slice_segment_address, h.slice_address
     to.type, to.qp = h.slice_type, h.slice_qp
     to.sao_luma, to.sao_chroma = h.slice_sao_luma_flag, h.slice_sao_chroma_flag

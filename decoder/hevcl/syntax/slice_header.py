@@ -32,6 +32,8 @@ REFERENCE_SET = record(
 SLICE_HEADER = record(
     sets="i8",  # the address of its ACTIVE_SETS
     data_offset="i8",  # of slice_segment_data() in the unescaped NAL unit, counting its header
+    escaped_data_offset="i8",
+    **words("num_entry_point_offsets offset_bits first_offset_bit"),  # they are read if the picture is split
     **words("nal_unit_type temporal_id first_slice_segment_in_pic_flag no_output_of_prior_pics_flag"),
     **words("dependent_slice_segment_flag slice_segment_address"),
     # From here on, a dependent segment has the values of its slice.
@@ -225,11 +227,13 @@ def slice_segment_header(r: Record, unit: Record, active: Records, h: Record, pr
     h.first_slice_segment_in_pic_flag, h.no_output_of_prior_pics_flag = is_first, no_output_of_prior_pics_flag
 
     if sets.tiles_enabled_flag or sets.entropy_coding_sync_enabled_flag:
-        entry_points = ue(r, Element.num_entry_point_offsets, ctbs - 1)
-        if entry_points:
-            u(r, entry_points * (ue(r, Element.offset_len_minus1, 31) + 1))
+        h.num_entry_point_offsets = ue(r, Element.num_entry_point_offsets, ctbs - 1)
+        if h.num_entry_point_offsets:
+            h.offset_bits = ue(r, Element.offset_len_minus1, 31) + 1
+            h.first_offset_bit = r.position
+            u(r, h.num_entry_point_offsets * h.offset_bits)
     if sets.slice_segment_header_extension_present_flag:
         u(r, 8 * ue(r, Element.slice_segment_header_extension_length, 256))
     if not flag(r):
         raise BitstreamError("alignment_bit_equal_to_one is 0")
-    h.data_offset = (r.position + 7) >> 3
+    h.data_offset, h.escaped_data_offset = (r.position + 7) >> 3, r.next

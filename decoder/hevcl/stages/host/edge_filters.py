@@ -1,6 +1,6 @@
 """Vector routines for deblocking (8.7.2.5). A vector holds the lines of four segments, from anywhere."""
 
-from hevcl.native.records import record
+from hevcl.native.records import offset_of, record
 from hevcl.native.routines import Variable, both_ways, routine, steps
 from hevcl.native.simd import multiply_rounded, transposed
 from hevcl.native.values import Value, clip, joined, load, pieces, where
@@ -51,7 +51,7 @@ class _Segments:
         self._fields = load(address, 16, SEGMENTS_A_VECTOR * SEGMENT.itemsize // 2)
 
     def field(self, name: str) -> Value:
-        lanes = [(lane // 4 * SEGMENT.itemsize + SEGMENT.fields[name][1]) // 2 for lane in range(LANES)]  # type: ignore[index]
+        lanes = [(lane // 4 * SEGMENT.itemsize + offset_of(SEGMENT, name)) // 2 for lane in range(LANES)]
         return self._fields[lanes].to(self._work, is_unsigned=True)
 
     def read(self, reach: int) -> tuple[Side, Side]:

@@ -4,7 +4,7 @@ from typing import Any
 
 from hevcl.native.intrinsics import array_at, load_acquire, numpy_at, size_of, store_release
 from hevcl.native.jit import inlined, native
-from hevcl.native.locks import acquire_lock
+from hevcl.native.locks import await_word
 from hevcl.native.records import INT16, Record
 from hevcl.plan.records import HAS_CORNER, HAS_TOP, INTRA_BLOCK
 from hevcl.stages.host import intra_prediction
@@ -15,7 +15,6 @@ from hevcl.stages.reference.intra import gather
 
 _LINE, _LINE_LENGTH = intra_prediction.SCRATCH_BYTES, 4 * 32 + 1
 SCRATCH_BYTES = _LINE + 4 * _LINE_LENGTH
-_PAUSE_MICROSECONDS = 20
 _ALL_COLUMNS = 1 << 32
 
 
@@ -24,8 +23,9 @@ def _keep_behind(o: Record, row: int, column: int) -> None:
     """Tell the row below how far this one is, and wait until the row above is past the CTB at top right."""
     own = o.progress + row * PROGRESS_BYTES
     store_release(own, column)
-    while row and load_acquire(own - PROGRESS_BYTES) < column + 2 and not load_acquire(o.stop_flag):
-        acquire_lock(o.pause_lock, _PAUSE_MICROSECONDS)
+    while row and not await_word(own - PROGRESS_BYTES, column + 2, o.pause_lock):
+        if load_acquire(o.stop_flag):
+            break
 
 
 @inlined
