@@ -6,6 +6,8 @@ and the median is reported. hevcl's md5 is checked first, against the manifest o
 
 With --together N, hevcl decodes N videos in threads of one process, FFmpeg runs in a process a core,
 and NVDEC in as many threads as --nvdec-sessions says.
+
+With --live, each decoder gets a packet a call, and FFmpeg has a slice thread a core.
 """
 
 import argparse
@@ -22,6 +24,8 @@ from typing import Any
 
 import av
 
+import hevcl
+import live
 from contenders import byte_stream, ffmpeg_frames, ffmpeg_md5, hevcl_frames, nvdec_frames
 from hevcl.native.process import usable_cores
 from hevcl.output.digest import Digest
@@ -83,6 +87,24 @@ def contend_together(stream: bytes, options: dict[str, Any], arguments: argparse
     return found | {"ffmpeg_threads": 1} | bus_use(stream, found["hevcl"]["fps"], options)
 
 
+def contend_live(stream: bytes, options: dict[str, Any], arguments: argparse.Namespace) -> dict[str, Any]:
+    packets, cores = live.packets_of(stream), usable_cores() or 1
+    with hevcl.Decoder(**options) as decoder:
+        digest = Digest()
+        for packet in (*packets, None):
+            for frame in decoder.decode(packet) if packet else decoder.flush():
+                digest.add(frame.planes)
+    if digest.hexdigest() != ffmpeg_md5(stream):
+        raise SystemExit("Decoder's md5 is wrong")
+    times = partial(live.call_times, packets=packets, seconds=arguments.seconds, runs=arguments.runs)
+    found = {"hevcl": times(live.hevcl_call(**options))}
+    if arguments.ffmpeg_threads:
+        found["ffmpeg"] = times(live.ffmpeg_call(cores))
+    if arguments.nvdec and not nvdec_refusal(stream):
+        found["nvdec"] = times(live.nvdec_call())
+    return found | {"ffmpeg_threads": cores}
+
+
 def bus_use(stream: bytes, fps: float, options: dict[str, Any]) -> dict[str, float]:
     """What hevcl delivers, beside the rate of downloads alone."""
     from hevcl.api.options import Options
@@ -136,6 +158,9 @@ def contend_alone(stream: bytes, options: dict[str, Any], arguments: argparse.Na
 def row(result: dict[str, Any]) -> str:
     def figures(entry: dict[str, Any]) -> str:
         cpu = f" {entry['cpu_ms']:6.2f} CPU ms"
+        if "slowest_call_ms" in entry:
+            usual, first = entry["slowest_call_ms"], entry["slowest_call_of_first_pass_ms"]
+            cpu += f", calls up to {usual:.0f} ms ({first:.0f} at first)"
         return f"{entry['fps']:6.0f} fps ({min(entry['runs']):.0f}-{max(entry['runs']):.0f}){cpu}"
 
     own = result["hevcl"]
@@ -163,6 +188,7 @@ def main() -> int:
     parser.add_argument("--threads", type=int)
     parser.add_argument("--output", default="host", choices=["host", "device"])
     parser.add_argument("--together", type=int, metavar="N", help="decode this many videos at once")
+    parser.add_argument("--live", action="store_true", help="time each call of a Decoder")
     parser.add_argument("--nvdec-sessions", type=int, default=14)
     parser.add_argument("--json", type=Path)
     arguments = parser.parse_args()
@@ -173,7 +199,7 @@ def main() -> int:
     options = {
         name: getattr(arguments, name) for name in ("device", "offload", "transfer", "threads", "output")
     }
-    contend = contend_together if arguments.together else contend_alone
+    contend = contend_together if arguments.together else contend_live if arguments.live else contend_alone
     for path in arguments.files:
         stream = byte_stream(path)
         check_md5(path, stream, known.get(path.resolve()), arguments.together or 1, options)

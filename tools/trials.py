@@ -5,7 +5,7 @@ import hashlib
 import random
 import warnings
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 from unittest import mock
@@ -14,7 +14,8 @@ import numpy as np
 import pyopencl as cl
 
 import hevcl
-from hevcl.engine import resources
+from guard_pages import after_a_guard, ending_at_a_guard
+from hevcl.engine import records, resources, threads
 from hevcl.engine.stream import Stream
 from hevcl.entropy import parser
 from hevcl.native.memory import Bytes, page_aligned
@@ -24,6 +25,7 @@ from hevcl.opencl.runtime import Runtime
 from mutations import CONTAINERS, Case, Scope, make_case
 
 _POISONED_LIST_BYTES = 1 << 18
+_NEVER = 1 << 60
 _parsers = weakref.WeakSet[parser.Parser]()  # they outlast a video, with their threads
 
 
@@ -47,7 +49,13 @@ def attempt(settings: Settings, number: int) -> str:
     options: dict[str, Any] = {"offload": settings.offload, "threads": rng.choice([1, 2, 3])}
     if settings.offload != "none":
         options |= {"device": settings.device, "transfer": settings.transfer}
-    with warnings.catch_warnings(), _keeping_garbage() if rng.random() < 0.7 else contextlib.nullcontext():
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(warnings.catch_warnings())
+        if rng.random() < 0.7:
+            stack.enter_context(_keeping_garbage())
+        if rng.random() < 0.5:
+            stack.enter_context(mock.patch.object(resources, "LEAST_SPLIT_BYTES", records.ALWAYS))
+        stack.enter_context(_guarded_memory(rng.choice([after_a_guard, ending_at_a_guard])))
         warnings.simplefilter("ignore", hevcl.DecodeWarning)
         if settings.compare:
             return _compare(case, options)
@@ -57,6 +65,16 @@ def attempt(settings: Settings, number: int) -> str:
             raise  # no input may cause one
         except hevcl.Error:
             return "refused"
+
+
+@contextlib.contextmanager
+def _guarded_memory(allocate: Callable[[int], Bytes]) -> Iterator[None]:
+    """Frames, residuals, maps and scratch on the host, which its vector code reaches without checks."""
+    with (
+        mock.patch.object(resources, "page_aligned", allocate),
+        mock.patch.object(threads, "page_aligned", allocate),
+    ):
+        yield
 
 
 @contextlib.contextmanager
@@ -113,7 +131,7 @@ def _look_at(frame: hevcl.Frame) -> None:
 
 def _compare(case: Case, options: dict[str, Any]) -> str:
     """Frames must be the same on the host and as asked, whatever the memory held before."""
-    with _dirty_memory(0x00):
+    with _dirty_memory(0x00), mock.patch.object(resources, "LEAST_SPLIT_BYTES", _NEVER):
         expected = _summary(case, {"offload": "none", "threads": 1})
     for filler in (0xA5, 0x7E):
         with _dirty_memory(filler):

@@ -31,6 +31,7 @@ from hevcl.engine.stream import DecodedPicture
 from hevcl.engine.threads import engine
 from hevcl.opencl import selection
 from hevcl.opencl.memory import Memory
+from hevcl.stages import STAGES, placement
 from hevcl.syntax import nal
 from synthetic import encode, scene
 
@@ -190,13 +191,24 @@ def test_damage_is_concealed_or_stops():
 
 
 def test_without_a_device_the_host_decodes_and_says_so_once(monkeypatch):
-    monkeypatch.setattr(selection, "choose_device", lambda spec: None)
-    with (
-        pytest.warns(hevcl.DecodeWarning, match="no usable OpenCL device") as said,
-        hevcl.open(CLIP) as video,
-    ):
-        assert md5(video) == md5(video[:]) == CLIP_MD5
-    assert (len(said), video.device, video.offload) == (1, "host", ())
+    monkeypatch.setattr(selection, "list_devices", list)
+    placement._said().clear()
+    with pytest.warns(hevcl.DecodeWarning, match="no usable OpenCL device") as said:
+        for options in ({}, {"offload": "all"}):
+            with hevcl.open(CLIP, **options) as video:
+                assert md5(video) == md5(video[:]) == CLIP_MD5
+            assert (video.device, video.offload) == ("host", ())
+    assert len(said) == 1
+
+
+@pytest.mark.filterwarnings("error")
+def test_plain_decoding_takes_the_host_over_a_cpu_device(runtime):
+    if {entry.kind for entry in selection.list_devices()} != {"cpu"}:
+        pytest.skip("there is another device")
+    assert hevcl.open(CLIP).device == hevcl.Decoder().device == "host"
+    for named in ({"offload": "all"}, {"device": "cpu"}, {"transfer": "copy"}, {"output": "rgb"}):
+        assert hevcl.open(CLIP, **named).offload == STAGES, named
+    assert hevcl.profile(SAMPLES / "tiny.hevc").offload == STAGES
 
 
 @pytest.mark.parametrize("offload", ["all", "none"])
@@ -255,8 +267,8 @@ WORKERS = """
 import multiprocessing, sys, warnings
 import hevcl
 
-def fresh(offload):
-    return hevcl.open(sys.argv[1], offload=offload)[9].planes[0].sum()
+def fresh(offload, **options):
+    return hevcl.open(sys.argv[1], offload=offload, **options)[9].planes[0].sum()
 
 def attempt(action):
     try:
@@ -267,7 +279,7 @@ def attempt(action):
 if __name__ == "__main__":
     warnings.simplefilter("ignore", DeprecationWarning)
     expected = fresh("none")
-    on_host, on_device = hevcl.open(sys.argv[1], offload="none"), hevcl.open(sys.argv[1])
+    on_host, on_device = hevcl.open(sys.argv[1], offload="none"), hevcl.open(sys.argv[1], offload="all")
     started, decoder = iter(on_host), hevcl.Decoder(offload="none")
     on_host[3], on_device[3], next(started)
     with multiprocessing.get_context("spawn").Pool(1) as pool:
@@ -285,7 +297,13 @@ if __name__ == "__main__":
 def test_spawn_works_and_a_fork_works_or_explains(tmp_path, runtime):
     (tmp_path / "workers.py").write_text(WORKERS)
     working = ["fresh('none')", "on_host[9].planes[0].sum()", "on_device.close() or expected"]
-    refused = ["fresh('all')", "on_device[9]", "list(on_device)", "next(started)", "decoder.decode(b'')"]
+    working += ["fresh('all')", "on_device[9].planes[0].sum()", "list(on_device)[9].planes[0].sum()"]
+    refused = [
+        "fresh('all', device=0)",
+        "fresh('all', output='device')",
+        "next(started)",
+        "decoder.decode(b'')",
+    ]
     lines = python([tmp_path / "workers.py"], CLIP, *working, *refused)
     assert lines == ["True"] * (1 + len(working)) + ["explained"] * len(refused) + ["True 1"]
 

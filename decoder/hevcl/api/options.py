@@ -9,9 +9,9 @@ from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 from hevcl.engine.settings import Settings
 from hevcl.errors import UsageError
 from hevcl.native.memory import Allocator
-from hevcl.native.process import usable_cores
+from hevcl.native.process import Origin, usable_cores
 from hevcl.opencl import MODES
-from hevcl.stages import STAGES
+from hevcl.stages import DEFAULT_OFFLOAD, STAGES
 from hevcl.stages.placement import Placement, place
 
 OUTPUTS = ("host", "device", "rgb")
@@ -29,9 +29,11 @@ class Options:
 
     Args:
         device: "auto", "gpu", "cpu", or an index or part of a name from `hevcl devices`. Only "auto"
-            falls back to the host, with a `DecodeWarning`, where there is no OpenCL device.
+            falls back to the host, with a `DecodeWarning`, where there is no OpenCL device or a fork
+            has left it behind.
         offload: The stages that run on the device: "all", "none", or some of transform, inter, intra,
-            deblock and sao, as a collection or joined by commas.
+            deblock and sao, as a collection or joined by commas. Where the only device is the CPU, and
+            no device, offload, transfer or output is named, they run on the host, which is faster.
         transfer: How pictures cross to and from the device: "auto", "copy", "pinned", "zero-copy",
             "mapped", "svm", "direct" or "persistent".
         threads: The most workers that the video may have at once; by default, one a core.
@@ -46,7 +48,7 @@ class Options:
     """
 
     device: str | int = "auto"
-    offload: str | Iterable[str] = "all"
+    offload: str | Iterable[str] = DEFAULT_OFFLOAD
     transfer: str = "auto"
     threads: int | None = None
     output: str = "host"
@@ -60,6 +62,7 @@ class Options:
     settings: Settings = field(init=False)
     _stages: tuple[str, ...] = field(init=False)
     _placement: Placement | None = field(init=False, default=None)
+    _placed_in: Origin = field(init=False)
 
     def __post_init__(self) -> None:
         output, allocator = self.output, self.allocator
@@ -88,11 +91,13 @@ class Options:
 
     def placement(self) -> Placement:
         """What the options come to on this machine. The first call starts OpenCL, if that is needed."""
-        if self._placement is None:
+        if self._placement is None or (self._placed_in.is_inherited and self.device == "auto"):
             stages = self._stages if self.pixels else ()
-            self._placement = place(
-                self.device, stages, self.transfer, self.output == "device", self.allocator
+            is_plain = self.offload is DEFAULT_OFFLOAD and self.output == "host"
+            placement = place(
+                self.device, stages, self.transfer, self.output == "device", is_plain, self.allocator
             )
+            self._placed_in, self._placement = Origin(), placement
         return self._placement
 
     def check_machine(self) -> None:

@@ -23,6 +23,7 @@ _REDRAW_SECONDS = 0.1
 
 
 def decode(
+    context: typer.Context,
     source: options.Source,
     out: Annotated[
         str | None,
@@ -55,7 +56,7 @@ def decode(
     checked = OpenOptions(
         track=track,
         device=device,
-        offload=offload,
+        offload=options.offload_of(context),
         transfer=transfer,
         threads=threads,
         on_error=on_error,

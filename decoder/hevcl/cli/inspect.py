@@ -19,6 +19,7 @@ _OUTPUT_HELP = "The picture; - is standard output. By default NAME-FRAME.png, in
 
 
 def inspect(
+    context: typer.Context,
     source: options.SourceOrSample = None,
     frame: Annotated[
         int | None, typer.Option(min=0, metavar="N", help="The frame to draw; by default, the first.")
@@ -65,7 +66,7 @@ def inspect(
                 side_data=True,
                 track=track,
                 device=device,
-                offload=offload,
+                offload=options.offload_of(context),
                 transfer=transfer,
                 threads=threads,
             ) as video:

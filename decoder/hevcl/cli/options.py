@@ -5,7 +5,7 @@ from typing import Annotated, BinaryIO
 
 import typer
 
-from hevcl.stages import STAGES
+from hevcl.stages import DEFAULT_OFFLOAD, STAGES
 
 EXIT_DAMAGED = 3
 
@@ -45,3 +45,8 @@ HtmlPath = Annotated[str | None, typer.Option("--html", metavar="PATH", help="Wr
 
 def input_of(source: str) -> str | BinaryIO:
     return sys.stdin.buffer if source == "-" else source
+
+
+def offload_of(context: typer.Context) -> str:
+    source = context.get_parameter_source("offload")
+    return DEFAULT_OFFLOAD if source and source.name == "DEFAULT" else context.params["offload"]

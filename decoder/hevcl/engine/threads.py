@@ -55,7 +55,7 @@ class Engine:
         of_callers = requests.ask, requests.submit, requests.collect, requests.manage
         for function in (*of_callers, workers.work, submitter.submit):
             prepare(function)
-        self.state = new(records.ENGINE, entropy=entry_address(tasks.run), cores=usable_cores() or 1)
+        self.state = new(records.ENGINE, cores=usable_cores() or 1)
         self.address = address(self.state)
         requests.manage(requests.MAKE_MUTEX, self.address, 0)
         self.clients: dict[int, Client] = {}
@@ -71,6 +71,7 @@ class Engine:
         leak(self)  # idle threads may outlast the interpreter's modules
 
     def attach(self, client: Client, is_on_cpu: bool) -> None:
+        self.state.entropy = entry_address(tasks.run)  # last, since another process may be compiling it
         if client.device_key not in self._submitters:
             pause = _PAUSE_ON_A_CPU if is_on_cpu else _PAUSE_ON_A_GPU
             made = new(records.SUBMITTER, engine=self.address, least_pause=pause)

@@ -210,7 +210,7 @@ def begin_picture(s: Record, job: Record) -> None:
     s.leaves.count = s.prediction_blocks.count = s.transform_blocks.count = 0
     s.coefficients.count = s.intra_blocks.count = s.row_marks.count = s.residual_samples = 0
     s.ctb_x = s.ctb_y = s.segment = s.segment_failed = s.slice_intact = 0
-    s.concealed_ctbs = s.has_deblocking = s.has_unfiltered = s.split = 0
+    s.concealed_ctbs = s.has_deblocking = s.has_unfiltered = s.opens_region = s.split = 0
     s.coefficient_bytes = 8 if s.coding.header.extended_precision else 4
 
 
@@ -247,7 +247,7 @@ def parse_segments(s: Record, job: Record) -> None:
 @native
 def parse_part(s: Record, job: Record, part: Record, following: Record) -> bool:
     """Returns whether it ends just where the following one begins."""
-    s.ctb_x, s.ctb_y, s.opens_region = part.ctb_x, part.ctb_y, 0
+    s.ctb_x, s.ctb_y = part.ctb_x, part.ctb_y
     for segment in range(part.segment, following.segment + (following.first_byte > 0)):
         s.segment = segment
         copy_record(s.slice, job_slices(job)[s.segment], SLICE)

@@ -64,11 +64,11 @@ def list_devices() -> list[ListedDevice]:
     return listed
 
 
-def choose_device(spec: str | int) -> cl.Device | None:
+def choose_device(spec: str | int, skips_cpus: bool = False) -> cl.Device | None:
     """The best usable device for auto, gpu, cpu, an index or part of a name. Only auto can give None."""
     matches = matching_devices(spec)
     failed: list[ListedDevice] = []
-    for entry in _discrete_first(matches):
+    for entry in _discrete_first([entry for entry in matches if not (skips_cpus and entry.kind == "cpu")]):
         if entry.unusable is None:
             for better in failed:
                 _warn_once(f"{_refusal(better)}; using device {entry.index} ({entry.name})")

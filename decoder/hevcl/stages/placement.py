@@ -8,12 +8,15 @@ from typing import TYPE_CHECKING
 
 from hevcl.errors import DecodeWarning, DeviceError
 from hevcl.native.memory import Allocator
+from hevcl.native.process import PerProcess
 from hevcl.native.shelter import sheltered
 from hevcl.stages.device.tuning import Tuning
 
 if TYPE_CHECKING:  # decoding on the host needs no pyopencl
     from hevcl.opencl.runtime import Runtime
     from hevcl.opencl.transfer import Transfer
+
+_said = PerProcess(set[str])
 
 
 @dataclass(frozen=True)
@@ -43,12 +46,21 @@ def place(
     offload: tuple[str, ...],
     transfer: str,
     keeps_frames: bool,
+    is_plain: bool,
     allocator: Allocator | None,
 ) -> Placement:
-    """`keeps_frames` asks for a device even if no stage runs there."""
+    """`keeps_frames` asks for a device even if no stage runs there. `is_plain` means that nothing does."""
     if not (offload or keeps_frames) and device == "auto":
         return Placement()
-    return sheltered(partial(_place_on_device, device, offload, transfer, keeps_frames, allocator))
+    return sheltered(partial(_place_on_device, device, offload, transfer, keeps_frames, is_plain, allocator))
+
+
+def _host_instead(reason: str) -> Placement:
+    """It says so once a process, as a worker may open thousands of videos."""
+    if reason not in _said():
+        warnings.warn(f"{reason}; decoding on the host", DecodeWarning, stacklevel=1)
+        _said().add(reason)
+    return Placement()
 
 
 def _place_on_device(
@@ -56,25 +68,34 @@ def _place_on_device(
     offload: tuple[str, ...],
     transfer: str,
     keeps_frames: bool,
+    is_plain: bool,
     allocator: Allocator | None,
 ) -> Placement:
     from hevcl.opencl.runtime import runtime_for
     from hevcl.opencl.selection import choose_device, matching_devices
+    from hevcl.opencl.startup import forked
     from hevcl.opencl.transfer import choose_transfer
     from hevcl.stages.device.program import tuning_for
 
     if not (offload or keeps_frames):
         matching_devices(device)  # a name that fits nothing is an error all the same
         return Placement()
-    chosen = choose_device(device)
+    may_take_host = device == transfer == "auto" and not keeps_frames
+    if may_take_host and forked():
+        return _host_instead("OpenCL does not work in a process forked from one that has used it")
+    skips_cpus = may_take_host and is_plain  # the host's own stages are faster than kernels on its cores
+    chosen = choose_device(device, skips_cpus)
     if chosen is None:
         if keeps_frames or transfer != "auto":
             wish = "output=device" if keeps_frames else f"transfer mode {transfer}"
             raise DeviceError(f"{wish} needs an OpenCL device, and none is usable; see `hevcl devices`")
-        reason = next((listed.unusable for listed in matching_devices("auto")), "no driver lists one")
-        message = f"no usable OpenCL device ({reason}); decoding on the host, which is slow"
-        warnings.warn(message, DecodeWarning, stacklevel=1)
-        return Placement()
+        listed = matching_devices("auto")
+        tried = [entry for entry in listed if not (skips_cpus and entry.kind == "cpu")]
+        if listed and not tried:
+            return Placement()
+        return _host_instead(
+            f"no usable OpenCL device ({tried[0].unusable if tried else 'no driver lists one'})"
+        )
     runtime = runtime_for(chosen)
     with runtime.in_use():
         return Placement(offload, runtime, choose_transfer(runtime, transfer, allocator), tuning_for(runtime))
