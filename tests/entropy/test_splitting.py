@@ -38,7 +38,11 @@ def decoded(monkeypatch, data, least_split_bytes, threads):
 
 
 def _without_padding(section):
-    return [section[name].tobytes() for name in section.dtype.names] if section.dtype.names else section.tobytes()
+    return (
+        [section[name].tobytes() for name in section.dtype.names]
+        if section.dtype.names
+        else section.tobytes()
+    )
 
 
 def parts_when_split(monkeypatch, data, threads=4):
@@ -65,7 +69,9 @@ def test_wavefront_rows_of_several_slices(monkeypatch, threads):
 
 
 def test_tiles_and_slices_within_them(monkeypatch):
-    assert parts_when_split(monkeypatch, bytes(tiled(slice(0, 6), slice(6, 8), slice(8, 12), slice(12, None)))) == [6, 7]
+    assert parts_when_split(
+        monkeypatch, bytes(tiled(slice(0, 6), slice(6, 8), slice(8, 12), slice(12, None)))
+    ) == [6, 7]
 
 
 def test_a_wrong_entry_point_leaves_the_picture_to_one_thread(monkeypatch):
@@ -75,5 +81,7 @@ def test_a_wrong_entry_point_leaves_the_picture_to_one_thread(monkeypatch):
 
 
 def test_concealment_does_not_depend_on_it(monkeypatch):
-    parts = np.concatenate([parts_when_split(monkeypatch, damaged("slices.hevc", seed)) for seed in range(25)])
+    parts = np.concatenate(
+        [parts_when_split(monkeypatch, damaged("slices.hevc", seed)) for seed in range(25)]
+    )
     assert 0 < (parts == 0).mean() < 0.5

@@ -1,9 +1,9 @@
 """Makes the engine's own copy of a coded picture, and links it to the pictures that it names."""
 
 from hevcl.engine import budget
+from hevcl.engine.parsing import push
 from hevcl.engine.pools import parse_of, release_picture
 from hevcl.engine.records import ENGINE, NO_OUTPUT, PARSE, PICTURE
-from hevcl.engine.workers import push
 from hevcl.native.intrinsics import (
     address_of,
     allocate_zeros,
@@ -82,6 +82,7 @@ def new_picture(stream: Record, offer: Record, index: int) -> int:
             stream.luma_origins[plane],
         )
         job.may_be_cut, job.poc, job.long_term_slots = coded.may_be_cut, coded.poc, coded.long_term_slots
+        job.may_interleave = stream.has_tickets
         job.notes_reaches = stream.output != NO_OUTPUT and not stream.predicts_on_device
         job.sorts_intra, job.interleaves = (
             stream.sorts_intra,

@@ -1,7 +1,6 @@
 """Who holds which picture and memory, and where they go back to. All of this needs the engine's mutex."""
 
 from hevcl.engine.records import PARSE, PICTURE, PLAN_BLOCK
-from hevcl.entropy.splitting import drop_split
 from hevcl.native.intrinsics import address_of, allocate_zeros, free, leading_zeros, record_at, size_of
 from hevcl.native.jit import inlined, native
 from hevcl.native.records import Record
@@ -81,7 +80,7 @@ def release_picture(stream: Record, address: int) -> int:
             for plane in range(stream.planes):
                 parse = parse_of(picture, plane)
                 free(parse.job.data)
-                drop_split(parse.job)
+                free(parse.job.split)
                 if parse.block:
                     block = record_at(parse.block, PLAN_BLOCK)
                     block.next_free = stream.free_plan_blocks[block.size_class]

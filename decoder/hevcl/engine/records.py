@@ -25,7 +25,7 @@ ENGINE = record(
 
 _MOST_STEPS = 8  # of a leg
 # WORKER.task
-NO_TASK, DIVIDING, PARSING_PART, PARSING, DERIVING, STAGING = range(6)
+NO_TASK, DIVIDING, PARSING_PART, PARSING, PLACING_PART, DERIVING, STAGING = range(7)
 WORKER = record(
     **words("engine index parser scratch next_idle"),
     bell=BELL,
@@ -120,7 +120,7 @@ STREAM = record(
     **words("engine submitter threads depth width frame_bytes least_weight least_split_bytes"),
     **words("planes residual_size"),
     luma_origins=("i8", 3),
-    **words("steps step_count program alarm knob"),
+    **words("steps step_count program alarm"),
     plan_end="i8",  # where in a HEADER is the offset of the first section that no kernel reads
     entries=("i8", OPERATIONS),  # of the operations on the host
     **words("output has_device has_device_steps has_host_steps predicts_on_device wraps_plans"),
@@ -143,7 +143,7 @@ STREAM = record(
     derivable=QUEUE,
     **words("legs ready_rows following_rows"),
     # Memory
-    **words("slab_next slab_end plan_blocks"),
+    **words("slab_next slab_end plan_blocks spare_splits"),
     free_plan_blocks=("i8", SIZE_CLASSES),
     pools=("i8", POOLS),
     **words("workspaces workspace_count grey_address grey_argument"),

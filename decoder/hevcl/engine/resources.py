@@ -78,7 +78,6 @@ class Resources:
             luma_origins=tuple(plane.origin for plane in layout.planes),
             steps=steps.ctypes.data,
             step_count=len(steps),
-            knob=int(__import__("os").environ.get("KNOB", 1)),
             plan_end=offset_of(HEADER, f"{order.first_unread_section(placement.offload)}_offset"),
             has_unfiltered_picture="sao" in placement.offload,
             output=output if settings.pixels else records.NO_OUTPUT,

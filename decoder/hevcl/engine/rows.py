@@ -102,13 +102,14 @@ def open_leg(stream: Record, leg: Record) -> None:
 
 @native
 def take_row(stream: Record, w: Record, state: int) -> None:
-    """Of the rows in this state, the highest of the picture that has the fewest workers, or the oldest."""
+    """Of the rows in this state, the highest of the oldest picture among those with the fewest workers."""
     chosen, least, address = 0, 0, stream.legs
     while address:
         leg = record_at(address, LEG)
-        rank = leg.workers * stream.knob
-        if (leg.ready_rows if state == r.READY else leg.following_rows) and (not chosen or rank < least):
-            chosen, least = address, rank
+        if (leg.ready_rows if state == r.READY else leg.following_rows) and (
+            not chosen or leg.workers < least
+        ):
+            chosen, least = address, leg.workers
         address = leg.next
     leg = record_at(chosen, LEG)
     row = leg.finished_rows

@@ -72,6 +72,15 @@ def unlock_and_wake(stream: Record, whom: int) -> None:
 
 
 @native
+def end_task(stream: Record, w: Record, whom: int) -> None:
+    """With the mutex, which this unlocks. The stream may be gone after that."""
+    stream.running -= 1
+    record_at(stream.engine, ENGINE).busy_workers -= 1
+    w.task = w.stream = w.plan_bytes = w.is_abandoned = 0
+    unlock_and_wake(stream, whom | (THE_SUBMITTER | THE_CALLER if stream.failure else 0))
+
+
+@native
 def new_span(
     stream: Record, activity: int, thread: int, picture: Record, start_ns: int, end_ns: int
 ) -> Record:

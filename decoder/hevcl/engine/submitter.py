@@ -10,6 +10,7 @@ from hevcl.engine.records import ENGINE, PICTURE, PLAN_BLOCK, STREAM, SUBMITTER
 from hevcl.engine.rows import ALL_LINES, finalise_lines
 from hevcl.engine.signals import A_WORKER, THE_CALLER, fail, mutex_of, new_span, unlock_and_wake
 from hevcl.engine.starting import start_next
+from hevcl.entropy.state import SPLIT
 from hevcl.native.intrinsics import (
     address_of,
     array_at,
@@ -185,6 +186,10 @@ def _wind_down(submitter: Record, stream: Record) -> int:
         block = stream.plan_blocks
         stream.plan_blocks = record_at(block, PLAN_BLOCK).next_cut
         free(block)
+    while stream.spare_splits:
+        split = stream.spare_splits
+        stream.spare_splits = record_at(split, SPLIT).next
+        free(split)
     free(stream.spans.address)
     free_lock(stream.bell.lock)
     store_release(field_address(stream, "is_detached"), 1)

@@ -1,7 +1,4 @@
-"""Motion vectors from merge indices and differences (8.5.3.2), in place in a packed plan.
-
-This runs after parsing, because only this step depends on another picture.
-"""
+"""Motion vectors from merge indices and differences (8.5.3.2), for one prediction block."""
 
 import numpy as np
 
@@ -16,21 +13,15 @@ from hevcl.entropy.motion_vectors import (
     scaled,
     temporal_mv,
 )
-from hevcl.entropy.state import CODING, DIAGONAL_MASK
-from hevcl.native.intrinsics import address_of, array_at, copy_bytes, record_at, size_of, store_release
+from hevcl.entropy.state import DIAGONAL_MASK
+from hevcl.native.intrinsics import address_of, copy_bytes, size_of
 from hevcl.native.jit import inlined, native
-from hevcl.native.records import INT16, Record, Records
+from hevcl.native.records import Record, Records
 from hevcl.plan.records import (
-    CONCEALED,
-    CONCEALMENT_SLOT,
-    HEADER,
     MERGED,
     MVP_L0,
     NOT_FROM_ABOVE,
     NOT_FROM_LEFT,
-    OPENS_REGION,
-    PREDICTION_BLOCK,
-    REFERENCE_SLOTS,
     SLICE,
     SLICE_B,
 )
@@ -197,7 +188,7 @@ def _predictor(
 
 
 @inlined
-def _derive(s: Record, job: Record, blocks: Records, block: Record) -> None:
+def derive_block(s: Record, job: Record, blocks: Records, block: Record) -> None:
     place = (block.x + 0, block.y + 0, block.width + 0, block.height + 0)
     shared = s.coding.merge_level_log2 > 2 and block.cu_log2 == 3  # singleMCLFlag
     merge_place = (place[0] & -8, place[1] & -8, 8, 8) if shared else place
@@ -223,57 +214,9 @@ def _derive(s: Record, job: Record, blocks: Records, block: Record) -> None:
 
 
 @native
-def _enter_slice(s: Record, job: Record, segment: Record) -> None:
+def enter_slice(s: Record, job: Record, segment: Record) -> None:
     copy_bytes(address_of(s.slice), address_of(segment), size_of(SLICE))
     s.no_backward_prediction = 1
     for which in range(2):
         for ref_idx in range(s.slice.reference_count[which]):
             s.no_backward_prediction &= distance(job, _slot(s, which, ref_idx)) >= 0
-
-
-@native
-def _note_reaches(header: Record, plan: int, blocks: Records) -> None:
-    """A vector with no fraction, even in chroma, needs no taps."""
-    reaches = array_at(plan + header.reaches_offset, header.reaches_count + 0, INT16)
-    for index in range(len(blocks)):
-        block = blocks[index]
-        for which in range(2):
-            slot, down = block.slot[which] + 0, mv_y(block.mv[which] + 0)
-            lines = max(block.y + block.height + (down >> 2) + 4 * (down & 7 != 0), 1) * (slot >= 0)
-            at = (block.y >> header.ctb_log2) * REFERENCE_SLOTS + (slot & (REFERENCE_SLOTS - 1))
-            reaches[at] = max(reaches[at], lines)
-
-
-@native
-def derive_motion(s: Record, job: Record) -> None:
-    copy_bytes(address_of(s.coding), job.coding, size_of(CODING))
-    header = record_at(job.plan, HEADER)
-    slices = array_at(job.plan + header.slices_offset, header.slices_count + 0, SLICE)
-    first_block = job.plan + header.prediction_blocks_offset
-    blocks = array_at(first_block, header.prediction_blocks_count + 0, PREDICTION_BLOCK)
-    segment, used_slots, inter_area, bi_area = -1, 0, 0, 0
-    s.collocated_derived = s.region_start = 0
-    for index in range(len(blocks)):
-        block = blocks[index]
-        if block.flags & CONCEALED:
-            used_slots |= 2 << CONCEALMENT_SLOT
-            s.region_start = index + 1
-            continue
-        if block.flags & OPENS_REGION:
-            s.region_start = index
-        if block.slice != segment:
-            segment = block.slice + 0
-            _enter_slice(s, job, slices[segment])
-        _derive(s, job, array_at(first_block, index, PREDICTION_BLOCK), block)
-        used_slots |= (1 << (block.slot[0] + 1)) | (1 << (block.slot[1] + 1))
-        area = block.width * block.height
-        inter_area += area
-        bi_area += area * (block.slot[0] | block.slot[1] >= 0)
-        corner = (block.x - block.y) >> 2
-        for diagonal in range(corner - (block.height >> 2) + 1, corner + (block.width >> 2)):
-            s.block_diagonals[diagonal & DIAGONAL_MASK] = index
-        if index & 63 == 0:
-            store_release(address_of(job), index + 1)
-    header.used_slots, header.inter_area, header.bi_area = used_slots >> 1, inter_area, bi_area
-    if job.notes_reaches:
-        _note_reaches(header, job.plan, blocks)

@@ -1,18 +1,16 @@
 """Move a parsed picture from a parser's lists into a plan of its own size."""
 
 from hevcl.entropy.intra_order import interleave_ctbs, sort_by_generation
-from hevcl.entropy.pieces import place_pieces
 from hevcl.entropy.sao_syntax import link_sao_neighbours
 from hevcl.entropy.state import (
     INTRA_BLOCKS,
     LEAVES,
     MARK,
     PREDICTION_BLOCKS,
-    SPLIT,
     TRANSFORM_BLOCKS,
     job_slices,
 )
-from hevcl.native.intrinsics import address_of, array_at, clear_bytes, copy_bytes, record_at, size_of
+from hevcl.native.intrinsics import address_of, array_at, clear_bytes, copy_bytes, size_of
 from hevcl.native.jit import inlined, native
 from hevcl.native.records import INT16, INT32, Record
 from hevcl.plan.records import (
@@ -82,14 +80,14 @@ def _move(items: Record, target: int, size: int) -> None:
 
 
 @native
-def _fill_motion_grid(header: Record, plan: int) -> None:
+def fill_motion_grid(header: Record, plan: int, first: int, end: int) -> None:
     """Note the block over each grid point. Other entries keep old bytes: readers check the block's place."""
     columns, rows = motion_grid_shape(header)
     grid = array_at(plan + header.nbytes, columns * rows, INT32)
     blocks = array_at(
         plan + header.prediction_blocks_offset, header.prediction_blocks_count + 0, PREDICTION_BLOCK
     )
-    for index in range(len(blocks)):
+    for index in range(first, end):
         block = blocks[index]
         for row in range((block.y + 15) >> 4, (block.y + block.height + 15) >> 4):
             for column in range((block.x + 15) >> 4, (block.x + block.width + 15) >> 4):
@@ -125,13 +123,12 @@ def pack(s: Record, job: Record) -> None:
     copy_bytes(plan + h.weights_offset, weights, job.weights_count * size_of(WEIGHTS))
     copy_bytes(plan + h.scaling_factors_offset, s.coding.scaling_factors, h.scaling_factors_count)
     copy_bytes(plan + h.ctbs_offset, s.ctbs.address, h.ctbs_count * size_of(CTB))
-    if job.split:
-        place_pieces(s, record_at(job.split, SPLIT), h, plan)
-    else:
+    if not job.split:  # or each part does this for itself
         _move(s.leaves, plan + h.leaves_offset, size_of(LEAF))
         _move(s.prediction_blocks, plan + h.prediction_blocks_offset, size_of(PREDICTION_BLOCK))
         _move(s.transform_blocks, plan + h.transform_blocks_offset, size_of(TRANSFORM_BLOCK))
         _move(s.coefficients, plan + h.coefficients_offset, s.coefficient_bytes)
+        fill_motion_grid(h, plan, 0, s.prediction_blocks.count)
     intra_blocks = array_at(plan + h.intra_blocks_offset, h.intra_blocks_count + 0, INTRA_BLOCK)
     if h.generations_count:
         sort_by_generation(
@@ -147,4 +144,3 @@ def pack(s: Record, job: Record) -> None:
     slices = array_at(plan + h.slices_offset, h.slices_count + 0, SLICE)
     h.has_sao = link_sao_neighbours(s, slices, array_at(plan + h.ctbs_offset, h.ctbs_count + 0, CTB))
     copy_bytes(plan, address_of(h), size_of(HEADER))
-    _fill_motion_grid(record_at(plan, HEADER), plan)

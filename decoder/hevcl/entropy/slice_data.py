@@ -171,6 +171,8 @@ def _slice_segment_data(s: Record, limit: int) -> bool:
         if s.split and coding.wavefronts:
             take_from_above(s, column)
         if opens_substream and address != first:
+            if s.split:
+                raise BitstreamError("a substream has no entry point")
             if not read_terminate(s):
                 raise BitstreamError("end_of_subset_one_bit is 0")
             start_engine(s)

@@ -4,29 +4,22 @@ This is speculative. If a part meets damage, or does not end just where the next
 and one thread parses the picture. So neither frames nor concealment depend on the number of threads.
 """
 
-from hevcl.entropy.state import CODING, PART, SHARED_CTB, SPLIT, job_slices
+from hevcl.entropy.state import CODING, MARK, PART, SHARED_CTB, SPLIT, job_slices
 from hevcl.entropy.tiles import scan_address, tile_columns, tile_rows
-from hevcl.native.intrinsics import address_of, allocate_zeros, array_at, copy_bytes, free, record_at, size_of
+from hevcl.native.intrinsics import address_of, array_at, clear_bytes, copy_bytes, record_at, size_of
 from hevcl.native.jit import inlined, native
 from hevcl.native.records import BYTE, Record, Records
 from hevcl.syntax.compiled_bits import start_reading, u
 
 _MOST_PARTS = 2048
+# Room for the pieces. A plan is some twenty times its coded size; a picture that needs more stays whole.
+_PIECE_BYTES_A_BYTE, _PIECE_BYTES_A_CTB = 64, 128
 
 
 @inlined
 def parts_of(split: Record) -> Records:
     """The last only says where the one before it ends."""
     return array_at(split.parts, split.count + 1, PART)
-
-
-@native
-def drop_split(job: Record) -> None:
-    if job.split:
-        parts = parts_of(record_at(job.split, SPLIT))
-        for index in range(len(parts)):
-            free(parts[index].piece)
-        job.split = free(job.split)
 
 
 @native
@@ -69,23 +62,35 @@ def _add_entry_points(s: Record, job: Record, split: Record, index: int) -> bool
 
 
 @native
-def split_picture(s: Record, job: Record) -> int:
-    """Returns the number of parts, or 0 if it stays whole."""
-    copy_bytes(address_of(s.coding), job.coding, size_of(CODING))
-    slices, header, most = job_slices(job), s.coding.header, job.slice_count
+def _most_parts(job: Record) -> int:
+    """0 if it must stay whole."""
+    slices, most = job_slices(job), job.slice_count
     for index in range(len(slices)):
         most += slices[index].entry_points
         if slices[index].cu_chroma_qp_offset_enabled:  # CuQpOffset lasts from one substream into the next
             return 0
-    if not 1 < most <= _MOST_PARTS or slices[0].dependent:
-        return 0
-    ctbs, parts_bytes = header.width_in_ctbs * header.height_in_ctbs, (most + 1) * size_of(PART)
-    job.split = allocate_zeros(size_of(SPLIT) + parts_bytes + ctbs * size_of(SHARED_CTB))
-    if not job.split:
-        return 0
-    split, is_sound = record_at(job.split, SPLIT), True
+    return most if 1 < most <= _MOST_PARTS and not slices[0].dependent else 0
+
+
+@native
+def split_bytes(job: Record) -> int:
+    """Of the memory for `job.split`, or 0 if it cannot be split. Most of that is never touched."""
+    header, most = record_at(job.coding, CODING).header, _most_parts(job)
+    a_ctb = size_of(SHARED_CTB) + size_of(MARK) + _PIECE_BYTES_A_CTB
+    fixed = size_of(SPLIT) + (most + 1) * size_of(PART) + header.width_in_ctbs * header.height_in_ctbs * a_ctb
+    return fixed + _PIECE_BYTES_A_BYTE * job.nbytes if most else 0
+
+
+@native
+def split_picture(s: Record, job: Record) -> int:
+    """Returns the number of parts, or 0 if it stays whole."""
+    copy_bytes(address_of(s.coding), job.coding, size_of(CODING))
+    slices, header, split, is_sound = job_slices(job), s.coding.header, record_at(job.split, SPLIT), True
+    split.count, split.has_failed, split.ctb_count = 0, 0, header.width_in_ctbs * header.height_in_ctbs
     split.parts = job.split + size_of(SPLIT)
-    split.ctbs, split.ctb_count = split.parts + parts_bytes, ctbs
+    split.ctbs = split.parts + (_most_parts(job) + 1) * size_of(PART)
+    split.unused = split.ctbs + split.ctb_count * size_of(SHARED_CTB)
+    clear_bytes(split.parts, split.unused - split.parts)
     for index in range(len(slices)):
         segment = slices[index]
         s.ctb_y, s.ctb_x = divmod(segment.segment_address + 0, header.width_in_ctbs + 0)
@@ -96,8 +101,5 @@ def split_picture(s: Record, job: Record) -> int:
         if segment.entry_points:
             is_sound &= _add_entry_points(s, job, split, index)
     end = parts_of(split)[split.count]
-    end.segment, end.address = job.slice_count, ctbs
-    if is_sound and split.count > 1:
-        return split.count
-    drop_split(job)
-    return 0
+    end.segment, end.address = job.slice_count, split.ctb_count
+    return split.count if is_sound and split.count > 1 else 0

@@ -31,7 +31,7 @@ JOB = record(
     **words("data nbytes slice_count weights_count"),
     split="i8",  # a SPLIT, while several threads parse it
     **words("plan coding collocated luma_origin may_be_cut"),
-    **words("sorts_intra interleaves"),  # see intra_order
+    **words("sorts_intra interleaves may_interleave"),  # see intra_order
     notes_reaches="i8",  # for inter prediction on the host
     **words("poc long_term_slots"),
     slot_poc=("i8", REFERENCE_SLOTS),
@@ -55,13 +55,21 @@ CONTEXT_SLOTS = 256  # a power of two, so that a mask stands in for the bounds c
 STAT_COEFF = 252  # StatCoeff is saved and restored with the context variables, so it lives among them
 
 # A picture in parts; see splitting.py.
-SPLIT = record(**words("parts count ctbs ctb_count has_failed"), reader=READER)
+SPLIT = record(
+    **words("nbytes next"),  # of its memory, which also holds all that it points to
+    **words("parts count ctbs ctb_count unused"),  # pieces are cut from the last
+    **words("has_failed derives"),  # the latter is whether motion is derived as the parts are placed
+    reader=READER,
+    header=HEADER,  # once the parts are joined
+)
 PART = record(
     **words("segment address ctb_x ctb_y"),  # where it begins; the address is in tile scan
     first_byte="i8",  # in the job's data, or 0 if it begins with its segment
     # What it has parsed; see pieces.py
     **words("piece residual_samples first_residual opens_region has_deblocking has_unfiltered"),
     **dict.fromkeys(("counts", "offsets", "firsts"), ("i8", LIST_COUNT)),
+    derived="i8",  # like that of a JOB, but it says nothing of earlier parts
+    **words("used_slots inter_area bi_area"),
     wavefront_contexts=("i8", CONTEXT_SLOTS),
 )
 SHARED_CTB = record(is_parsed="i8", part="i4", ctb=CTB, run=RUN, bottom=("i1", 8))  # of `cu_diagonals`

@@ -1,28 +1,37 @@
 """The things that a thread can do for a JOB, behind one entry point."""
 
 from hevcl.entropy.intra_order import assign_generations
-from hevcl.entropy.motion import derive_motion
-from hevcl.entropy.packing import lay_out, pack
-from hevcl.entropy.pieces import join_pieces, keep_piece
+from hevcl.entropy.motion_pass import derive_motion, derive_part, sum_up_parts
+from hevcl.entropy.packing import fill_motion_grid, lay_out, pack
+from hevcl.entropy.pieces import join_pieces, keep_piece, place_piece
 from hevcl.entropy.slice_data import begin_picture, end_rows, parse_part, parse_segments
-from hevcl.entropy.splitting import drop_split, parts_of, split_picture
-from hevcl.entropy.state import JOB, PARSER, SPLIT
-from hevcl.native.intrinsics import record_at
-from hevcl.native.jit import entry_point, native
+from hevcl.entropy.splitting import parts_of, split_bytes, split_picture
+from hevcl.entropy.state import JOB, PARSER, PREDICTION_BLOCKS, SPLIT
+from hevcl.native.intrinsics import copy_record, record_at
+from hevcl.native.jit import entry_point, inlined
 from hevcl.native.records import Record
+from hevcl.plan.records import HEADER
 
-DIVIDE, PARSE_PART, PARSE, PACK, DERIVE = range(5)
+(
+    SIZE_SPLIT,  # returns the bytes that `job.split` needs, or 0
+    DIVIDE,  # returns the number of parts, or 0
+    PARSE_PART,  # returns whether `s.part` was sound
+    PARSE,  # or join the parts. Returns the bytes that the plan needs; after an exception, call it again
+    PACK,  # into `job.plan`. Returns whether it has motion to derive
+    PLACE_PART,  # beside PACK
+    CONCLUDE,  # after those. Returns whether it still has motion to derive
+    DERIVE,
+) = range(8)
 
 
-@native
+@inlined
 def _parse(s: Record, job: Record) -> int:
-    if job.split and record_at(job.split, SPLIT).has_failed:
-        drop_split(job)
     if not s.started:
         begin_picture(s, job)
         s.started = 1
     if job.split:
         join_pieces(s, record_at(job.split, SPLIT))
+        job.interleaves = job.may_interleave  # sorting would take one thread longer than parsing took all
     else:
         parse_segments(s, job)
     end_rows(s)
@@ -30,28 +39,45 @@ def _parse(s: Record, job: Record) -> int:
     job.interleaves &= s.concealed_ctbs == 0
     if job.sorts_intra and s.intra_blocks.count and not job.interleaves:
         assign_generations(s)
-    return lay_out(s, job)
+    nbytes = lay_out(s, job)
+    if job.split:
+        copy_record(record_at(job.split, SPLIT).header, s.coding.header, HEADER)
+    return nbytes
+
+
+@inlined
+def _place_part(s: Record, job: Record, split: Record) -> None:
+    part = parts_of(split)[s.part]
+    first = part.firsts[PREDICTION_BLOCKS]
+    place_piece(part, split.header, job.plan)
+    fill_motion_grid(split.header, job.plan, first, first + part.counts[PREDICTION_BLOCKS])
+    if split.derives:
+        derive_part(s, job, split)
 
 
 @entry_point(is_slowest=True)
 def run(task: int, parser: int, address: int) -> int:
-    """DIVIDE may split it, and returns the number of parts. PARSE_PART returns whether `s.part` was sound.
-
-    PARSE, which joins any parts, returns the bytes that the plan needs; after an exception, call it again
-    to go on. PACK writes the plan at `job.plan`, and returns whether it has motion to derive.
-    """
     s, job = record_at(parser, PARSER), record_at(address, JOB)
+    split = record_at(job.split, SPLIT)
+    if task == SIZE_SPLIT:
+        return split_bytes(job)
     if task == DIVIDE:
         return split_picture(s, job)
     if task == PARSE_PART:
         begin_picture(s, job)
-        s.split, parts = job.split, parts_of(record_at(job.split, SPLIT))
-        return int(parse_part(s, job, parts[s.part], parts[s.part + 1]) and keep_piece(s, parts[s.part]))
+        s.split, part = job.split, parts_of(split)[s.part]
+        return int(parse_part(s, job, part, parts_of(split)[s.part + 1]) and keep_piece(s, split, part))
     if task == PARSE:
         return _parse(s, job)
     if task == PACK:
         pack(s, job)
-        drop_split(job)
         return s.prediction_blocks.count
-    derive_motion(s, job)
+    if task == PLACE_PART:
+        _place_part(s, job, split)
+    elif task == DERIVE:
+        derive_motion(s, job)
+    elif split.derives:
+        sum_up_parts(job, split)
+    else:
+        return split.header.prediction_blocks_count + 0
     return 0

@@ -85,6 +85,9 @@ store64 = operation(2, lambda b, address, value: b.store(value, _pointer(b, addr
 load_early = operation(1, lambda b, address: b.load_atomic(_pointer(b, address, _I64), "monotonic", 8))
 load_acquire = operation(1, lambda b, address: b.load_atomic(_pointer(b, address, _I64), "acquire", 8))
 store_release = operation(2, lambda b, at, value: b.store_atomic(value, _pointer(b, at, _I64), "release", 8))
+fetch_and_add = operation(
+    2, lambda b, at, value: b.atomic_rmw("add", _pointer(b, at, _I64), value, "monotonic")
+)
 copy_bytes = operation(3, _copy)
 clear_bytes = operation(2, lambda b, address, nbytes: cgutils.memset(b, _pointer(b, address, _I8), nbytes, 0))
 

@@ -13,7 +13,7 @@ FOREVER = -1
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 _ACQUIRED = 1
 _TRIES_BEFORE_SLEEPING = 400  # a mutex is held for far less time than it takes to fall asleep
-_SPINS, _PAUSE_MICROSECONDS = 1500, 20  # some 50 µs of spinning, which is what the shortest sleep takes
+_SPINS, _PAUSE_MICROSECONDS = 4000, 20  # some 100 µs of spinning, which is what the shortest sleep takes
 
 # What one thread sleeps on, until another rings it. Both hold the same mutex to say so.
 BELL = record(**words("lock is_armed"))
