@@ -238,10 +238,18 @@ void filter_run(plan_t plan, global const short *edges, global const int *motion
 #endif
 }
 
+// The first row of crossings from the luma line `top` on, and how many there are above `bottom`.
+INLINE int2 rows_between(plan_t plan, int plane_index, int top, int bottom) {
+    const plane_t plane = plane_of(plan, plane_index);
+    const int first = (top >> plane.shift_y) / 8;
+    return (int2)(first, (bottom < HEADER(plan)->height ? (bottom >> plane.shift_y) / 8 : plane.height / 8 + 1) - first);
+}
+
 // On a GPU, the second dimension counts the rows of crossings of luma, then those of Cb and of Cr.
-// On a CPU, a group takes a band of each plane.
+// On a CPU, a group takes some rows of each plane. `top` and `bottom` are borders of CTB rows.
 kernel __attribute__((reqd_work_group_size(LANES, 1, 1)))
-void deblock(plan_t plan, global const short *edges, global const int *motion, global SAMPLE *restrict picture) {
+void deblock(plan_t plan, global const short *edges, global const int *motion, global SAMPLE *restrict picture,
+             int top, int bottom) {
 #if DEBLOCK_USES_LOCAL
     local quad_t tile[8 * 2 * DEBLOCK_BATCH];
 #else
@@ -250,15 +258,16 @@ void deblock(plan_t plan, global const short *edges, global const int *motion, g
 #if ON_CPU
     for (int plane_index = 0; plane_index < PLANES; plane_index++) {
         const plane_t plane = plane_of(plan, plane_index);
-        const int rows = plane.height / 8 + 1, groups = get_num_groups(0);
-        for (int row = rows * GROUP / groups; row < rows * (GROUP + 1) / groups; row++)
+        const int2 rows = rows_between(plan, plane_index, top, bottom);
+        const int groups = get_num_groups(0);
+        for (int row = rows.x + rows.y * GROUP / groups; row < rows.x + rows.y * (GROUP + 1) / groups; row++)
             for (int first = 0; first <= plane.width / 8; first += DEBLOCK_BATCH)
                 filter_run(plan, edges, motion, picture, plane_index, row, first, tile);
     }
 #else
-    const int luma_rows = HEADER(plan)->height / 8 + 1, chroma_rows = plane_of(plan, 1).height / 8 + 1;
-    const int row = get_group_id(1), plane_index = (row >= luma_rows) + (row >= luma_rows + chroma_rows);
-    filter_run(plan, edges, motion, picture, plane_index, plane_index ? (row - luma_rows) % chroma_rows : row,
-               GROUP * DEBLOCK_BATCH, tile);
+    const int2 luma = rows_between(plan, 0, top, bottom), chroma = rows_between(plan, 1, top, bottom);
+    const int row = get_group_id(1), plane_index = (row >= luma.y) + (row >= luma.y + chroma.y);
+    filter_run(plan, edges, motion, picture, plane_index,
+               plane_index ? chroma.x + (row - luma.y) % chroma.y : luma.x + row, GROUP * DEBLOCK_BATCH, tile);
 #endif
 }

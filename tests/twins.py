@@ -122,7 +122,8 @@ class Device:
         else:
             inputs, output, before = case.arguments(step)
             buffers = {name: self._upload(array) for name, array in (inputs | {output: before}).items()}
-            launch(_OPERATIONS[step], **buffers)
+            for band in _bands(case) if step == "deblock" else [(0, 0)]:
+                launch(_OPERATIONS[step], band=band, **buffers)
             _assert_same(case, step, launcher.download(buffers[output]), case.expected(step))
 
     def _check_maps(self, case):
@@ -177,6 +178,13 @@ def check_host(case, step):
             }
             run(_OPERATIONS[step], **operands)
             _assert_same(case, step, operands[output], case.expected(step))
+
+
+def _bands(case):
+    """A picture of three CTB rows or more is deblocked in three, and from the bottom up."""
+    size, rows = 1 << case.plan.header.ctb_log2, case.plan.header.height_in_ctbs
+    last = (rows - 1) * size
+    return [(last, last + size), (size, last), (0, size)] if rows > 2 else [(0, 0)]
 
 
 def _needs_maps(header, step, has_tickets):

@@ -51,7 +51,7 @@ def main() -> int:
     parser.add_argument("--gpu-shape", action="store_true", help="give a CPU device the kernels of a GPU")
     parser.add_argument("--threads", type=int, nargs="+", default=[None])
     parser.add_argument(
-        "--always-split", action="store_true", help="parse in parts even if no worker is idle"
+        "--always-split", action="store_true", help="parts and bands, even if no worker is idle"
     )
     parser.add_argument("--repeat", type=int, default=1, help="decode each stream this often")
     parser.add_argument("--jobs", type=int, default=1, help="streams decoded at once; the md5 takes one core")
@@ -71,7 +71,7 @@ def main() -> int:
         if arguments.transfer == ["every"]:
             arguments.transfer = [mode for mode in MODES if not unavailable(runtime, mode)]
     if arguments.always_split:
-        resources.LEAST_SPLIT_BYTES = records.ALWAYS
+        resources.LEAST_SPLIT_BYTES = resources.LEAST_BAND_BYTES = records.ALWAYS
     failed = False
     for offload, transfer, threads in itertools.product(
         arguments.offload, arguments.transfer, arguments.threads

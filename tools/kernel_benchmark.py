@@ -121,7 +121,7 @@ def replay(
             target = unfiltered if facts & order.HAS_SAO else frame
             buffers = {"plan": plans[number], "residuals": residuals, "target": target, "frame": frame}
             for operation in steps["operation"][steps["is_for"] & facts != 0].tolist():
-                launcher.launch(operation, plan, references, **buffers)
+                launcher.launch(operation, plan, references, band=(0, 0), **buffers)
             for index, (stage, _, event) in enumerate(launcher.take_commands()):
                 timing = event.profile.end - event.profile.start, stage
                 fastest[number, index] = min(fastest.get((number, index), timing), timing)

@@ -54,7 +54,11 @@ def attempt(settings: Settings, number: int) -> str:
         if rng.random() < 0.7:
             stack.enter_context(_keeping_garbage())
         if rng.random() < 0.5:
-            stack.enter_context(mock.patch.object(resources, "LEAST_SPLIT_BYTES", records.ALWAYS))
+            stack.enter_context(
+                mock.patch.multiple(
+                    resources, LEAST_SPLIT_BYTES=records.ALWAYS, LEAST_BAND_BYTES=records.ALWAYS
+                )
+            )
         stack.enter_context(_guarded_memory(rng.choice([after_a_guard, ending_at_a_guard])))
         warnings.simplefilter("ignore", hevcl.DecodeWarning)
         if settings.compare:

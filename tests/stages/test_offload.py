@@ -5,6 +5,7 @@ import itertools
 import pytest
 
 from decodes import answer, digest, frames, sample
+from hevcl.engine import records, resources
 from hevcl.profiling.measure import measure
 from hevcl.stages import STAGES
 
@@ -28,3 +29,20 @@ def test_stages_run_where_they_are_placed(device, runtime, offload):
     if "intra" in offload and "deblock" not in offload:
         places.discard(("deblock", "kernels"))
     assert places == {(stage, "kernels" if stage in offload else "host") for stage in STAGES}
+
+
+@pytest.mark.parametrize("name", ["demo.hevc", "tools.hevc", "gray12.hevc", "422-10bit.hevc", "444.hevc"])
+def test_bands_give_the_same_frames_and_move_no_more_bytes(device, runtime, monkeypatch, name):
+    options = {"device": device, "offload": "transform,deblock", "transfer": "copy"}
+
+    def downloads():
+        return [
+            span.nbytes
+            for span in measure(sample(name), **options).timeline.spans
+            if span.stage == "download"
+        ]
+
+    whole = downloads()
+    monkeypatch.setattr(resources, "LEAST_BAND_BYTES", records.ALWAYS)
+    assert digest(frames(sample(name), **options)) == answer(name)
+    assert sum(downloads()) == sum(whole)

@@ -9,7 +9,7 @@ from hevcl.native.locks import lock
 from hevcl.native.records import Record
 from hevcl.plan.records import HEADER, REFERENCE_SLOTS, ROW_RUN
 from hevcl.stages import order
-from hevcl.stages.order import ABOVE_HERE, NOTHING, PROGRESS_BYTES, REFERENCES
+from hevcl.stages.order import ABOVE_HERE, NOTHING, PROGRESS_BYTES, REFERENCES, THE_DEVICE
 
 _DEBLOCKING_LAG = 8  # luma lines of a CTB row that the next row's deblocking changes, with those of chroma
 
@@ -20,6 +20,8 @@ def add_step(stream: Record, leg: Record, step: Record) -> None:
     is_met = at > 0 and step.awaits == ABOVE_HERE and leg.awaits[at - 1] == ABOVE_HERE
     leg.entries[at], leg.activities[at] = stream.entries[step.operation], step.activity
     leg.awaits[at], leg.length = NOTHING if is_met else step.awaits, at + 1
+    if step.is_on_device:
+        leg.band_step, leg.awaits[at] = at, THE_DEVICE
     leg.lagging_lines = _DEBLOCKING_LAG * (step.operation == order.DEBLOCK)
 
 
@@ -28,7 +30,9 @@ def hand_to_workers(stream: Record, picture: Record, leg: Record, o: Record, is_
     h = record_at(o.plan, HEADER)
     leg.picture, leg.operands, leg.ordinal = address_of(picture), address_of(o), picture.ordinal
     leg.row_count, leg.ctb_log2, leg.reaches = h.height_in_ctbs, h.ctb_log2, o.plan + h.reaches_offset
-    leg.finished_rows, leg.released_rows = 0, leg.row_count
+    leg.finished_rows = leg.arrived_rows = leg.sent_rows = leg.returned_rows = 0
+    leg.released_rows = leg.row_count
+    leg.band_rows = leg.row_count * stream.least_band_bytes // stream.frame_bytes + 1
     for at in range(leg.length):
         if leg.awaits[at] == REFERENCES:
             leg.released_rows = 0

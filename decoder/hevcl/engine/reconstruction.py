@@ -5,9 +5,10 @@ Storages move the data: a step only says which it needs, and how. Only the submi
 
 from hevcl.engine import budget
 from hevcl.engine import records as r
+from hevcl.engine.bands import serve_bands
 from hevcl.engine.legs import add_step, hand_to_workers
 from hevcl.engine.pools import parse_of
-from hevcl.engine.records import PICTURE, PLAN_BLOCK, WORKSPACE
+from hevcl.engine.records import NO_STEP, PICTURE, PLAN_BLOCK, WORKSPACE
 from hevcl.native.intrinsics import array_at, field_address, load_acquire, record_at
 from hevcl.native.jit import inlined, native
 from hevcl.native.records import INT32, Record
@@ -59,7 +60,12 @@ def _begin_plane(stream: Record, picture: Record, workspace: Record, channel: Re
     elif stream.has_device_steps:
         workspace.on_device.plan = workspace.plan_buffer
         copy(
-            channel, UPLOAD, workspace.on_device.plan, plan, array_at(plan + stream.plan_end, 1, INT32)[0] + 0
+            channel,
+            UPLOAD,
+            workspace.on_device.plan,
+            plan,
+            0,
+            array_at(plan + stream.plan_end, 1, INT32)[0] + 0,
         )
 
 
@@ -120,14 +126,19 @@ def _launch_step(stream: Record, picture: Record, workspace: Record, channel: Re
 
 @native
 def _prepare_leg(stream: Record, picture: Record, workspace: Record, channel: Record) -> None:
-    """Of all steps up to the next on the device. It can start when the picture awaits no event."""
-    steps, workspace.leg.length = array_at(stream.steps, stream.step_count, STEP), 0
+    """Of all steps up to the next on the device, unless that goes by bands."""
+    steps, workspace.leg.length, workspace.leg.band_step = (
+        array_at(stream.steps, stream.step_count, STEP),
+        0,
+        NO_STEP,
+    )
     while picture.step < len(steps):
         step = steps[picture.step]
         if step.is_for & picture.facts:
-            if step.is_on_device:
+            if not step.is_on_device:
+                _gather(stream, picture, workspace, channel, step, workspace.on_host)
+            elif not (stream.has_bands and step.operation == order.DEBLOCK):
                 break
-            _gather(stream, picture, workspace, channel, step, workspace.on_host)
             add_step(stream, workspace.leg, step)
         picture.step += 1
     picture.is_prepared = 1
@@ -185,8 +196,10 @@ def run_steps(stream: Record, picture: Record) -> bool:
     workspace = record_at(picture.workspace, WORKSPACE)
     channel = channel_for(stream, picture, workspace.channel)
     picture.event = settle(channel, picture.event)
-    if picture.event or load_acquire(field_address(picture, "is_with_workers")):
+    if picture.event or channel.status:
         return False
+    if load_acquire(field_address(picture, "is_with_workers")):
+        return workspace.leg.band_step != NO_STEP and serve_bands(stream, picture, workspace, channel)
     steps, before = (
         array_at(stream.steps, stream.step_count, STEP),
         (picture.plane, picture.step, picture.is_prepared),

@@ -77,7 +77,8 @@ PICTURE = record(
 )
 
 # LEG.row_states. A row MAY_FOLLOW the one above through intra prediction, a little behind.
-WAITING, READY, MAY_FOLLOW, TAKEN, FINISHED, ALL_FINISHED = range(6)
+WAITING, READY, MAY_FOLLOW, TAKEN, FINISHED = range(5)
+NO_STEP = -1
 MOST_ROWS = MAX_SIDE // SMALLEST_CTB
 # A picture's steps that follow each other on the host.
 LEG = record(
@@ -86,6 +87,7 @@ LEG = record(
         "finished_rows released_rows"
     ),  # from the top: those past all steps, and those that may be predicted
     **words("picture operands reaches length row_count ctb_log2 has_wavefront"),
+    **words("band_step band_rows arrived_rows sent_rows returned_rows"),  # see bands.py
     **words("is_final lagging_lines"),  # whether a finished row is the frame's, but for its last lines
     **dict.fromkeys(("entries", "activities", "awaits"), ("i8", _MOST_STEPS)),
     **dict.fromkeys(("row_steps", "row_states", "has_intra"), ("i1", MOST_ROWS)),
@@ -113,12 +115,12 @@ RAISED, OUT_OF_MEMORY, INTRA_GAVE_UP, CLOSED = range(1, 5)
 
 SPAN = record(**words("activity is_on_device thread picture start_ns end_ns nbytes"))
 
-ALWAYS = 0  # as STREAM.least_split_bytes, for checks: even when no worker is idle
+ALWAYS = 0  # as least_split_bytes or least_band_bytes, for checks: even when no worker is idle
 # The pictures of one layout, from one pass over a video.
 STREAM = record(
     # Fixed
     **words("engine submitter threads depth width frame_bytes least_weight least_split_bytes"),
-    **words("planes residual_size"),
+    **words("planes sample_size residual_size has_bands least_band_bytes"),
     luma_origins=("i8", 3),
     **words("steps step_count program alarm"),
     plan_end="i8",  # where in a HEADER is the offset of the first section that no kernel reads

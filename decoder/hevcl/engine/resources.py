@@ -30,6 +30,7 @@ from hevcl.stages.placement import Placement
 _FIRST_SLAB, _LARGEST_SLAB = 1 << 20, 32 << 20
 _LEAST_PLAN_BUFFER = 1 << 22
 LEAST_SPLIT_BYTES = 1 << 14  # of a coded picture: less is parsed before other workers are awake
+LEAST_BAND_BYTES, _MOST_BANDS = 1 << 20, 6  # a band takes seven commands, whatever its size
 _LARGE_DOWNLOAD = 1 << 20  # from here on, it pays to keep downloads out of the kernels' queues
 _OUTPUTS = {"host": records.TO_HOST, "device": records.TO_DEVICE, "rgb": records.TO_RGB}
 
@@ -73,6 +74,9 @@ class Resources:
             frame_bytes=layout.nbytes if settings.pixels else 1,
             least_weight=layout.width * layout.height // SAMPLES_A_BYTE,
             least_split_bytes=LEAST_SPLIT_BYTES,
+            least_band_bytes=LEAST_BAND_BYTES and max(LEAST_BAND_BYTES, layout.nbytes // _MOST_BANDS),
+            has_bands=placement.deblocks_in_bands,
+            sample_size=layout.sample_type.itemsize,
             planes=3 if layout.separate_planes else 1,
             residual_size=layout.format.residual_type.itemsize,
             luma_origins=tuple(plane.origin for plane in layout.planes),

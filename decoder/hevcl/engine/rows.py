@@ -5,7 +5,7 @@ and its references allow, so a row stays in one core's cache, and a picture need
 """
 
 from hevcl.engine import records as r
-from hevcl.engine.records import LEG, PICTURE
+from hevcl.engine.records import ENGINE, LEG, PICTURE
 from hevcl.native.intrinsics import (
     address_of,
     array_at,
@@ -18,7 +18,7 @@ from hevcl.native.intrinsics import (
 from hevcl.native.jit import inlined, native
 from hevcl.native.records import INT16, Record
 from hevcl.plan.records import REFERENCE_SLOTS
-from hevcl.stages.order import ABOVE_PAST, BELOW_HERE, NOTHING, OPERANDS, REFERENCES
+from hevcl.stages.order import ABOVE_PAST, BELOW_HERE, NOTHING, OPERANDS, REFERENCES, THE_DEVICE
 
 ALL_LINES = 1 << 30
 
@@ -31,6 +31,8 @@ def _state_for(leg: Record, row: int) -> int:
     awaits = leg.awaits[step]
     if awaits == REFERENCES:
         return r.READY if row < leg.released_rows else r.WAITING
+    if awaits == THE_DEVICE:
+        return r.WAITING
     other = row + 1 if awaits == BELOW_HERE else row - 1
     if awaits == NOTHING or not 0 <= other < leg.row_count:
         return r.READY
@@ -130,8 +132,42 @@ def _close_leg(stream: Record, leg: Record) -> None:
 
 
 @native
-def move_on(stream: Record, leg: Record, row: int, step: int) -> int:
-    """The row has come to `step`. Returns its state, which is TAKEN if it can go on, or else ALL_FINISHED."""
+def _count_finished(stream: Record, leg: Record) -> bool:
+    """Returns whether all are. The leg is then the submitter's again, at once."""
+    row = leg.finished_rows
+    while row < leg.row_count and leg.row_states[row] == r.FINISHED:
+        row += 1
+    if row > leg.finished_rows and leg.is_final:
+        lines = ALL_LINES if row == leg.row_count else (row << leg.ctb_log2) - leg.lagging_lines
+        finalise_lines(stream, record_at(leg.picture, PICTURE), lines)
+    leg.finished_rows = row
+    if row < leg.row_count:
+        return False
+    _close_leg(stream, leg)
+    return True
+
+
+@native
+def has_band(stream: Record, leg: Record) -> bool:
+    """Whether to send the rows that have arrived. Less than all go only if a worker is idle."""
+    count = leg.arrived_rows - leg.sent_rows
+    is_awaited = record_at(stream.engine, ENGINE).idle_workers != 0 or stream.least_band_bytes == r.ALWAYS
+    is_enough = leg.arrived_rows == leg.row_count or (is_awaited and count >= leg.band_rows)
+    return count > 0 and is_enough and leg.returned_rows == leg.sent_rows
+
+
+@native
+def return_band(stream: Record, leg: Record) -> None:
+    for row in range(leg.returned_rows, leg.sent_rows):
+        leg.row_steps[row] += 1
+        _consider(stream, leg, row)
+    leg.returned_rows = leg.sent_rows
+    _count_finished(stream, leg)
+
+
+@native
+def move_on(stream: Record, leg: Record, row: int, step: int) -> tuple[bool, bool]:
+    """The row has come to `step`. Returns whether it stays taken, and whether to tell the submitter."""
     leg.row_steps[row] = step
     state = _state_for(leg, row)
     if state != r.READY:
@@ -139,15 +175,9 @@ def move_on(stream: Record, leg: Record, row: int, step: int) -> int:
         leg.workers -= 1
     _consider(stream, leg, row - 1)
     _consider(stream, leg, row + 1)
-    if state != r.FINISHED or row != leg.finished_rows:
-        return r.TAKEN if state == r.READY else state
-    while row < leg.row_count and leg.row_states[row] == r.FINISHED:
-        row += 1
-    leg.finished_rows = row
-    if leg.is_final:
-        lines = ALL_LINES if row == leg.row_count else (row << leg.ctb_log2) - leg.lagging_lines
-        finalise_lines(stream, record_at(leg.picture, PICTURE), lines)
-    if row < leg.row_count:
-        return state
-    _close_leg(stream, leg)
-    return r.ALL_FINISHED
+    if step == leg.band_step:
+        while leg.arrived_rows < leg.row_count and leg.row_steps[leg.arrived_rows] == step:
+            leg.arrived_rows += 1
+        return False, has_band(stream, leg)
+    is_last = state == r.FINISHED and _count_finished(stream, leg)
+    return state == r.READY, is_last

@@ -76,12 +76,12 @@ def _stage(engine: Record, stream: Record, w: Record) -> None:
             w.step_ends[each],
         )
         w.start_ns = w.step_ends[each]
-    state = move_on(stream, leg, w.row, step)
-    if state == r.TAKEN:
+    goes_on, has_news = move_on(stream, leg, w.row, step)
+    if goes_on:
         unlock_and_wake(stream, A_WORKER)
         w.start_ns = perf_counter_ns() if stream.is_timed else 0
     else:
-        end_task(stream, w, THE_SUBMITTER if state == r.ALL_FINISHED else 0)
+        end_task(stream, w, THE_SUBMITTER if has_news else 0)
 
 
 @entry_point()

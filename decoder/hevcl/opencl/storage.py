@@ -5,7 +5,7 @@ channel before touching what `on_host` returns.
 """
 
 from hevcl.native.intrinsics import field_address, record_at
-from hevcl.native.jit import entry_point, native
+from hevcl.native.jit import entry_point, inlined, native
 from hevcl.native.records import Record, record, words
 from hevcl.opencl import calls
 from hevcl.opencl.calls import CHANNEL, DOWNLOAD, UPLOAD, enqueued, event_slot, functions
@@ -29,14 +29,21 @@ def _count(channel: Record, status: int, direction: int, nbytes: int) -> None:
 
 
 @native
-def copy(channel: Record, direction: int, buffer: int, host: int, nbytes: int) -> None:
+def copy(channel: Record, direction: int, buffer: int, host: int, start: int, nbytes: int) -> None:
     if not channel.status:
         cl = functions(channel)
         function = cl.clEnqueueWriteBuffer if direction == UPLOAD else cl.clEnqueueReadBuffer
         status = calls.copy_buffer(
-            function, channel.queue, buffer, 0, 0, nbytes, host, 0, 0, event_slot(channel)
+            function, channel.queue, buffer, 0, start, nbytes, host + start, 0, 0, event_slot(channel)
         )
         _count(channel, status, direction, nbytes)
+
+
+@inlined
+def copy_part(channel: Record, storage: Record, direction: int, start: int, nbytes: int) -> None:
+    """Of a storage with two copies. Which of them is stale is left to the caller."""
+    buffer, host = record_at(storage.device, MEMORY).handle, record_at(storage.host, MEMORY).address
+    copy(channel, direction + 0, buffer, host, start + 0, nbytes)
 
 
 @native
@@ -85,7 +92,7 @@ def on_device(channel: Record, storage: Record, writes: int, used: int) -> int:
         if writes or memory.is_mapped_for_writing:  # kernels may read a buffer that is mapped for reading
             _unmap(channel, memory)
     elif storage.device_is_stale:
-        copy(channel, UPLOAD, memory.handle, record_at(storage.host, MEMORY).address, used or memory.nbytes)
+        copy_part(channel, storage, UPLOAD, 0, used or memory.nbytes)
     storage.device_is_stale = 0
     if writes:
         storage.host_is_stale, storage.is_empty = 1, 0
@@ -102,7 +109,7 @@ def on_host(channel: Record, storage: Record, writes: int, used: int) -> int:
             flags = MAP_READ if not writes else MAP_INVALIDATE if storage.is_empty else MAP_READ | MAP_WRITE
             _map(channel, memory, flags, nbytes)
     elif storage.host_is_stale:
-        copy(channel, DOWNLOAD, record_at(storage.device, MEMORY).handle, memory.address, nbytes)
+        copy_part(channel, storage, DOWNLOAD, 0, nbytes)
     storage.host_is_stale = 0
     if writes:
         storage.device_is_stale, storage.is_empty = 1, 0

@@ -27,8 +27,8 @@ HAS_DEBLOCKING, HAS_SAO, HAS_SAO_EXCEPTIONS = (1 << bit for bit in range(5, 8))
 # How a step uses a storage. The target is the frame, or the picture before SAO if that is on a device.
 UNUSED, READS, WRITES = range(3)
 # What a CTB row waits for before a step on the host: lines of its references; the row above to end the step,
-# or to come to it; the row below to come to it.
-NOTHING, REFERENCES, ABOVE_PAST, ABOVE_HERE, BELOW_HERE = range(5)
+# or to come to it; the row below to come to it; or a device to take the step for it.
+NOTHING, REFERENCES, ABOVE_PAST, ABOVE_HERE, BELOW_HERE, THE_DEVICE = range(6)
 STEP = record(**words("operation activity is_on_device is_for residuals target frame awaits"))
 
 # All that an operation works on: addresses on the host, kernel arguments on a device.
@@ -43,6 +43,7 @@ OPERANDS = record(
     **words("pause_lock stop_flag"),  # a lock that is never free, and the address of a reason to stop waiting
     # Only on a device
     **words("mailbox mailbox_bytes stamp"),  # see intra.cl
+    **words("top bottom"),  # the luma lines to deblock, or zeros for all
     **words("rgb conversion"),
     wait_count="i8",
     waits=("i8", REFERENCE_SLOTS),  # events, of references that are under way on other queues

@@ -36,6 +36,12 @@ class Placement:
     def transfer_name(self) -> str:
         return self.transfer.name if self.transfer else "none"
 
+    @property
+    def deblocks_in_bands(self) -> bool:
+        """Memory that is mapped cannot be with the host and with a kernel at once."""
+        is_copied = self.transfer is not None and self.transfer.sharing == "explicit copy"
+        return is_copied and self.offload in (("deblock",), ("transform", "deblock"))
+
     def in_use(self) -> contextlib.AbstractContextManager[None]:
         """Within this, the driver's errors become ours. It refuses a device that a fork has left behind."""
         return self.runtime.in_use() if self.runtime else contextlib.nullcontext()

@@ -132,9 +132,13 @@ def launch(channel: Record, program: Record, o: Record) -> None:
         _set(channel, kernel, 1, _BUFFER, o.edges)
         _set(channel, kernel, 2, _BUFFER, o.motion)
         _set(channel, kernel, 3, _PICTURE, o.target)
+        _set(channel, kernel, 4, _INTEGER, o.top)
+        _set(channel, kernel, 5, _INTEGER, o.bottom or h.height + 0)
         groups = _groups(program, kernel, h.width // 8 + 1)
         if not program.has_cpu_shape:
-            rows = h.height // 8 + 1 + (planes - 1) * ((h.height >> (h.chroma_format == 1)) // 8 + 1)
+            reaches_end = not 0 < o.bottom < h.height
+            lines = (h.height if reaches_end else o.bottom) - o.top
+            rows = lines // 8 + (planes - 1) * ((lines >> (h.chroma_format == 1)) // 8) + planes * reaches_end
     elif operation == order.SAO:
         _set(channel, kernel, 1, _BUFFER, o.edges)
         _set(channel, kernel, 2, _PICTURE, o.target)

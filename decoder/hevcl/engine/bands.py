@@ -1,0 +1,53 @@
+"""Deblocking on a device between two parts of a leg, a band of CTB rows at a time. The submitter runs it.
+
+The next picture can then be predicted from the top of this one while its bottom is yet to cross the bus.
+A band is its rows moved up by four lines, as in `stages/host/deblock.py`, so it touches no other.
+"""
+
+from hevcl.engine.rows import has_band, return_band
+from hevcl.engine.signals import A_WORKER, mutex_of, unlock_and_wake
+from hevcl.native.intrinsics import record_at
+from hevcl.native.jit import native
+from hevcl.native.locks import lock
+from hevcl.native.records import Record
+from hevcl.opencl.calls import DOWNLOAD, UPLOAD, flush, marker
+from hevcl.opencl.memory import MEMORY
+from hevcl.opencl.storage import copy_part
+from hevcl.plan.records import HEADER
+from hevcl.stages import order
+from hevcl.stages.device.launches import PROGRAM, launch
+from hevcl.stages.planes import plane_count, plane_place, plane_size, subsampling
+
+
+@native
+def _copy_band(stream: Record, channel: Record, frame: Record, o: Record, direction: int) -> None:
+    h = record_at(o.header, HEADER)
+    for plane in range(plane_count(h)):
+        (origin, pitch), shift_y = plane_place(h, plane), subsampling(h, plane)[1]
+        first = max((o.top >> shift_y) - 4, 0)
+        end = (o.bottom >> shift_y) - 4 if o.bottom < h.height else plane_size(h, plane)[1]
+        start, count = origin + first * pitch, (end - first) * pitch
+        copy_part(channel, frame, direction, start * stream.sample_size, count * stream.sample_size)
+
+
+@native
+def serve_bands(stream: Record, picture: Record, workspace: Record, channel: Record) -> bool:
+    """Call when the picture awaits no event. Returns whether a band came back or left."""
+    leg, o = workspace.leg, workspace.on_device
+    lock(mutex_of(stream))
+    has_returned = leg.returned_rows < leg.sent_rows
+    if has_returned:
+        return_band(stream, leg)
+    end = leg.arrived_rows if has_band(stream, leg) else 0
+    if end:
+        o.top, o.bottom, leg.sent_rows = leg.sent_rows << leg.ctb_log2, end << leg.ctb_log2, end
+    unlock_and_wake(stream, A_WORKER if has_returned else 0)
+    if end:
+        o.operation, o.target = order.DEBLOCK, record_at(picture.frame.device, MEMORY).handle
+        _copy_band(stream, channel, picture.frame, o, UPLOAD + 0)
+        launch(channel, record_at(stream.program, PROGRAM), o)
+        _copy_band(stream, channel, picture.frame, o, DOWNLOAD + 0)
+        picture.event, channel.is_busy, o.top, o.bottom = marker(channel), 0, 0, 0
+        picture.frame.device_is_stale = leg.band_step + 1 < leg.length
+        flush(channel)
+    return has_returned or end > 0
