@@ -17,6 +17,7 @@ from hevcl.native.values import (
     load,
     maximum,
     minimum,
+    prefetch,
     where,
 )
 from hevcl.plan.tables import CHROMA_FILTER, LUMA_FILTER
@@ -29,6 +30,7 @@ PITCH = 64
 KEPT_BYTES = 4 * PITCH * 64
 SCRATCH_BYTES = 4 * PITCH * (1 + 2 * (64 + 7))
 _VECTOR_BITS = 256
+_AHEAD_BYTES = 128
 
 
 class _Block:
@@ -64,6 +66,7 @@ class _Block:
         self.copy(x, y, clipped if self.work == self.target.bits else woven(clipped))
 
     def copy(self, x: Value, y: Value, samples: Value) -> None:
+        _fetch_ahead(self.target, x, y)
         counts = [count for count in (8, 4, 2) if count <= self.lanes]
         for count in cases(self._step, counts) if self._is_narrowest else [self.lanes]:
             self.target.store(x, y, samples[:count])
@@ -89,6 +92,11 @@ class _Block:
             self.write(x, y, self.clipped(mean + (BIAS >> self.shift)))
 
 
+def _fetch_ahead(rows: Rows, x: Value, y: Operand) -> None:
+    """What the block to the right will probably need. A block has more rows than the processor can follow."""
+    prefetch(rows.at(x, y) + _AHEAD_BYTES)
+
+
 def _taps(is_luma: bool, fraction: Value, bits: int, lanes: int) -> list[Value]:
     """Two by two, for `multiply_pairs`."""
     filters = LUMA_FILTER if is_luma else CHROMA_FILTER
@@ -104,6 +112,7 @@ def _weighted(vectors: list[Value], taps: list[Value], is_unsigned: bool) -> Val
 
 
 def _across(block: _Block, source: Rows, x: Value, y: Operand, taps: list[Value]) -> Value:
+    _fetch_ahead(source, x, y)
     left = x - (len(taps) - 1)
     vectors = [
         joined([source.load(left + 2 * pair + odd, y, block.lanes) for odd in (0, 1)])
@@ -147,6 +156,7 @@ def interpolate(
             if direction == 0:
                 for is_copied in both_ways(ending.equals(ALONE)):
                     for x, y, column in block.places():
+                        _fetch_ahead(source, x, y)
                         samples = source.load(x, y, lanes)
                         if is_copied:
                             block.copy(x, y, samples)
@@ -164,6 +174,7 @@ def interpolate(
                 pairs = Rows(pairs_address, 2 * PITCH, sample if direction == 2 else work)
                 if direction == 2:
                     for x, y, column in block.places(2 * above):
+                        _fetch_ahead(source, x, y - above + 1)
                         rows = source.load(x, y - above, lanes), source.load(x, y - above + 1, lanes)
                         pairs.store(2 * column, y + 1, split_pairs(*rows))
                 else:
