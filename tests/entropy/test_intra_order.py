@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from decodes import answer, digest, frames, sample
+from hevcl.engine import records, resources
 from hevcl.engine.stream import Stream
 from hevcl.plan.records import HAS_CORNER, HAS_TOP, SLICE_I, Plan
 from hevcl.stages.device import program
@@ -57,27 +58,31 @@ def count_dependencies(plan):
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_blocks_read_only_earlier_generations_and_give_the_same_frames(sorted_plans, name):
-    assert digest(frames(sample(name), offload="none", side_data=True)) == answer(name)
+def test_blocks_read_only_earlier_generations_and_give_the_same_frames(sorted_plans, device, runtime, name):
+    assert digest(frames(sample(name), device=device, offload="intra", side_data=True)) == answer(name)
     assert sum(map(count_dependencies, sorted_plans)) > 100
     first = sorted_plans[0].header
     assert first.generations_count < first.intra_blocks_count / 2, "one block each is valid, but useless"
 
 
-@pytest.mark.parametrize("name", NAMES)
-def test_interleaved_blocks_read_only_earlier_ones(monkeypatch, sorted_plans, name):
+@pytest.mark.parametrize(("name", "is_split"), [*((name, False) for name in NAMES), ("slices.hevc", True)])
+def test_interleaved_blocks_read_only_earlier_ones(
+    monkeypatch, sorted_plans, device, runtime, name, is_split
+):
     submit = Stream.submit
+    if is_split:
+        monkeypatch.setattr(resources, "LEAST_SPLIT_BYTES", records.ALWAYS)
 
     def as_in_a_long_intra_run(stream, pictures, *rest):
         table = pictures.table.copy()
         table["slice_type"] = SLICE_I
-        stream._state.has_tickets, stream._state.intra_run = True, 100
+        has_tickets, stream._state.has_tickets, stream._state.intra_run = stream._state.has_tickets, True, 100
         taken = submit(stream, pictures._replace(table=table), *rest)
-        stream._state.has_tickets = False  # the host has no mailbox
+        stream._state.has_tickets = has_tickets  # or it would get a mailbox
         return taken
 
     monkeypatch.setattr(Stream, "submit", as_in_a_long_intra_run)
-    assert digest(frames(sample(name), offload="none", side_data=True)) == answer(name)
+    assert digest(frames(sample(name), device=device, offload="intra", side_data=True)) == answer(name)
     assert not any(plan.header.generations_count for plan in sorted_plans)
     assert sum(map(count_dependencies, sorted_plans)) > 100
     header, blocks = sorted_plans[0].header, sorted_plans[0].section("intra_blocks")
@@ -89,5 +94,5 @@ def test_interleaved_blocks_read_only_earlier_ones(monkeypatch, sorted_plans, na
 def test_a_launch_for_each_generation_gives_the_same_frames(monkeypatch, device, gpu_shapes, name):
     asked = []
     monkeypatch.setattr(program, "tuning_for", lambda runtime: asked.append(runtime) or Tuning())
-    assert digest(frames(sample(name), device=device)) == answer(name)
+    assert digest(frames(sample(name), device=device, offload="all")) == answer(name)
     assert asked

@@ -17,9 +17,13 @@ from stream_writer import IDR
 NEVER = 1 << 60
 
 
-def decoded(monkeypatch, data, least_split_bytes, threads):
+def decoded(monkeypatch, data, least_split_bytes, threads, sorts_intra):
     """Each frame's facts, each plan's sections, and the number of parts that each was joined from."""
-    plans, parts, collect = [], [], Stream.collect
+    plans, parts, collect, submit = [], [], Stream.collect, Stream.submit
+
+    def sorting(stream, *arguments):
+        stream._state.sorts_intra = sorts_intra
+        return submit(stream, *arguments)
 
     def collecting(stream, *arguments):
         pictures = collect(stream, *arguments)
@@ -31,9 +35,12 @@ def decoded(monkeypatch, data, least_split_bytes, threads):
     with monkeypatch.context() as patch, warnings.catch_warnings(record=True) as said:
         warnings.simplefilter("always", hevcl.DecodeWarning)
         patch.setattr(Stream, "collect", collecting)
+        patch.setattr(Stream, "submit", sorting)
         patch.setattr(resources, "LEAST_SPLIT_BYTES", least_split_bytes)
-        with hevcl.open(data, offload="none", side_data=True, threads=threads) as video:
-            frames = [facts(frame) for frame in video]
+        with hevcl.open(
+            data, offload="none", side_data=True, threads=threads, pixels=not sorts_intra
+        ) as video:
+            frames = [sorts_intra or facts(frame) for frame in video]  # the host takes no sorted blocks
     return (frames, plans, [str(each.message) for each in said]), parts
 
 
@@ -45,9 +52,9 @@ def _without_padding(section):
     )
 
 
-def parts_when_split(monkeypatch, data, threads=4):
-    whole, no_parts = decoded(monkeypatch, data, NEVER, 1)
-    split, parts = decoded(monkeypatch, data, records.ALWAYS, threads)
+def parts_when_split(monkeypatch, data, threads=4, sorts_intra=False):
+    whole, no_parts = decoded(monkeypatch, data, NEVER, 1, sorts_intra)
+    split, parts = decoded(monkeypatch, data, records.ALWAYS, threads, sorts_intra)
     assert not any(no_parts) and whole[0]
     assert split == whole
     return parts
@@ -61,11 +68,11 @@ def tiled(*slices):
     return stream
 
 
-@pytest.mark.parametrize("threads", [1, 2, 16])
-def test_wavefront_rows_of_several_slices(monkeypatch, threads):
+@pytest.mark.parametrize(("threads", "sorts_intra"), [(1, False), (2, True), (16, False)])
+def test_wavefront_rows_of_several_slices(monkeypatch, threads, sorts_intra):
     data = (SAMPLES / "slices.hevc").read_bytes()
     rows = -(-hevcl.open(data).info.height // 32)
-    assert set(parts_when_split(monkeypatch, data, threads)) == {rows}
+    assert set(parts_when_split(monkeypatch, data, threads, sorts_intra)) == {rows}
 
 
 def test_tiles_and_slices_within_them(monkeypatch):

@@ -32,7 +32,7 @@ def leaves_no_thread_and_decodes_again(monkeypatch, device):
     monkeypatch.undo()
     threads.engine().call_keeper()
     assert threads_end()
-    with hevcl.open(CLIP, device=device) as video:
+    with hevcl.open(CLIP, device=device, offload="all") as video:
         assert md5(video) == CLIP_MD5
 
 

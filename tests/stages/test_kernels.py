@@ -99,7 +99,7 @@ def test_tickets_on_a_cpu(runtime, gpu_shapes):
 
 def test_local_memory_changes_no_frame_in_the_benchmarks_sweep(runtime, device):
     """On whole pictures and with the optimiser on, which the variants above go without."""
-    placement = Options(device=device).placement()
+    placement = Options(device=device, offload="all").placement()
     tuning = placement.tuning
     pictures = parsed_pictures(sample("demo.hevc"), 4, tuning.intra_schedule != IntraSchedule.IN_ORDER)
     expected = replay(pictures, placement, tuning, 1)[1]
@@ -109,7 +109,7 @@ def test_local_memory_changes_no_frame_in_the_benchmarks_sweep(runtime, device):
 
 
 def test_the_benchmark_replays_what_the_decoder_does(runtime, device):
-    placement = Options(device=device).placement()
+    placement = Options(device=device, offload="all").placement()
     tuning = placement.tuning
     pictures = parsed_pictures(sample("tiny.hevc"), 4, tuning.intra_schedule != IntraSchedule.IN_ORDER)
     with hevcl.open(sample("tiny.hevc"), offload="none") as video:

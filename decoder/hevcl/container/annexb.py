@@ -121,6 +121,9 @@ class AnnexBSplitter:
 
 def split_whole(data: bytes, offset: int = 0) -> list[Unit]:
     """All units of a byte stream that is at hand."""
-    splitter = AnnexBSplitter(offset)
-    chunks = (data[start : start + CHUNK_BYTES] for start in range(0, len(data), CHUNK_BYTES))
-    return [*(unit for chunk in chunks for unit in splitter.feed(chunk)), *splitter.flush()]
+    units = []
+    for start, size in _units_in(data, offset)[["offset", "size"]][1:].tolist():
+        check_size(size, start)
+        if size >= _SHORTEST_UNIT:
+            units.append(Unit(data[start - offset : start - offset + size], start))
+    return units

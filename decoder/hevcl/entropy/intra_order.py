@@ -5,8 +5,8 @@ chains, but costs a tenth of the parsing. Interleaving the CTBs of each diagonal
 nothing, and serves where no other picture waits for this one and blocks are drawn by ticket.
 """
 
-from hevcl.entropy.state import DIAGONAL_MASK, DIAGONALS, RUN
-from hevcl.native.intrinsics import address_of, array_at, choose, clip3, copy_bytes, size_of
+from hevcl.entropy.state import DIAGONAL_MASK, DIAGONALS
+from hevcl.native.intrinsics import address_of, array_at, choose, clip3, copy_bytes, copy_record, size_of
 from hevcl.native.jit import inlined, native
 from hevcl.native.records import INT32, Record, Records
 from hevcl.plan.records import DC, HAS_TOP, INTRA_BLOCK, PLANAR, SMOOTHED
@@ -90,21 +90,26 @@ def sort_by_generation(s: Record, ordered: Records, ends: Records) -> None:
         ends[generation] += 1
 
 
+@inlined
+def diagonal_count(header: Record) -> int:
+    return header.width_in_ctbs + 2 * (header.height_in_ctbs - 1)
+
+
 @native
-def interleave_ctbs(s: Record, ordered: Records) -> None:
-    """CTBs with the same x + 2 * y are independent. They take turns, a few blocks each."""
-    blocks = array_at(s.intra_blocks.address, s.intra_blocks.count, INTRA_BLOCK)
-    columns, rows = s.coding.header.width_in_ctbs + 0, s.coding.header.height_in_ctbs + 0
-    runs = array_at(s.ctb_runs.address, columns * rows, RUN)
-    written = 0
-    for diagonal in range(columns + 2 * (rows - 1)):
+def interleave_ctbs(
+    header: Record, blocks: Records, runs: Records, first: int, end: int, ordered: Records, written: int
+) -> None:
+    """CTBs with the same x + 2 * y are independent. For these sums, they take turns, a few blocks each."""
+    columns, rows = header.width_in_ctbs + 0, header.height_in_ctbs + 0
+    for diagonal in range(first, end):
         before = -1
         while written != before:
             before = written
             for y in range(max(0, (diagonal - columns + 2) >> 1), min(rows, (diagonal >> 1) + 1)):
                 run = runs[y * columns + diagonal - 2 * y]
-                end = min(run.begin + _TURN, run.end)
-                for index in range(run.begin, end):
-                    copy_bytes(address_of(ordered[written]), address_of(blocks[index]), size_of(INTRA_BLOCK))
+                stop = min(run.begin + _TURN, run.end)
+                for index in range(run.begin, stop):
+                    copy_record(ordered[written], blocks[index], INTRA_BLOCK)
+                    ordered[written].residual += run.first_residual * (blocks[index].residual >= 0)
                     written += 1
-                run.begin = end
+                run.begin = stop

@@ -1,9 +1,10 @@
 """Move a parsed picture from a parser's lists into a plan of its own size."""
 
-from hevcl.entropy.intra_order import interleave_ctbs, sort_by_generation
+from hevcl.entropy.intra_order import diagonal_count, interleave_ctbs, sort_by_generation
 from hevcl.entropy.sao_syntax import link_sao_neighbours
 from hevcl.entropy.state import (
     INTRA_BLOCKS,
+    INTRA_RUN,
     LEAVES,
     MARK,
     PREDICTION_BLOCKS,
@@ -123,21 +124,23 @@ def pack(s: Record, job: Record) -> None:
     copy_bytes(plan + h.weights_offset, weights, job.weights_count * size_of(WEIGHTS))
     copy_bytes(plan + h.scaling_factors_offset, s.coding.scaling_factors, h.scaling_factors_count)
     copy_bytes(plan + h.ctbs_offset, s.ctbs.address, h.ctbs_count * size_of(CTB))
+    intra_blocks = array_at(plan + h.intra_blocks_offset, h.intra_blocks_count + 0, INTRA_BLOCK)
+    if h.generations_count:
+        sort_by_generation(
+            s, intra_blocks, array_at(plan + h.generations_offset, h.generations_count + 0, INT32)
+        )
     if not job.split:  # or each part does this for itself
         _move(s.leaves, plan + h.leaves_offset, size_of(LEAF))
         _move(s.prediction_blocks, plan + h.prediction_blocks_offset, size_of(PREDICTION_BLOCK))
         _move(s.transform_blocks, plan + h.transform_blocks_offset, size_of(TRANSFORM_BLOCK))
         _move(s.coefficients, plan + h.coefficients_offset, s.coefficient_bytes)
         fill_motion_grid(h, plan, 0, s.prediction_blocks.count)
-    intra_blocks = array_at(plan + h.intra_blocks_offset, h.intra_blocks_count + 0, INTRA_BLOCK)
-    if h.generations_count:
-        sort_by_generation(
-            s, intra_blocks, array_at(plan + h.generations_offset, h.generations_count + 0, INT32)
-        )
-    elif job.interleaves:
-        interleave_ctbs(s, intra_blocks)
-    else:
-        _move(s.intra_blocks, plan + h.intra_blocks_offset, size_of(INTRA_BLOCK))
+        if job.interleaves:
+            blocks = array_at(s.intra_blocks.address, s.intra_blocks.count, INTRA_BLOCK)
+            runs = array_at(s.ctb_runs.address, h.ctbs_count + 0, INTRA_RUN)
+            interleave_ctbs(h, blocks, runs, 0, diagonal_count(h), intra_blocks, 0)
+        elif not h.generations_count:
+            _move(s.intra_blocks, plan + h.intra_blocks_offset, size_of(INTRA_BLOCK))
 
     _list_row_runs(s, h, plan)
     clear_bytes(plan + h.reaches_offset, h.reaches_count * size_of(INT16))

@@ -1,6 +1,7 @@
 """What the parts of a split picture have parsed: each is kept as a piece until the last thread joins them."""
 
-from hevcl.entropy.splitting import parts_of
+from hevcl.entropy.intra_order import diagonal_count, interleave_ctbs
+from hevcl.entropy.splitting import parts_of, runs_of
 from hevcl.entropy.state import (
     COEFFICIENTS,
     INTRA_BLOCKS,
@@ -10,7 +11,6 @@ from hevcl.entropy.state import (
     MARK,
     PREDICTION_BLOCKS,
     ROW_MARKS,
-    RUN,
     SHARED_CTB,
     TRANSFORM_BLOCKS,
     item,
@@ -24,9 +24,10 @@ from hevcl.native.intrinsics import (
     fetch_and_add,
     field_address,
     record_at,
+    size_of,
 )
 from hevcl.native.jit import inlined, native
-from hevcl.native.records import Record
+from hevcl.native.records import INT32, Record
 from hevcl.plan.records import (
     CTB,
     INTRA_BLOCK,
@@ -50,8 +51,7 @@ def keep_piece(s: Record, split: Record, part: Record) -> bool:
     lists, h, nbytes = lists_of(s), s.coding.header, 0
     for which in range(LIST_COUNT):
         part.counts[which], part.offsets[which] = lists[which].count, nbytes
-        nbytes += lists[which].count * _record_bytes(h, which)
-    nbytes = (nbytes + 63) & -64
+        nbytes += (lists[which].count * _record_bytes(h, which) + 63) & -64
     part.piece = fetch_and_add(field_address(split, "unused"), nbytes)
     if part.piece + nbytes > address_of(split) + split.nbytes:
         return False
@@ -61,7 +61,7 @@ def keep_piece(s: Record, split: Record, part: Record) -> bool:
             lists[which].address,
             lists[which].count * _record_bytes(h, which),
         )
-    part.residual_samples, part.opens_region = s.residual_samples, s.opens_region
+    part.residual_samples, part.owes_region = s.residual_samples, s.opens_region
     part.has_deblocking, part.has_unfiltered = s.has_deblocking, s.has_unfiltered
     return True
 
@@ -77,7 +77,31 @@ def _place(h: Record, part: Record, which: int, target: int) -> int:
 
 
 @native
-def join_pieces(s: Record, split: Record) -> None:
+def _place_intra_blocks(h: Record, part: Record, target: int) -> None:
+    blocks = array_at(_place(h, part, INTRA_BLOCKS + 0, target), part.counts[INTRA_BLOCKS], INTRA_BLOCK)
+    for at in range(len(blocks)):
+        blocks[at].residual += part.first_residual * (blocks[at].residual >= 0)
+
+
+@inlined
+def _join_ctbs(s: Record, split: Record) -> None:
+    """Their runs come to count from `split.ctbs`, as if all the memory from there on held intra blocks."""
+    header, shared, runs = s.coding.header, array_at(split.ctbs, split.ctb_count, SHARED_CTB), runs_of(split)
+    starts = array_at(split.diagonal_starts, diagonal_count(header) + 1, INT32)
+    for y in range(header.height_in_ctbs):
+        for x in range(header.width_in_ctbs):
+            address = y * header.width_in_ctbs + x
+            copy_record(item(s.ctbs, address, CTB), shared[address].ctb, CTB)
+            run, part = runs[address], parts_of(split)[shared[address].part]
+            first = (part.piece + part.offsets[INTRA_BLOCKS] - split.ctbs) // size_of(INTRA_BLOCK)
+            starts[x + 2 * y + 1] += run.end - run.begin
+            run.begin, run.end, run.first_residual = run.begin + first, run.end + first, part.first_residual
+    for diagonal in range(1, len(starts)):
+        starts[diagonal] += starts[diagonal - 1]
+
+
+@native
+def join_pieces(s: Record, split: Record, gathers_intra: bool) -> None:
     """Leave a fresh parser as if it had parsed all, but for what `place_piece` puts in the plan."""
     parts, lists, h, opens_region = parts_of(split), lists_of(s), s.coding.header, 0
     for index in range(split.count):
@@ -87,29 +111,39 @@ def join_pieces(s: Record, split: Record) -> None:
             lists[which].count += part.counts[which]
         part.first_residual = s.residual_samples
         # A slice or tile that has begun in one part may have its first prediction block in a later one.
-        is_owed, part.opens_region = part.opens_region, opens_region
-        opens_region = is_owed | (0 if part.counts[PREDICTION_BLOCKS] else opens_region)
+        part.opens_region = opens_region
+        opens_region = part.owes_region | (0 if part.counts[PREDICTION_BLOCKS] else opens_region)
         s.residual_samples += part.residual_samples
         s.has_deblocking |= part.has_deblocking
         s.has_unfiltered |= part.has_unfiltered
-    item(s.intra_blocks, s.intra_blocks.count, INTRA_BLOCK)  # these raise if a list is too short
+    # These raise if a list is too short. Up to here, all can be done again.
+    item(s.intra_blocks, s.intra_blocks.count * gathers_intra, INTRA_BLOCK)
     item(s.row_marks, s.row_marks.count, MARK)
+    item(s.ctbs, split.ctb_count - 1, CTB)
     for index in range(split.count):
         part = parts[index]
-        blocks = array_at(
-            _place(h, part, INTRA_BLOCKS + 0, s.intra_blocks.address), part.counts[INTRA_BLOCKS], INTRA_BLOCK
-        )
-        for at in range(len(blocks)):
-            blocks[at].residual += part.first_residual * (blocks[at].residual >= 0)
+        if gathers_intra:
+            _place_intra_blocks(h, part, s.intra_blocks.address)
         marks = array_at(_place(h, part, ROW_MARKS + 0, s.row_marks.address), part.counts[ROW_MARKS], MARK)
         for at in range(len(marks)):
             for which in range(LIST_COUNT):
                 marks[at].counts[which] += part.firsts[which]
-    shared = array_at(split.ctbs, split.ctb_count, SHARED_CTB)
-    for address in range(len(shared)):
-        copy_record(item(s.ctbs, address, CTB), shared[address].ctb, CTB)
-        run, first = item(s.ctb_runs, address, RUN), parts[shared[address].part].firsts[INTRA_BLOCKS]
-        run.begin, run.end = shared[address].run.begin + first, shared[address].run.end + first
+    _join_ctbs(s, split)
+
+
+@native
+def place_intra(job: Record, split: Record, index: int) -> None:
+    """In decoding order, a part places its own. Interleaved, it places its share of the diagonals."""
+    h = split.header
+    if job.interleaves:
+        count = diagonal_count(h)
+        first, end = count * index // split.count, count * (index + 1) // split.count
+        blocks = array_at(split.ctbs, (split.unused - split.ctbs) // size_of(INTRA_BLOCK), INTRA_BLOCK)
+        ordered = array_at(job.plan + h.intra_blocks_offset, h.intra_blocks_count + 0, INTRA_BLOCK)
+        written = array_at(split.diagonal_starts, count, INT32)[first] + 0
+        interleave_ctbs(h, blocks, runs_of(split), first, end, ordered, written)
+    elif not h.generations_count:
+        _place_intra_blocks(h, parts_of(split)[index], job.plan + h.intra_blocks_offset)
 
 
 @native

@@ -4,11 +4,12 @@ This is speculative. If a part meets damage, or does not end just where the next
 and one thread parses the picture. So neither frames nor concealment depend on the number of threads.
 """
 
-from hevcl.entropy.state import CODING, MARK, PART, SHARED_CTB, SPLIT, job_slices
+from hevcl.entropy.intra_order import diagonal_count
+from hevcl.entropy.state import CODING, INTRA_RUN, MARK, PART, SHARED_CTB, SPLIT, job_slices
 from hevcl.entropy.tiles import scan_address, tile_columns, tile_rows
 from hevcl.native.intrinsics import address_of, array_at, clear_bytes, copy_bytes, record_at, size_of
 from hevcl.native.jit import inlined, native
-from hevcl.native.records import BYTE, Record, Records
+from hevcl.native.records import BYTE, INT32, Record, Records
 from hevcl.syntax.compiled_bits import start_reading, u
 
 _MOST_PARTS = 2048
@@ -20,6 +21,16 @@ _PIECE_BYTES_A_BYTE, _PIECE_BYTES_A_CTB = 64, 128
 def parts_of(split: Record) -> Records:
     """The last only says where the one before it ends."""
     return array_at(split.parts, split.count + 1, PART)
+
+
+@inlined
+def runs_of(split: Record) -> Records:
+    return array_at(split.ctb_runs, split.ctb_count, INTRA_RUN)
+
+
+@inlined
+def _aligned(address: int) -> int:
+    return (address + 63) & -64
 
 
 @native
@@ -76,8 +87,8 @@ def _most_parts(job: Record) -> int:
 def split_bytes(job: Record) -> int:
     """Of the memory for `job.split`, or 0 if it cannot be split. Most of that is never touched."""
     header, most = record_at(job.coding, CODING).header, _most_parts(job)
-    a_ctb = size_of(SHARED_CTB) + size_of(MARK) + _PIECE_BYTES_A_CTB
-    fixed = size_of(SPLIT) + (most + 1) * size_of(PART) + header.width_in_ctbs * header.height_in_ctbs * a_ctb
+    a_ctb = size_of(SHARED_CTB) + size_of(INTRA_RUN) + size_of(MARK) + _PIECE_BYTES_A_CTB
+    fixed = size_of(SPLIT) + (most + 2) * size_of(PART) + header.width_in_ctbs * header.height_in_ctbs * a_ctb
     return fixed + _PIECE_BYTES_A_BYTE * job.nbytes if most else 0
 
 
@@ -88,8 +99,10 @@ def split_picture(s: Record, job: Record) -> int:
     slices, header, split, is_sound = job_slices(job), s.coding.header, record_at(job.split, SPLIT), True
     split.count, split.has_failed, split.ctb_count = 0, 0, header.width_in_ctbs * header.height_in_ctbs
     split.parts = job.split + size_of(SPLIT)
-    split.ctbs = split.parts + (_most_parts(job) + 1) * size_of(PART)
-    split.unused = split.ctbs + split.ctb_count * size_of(SHARED_CTB)
+    split.ctbs = _aligned(split.parts + (_most_parts(job) + 1) * size_of(PART))
+    split.ctb_runs = split.ctbs + split.ctb_count * size_of(SHARED_CTB)
+    split.diagonal_starts = split.ctb_runs + split.ctb_count * size_of(INTRA_RUN)
+    split.unused = _aligned(split.diagonal_starts + (diagonal_count(header) + 1) * size_of(INT32))
     clear_bytes(split.parts, split.unused - split.parts)
     for index in range(len(slices)):
         segment = slices[index]

@@ -21,7 +21,10 @@ CODING = record(
     # Addresses. For each CTB column, and each row, where its tile begins and ends.
     **integers("tile_columns tile_rows scaling_factors", "i8"),
 )
-RUN = record(begin="i4", end="i4")  # of CTBs in a tile, or of intra blocks in a CTB
+RUN = record(begin="i4", end="i4")  # of CTBs in a tile
+INTRA_RUN = record(
+    **integers("begin end first_residual")
+)  # a CTB's intra blocks, and what their residuals lack
 
 # One picture's work, or one colour plane's.
 JOB = record(
@@ -57,7 +60,8 @@ STAT_COEFF = 252  # StatCoeff is saved and restored with the context variables, 
 # A picture in parts; see splitting.py.
 SPLIT = record(
     **words("nbytes next"),  # of its memory, which also holds all that it points to
-    **words("parts count ctbs ctb_count unused"),  # pieces are cut from the last
+    **words("parts count ctbs ctb_runs ctb_count unused"),  # pieces are cut from the last
+    diagonal_starts="i8",  # of intra blocks, where each x + 2 * y of CTBs begins once they are interleaved
     **words("has_failed derives"),  # the latter is whether motion is derived as the parts are placed
     reader=READER,
     header=HEADER,  # once the parts are joined
@@ -66,13 +70,15 @@ PART = record(
     **words("segment address ctb_x ctb_y"),  # where it begins; the address is in tile scan
     first_byte="i8",  # in the job's data, or 0 if it begins with its segment
     # What it has parsed; see pieces.py
-    **words("piece residual_samples first_residual opens_region has_deblocking has_unfiltered"),
+    **words("piece residual_samples first_residual has_deblocking has_unfiltered"),
+    **words("opens_region owes_region"),  # PARSER.opens_region at its start and at its end
     **dict.fromkeys(("counts", "offsets", "firsts"), ("i8", LIST_COUNT)),
     derived="i8",  # like that of a JOB, but it says nothing of earlier parts
     **words("used_slots inter_area bi_area"),
     wavefront_contexts=("i8", CONTEXT_SLOTS),
 )
-SHARED_CTB = record(is_parsed="i8", part="i4", ctb=CTB, run=RUN, bottom=("i1", 8))  # of `cu_diagonals`
+# It fills a cache line. `bottom` is of `cu_diagonals`.
+SHARED_CTB = record(**words("is_parsed part"), ctb=CTB, bottom=("i1", 8))
 
 PARSER = record(
     successors=("i8", (128, 2)),  # a copy of the table, first so that it needs no register of its own

@@ -3,7 +3,7 @@
 from hevcl.entropy.intra_order import assign_generations
 from hevcl.entropy.motion_pass import derive_motion, derive_part, sum_up_parts
 from hevcl.entropy.packing import fill_motion_grid, lay_out, pack
-from hevcl.entropy.pieces import join_pieces, keep_piece, place_piece
+from hevcl.entropy.pieces import join_pieces, keep_piece, place_intra, place_piece
 from hevcl.entropy.slice_data import begin_picture, end_rows, parse_part, parse_segments
 from hevcl.entropy.splitting import parts_of, split_bytes, split_picture
 from hevcl.entropy.state import JOB, PARSER, PREDICTION_BLOCKS, SPLIT
@@ -30,8 +30,8 @@ def _parse(s: Record, job: Record) -> int:
         begin_picture(s, job)
         s.started = 1
     if job.split:
-        join_pieces(s, record_at(job.split, SPLIT))
         job.interleaves = job.may_interleave  # sorting would take one thread longer than parsing took all
+        join_pieces(s, record_at(job.split, SPLIT), job.sorts_intra > job.interleaves)
     else:
         parse_segments(s, job)
     end_rows(s)
@@ -53,6 +53,7 @@ def _place_part(s: Record, job: Record, split: Record) -> None:
     fill_motion_grid(split.header, job.plan, first, first + part.counts[PREDICTION_BLOCKS])
     if split.derives:
         derive_part(s, job, split)
+    place_intra(job, split, s.part)
 
 
 @entry_point(is_slowest=True)
