@@ -31,14 +31,14 @@ import json, sys, time
 from concurrent.futures import ThreadPoolExecutor
 import hevcl
 path, device, videos = *sys.argv[1:3], int(sys.argv[3])
-with hevcl.open(path, device=device) as video:
+with hevcl.open(path, device=device, offload="all") as video:
     first = [time.time() for _ in video][0]
 start = time.perf_counter()
-with hevcl.open(path, device=device) as video:
+with hevcl.open(path, device=device, offload="all") as video:
     again = [time.perf_counter() - start for _ in video][0]
 longer = open(path, "rb").read() * 4
 with ThreadPoolExecutor(videos) as pool:
-    list(pool.map(lambda _: sum(1 for _ in hevcl.open(longer, device=device)), range(videos)))
+    list(pool.map(lambda _: sum(1 for _ in hevcl.open(longer, device=device, offload="all")), range(videos)))
 with open("/proc/self/status") as status:
     peak = next(int(line.split()[1]) for line in status if line.startswith("VmHWM"))
 print(json.dumps([first, again, peak]))
@@ -97,7 +97,12 @@ def _calls_a_second(seconds: float) -> float:
 
 
 def neighbour(path: Path, device: str, seconds: float, pairs: int) -> str:
-    decode, stream, shares, rates = partial(hevcl_frames, device=device), byte_stream(path), [], []
+    decode, stream, shares, rates = (
+        partial(hevcl_frames, device=device, offload="all"),
+        byte_stream(path),
+        [],
+        [],
+    )
     for _ in range(pairs):
         alone = _calls_a_second(seconds / 2)
         with running_together(decode, stream, 1, in_processes=False) as frames:

@@ -153,7 +153,7 @@ def main() -> int:
     )
     arguments = parser.parse_args()
 
-    placement = Options(device=arguments.device).placement()
+    placement = Options(device=arguments.device, offload="all").placement()
     if not (placement.runtime and placement.tuning):
         parser.error("there is no OpenCL device")
     tuning, bandwidth = placement.tuning, ceilings(placement.runtime, placement.transfer_name)[0]

@@ -45,6 +45,8 @@ def _element(frame: FrameType, name: str | None, low: int, high: int) -> tuple[s
 class _Elements:
     """A bit reader's interface, with every read passed to `take`."""
 
+    next = 0  # a reader's place among escaped bytes, which is of no use here
+
     nal = b""
     position = 0
 

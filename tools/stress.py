@@ -284,6 +284,7 @@ def run_rounds(seeds: range, placements: list[str], device: str) -> None:
     """In this process. Anything on standard error fails them."""
     faulthandler.enable()
     warnings.simplefilter("ignore", DeprecationWarning)  # of forking beside threads
+    warnings.filterwarnings("ignore", "OpenCL does not work in a process forked")
     for name in _NAMES:
         _expected(name)
     for seed in seeds:

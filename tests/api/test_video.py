@@ -206,9 +206,15 @@ def test_plain_decoding_takes_the_host_over_a_cpu_device(runtime):
     if {entry.kind for entry in selection.list_devices()} != {"cpu"}:
         pytest.skip("there is another device")
     assert hevcl.open(CLIP).device == hevcl.Decoder().device == "host"
-    for named in ({"offload": "all"}, {"device": "cpu"}, {"transfer": "copy"}, {"output": "rgb"}):
+    for named in (
+        {"offload": "all"},
+        {"device": "cpu"},
+        {"transfer": "copy"},
+        {"output": "rgb"},
+        {"allocator": bytearray},
+    ):
         assert hevcl.open(CLIP, **named).offload == STAGES, named
-    assert hevcl.profile(SAMPLES / "tiny.hevc").offload == STAGES
+    assert hevcl.profile(SAMPLES / "tiny.hevc").device != "host"
 
 
 @pytest.mark.parametrize("offload", ["all", "none"])

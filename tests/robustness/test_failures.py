@@ -79,7 +79,7 @@ def test_a_device_out_of_memory(runtime, fail, command, offload, transfer, first
 def test_a_buffer_that_the_driver_refuses(runtime, monkeypatch, command):
     allocate = allocations.device_buffer
     monkeypatch.setattr(allocations, "device_buffer", lambda runtime, nbytes: allocate(runtime, 1 << 50))
-    code, said = command()
+    code, said = command("--offload", "all")
     assert code == 1 and said.count("\n") == 1 and "the device is out of memory" in said
 
 
@@ -162,7 +162,7 @@ main()
 
 def test_ctrl_c_while_the_driver_does_not_return(runtime, device):
     with subprocess.Popen(
-        [sys.executable, "-c", STUCK_IN_THE_DRIVER, "decode", CLIP, "--device", device],
+        [sys.executable, "-c", STUCK_IN_THE_DRIVER, "decode", CLIP, "--device", device, "--offload", "all"],
         stdout=subprocess.PIPE,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:

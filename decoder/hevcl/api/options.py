@@ -33,7 +33,7 @@ class Options:
             has left it behind.
         offload: The stages that run on the device: "all", "none", or some of transform, inter, intra,
             deblock and sao, as a collection or joined by commas. Where the only device is the CPU, and
-            no device, offload, transfer or output is named, they run on the host, which is faster.
+            no device, offload, transfer, output or allocator is named, the host runs them, faster.
         transfer: How pictures cross to and from the device: "auto", "copy", "pinned", "zero-copy",
             "mapped", "svm", "direct" or "persistent".
         threads: The most workers that the video may have at once; by default, one a core.
@@ -93,7 +93,7 @@ class Options:
         """What the options come to on this machine. The first call starts OpenCL, if that is needed."""
         if self._placement is None or (self._placed_in.is_inherited and self.device == "auto"):
             stages = self._stages if self.pixels else ()
-            is_plain = self.offload is DEFAULT_OFFLOAD and self.output == "host"
+            is_plain = self.offload is DEFAULT_OFFLOAD and self.output == "host" and self.allocator is None
             placement = place(
                 self.device, stages, self.transfer, self.output == "device", is_plain, self.allocator
             )
