@@ -16,7 +16,7 @@ from hevcl.native import jit, routines, simd
 
 HOST = "hevcl.stages.host"
 taken, branches = np.zeros(1 << 14, np.uint8), {}
-instances = itertools.count()
+chosen = []  # the options of the cases that are being written
 
 
 def mark(builder, *place):
@@ -25,15 +25,9 @@ def mark(builder, *place):
     builder.store(byte(1), builder.inttoptr(address, byte.as_pointer()))
 
 
-def mark_in_routine(builder):
+def mark_in_routine(builder, option):
     frames = [each for each in inspect.stack(0) if each.frame.f_globals["__name__"].startswith(HOST)]
-    known = {
-        name: value
-        for each in frames
-        for name, value in each.frame.f_locals.items()
-        if type(value) in (int, bool)
-    }
-    mark(builder, builder.function.name, frames[0].lineno, known.__repr__(), next(instances))
+    mark(builder, builder.function.name, tuple(each.lineno for each in frames), (*chosen, option))
 
 
 def instrument():
@@ -53,13 +47,15 @@ def instrument():
 
     def marking_cases(selector, options):
         for option in cases(selector, options):
-            mark_in_routine(selector.builder)
+            mark_in_routine(selector.builder, option)
+            chosen.append(option)
             yield option
+            chosen.pop()
 
     @contextlib.contextmanager
     def marking_when(condition):
         with when(condition):
-            mark_in_routine(condition.builder)
+            mark_in_routine(condition.builder, "when")
             yield
 
     def unless_of_the_host(method):
@@ -79,18 +75,14 @@ if __name__ == "__main__":
     from hevcl.plan.layout import SampleFormat
     from twins import STEPS, cases, check_host
 
-    for chroma, *depths in [
-        (1, 8, 8, False),
-        (3, 8, 8, False),
-        (0, 8, 8, False),
-        (1, 10, 10, False),
-        (3, 12, 12, False),
-        (1, 16, 16, True),
-        (3, 16, 9, True),
-    ]:
-        for case, step in itertools.product(cases(SampleFormat(chroma, *depths)), STEPS):
+    formats = [SampleFormat(chroma, depth, depth, False) for chroma in range(4) for depth in (8, 9, 10, 12)]
+    formats += [SampleFormat(chroma, 16, depth, True) for chroma in range(4) for depth in (9, 12, 16)]
+    for sample_format in formats:
+        for case, step in itertools.product(cases(sample_format), STEPS):
             check_host(case, step)
-    print(len(branches))
-    for place, index in branches.items():
-        if not taken[index]:
-            print(*place)
+    # One thread never waits for the row above.
+    missed = [
+        place for place, index in branches.items() if not taken[index] and "_keep_behind" not in place[0]
+    ]
+    print(*missed, f"{len(missed)} of {len(branches)} branches were not taken", sep="\n")
+    raise SystemExit(bool(missed))

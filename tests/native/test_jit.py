@@ -8,7 +8,9 @@ import sys
 import numba
 import pytest
 
-from hevcl.native import jit
+from hevcl.native import cache_key, jit
+from hevcl.native.process import usable_cores
+from hevcl.stages.host import interpolation
 
 
 @pytest.fixture
@@ -108,6 +110,31 @@ def test_an_edit_compiles_again_if_it_can_be_reached(cache, tmp_path, file, old,
     assert run() == "112 True"
     (tmp_path / file).write_text(FILES[file].replace(old, new))
     assert run() == expected
+
+
+def test_the_key_follows_the_methods_of_a_class(monkeypatch):
+    before = cache_key.function_key(interpolation.weigh)
+    monkeypatch.setattr(interpolation, "BIAS", 1)
+    with_another_bias = cache_key.function_key(interpolation.weigh)
+    monkeypatch.setattr(interpolation, "_VECTOR_BITS", 512)  # which only a class reads
+    assert len({before, with_another_bias, cache_key.function_key(interpolation.weigh)}) == 3
+
+
+SLOWEST = """from hevcl.native import jit
+@jit.entry_point()
+def first(x): return x + 1
+@jit.entry_point(is_slowest=True)
+def slowest(x): return x + 2
+"""
+
+
+@pytest.mark.skipif(usable_cores() == 1, reason="there is no second core")
+@pytest.mark.parametrize(("switch", "expected"), [("1", "2 3 False"), ("0", "2 3 True")])
+def test_a_second_process_compiles_the_slowest_function(cache, tmp_path, monkeypatch, switch, expected):
+    monkeypatch.setenv("HEVCL_SECOND_COMPILER", switch)
+    (tmp_path / "two.py").write_text(SLOWEST)
+    code = "from two import *; print(first(1), slowest(1), bool(slowest.stats.cache_misses))"
+    assert subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True).strip() == expected
 
 
 def test_code_without_bounds_checks_is_not_left_to_later_runs(cache, monkeypatch):

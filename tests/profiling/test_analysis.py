@@ -55,6 +55,13 @@ def test_a_second_saturated_resource_is_mentioned():
     assert "entropy decoding" in finding and "downloads ran" in finding
 
 
+@pytest.mark.parametrize(("kernel_end", "limit"), [(8.5, "bus"), (10, "latency")])
+def test_a_chain_that_mostly_waits_for_transfers_is_bound_by_the_bus(kernel_end, limit):
+    spans = [span("upload", 0, 4), span("download", 4, 6.5), span("deblock", 6.5, kernel_end)]
+    diagnosis = analyse(run_of(spans, 10), GPU).diagnosis
+    assert (diagnosis.limit, diagnosis.stage) == (limit, "upload")
+
+
 def test_uploads_and_downloads_in_turn_saturate_the_bus():
     profile = analyse(run_of([span("upload", 0, 4), span("download", 4, 9)], 10), GPU)
     assert (profile.diagnosis.limit, profile.bottleneck) == ("bus", "download")

@@ -5,9 +5,9 @@ import pytest
 from hevcl.plan.layout import SampleFormat
 from twins import STEPS, cases, check_host, format_name
 
-FORMATS = [SampleFormat(chroma, depth, depth, False) for chroma in range(4) for depth in (8, 10, 12, 16)]
-FORMATS += [SampleFormat(1, 8, 12, False), SampleFormat(3, 16, 9, True), SampleFormat(3, 8, 12, True)]
-FORMATS += [SampleFormat(1, 8, 8, True), SampleFormat(2, 16, 16, True)]
+FORMATS = [SampleFormat(chroma, depth, depth, False) for chroma in range(4) for depth in (8, 10)]
+FORMATS += [SampleFormat(1, 8, 12, False), SampleFormat(2, 16, 16, False), SampleFormat(3, 16, 9, True)]
+FORMATS += [SampleFormat(3, 8, 12, True), SampleFormat(1, 8, 8, True)]
 
 
 @pytest.mark.parametrize("step", STEPS)

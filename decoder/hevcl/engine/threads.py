@@ -5,7 +5,9 @@ No caller starts a thread of these, or waits for one in Python, since Ctrl-C cou
 
 import _thread
 import contextlib
+import os
 import queue
+import sys
 import threading
 import weakref
 from collections.abc import Callable
@@ -13,7 +15,6 @@ from functools import partial
 from typing import Any, Protocol
 
 from hevcl.engine import records, requests, submitter, workers
-from hevcl.engine.priority import give_way
 from hevcl.entropy import tasks
 from hevcl.entropy.parser import Parser
 from hevcl.entropy.state import SPLIT, ListsTooShort
@@ -26,6 +27,7 @@ from hevcl.sequence.faults import stated
 from hevcl.stages.order import HOST_SCRATCH_BYTES
 
 _LINGER_SECONDS = 0.25  # that the threads stay for, after the last stream. The next clip often follows
+_WORKER_NICENESS = 5  # a worker must not keep the threads that feed it, and take its frames, from a core
 _LOOK_SECONDS = 0.001
 _EXIT_PATIENCE_SECONDS = 30
 # Microseconds. A look at events costs about five, which a CPU device takes from its own kernels.
@@ -196,7 +198,10 @@ class _Worker:
         )
 
     def run(self) -> None:
-        give_way()
+        if sys.platform == "linux":  # where both settings are a thread's own
+            with contextlib.suppress(OSError):
+                os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+                os.nice(_WORKER_NICENESS)
         while True:
             try:
                 if not self._work_on():

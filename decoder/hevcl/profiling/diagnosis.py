@@ -10,6 +10,8 @@ from hevcl.stages import STAGES
 
 # A pipeline fills and drains, so even its narrowest part is idle for some of a run.
 SATURATED = 0.8
+# Where pictures wait for each other nothing saturates. The bus is the limit if most of that wait is its own.
+_MOST_OF_THE_TIME, _CLEAR_LEAD = 0.5, 2
 _SHORT_RUN = 200  # frames
 
 # Besides one resource: both directions of the bus in turn, the CPU's cores as a whole, or nothing.
@@ -63,6 +65,14 @@ def diagnose(run: Run, load: Load, machine: Machine) -> Diagnosis:
             "More threads will not help; move stages to a GPU (--device gpu --offload all), or add cores."
         )
         return Diagnosis("cores", stage, finding, advice)
+
+    others = max([load.cores or 0, *(share for resource, share in busy.items() if resource not in BUS)])
+    if load.bus >= max(_MOST_OF_THE_TIME, _CLEAR_LEAD * others):
+        finding = (
+            f"Transfers are the bottleneck: pictures wait for them. One was under way {load.bus:.0%} of "
+            f"the time, and nothing else was busy more than {others:.0%}."
+        )
+        return Diagnosis("bus", direction, finding, _advice(run, machine, direction, direction))
 
     finding = (
         "Nothing is saturated, so the limit is latency: stages and pictures wait for one another. "

@@ -41,7 +41,7 @@ class _Block:
         self.depth = depth.like(8) if target.bits == 8 else depth
         self.shift = maximum(2, 14 - self.depth)
         self._step = minimum(width & -width, _VECTOR_BITS // target.bits)
-        self.lanes, self._is_narrowest = 0, False
+        self.lanes, self._is_narrowest, self.least_step = 0, False, 2
 
     def widths(self) -> Iterator[int]:
         most = _VECTOR_BITS // self.target.bits
@@ -67,8 +67,8 @@ class _Block:
 
     def copy(self, x: Value, y: Value, samples: Value) -> None:
         _fetch_ahead(self.target, x, y)
-        counts = [count for count in (8, 4, 2) if count <= self.lanes]
-        for count in cases(self._step, counts) if self._is_narrowest else [self.lanes]:
+        counts = [count for count in (8, 4, 2) if self.least_step <= count <= self.lanes]
+        for count in cases(self._step, counts) if self._is_narrowest and counts[1:] else [self.lanes]:
             self.target.store(x, y, samples[:count])
 
     def clipped(self, value: Value) -> Value:
@@ -154,6 +154,7 @@ def interpolate(
     for lanes in block.widths():
         for direction in cases(directions, range(4)):
             if direction == 0:
+                block.least_step = 2
                 for is_copied in both_ways(ending.equals(ALONE)):
                     for x, y, column in block.places():
                         _fetch_ahead(source, x, y)
@@ -165,7 +166,7 @@ def interpolate(
                             block.finish(x, y, kept.at(column, y), widened << block.shift, ending)
                 continue
             for is_luma in both_ways(plane.equals(0)):
-                above = 3 if is_luma else 1
+                above, block.least_step = (3, 4) if is_luma else (1, 2)
                 if direction == 1:
                     taps = _taps(is_luma, fraction_x, sample, lanes)
                     for x, y, column in block.places():

@@ -110,7 +110,7 @@ class _Prediction:
         self._ref.store(0, 0, p.corner)
         self._ref.store(1, 0, main)
         rows = self.block._replace(address=where(is_vertical, self.block.address, self._unturned.address))
-        for is_edged in both_ways(angle.equals(0) & filters_edges):
+        for is_edged in both_ways(angle.equals(0) & filters_edges) if size < 32 else [False]:
             for y in square.rows(mode):
                 if is_edged:
                     edge = clip(0, largest, ((self._beside(y) - p.corner) >> 1) + main.lane(0))
