@@ -77,6 +77,7 @@ if __name__ == "__main__":
 
     formats = [SampleFormat(chroma, depth, depth, False) for chroma in range(4) for depth in (8, 9, 10, 12)]
     formats += [SampleFormat(chroma, 16, depth, True) for chroma in range(4) for depth in (9, 12, 16)]
+    formats += [SampleFormat(chroma, 8, 8, True) for chroma in range(4)]
     for sample_format in formats:
         for case, step in itertools.product(cases(sample_format), STEPS):
             check_host(case, step)
