@@ -44,9 +44,9 @@ def serve_bands(stream: Record, picture: Record, workspace: Record, channel: Rec
     unlock_and_wake(stream, A_WORKER if has_returned else 0)
     if end:
         o.operation, o.target = order.DEBLOCK, record_at(picture.frame.device, MEMORY).handle
-        _copy_band(stream, channel, picture.frame, o, UPLOAD + 0)
+        _copy_band(stream, channel, picture.frame, o, UPLOAD)
         launch(channel, record_at(stream.program, PROGRAM), o)
-        _copy_band(stream, channel, picture.frame, o, DOWNLOAD + 0)
+        _copy_band(stream, channel, picture.frame, o, DOWNLOAD)
         picture.event, channel.is_busy, o.top, o.bottom = marker(channel), 0, 0, 0
         picture.frame.device_is_stale = leg.band_step + 1 < leg.length
         flush(channel)

@@ -41,11 +41,11 @@ def _take_task(engine: Record, w: Record) -> None:
         engine.turns, engine.busy_workers = engine.turns + 1, engine.busy_workers + 1
         stream.running, stream.last_turn = stream.running + 1, engine.turns
         if stream.ready_rows:
-            take_row(stream, w, r.READY + 0)
+            take_row(stream, w, r.READY)
         elif stream.derivable.first | stream.divided.first | stream.unparsed.first:
             take_parsing_task(engine, stream, w)
         else:
-            take_row(stream, w, r.MAY_FOLLOW + 0)
+            take_row(stream, w, r.MAY_FOLLOW)
         record_at(w.parser, PARSER).stop_flag = field_address(stream, "failure")
     next_worker = claim_worker(engine)
     # Parts are short, so their workers are woken as a tree and not as a chain.

@@ -112,10 +112,8 @@ def _note_reaches(header: Record, plan: int) -> None:
 @native
 def derive_motion(s: Record, job: Record) -> None:
     copy_bytes(address_of(s.coding), job.coding, size_of(CODING))
-    header, nothing = record_at(job.plan, HEADER), 0 * job.plan  # a literal would compile the callee again
-    totals = _derive_blocks(
-        s, job, header, nothing, header.prediction_blocks_count + 0, address_of(job), nothing
-    )
+    header = record_at(job.plan, HEADER)
+    totals = _derive_blocks(s, job, header, 0, header.prediction_blocks_count + 0, address_of(job), 0)
     header.used_slots, header.inter_area, header.bi_area = totals
     _note_reaches(header, job.plan)
 

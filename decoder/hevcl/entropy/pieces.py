@@ -78,7 +78,7 @@ def _place(h: Record, part: Record, which: int, target: int) -> int:
 
 @native
 def _place_intra_blocks(h: Record, part: Record, target: int) -> None:
-    blocks = array_at(_place(h, part, INTRA_BLOCKS + 0, target), part.counts[INTRA_BLOCKS], INTRA_BLOCK)
+    blocks = array_at(_place(h, part, INTRA_BLOCKS, target), part.counts[INTRA_BLOCKS], INTRA_BLOCK)
     for at in range(len(blocks)):
         blocks[at].residual += part.first_residual * (blocks[at].residual >= 0)
 
@@ -124,7 +124,7 @@ def join_pieces(s: Record, split: Record, gathers_intra: bool) -> None:
         part = parts[index]
         if gathers_intra:
             _place_intra_blocks(h, part, s.intra_blocks.address)
-        marks = array_at(_place(h, part, ROW_MARKS + 0, s.row_marks.address), part.counts[ROW_MARKS], MARK)
+        marks = array_at(_place(h, part, ROW_MARKS, s.row_marks.address), part.counts[ROW_MARKS], MARK)
         for at in range(len(marks)):
             for which in range(LIST_COUNT):
                 marks[at].counts[which] += part.firsts[which]
@@ -148,12 +148,12 @@ def place_intra(job: Record, split: Record, index: int) -> None:
 
 @native
 def place_piece(part: Record, h: Record, plan: int) -> None:
-    _place(h, part, LEAVES + 0, plan + h.leaves_offset)
-    _place(h, part, COEFFICIENTS + 0, plan + h.coefficients_offset)
-    first = _place(h, part, PREDICTION_BLOCKS + 0, plan + h.prediction_blocks_offset)
+    _place(h, part, LEAVES, plan + h.leaves_offset)
+    _place(h, part, COEFFICIENTS, plan + h.coefficients_offset)
+    first = _place(h, part, PREDICTION_BLOCKS, plan + h.prediction_blocks_offset)
     if part.counts[PREDICTION_BLOCKS]:
         record_at(first, PREDICTION_BLOCK).flags |= OPENS_REGION * part.opens_region
-    first = _place(h, part, TRANSFORM_BLOCKS + 0, plan + h.transform_blocks_offset)
+    first = _place(h, part, TRANSFORM_BLOCKS, plan + h.transform_blocks_offset)
     blocks = array_at(first, part.counts[TRANSFORM_BLOCKS], TRANSFORM_BLOCK)
     for at in range(len(blocks)):
         blocks[at].first_coefficient += part.firsts[COEFFICIENTS]

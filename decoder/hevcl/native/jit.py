@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import caching, codegen, compiler, serialize
+from numba.core import caching, codegen, compiler, serialize, types
 
 from hevcl.native import second_compiler
 from hevcl.native.cache import cache_folder
@@ -63,7 +63,16 @@ class _LinkOnlyCompiler(compiler.Compiler):
 
 
 def _internal(**options: bool) -> Callable[[Function], Function]:
-    return _njit(no_cpython_wrapper=True, pipeline_class=_LinkOnlyCompiler, **options, **_OPTIONS)
+    def decorate(function: Function) -> Function:
+        dispatcher = _njit(no_cpython_wrapper=True, pipeline_class=_LinkOnlyCompiler, **options, **_OPTIONS)(
+            function
+        )
+        resolve = dispatcher.get_call_template
+        # Numba would compile it again for each constant that it is called with.
+        dispatcher.get_call_template = lambda kinds, named: resolve(tuple(map(types.unliteral, kinds)), named)
+        return cast(Function, dispatcher)
+
+    return decorate
 
 
 def native(function: Function) -> Function:

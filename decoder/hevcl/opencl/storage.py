@@ -43,7 +43,7 @@ def copy(channel: Record, direction: int, buffer: int, host: int, start: int, nb
 def copy_part(channel: Record, storage: Record, direction: int, start: int, nbytes: int) -> None:
     """Of a storage with two copies. Which of them is stale is left to the caller."""
     buffer, host = record_at(storage.device, MEMORY).handle, record_at(storage.host, MEMORY).address
-    copy(channel, direction + 0, buffer, host, start + 0, nbytes)
+    copy(channel, direction, buffer, host, start, nbytes)
 
 
 @native
