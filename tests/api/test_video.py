@@ -214,7 +214,7 @@ def test_plain_decoding_takes_the_host_over_a_cpu_device(runtime):
         {"allocator": bytearray},
     ):
         assert hevcl.open(CLIP, **named).offload == STAGES, named
-    assert hevcl.profile(SAMPLES / "tiny.hevc").device != "host"
+    assert hevcl.profile(SAMPLES / "tiny.hevc").run.device != "host"
 
 
 @pytest.mark.parametrize("offload", ["all", "none"])
