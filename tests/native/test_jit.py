@@ -4,6 +4,7 @@ import gc
 import logging
 import subprocess
 import sys
+import threading
 
 import numba
 import pytest
@@ -40,6 +41,19 @@ def compiles(argument=20):
 
 def stored(cache):
     return [path for path in cache.rglob("*") if path.is_file()]
+
+
+def test_a_load_runs_where_no_signal_reaches_it(cache, monkeypatch):
+    threads, load = [], jit._SourceKeyedCache.load_overload
+
+    def noting(*arguments):
+        threads.append(threading.get_ident())
+        return load(*arguments)
+
+    monkeypatch.setattr(jit._SourceKeyedCache, "load_overload", noting)
+    monkeypatch.setattr(threading, "main_thread", threading.current_thread)
+    assert [compiles(), compiles()] == [True, False]
+    assert [thread == threading.get_ident() for thread in threads] == [True, False]
 
 
 def test_each_signature_is_compiled_once(cache):

@@ -6,17 +6,22 @@ import logging
 import os
 import pickle
 import tempfile
+import threading
+import weakref
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import caching, codegen, compiler, serialize, types
+from numba.core.compiler_lock import global_compiler_lock
 
 from hevcl.native import second_compiler
 from hevcl.native.cache import cache_folder
 from hevcl.native.cache_key import function_key, machine_key
+from hevcl.native.process import new_fork_gate
+from hevcl.native.shelter import sheltered
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -24,6 +29,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _njit: Any = numba.njit  # its stubs lack the private options
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 _slowest: list[Callable[..., Any]] = []
+_loading = new_fork_gate()
 
 
 class _LinkOnlyLibrary(codegen.JITCodeLibrary):
@@ -98,10 +104,25 @@ def entry_point(*, releases_gil: bool = True, is_slowest: bool = False) -> Calla
     def decorate(function: Function) -> Function:
         dispatcher = _njit(boundscheck=True, nogil=releases_gil, **_OPTIONS)(function)
         dispatcher._cache = _SourceKeyedCache(function)
+        dispatcher.compile = partial(_load_or_compile, weakref.ref(dispatcher))
         _slowest.extend([function] * is_slowest)
         return cast(Function, dispatcher)
 
     return decorate
+
+
+def _load_or_compile(dispatcher: "weakref.ref[Any]", signature: Any) -> Any:
+    """Ctrl-C within Numba can leave its locks held. So a load is sheltered; compiling takes too long."""
+    own: Any = dispatcher()
+
+    def load() -> Any:
+        with _loading:
+            return type(own).compile(own, signature)
+
+    hears_signals = threading.current_thread() is threading.main_thread()
+    if hears_signals and not global_compiler_lock.is_locked() and own._cache.path(signature).exists():
+        return sheltered(load)
+    return type(own).compile(own, signature)
 
 
 @cache
