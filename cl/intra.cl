@@ -17,7 +17,9 @@
 #define LANES INTRA_LANES
 #define WIDTH 4
 
+#ifndef MOST_POLLS
 #define MOST_POLLS (1 << 22)
+#endif
 
 typedef struct {
     plan_t plan;

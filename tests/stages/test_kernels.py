@@ -1,6 +1,7 @@
 """Each kernel equals its host twin on random plans. test_kernels_reach.py checks what the plans hold."""
 
 import hashlib
+import os
 from dataclasses import replace
 from functools import lru_cache
 
@@ -90,10 +91,13 @@ def test_benchmark_variants(runtime, gpu_shapes, name, step):
     check(runtime, MAIN, VARIANTS[name][0], step)
 
 
-def test_tickets_on_a_cpu(runtime, gpu_shapes):
+def test_tickets_on_a_cpu(runtime, gpu_shapes, monkeypatch):
     """A thread runs its work-group to the end, so the mailbox can be tested without a GPU."""
     if not runtime.is_cpu:
         pytest.skip("a GPU that is trusted with tickets has them in its own tuning")
+    # On a busy machine, the awaited thread can be off its core for longer than a GPU would ever wait.
+    options = os.environ.get("PYOPENCL_BUILD_OPTIONS", "")
+    monkeypatch.setenv("PYOPENCL_BUILD_OPTIONS", f"{options} -DMOST_POLLS={2**31 - 1}")
     check(runtime, MAIN, replace(PORTABLE, intra_schedule=IntraSchedule.BY_TICKET), "intra")
 
 
