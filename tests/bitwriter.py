@@ -39,6 +39,20 @@ def nal_unit(nal_unit_type, bits, data=b"", temporal_id=0):
     return bytes([nal_unit_type << 1, temporal_id + 1]) + escape(aligned(bits) + data)
 
 
+def sei(*messages, kind=39):
+    """A prefix SEI NAL unit of payloadType and payload pairs."""
+
+    def extended(value):
+        return b"\xff" * (value // 255) + bytes([value % 255])
+
+    body = b"".join(extended(kind) + extended(len(payload)) + payload for kind, payload in messages)
+    return bytes([kind << 1, 1]) + escape(body + b"\x80")
+
+
+def recovery_point(count, is_exact=True):
+    return sei((6, aligned(se(count) + u(1, is_exact) + "0")))
+
+
 def _join(elements, changes):
     assert changes.keys() <= elements.keys()
     return "".join((elements | changes).values())

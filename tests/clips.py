@@ -30,7 +30,7 @@ def facts(frame):
     """All that a frame says, with its samples as a hash."""
     samples = hashlib.md5(b"".join(plane.tobytes() for plane in frame.planes)).hexdigest()
     names = "index pts_seconds poc picture_type corrupt width height bit_depths chroma_format colour"
-    names += " pixel_aspect field_structure rotation"
+    names += " pixel_aspect field_structure rotation mirrored display_crop"
     return {"samples": samples, **{name: getattr(frame, name) for name in names.split()}}
 
 

@@ -173,7 +173,7 @@ class Interrupter:
 def test_ctrl_c_is_never_swallowed_while_pyav_reads(name, monkeypatch, capfd):
     data, cursors, tracer = (SAMPLES / name).read_bytes(), [], sys.gettrace()
     # Cursors are freed only between the runs: their finalisers hear no signal, but would be traced.
-    monkeypatch.setattr(demuxing, "Cursor", lambda data: cursors.append(Cursor(data)) or cursors[-1])
+    monkeypatch.setattr(demuxing, "Cursor", lambda *given: cursors.append(Cursor(*given)) or cursors[-1])
     expected = list(open_source(data).units())
     for steps in itertools.count():
         interrupter, units = Interrupter(steps), None

@@ -135,7 +135,7 @@ def test_frame_at(name):
         for at in (11, 0, 7, len(times) - 1):
             for seconds in (times[at], times[0] + at * step, times[at] + 0.9 * step):
                 assert video.frame_at(seconds).index == at
-        for seconds in (times[0] - 0.001, times[-1] + 1.01 * step, float("nan")):
+        for seconds in (times[0] - 1.01 * step, times[-1] + 1.01 * step, float("nan")):
             with pytest.raises(hevcl.FrameIndexError, match="it runs from"):
                 video.frame_at(seconds)
 

@@ -12,7 +12,9 @@ from hevcl.container import demuxing as container
 from hevcl.container.metadata import ContainerColour
 from hevcl.container.packets import PacketSplitter
 from hevcl.container.source import open_source
+from hevcl.container.units import FOLLOWS_LOSS, IS_DAMAGED
 from hevcl.errors import InputError, UnsupportedError
+from recordings import box, heic, hvcc, prefixed, still
 from synthetic import encode, reference_md5, scene
 
 MP4, MKV, TS = ((files("hevcl.samples") / f"clip.{kind}").read_bytes() for kind in ("mp4", "mkv", "ts"))
@@ -54,27 +56,6 @@ def units_and_faults(what):
 
 def packets_of(units):
     return list(dict.fromkeys(unit.packet for unit in units))
-
-
-def box(kind, *parts):
-    body = b"".join(parts)
-    return struct.pack(">I4s", 8 + len(body), kind) + body
-
-
-def prefixed(units, size):
-    return b"".join(len(unit).to_bytes(size) + unit for unit in units)
-
-
-def hvcc(units, length_size=4):
-    arrays = b"".join(bytes([unit[0] >> 1, 0, 1]) + prefixed([unit], 2) for unit in units)
-    return b"\1" + bytes(20) + bytes([length_size - 1, len(units)]) + arrays
-
-
-def still(size, seed=0):
-    """The parameter sets and the other units of one picture."""
-    units = [unit.data for unit in open_source(encode(scene(size, size, 1, seed=seed))).units()]
-    sets = [unit for unit in units if 32 <= unit[0] >> 1 <= 34]
-    return sets[:3], [unit for unit in units if unit not in sets]
 
 
 FILES = {
@@ -143,7 +124,7 @@ def test_metadata():
 def test_rotation_is_that_of_pyav(kind, rotation):
     data = remux(MP4, kind, rotation=rotation)
     with av.open(io.BytesIO(data)) as reference:
-        assert open_source(data).metadata.rotation == next(reference.decode()).rotation != 0
+        assert open_source(data).metadata.orientation.rotation == next(reference.decode()).rotation != 0
 
 
 def test_tracks_count_only_hevc():
@@ -184,7 +165,11 @@ def test_a_bad_length_spoils_only_its_packet():
     units = list(open_source(MP4).units())
     victim = next(unit for unit in units if unit.packet.number == 5)
     found, faults = units_and_faults(MP4[: victim.offset - 4] + b"\x7f" + MP4[victim.offset - 3 :])
-    assert [u for u in found if u.packet.number != 5] == [u for u in units if u.packet.number != 5]
+    assert [u[:2] for u in found if u.packet.number != 5] == [u[:2] for u in units if u.packet.number != 5]
+    assert {u.packet.number: u.packet.loss for u in found if u.packet.loss} == {
+        5: IS_DAMAGED,
+        6: FOLLOWS_LOSS,
+    }
     assert found[units.index(victim)].data.startswith(victim.data)
     assert [fault.offset for fault in faults] == [victim.offset]
 
@@ -235,50 +220,22 @@ def test_packets_without_a_stream():
         assert [unit.data for unit in PacketSplitter().split(av.Packet(data))] == sets + rest
 
 
-def heic(pictures, primary_kind=b"hvc1"):
-    """Items 1, 2, ... with the last as the primary one."""
-    count = len(pictures)
-    full = bytes(4)
-    head = box(b"ftyp", b"heic", full, b"mif1heic")
-    payloads = [prefixed(rest, 4) for _, rest in pictures]
-    properties = [
-        box(b"ispe", full, struct.pack(">II", 64, 64)),
-        box(b"irot", b"\1"),
-        box(b"clli", struct.pack(">HH", 1000, 400)),
-        box(b"mdcv", struct.pack(">8H2I", 13250, 34500, 7500, 3000, 34000, 16000, 15635, 16450, 10**7, 50)),
-        *(box(b"hvcC", hvcc(sets)) for sets, _ in pictures),
-    ]
-
-    def meta(at):
-        infos, places, links = [], [], []
-        for item, payload in enumerate(payloads, 1):
-            kind = primary_kind if item == count else b"hvc1"
-            infos.append(box(b"infe", b"\2\0\0\0", struct.pack(">HH4sx", item, 0, kind)))
-            places.append(struct.pack(">HHHII", item, 0, 1, at, len(payload)))
-            links.append(struct.pack(">H6B", item, 5, 0x84 + item, 1, 3, 4, 0x82))
-            at += len(payload)
-        return box(
-            b"meta",
-            full,
-            box(b"hdlr", bytes(8), b"pict", bytes(13)),
-            box(b"pitm", full, count.to_bytes(2)),
-            box(b"iloc", full, b"\x44\0", count.to_bytes(2), *places),
-            box(b"iinf", full, count.to_bytes(2), *infos),
-            box(b"iprp", box(b"ipco", *properties), box(b"ipma", full, count.to_bytes(4), *links)),
-        )
-
-    return head + meta(len(head) + len(meta(0)) + 8) + box(b"mdat", *payloads)
+HDR_AND_TURNED = [
+    box(b"irot", b"\1"),
+    box(b"clli", struct.pack(">HH", 1000, 400)),
+    box(b"mdcv", struct.pack(">8H2I", 13250, 34500, 7500, 3000, 34000, 16000, 15635, 16450, 10**7, 50)),
+]
 
 
 def test_a_heic_photo_gives_its_primary_picture():
     thumbnail, (sets, rest) = still(64, 1), still(64, 2)
-    source = open_source(heic([thumbnail, (sets, rest)]))
+    source = open_source(heic([thumbnail, (sets, rest)], HDR_AND_TURNED))
     assert [unit.data for unit in source.units()] == sets + rest
-    assert (source.metadata.rotation, source.metadata.content_light_level) == (90, (1000, 400))
+    assert (source.metadata.orientation.rotation, source.metadata.content_light_level) == (90, (1000, 400))
     display = source.metadata.mastering_display
     assert (display.red, display.max_luminance, display.min_luminance) == ((0.68, 0.32), 1000, 0.005)
 
 
 def test_a_tiled_heic_photo_is_refused():
     with pytest.raises(UnsupportedError, match="HEIC photo made of tiles"):
-        open_source(heic([still(64)] * 3, b"grid"))
+        open_source(heic([still(64)] * 3, primary_kind=b"grid"))

@@ -122,8 +122,14 @@ def test_a_failed_hash_marks_the_frames_that_a_loss_would(device, offload, which
     units = list(UNITS)
     at = [at for at, unit in enumerate(units) if kind(unit) == nal.SUFFIX_SEI_NUT][which]
     units[at] = units[at][:8] + b"wrong" + units[at][13:]
+    alone = decode(joined(units), offload, device=device, verify=True)[0]
+    assert sum(corrupt for _, corrupt in alone) == 1  # the others' own hashes show that they are right
+    units = [unit for other, unit in enumerate(units) if other == at or kind(unit) != nal.SUFFIX_SEI_NUT]
     frames, said = decode(joined(units), offload, device=device, verify=True)
-    expected = [corrupt for _, corrupt in decode(without_slice(NAME, SLICES * which))[0]]
+    lossy = [
+        u for at, u in enumerate(UNITS) if at != PLACES[SLICES * which] and kind(u) != nal.SUFFIX_SEI_NUT
+    ]
+    expected = [corrupt for _, corrupt in decode(joined(lossy))[0]]
     assert [corrupt for _, corrupt in frames] == expected
     assert said == [said[0]] and "does not match its md5" in said[0]
     with pytest.warns(hevcl.DecodeWarning), hevcl.open(joined(units), offload="none", verify=True) as video:

@@ -52,7 +52,7 @@ def parse_all(nals):
         elif kind == PREFIX_SEI_NUT:
             parse_prefix_sei(nal, sps_by_id.get(0))
         elif kind == SUFFIX_SEI_NUT:
-            hashes.append(picture_hash(nal, 3))
+            hashes.append(picture_hash(nal[4:], 3))
         elif kind < VPS_NUT:
             headers.append(parse_slice_header(nal, pps_by_id, sps_by_id, headers[-1] if headers else None))
     return headers, hashes

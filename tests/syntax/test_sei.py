@@ -2,18 +2,9 @@ import struct
 
 import pytest
 
-from bitwriter import aligned, escape, sps, u
-from hevcl.syntax.nal import PREFIX_SEI_NUT
+from bitwriter import aligned, recovery_point, sei, sps, u
 from hevcl.syntax.sei import DisplayOrientation, PrefixSei, parse_prefix_sei, picture_hash
 from hevcl.syntax.sps import parse_sps
-
-
-def sei(*messages):
-    def extended(value):
-        return b"\xff" * (value // 255) + bytes([value % 255])
-
-    body = b"".join(extended(kind) + extended(len(payload)) + payload for kind, payload in messages)
-    return bytes([PREFIX_SEI_NUT << 1, 1]) + escape(body + b"\x80")
 
 
 @pytest.mark.parametrize("planes", [1, 3])
@@ -21,12 +12,18 @@ def sei(*messages):
 def test_picture_hash(hash_type, kind, size, planes):
     values = tuple(bytes([plane]) * size for plane in range(planes))
     payload = bytes([hash_type]) + b"".join(values)
-    assert picture_hash(sei((300, bytes(600)), (132, payload)), planes) == (kind, values)
-    assert picture_hash(sei((132, payload[:-1])), planes) is None
+    assert picture_hash(payload, planes) == (kind, values)
+    assert picture_hash(payload[:-1], planes) is None
 
 
 def test_unknown_hash_type():
-    assert picture_hash(sei((132, b"\3" + bytes(48))), 3) is None
+    assert picture_hash(b"\3" + bytes(48), 3) is None
+
+
+@pytest.mark.parametrize(("count", "is_exact"), [(0, True), (-3, False), (300, True)])
+def test_recovery_point(count, is_exact):
+    assert parse_prefix_sei(recovery_point(count, is_exact), None).recovery_point == (count, is_exact)
+    assert parse_prefix_sei(sei((6, b"\0")), None).recovery_point is None
 
 
 def test_hdr_messages():

@@ -1,5 +1,6 @@
 """Decoding of data that the caller pushes in as it arrives."""
 
+from collections import deque
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Self
 
@@ -11,7 +12,9 @@ from hevcl.container.annexb import CHUNK_BYTES, AnnexBSplitter
 from hevcl.container.metadata import NO_CONTAINER, Metadata
 from hevcl.container.packets import PacketSplitter
 from hevcl.container.units import UnitBatch
-from hevcl.errors import Error, UsageError
+from hevcl.engine.sizing import SLIGHT_BYTES
+from hevcl.errors import Error, UnsupportedError, UsageError
+from hevcl.native.memory_at_hand import memory_at_hand
 from hevcl.native.process import Origin
 from hevcl.native.shelter import load
 
@@ -19,6 +22,8 @@ if TYPE_CHECKING:
     import av
 
 _PEEKED_BYTES = 64
+_MOST_BYTES_A_CALL = 1 << 30  # of frames: a few bytes can declare any number of them
+_LEAST_FRAME_BYTES = 1024
 
 
 class Decoder:
@@ -47,6 +52,8 @@ class Decoder:
         self._feed = Feed(self._options)
         # Absent during a call, so that any exception in it ends the decoding: data may be half read.
         self._decoding: Decoding | None = Decoding(iter(()), self._options, self._feed)
+        self._backlog: deque[Iterator[UnitBatch]] = deque()  # what calls have brought, and is not yet read
+        self._unreturned: list[Frame] = []  # of a flush that was refused
         self._is_closed = False
         self._has_data = False  # since the last flush
         self._failure: Error | None = None
@@ -72,6 +79,9 @@ class Decoder:
 
         A packet must hold whole pictures. In bytes, a picture ends only where the first bytes of the
         next one, or an access unit delimiter, are seen.
+
+        One call stops at 1 GiB of frames, or less if memory is short. The rest come with later calls,
+        which may bring empty bytes.
         """
         decoding = self._usable()
         if hasattr(data, "is_keyframe"):  # PyAV is slow to import
@@ -88,10 +98,14 @@ class Decoder:
         """End the stream, and return its last frames.
 
         Another stream may follow, from a random-access point. Parameter sets stay, and indices go on.
+        If the frames do not fit in memory together, it raises `UnsupportedError`, and loses none.
         """
         decoding = self._usable()
-        has_data, self._has_data = self._has_data, False
-        return self._run(decoding, self._last_units(), is_last=True) if has_data else []
+        if not self._has_data:
+            return []
+        frames = self._run(decoding, self._last_units(), is_last=True)
+        self._has_data = False
+        return frames
 
     def close(self) -> None:
         """Free its memory. Frames that were not flushed are lost; those returned stay valid."""
@@ -120,6 +134,7 @@ class Decoder:
     def _begin_stream(self, decoding: Decoding, metadata: Metadata) -> None:
         self._has_data = True
         decoding.framing = decoding.framing._replace(metadata=metadata)
+        decoding.headers.clock.begin(metadata)
 
     def _chunk_units(self, chunk: bytes, decoding: Decoding) -> Iterator[UnitBatch]:
         for start in range(0, len(chunk), CHUNK_BYTES):
@@ -132,19 +147,16 @@ class Decoder:
     def _packet_units(self, packet: Any, decoding: Decoding) -> Iterator[UnitBatch]:
         units = self._packets.split(packet)  # refuses another codec
         if packet.size and not self._has_data:
-            load("hevcl.container.demuxing")
-            from hevcl.container.demuxing import metadata_of_packet
-
-            self._begin_stream(decoding, metadata_of_packet(packet))
+            self._begin_stream(decoding, load("hevcl.container.stream_facts").metadata_of_packet(packet))
         yield UnitBatch.of(units, self._packets.take_faults())
         decoding.sequencer.end_picture()
 
     def _run(self, decoding: Decoding, batches: Iterator[UnitBatch], is_last: bool) -> list[Frame]:
-        headers, frames, self._decoding = decoding.headers, [], None
-        headers.batches, headers.expects_more, headers.has_ended = batches, not is_last, False
+        headers, frames, self._unreturned, self._decoding = decoding.headers, self._unreturned, [], None
+        self._backlog.append(batches)
+        headers.batches, headers.expects_more, headers.has_ended = _drained(self._backlog), not is_last, False
         try:
-            for frame in decoding.frames():
-                frames.append(frame)
+            is_full = bool(frames and not is_last) or self._pile_up(decoding, frames, is_last)
         except BaseException as error:
             was_closed = self._is_closed
             self._stop()
@@ -155,10 +167,40 @@ class Decoder:
             self._failure, self._failure_is_news = error, bool(frames)
             if not frames:
                 raise
-        else:
-            self._decoding = decoding
+            return frames
+        self._decoding = decoding
+        if is_full and is_last:
+            self._unreturned = frames
+            raise UnsupportedError(
+                f"more than {len(frames)} frames are left, which do not fit in memory together; "
+                'call decode(b"") until it returns none, and then flush'
+            )
         return frames
 
+    def _pile_up(self, decoding: Decoding, frames: list[Frame], is_last: bool) -> bool:
+        """Returns whether it stopped for the memory's sake."""
+        nbytes, next_look = 0, SLIGHT_BYTES
+        holds_samples = self._options.pixels or self._options.side_data
+        for frame in decoding.frames():
+            frames.append(frame)
+            stream = self._feed.stream
+            nbytes += stream.layout.nbytes if stream and holds_samples else _LEAST_FRAME_BYTES
+            if nbytes >= next_look:
+                next_look = nbytes + SLIGHT_BYTES
+                if nbytes > memory_at_hand() or (nbytes >= _MOST_BYTES_A_CALL and not is_last):
+                    return True
+        return False
+
     def _stop(self) -> None:
-        self._is_closed, self._decoding = True, None
+        self._is_closed, self._decoding, self._unreturned = True, None, []
+        self._backlog.clear()
         self._feed.close()
+
+
+def _drained(backlog: deque[Iterator[UnitBatch]]) -> Iterator[UnitBatch]:
+    """It may be dropped midway, so it does not close what it reads, as `yield from` would."""
+    while backlog:
+        if (batch := next(backlog[0], None)) is None:
+            backlog.popleft()
+        else:
+            yield batch

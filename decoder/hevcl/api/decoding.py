@@ -12,7 +12,7 @@ from hevcl.container.metadata import NO_CONTAINER, Metadata
 from hevcl.container.units import UnitBatch
 from hevcl.engine.stream import DecodedPicture
 from hevcl.native.process import exit_gate
-from hevcl.sequence.clock import Clock
+from hevcl.sequence.clock import Due
 from hevcl.sequence.headers import HeaderPass
 from hevcl.sequence.reports import Reports
 from hevcl.sequence.sequencer import CodedPictures
@@ -32,9 +32,10 @@ class Pass:
         reports: Reports | None = None,
     ) -> None:
         self.reports = reports or Reports(options.on_error)
-        self.headers = HeaderPass(batches, name, self.reports)
+        self.headers = HeaderPass(
+            batches, name, self.reports, metadata=metadata, max_pixels=options.max_pixels
+        )
         self.sequencer = self.headers.sequencer
-        self.sequencer.state.wants_suffix_sei = bool(options.verify)
         self.framing = Framing(options, metadata)
         self._options, self._feed = options, feed
         self._offered: deque[CodedPictures] = deque()  # read, and not yet submitted
@@ -73,21 +74,20 @@ class Decoding(Pass):
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
         super().__init__(*arguments, **keywords)
         self.headers.faults.ends_pass = self.reports.stops
-        self._clock = Clock()
-        self._due: deque[int] = deque()
+        self._due: deque[Due] = deque()
         self._decoded: dict[int, DecodedPicture] = {}
 
     def frames(self) -> Generator[Frame, None, None]:
         """While the headers expect more, this ends when no picture is due, and can be called again."""
-        due, decoded, clock = self._due, self._decoded, self._clock
+        due, decoded = self._due, self._decoded
         while True:
-            if not (due and (number := due[0] if due[0] >= 0 else ~due[0]) in decoded):
+            if not (due and (number := max(due[0][0], ~due[0][0])) in decoded):
                 if self._work():
                     continue
                 break
-            picture = decoded.pop(number)
-            if due.popleft() >= 0:
-                seconds, index = clock.seconds(picture.about.seconds, picture.sps.vui.frame_rate), self.index
+            picture, (entry, seconds) = decoded.pop(number), due.popleft()
+            if entry >= 0:
+                index = self.index
                 self.index += 1
                 if index < self.first_wanted:
                     self.reports.pass_over(number)
@@ -134,5 +134,5 @@ class Decoding(Pass):
         return self._keep_offering(taken)
 
     def _collect(self) -> None:
-        for picture in self._feed.collect(self.sequencer.suffix_sei):
+        for picture in self._feed.collect():
             self._decoded[picture.about.number] = picture

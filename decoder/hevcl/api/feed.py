@@ -9,8 +9,8 @@ from hevcl.engine.stream import DecodedPicture, Stream
 from hevcl.errors import UsageError
 from hevcl.native.records import Record
 from hevcl.output.side_data import SideData
-from hevcl.output.verification import Verifier
-from hevcl.sequence.display import DisplayHints, colour
+from hevcl.output.verification import Verifier, compare_hashes, is_recovered
+from hevcl.sequence.display import DisplayHints, check_convertible, colour
 from hevcl.sequence.sequencer import CodedPictures
 from hevcl.stages.colour import conversion_for
 from hevcl.syntax.active_sets import layout_of
@@ -56,12 +56,11 @@ class Feed:
             pictures, _conversion(pictures.sps, pictures.hints, metadata) if converts else None
         )
 
-    def collect(self, suffix_sei: dict[int, list[bytes]]) -> list[DecodedPicture]:
+    def collect(self) -> list[DecodedPicture]:
         """The next pictures that are shown, in decoding order, if any are done within a while."""
         assert self.stream
         pictures = self.stream.collect(self._watcher)
-        if self._settings.is_detailed:
-            pictures = [self._examine(picture, suffix_sei) for picture in pictures]
+        pictures = [self._examine(picture) if picture.detail else picture for picture in pictures]
         return [picture for picture in pictures if picture.about.is_shown]
 
     def restart(self) -> None:
@@ -80,21 +79,27 @@ class Feed:
             self._watcher.stream_ends(stream)
         stream.close()
 
-    def _examine(self, picture: DecodedPicture, suffix_sei: dict[int, list[bytes]]) -> DecodedPicture:
-        options, detail, damage, has_hash = self._options, picture.detail, picture.damage, False
+    def _examine(self, picture: DecodedPicture) -> DecodedPicture:
+        options, detail, damage = self._options, picture.detail, picture.damage
         if self._watcher:
             self._watcher.decoded(picture)
+        if damage and is_recovered(picture, detail.coded.sound_from):
+            damage = None
+        has_hash, mismatch = False, None
         if options.verify:
-            has_hash, mismatch = self._verifier.verify(picture, suffix_sei.pop(picture.about.number, []))
-            damage = damage or mismatch
+            has_hash, mismatch = self._verifier.verify(picture)
+        elif damage and options.output == "host" and picture.samples is not None:
+            has_hash, mismatch = compare_hashes(picture)
+        damage = None if has_hash and not mismatch else damage or mismatch
         side_data = None
         if options.side_data and picture.about.is_shown:
             slot_pocs = detail.coded.slot_poc[: detail.coded.slot_count]
             side_data = SideData(picture.sps, detail.plans, slot_pocs, options.residual)
-        return picture._replace(damage=damage, detail=Findings(side_data, has_hash))
+        return picture._replace(damage=damage, detail=Findings(side_data, has_hash and options.verify))
 
 
 def _conversion(sps: Sps, hints: DisplayHints, metadata: Metadata) -> Record:
+    check_convertible(hints, metadata)
     described = colour(sps, hints, metadata)
     return _conversion_of(sps, described.matrix, described.full_range)
 

@@ -13,6 +13,7 @@ from hevcl.native.shelter import load
 from hevcl.output.planes import host_planes, packed_rgb
 from hevcl.output.rgb import to_rgb
 from hevcl.output.side_data import SideData
+from hevcl.output.upright import set_upright
 from hevcl.plan.layout import Samples
 from hevcl.sequence import display
 
@@ -34,8 +35,8 @@ class Frame:
             `output="rgb"` or `pixels=False` there are none.
         rgb: With `output="rgb"`, a read-only array of height × width × 3; else None.
         index: The frame's place in output order, from 0.
-        pts_seconds: The container's timestamp. A bare stream counts from 0 at the frame rate in its
-            headers, and has None if they state no rate.
+        pts_seconds: When it is shown, by the container's timestamps; always later than the frame before.
+            A bare stream counts from 0 at the frame rate in its headers, and has None if they state none.
         corrupt: Whether damage was concealed in this frame, or in one that it is predicted from.
         poc: The picture order count.
         picture_type: "I", "P" or "B": the most general of its slices.
@@ -115,15 +116,30 @@ class Frame:
         return display.field_structure(self._sps, self._hints)
 
     @property
-    def rotation(self) -> int:
-        """Degrees, from -180 to 179, by which a player turns the frame anticlockwise. hevcl does not."""
-        return display.rotation(self._hints, self._metadata)
+    def display_crop(self) -> tuple[int, int, int, int] | None:
+        """The part of the frame that a player shows, as x, y, width and height; None for all of it."""
+        return display.display_crop(self._sps, self._metadata)
 
-    def to_rgb(self) -> Samples:
+    @property
+    def mirrored(self) -> bool:
+        """Whether a player swaps left and right, after it crops the frame and before it turns it."""
+        return display.orientation(self._hints, self._metadata).mirrored
+
+    @property
+    def rotation(self) -> int:
+        """Degrees, from -180 to 179, by which a player turns the frame anticlockwise."""
+        return display.orientation(self._hints, self._metadata).rotation
+
+    def to_rgb(self, *, upright: bool = False) -> Samples:
         """Height × width × 3, by the frame's matrix and range: uint8 for 8-bit video, else uint16.
 
         The transfer curve and the primaries stay as they are. With `output="rgb"` this is `rgb` itself.
+        `upright` applies `display_crop`, `mirrored` and `rotation`.
         """
+        if upright:
+            return set_upright(
+                self.to_rgb(), self.display_crop, display.orientation(self._hints, self._metadata)
+            )
         if self.rgb is not None:
             return self.rgb
         if not self.planes:
@@ -136,6 +152,11 @@ class Frame:
         shape = f"{self.width}x{self.height} {self.chroma_format}"
         return f"<hevcl.Frame {self.index}: {self.picture_type}, {shape}{', corrupt' * self.corrupt}>"
 
+    @property
+    def _is_ipt(self) -> bool:
+        return display.dolby_vision_profile(self._hints, self._metadata) == 5
+
     def _convert(self, planes: tuple[Samples, ...]) -> Samples:
+        display.check_convertible(self._hints, self._metadata)
         colour = self.colour
         return to_rgb(planes, self.bit_depths, colour.matrix, colour.full_range)

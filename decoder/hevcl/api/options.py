@@ -45,6 +45,7 @@ class Options:
         side_data: Give each frame its motion vectors, QP and more, as `Frame.side_data`.
         residual: Add the residual to the side data. It implies `side_data`.
         pixels: False only parses: frames have no planes, and no OpenCL device is needed.
+        max_pixels: Refuse pictures of more than this width × height, before any memory is taken for them.
     """
 
     device: str | int = "auto"
@@ -58,6 +59,7 @@ class Options:
     side_data: bool = False
     residual: bool = False
     pixels: bool = True
+    max_pixels: int | None = None
 
     settings: Settings = field(init=False)
     _stages: tuple[str, ...] = field(init=False)
@@ -79,6 +81,10 @@ class Options:
             raise UsageError(
                 f"allocator must be a function of the size in bytes, not {type(allocator).__name__}"
             )
+        if self.max_pixels is not None and not (
+            hasattr(self.max_pixels, "__index__") and self.max_pixels > 0
+        ):
+            raise UsageError(f"max_pixels must be a whole number above 0, not {self.max_pixels!r}")
         self.side_data, self._stages = self.side_data or self.residual, offload_set(self.offload)
         self.settings = Settings(
             threads=thread_count(self.threads),

@@ -44,7 +44,7 @@ class Reader:
     def __init__(self, source: Input, options: OpenOptions) -> None:
         self.options, self._closed, self._work = options, False, PerProcess(_Work)
         with exit_gate():
-            self.track = Track(source, options.track)
+            self.track = Track(source, options.track, options.max_pixels)
             try:
                 self.track.check_support()  # starting a device takes a second or more
                 options.check_machine()

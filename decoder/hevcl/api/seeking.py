@@ -35,7 +35,7 @@ class Seeker:
             picture = replay.picture(frame)
             # Concealment copies from pictures that no header names, so the index cannot foresee it.
             step = 0
-            while picture.damage and replay.concealed_otherwise(picture):
+            while (picture.damage or picture.about.is_damaged) and replay.concealed_otherwise(picture):
                 replay = self._restart(max(origin - step, 0), thorough=True)
                 picture = replay.picture(frame)
                 step = 2 * step or 1
@@ -94,7 +94,7 @@ class _Replay(Pass):
                 pass
             if not (self._feed.stream and self._feed.stream.is_busy):
                 raise self.headers.failure or InputError(f"{self._name}: has changed since it was opened")
-            for picture in self._feed.collect(self.sequencer.suffix_sei):
+            for picture in self._feed.collect():
                 if (shown_as := self._index.frames[picture.about.number]) >= frame:
                     self._kept[shown_as] = picture
         if not is_next:

@@ -84,8 +84,8 @@ class Video:
     def frame_at(self, seconds: float) -> Frame:
         """The frame on show at this time: the last whose `pts_seconds` is not after it.
 
-        Times are those of `Frame.pts_seconds`, which need not start at 0. A time before the first frame
-        or after the end of the last raises `FrameIndexError`.
+        Times are those of `Frame.pts_seconds`, which need not start at 0. A time less than one frame
+        before the start gives the first frame. An earlier one, or one past the end, raises `FrameIndexError`.
         """
         self._reader.check_open()
         if not isinstance(seconds, numbers.Real):

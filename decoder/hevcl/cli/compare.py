@@ -37,7 +37,7 @@ def compare(
     if chart is not None:
         chart_format(chart)
     with rereadable(source) as path, progress_bar() as bar:
-        check_outputs((json, html, chart), path)
+        check_outputs((json, html, chart), source or path)
         task = bar.add_task("comparing", total=None)
         result = profiling.compare(
             path,

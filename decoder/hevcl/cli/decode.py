@@ -3,8 +3,6 @@
 import contextlib
 import itertools
 import logging
-import os
-import stat
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -14,7 +12,7 @@ import typer
 
 from hevcl.cli import options
 from hevcl.cli.writers import RawWriter, Y4mWriter
-from hevcl.errors import OutputError, UsageError
+from hevcl.errors import UsageError
 
 if TYPE_CHECKING:
     from hevcl.api.reader import Reader
@@ -41,6 +39,7 @@ def decode(
         str, typer.Option(metavar="ACTION", help="At damage: conceal and go on, or stop.")
     ] = "conceal",
     track: options.Track = None,
+    max_pixels: options.MaxPixels = None,
     device: options.Device = "auto",
     offload: options.Offload = "all",
     transfer: options.Transfer = "auto",
@@ -50,11 +49,13 @@ def decode(
     from hevcl.api.options import OpenOptions
     from hevcl.api.reader import Reader
     from hevcl.output.digest import Digest, plane_bytes
+    from hevcl.profiling.files import check_outputs, is_same_output
     from hevcl.sequence.reports import Reports
 
     is_y4m = _is_y4m(out, file_format)
     checked = OpenOptions(
         track=track,
+        max_pixels=max_pixels,
         device=device,
         offload=options.offload_of(context),
         transfer=transfer,
@@ -62,8 +63,7 @@ def decode(
         on_error=on_error,
         verify=verify,
     )
-    if out is not None:
-        _check_output(out, source)
+    check_outputs([out], source)
     digest, reports = Digest(), Reports(on_error)
     count = damaged = 0
     with contextlib.ExitStack() as stack:
@@ -94,7 +94,10 @@ def decode(
     if damaged:
         say("%d of %d frames are damaged", damaged, count)
     if md5:
-        print(digest.hexdigest(), file=sys.stderr if out is not None and _is_stdout(out) else sys.stdout)
+        print(
+            digest.hexdigest(),
+            file=sys.stderr if out is not None and is_same_output(out, "-") else sys.stdout,
+        )
     if reports.faults:
         raise typer.Exit(options.EXIT_DAMAGED)
 
@@ -105,29 +108,6 @@ def _is_y4m(out: str | None, file_format: str | None) -> bool:
     if file_format and out is None:
         raise UsageError("--format needs an output; give -o OUT, or -o - for standard output")
     return file_format == "y4m" if file_format else (out or "").lower().endswith(".y4m")
-
-
-def _status(path: str, descriptor: int) -> os.stat_result | None:
-    """`-` stands for the descriptor."""
-    try:
-        return os.stat(descriptor if path == "-" else path)
-    except (OSError, ValueError):
-        return None
-
-
-def _is_stdout(out: str) -> bool:
-    named, actual = _status(out, 1), _status("-", 1)
-    return out == "-" or bool(named and actual and os.path.samestat(named, actual) and out != os.devnull)
-
-
-def _check_output(out: str, source: str) -> None:
-    from hevcl.profiling.files import check_outputs
-
-    # The shell may have put a file behind either `-`.
-    written, read = _status(out, 1), _status(source, 0)
-    if written and read and os.path.samestat(written, read) and stat.S_ISREG(read.st_mode):
-        raise OutputError(f"cannot write {'to standard output' if out == '-' else out}: it is the input")
-    check_outputs([out])
 
 
 def _expected_frames(reader: "Reader", start: int, limit: int | None) -> int | None:

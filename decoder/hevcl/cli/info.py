@@ -28,11 +28,14 @@ def info(
     source: options.Source,
     json: Annotated[bool, typer.Option("--json", help="Print JSON in place of the table.")] = False,
     track: options.Track = None,
+    max_pixels: options.MaxPixels = None,
 ) -> None:
     """Describe a stream: its format, length, colour and HDR metadata."""
+    from hevcl.profiling.files import check_outputs
     from hevcl.sequence.track import Track
 
-    with contextlib.closing(Track(options.input_of(source), track)) as opened:
+    check_outputs([], source)
+    with contextlib.closing(Track(options.input_of(source), track, max_pixels)) as opened:
         described, name = opened.info(), opened.source.name
     if json:
         print(jsonlib.dumps({"schema": 1, **dataclasses.asdict(described)}, indent=1, default=_ratio))
@@ -70,6 +73,10 @@ def _rows(info: "VideoInfo") -> dict[str, str | None]:
         "frame rate": f"{float(rate):.6g}" + f" ({rate})" * (rate.denominator > 1) if rate else "unknown",
         "duration": None if info.duration_seconds is None else f"{info.duration_seconds:.3f} s",
         "pixel aspect": f"{aspect.numerator}:{aspect.denominator}" if aspect else None,
+        "display crop": "{2}x{3} at {0}, {1}".format(*info.display_crop) if info.display_crop else None,
+        "mirrored": "left to right" + ", before it is turned" * bool(info.rotation)
+        if info.mirrored
+        else None,
         "rotation": f"{info.rotation} degrees anticlockwise" if info.rotation else None,
         "primaries": _named(colour.primaries, _PRIMARIES),
         "transfer": _named(colour.transfer, _TRANSFERS),

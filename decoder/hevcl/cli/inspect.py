@@ -38,6 +38,7 @@ def inspect(
     frames: Annotated[int | None, typer.Option(min=1, metavar="N", help="How many to export.")] = None,
     residual: Annotated[bool, typer.Option("--residual", help="Export the residual too.")] = False,
     track: options.Track = None,
+    max_pixels: options.MaxPixels = None,
     device: options.Device = "auto",
     offload: options.Offload = "all",
     transfer: options.Transfer = "auto",
@@ -59,12 +60,13 @@ def inspect(
         named = draws and output is None
         if named:
             output = f"{Path(path).stem}-{frame or 0}.png"
-        check_outputs((output, npz), path)
+        check_outputs((output, npz), source or path)
         if output is not None:
             with hevcl.open(
                 path,
                 side_data=True,
                 track=track,
+                max_pixels=max_pixels,
                 device=device,
                 offload=options.offload_of(context),
                 transfer=transfer,
@@ -75,7 +77,13 @@ def inspect(
                 logging.getLogger("hevcl").info("wrote %s", output)
         if npz is not None:
             with hevcl.open(
-                path, side_data=True, residual=residual, pixels=False, track=track, threads=threads
+                path,
+                side_data=True,
+                residual=residual,
+                pixels=False,
+                track=track,
+                max_pixels=max_pixels,
+                threads=threads,
             ) as video:
                 damaged |= _export(video, start or 0, frames, npz)
     if damaged:

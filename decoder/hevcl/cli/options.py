@@ -26,6 +26,9 @@ Threads = Annotated[
 Track = Annotated[
     int | None, typer.Option("--track", min=0, metavar="N", help="Which HEVC track of a container, from 0.")
 ]
+MaxPixels = Annotated[
+    int | None, typer.Option("--max-pixels", min=1, metavar="N", help="Refuse pictures of more pixels.")
+]
 
 Source = Annotated[
     str, typer.Argument(metavar="IN", help="An HEVC stream, bare or in a container; - is standard input.")

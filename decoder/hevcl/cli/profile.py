@@ -28,7 +28,7 @@ def profile(
     from hevcl.profiling.terminal import print_profile
 
     with rereadable(source) as path:
-        check_outputs((json, html, trace), path)
+        check_outputs((json, html, trace), source or path)
         result = profiling.profile(
             path,
             device=device,

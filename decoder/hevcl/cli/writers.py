@@ -4,18 +4,29 @@ import contextlib
 import logging
 import select
 import sys
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
 from typing import TYPE_CHECKING, Any
 
-from hevcl.errors import OutputError
+from hevcl.errors import DecodeWarning, OutputError
 
 if TYPE_CHECKING:
     from hevcl.api.frame import Frame
 
 _RAW_ADVICE = "write raw planes instead, with --format yuv or a .yuv name"
 _ASSUMED_RATE = Fraction(25)
-_INTERLACING = {"top-first": "t", "bottom-first": "b", "unknown": "?"}
+_INTERLACING = {"top-first": "t", "bottom-first": "b", "progressive": "p"}
+# By matrix_coeffs (H.273).
+_NOT_YCBCR = {
+    0: "G, B and R",
+    8: "YCgCo",
+    11: "Y'D'zD'x",
+    14: "ICtCp",
+    15: "IPT-C2",
+    16: "YCgCo",
+    17: "YCgCo",
+}
 _SITINGS = {"left": "mpeg2", "top-left": "paldv"}
 _HIGH_DEPTHS, _HIGH_MONO_DEPTHS = (9, 10, 12, 14, 16), (9, 10, 12, 16)
 
@@ -84,6 +95,7 @@ class Y4mWriter(RawWriter):
         shape = _shape(frame)
         if self._shape is None:
             self._put([y4m_header(frame, self._rate())])
+            _warn_of_misreading(frame)
             self._shape = shape
         elif shape != self._shape:
             raise OutputError(
@@ -101,11 +113,23 @@ def y4m_header(frame: "Frame", rate: Fraction | None) -> bytes:
     rate = _fitted(rate)
     fields = (
         f"YUV4MPEG2 W{frame.width} H{frame.height} F{rate.numerator}:{rate.denominator}",
-        f"I{_INTERLACING.get(frame.field_structure, 'p')}",
+        f"I{_INTERLACING.get(frame.field_structure, '?')}",
         f"A{aspect.numerator}:{aspect.denominator}" if aspect else "A0:0",
         f"C{tag} XCOLORRANGE={'FULL' if frame.colour.full_range else 'LIMITED'}\n",
     )
     return " ".join(fields).encode()
+
+
+def _warn_of_misreading(frame: "Frame") -> None:
+    planes = "IPTPQc2 (Dolby Vision profile 5)" if frame._is_ipt else _NOT_YCBCR.get(frame.colour.matrix)
+    if planes and frame.chroma_format != "4:0:0":
+        message = f"the planes are {planes}, which Y4M cannot say; its readers will take them for YCbCr"
+        warnings.warn(message, DecodeWarning, stacklevel=1)
+    if frame.field_structure in ("top-field", "bottom-field"):
+        message = f"each picture is a single field, starting with a {frame.field_structure.replace('-', ' ')}"
+        warnings.warn(
+            f"{message}; Y4M cannot say that, and holds them as frames", DecodeWarning, stacklevel=1
+        )
 
 
 def _fitted(rate: Fraction) -> Fraction:

@@ -38,6 +38,7 @@ class ByteInput:
         self._pipe_ended = False
         self._base = 0
         self.size: int | None = None
+        self.shrunk_to: int | None = None  # where a read has found an end before `size`
 
         if isinstance(what, str | os.PathLike):
             path = os.fsdecode(what)
@@ -74,9 +75,13 @@ class ByteInput:
                 count = min(count, self.size - offset)
                 if self._finalizer and hasattr(os, "pread"):
                     # A forked process shares the file's position, so do not depend on it.
-                    return os.pread(self._file.fileno(), count, self._base + offset)
-                self._file.seek(self._base + offset)
-                return self._checked(self._file.read(count))
+                    chunk = os.pread(self._file.fileno(), count, self._base + offset)
+                else:
+                    self._file.seek(self._base + offset)
+                    chunk = self._checked(self._file.read(count))
+                if count and not chunk:
+                    self.shrunk_to = min(offset, self.shrunk_to or offset)
+                return chunk
         except READ_FAILURES as error:
             self.check_open()
             raise self._failure(error) from error

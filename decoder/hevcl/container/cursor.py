@@ -13,6 +13,7 @@ from functools import partial
 from typing import Any
 
 from hevcl.container.byte_input import ByteInput
+from hevcl.container.watching import Watcher
 
 _MOVE = struct.Struct("qq")  # an offset, and from where it counts
 _NO_MOVE = _MOVE.pack(0, os.SEEK_CUR)
@@ -21,8 +22,8 @@ _NO_MOVE = _MOVE.pack(0, os.SEEK_CUR)
 class Cursor:
     """It has its own position. Call `check` after each call of PyAV."""
 
-    def __init__(self, data: ByteInput) -> None:
-        place = _Place(data)
+    def __init__(self, data: ByteInput, watcher: Watcher | None = None) -> None:
+        place = _Place(data, watcher)
         self._failures = place.failures
         # One each: an interrupt as a generator resumes loses what was sent, and so what was asked.
         reader, teller = _serve(place.read, b"", place.failures), _serve(place.tell, -1, place.failures)
@@ -39,10 +40,10 @@ class Cursor:
 
 
 class _Place:
-    def __init__(self, data: ByteInput) -> None:
+    def __init__(self, data: ByteInput, watcher: Watcher | None) -> None:
         self.move = bytearray(_NO_MOVE)
         self.failures: list[BaseException] = []
-        self._data, self._position = data, 0
+        self._data, self._watcher, self._position = data, watcher, 0
 
     def tell(self, _: None = None) -> int:
         (offset, whence), self.move[:] = _MOVE.unpack(self.move), _NO_MOVE
@@ -57,6 +58,8 @@ class _Place:
     def read(self, count: int) -> bytes:
         self.tell()
         chunk = self._data.read(self._position, count)
+        if self._watcher:
+            self._watcher.see(self._position, chunk)
         self._position += len(chunk)
         return chunk
 

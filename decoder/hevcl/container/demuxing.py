@@ -3,7 +3,6 @@
 import contextlib
 import itertools
 from collections.abc import Generator, Iterator
-from fractions import Fraction
 from typing import Any
 
 import av
@@ -12,10 +11,15 @@ import av.subtitles.stream  # or the first `av.open` does, in the caller's threa
 from hevcl.container import matroska, mp4
 from hevcl.container.annexb import CHUNK_BYTES
 from hevcl.container.byte_input import ByteInput
+from hevcl.container.clusters import Clusters
+from hevcl.container.continuity import Continuity
 from hevcl.container.cursor import Cursor
-from hevcl.container.metadata import NO_CONTAINER, ContainerColour, Metadata
-from hevcl.container.packets import PacketSplitter, codec_name
+from hevcl.container.losses import with_losses
+from hevcl.container.metadata import Metadata
+from hevcl.container.packets import CONTAINERS, PacketSplitter, codec_name, container_name
+from hevcl.container.stream_facts import stream_fields
 from hevcl.container.units import PacketInfo, Unit, UnitBatch
+from hevcl.container.watching import Watcher
 from hevcl.errors import BitstreamError, Error, InputError
 from hevcl.native.process import new_fork_gate
 
@@ -25,6 +29,7 @@ _OPTIONS = {
     # Neither list names anything, so FFmpeg opens no other file, and no decoder to probe frames.
     "protocol_whitelist": "none",
     "codec_whitelist": "none",
+    "format_whitelist": ",".join(CONTAINERS),
     # Making up missing timestamps would read ahead without bound.
     "fflags": "-genpts",
 }
@@ -33,14 +38,15 @@ _PIPE_OPTIONS = {"analyzeduration": "500000"}
 _MAX_ERRORS_IN_A_ROW = 64
 _MOST_PACKETS_A_BATCH = 16
 _TS_RUN_UP_BYTES = 2 << 20
-_UNSPECIFIED = 2
+_WATCHERS: dict[str | None, type[Watcher]] = {"mpegts": Continuity, "matroska": Clusters}
 
 
 class _Demuxer:
-    """One open container, at its own place in the input."""
+    """One open container, at its own place in the input. Without a `kind`, FFmpeg tells it."""
 
-    def __init__(self, data: ByteInput, kind: str) -> None:
-        self._cursor = Cursor(data)
+    def __init__(self, data: ByteInput, kind: str | None) -> None:
+        self.watcher = _WATCHERS[kind]() if kind in _WATCHERS else None
+        self._cursor = Cursor(data, self.watcher)
         self._kind = kind
         self._in_ffmpeg = new_fork_gate()  # for the names in a transport stream, it takes iconv's lock
         file: Any = self._cursor
@@ -126,6 +132,18 @@ class _Demuxer:
             self.container.close()
 
 
+def probe(data: ByteInput) -> str | None:
+    """The name of the container that FFmpeg finds, if it is one that may be used."""
+    try:
+        demuxer = _Demuxer(data, None)
+    except InputError as error:
+        if isinstance(error.__cause__, av.FFmpegError):
+            return None
+        raise
+    with contextlib.closing(demuxer):
+        return next(map(container_name, demuxer.container.streams), None)
+
+
 class ContainerTrack:
     """One HEVC track of a container. Each pass over it has a demuxer of its own."""
 
@@ -146,25 +164,29 @@ class ContainerTrack:
         streams.sort(key=lambda stream: stream.id != boxes.primary_item)
         stream = streams[track]
         fields = entries[track] if len(entries) == len(streams) else boxes.fields.get(stream.id, {})
-        self._index = stream.index
+        self._index, self._id = stream.index, stream.id
         self._unused = [demuxer]
-        self.metadata = Metadata(kind, track, len(streams), **_stream_fields(stream), **fields)
+        self._all_watched: Watcher | None = None  # by a whole pass, for those that start midway
+        self.metadata = Metadata(kind, track, len(streams), **stream_fields(stream) | fields)
 
     def batches(self, start: PacketInfo | None) -> Generator[UnitBatch, None, None]:
-        demuxer = self._fresh_demuxer()
+        demuxer, skipped = self._fresh_demuxer(), start.number if start else 0
         try:
-            packets = demuxer.seek(self._index, start) if start and start.number else None
+            packets = demuxer.seek(self._index, start) if start and skipped else None
+            if packets is None and skipped:
+                demuxer.close()
+                demuxer = self._fresh_demuxer()
+            watcher = (self._all_watched if packets else None) or demuxer.watcher
+            judged = self._judged(packets or demuxer.packets(self._index), watcher)
             if packets is None:
-                if start and start.number:
-                    demuxer.close()
-                    demuxer = self._fresh_demuxer()
-                packets = demuxer.packets(self._index)
-                whole = (packet for packet in packets if not isinstance(packet, av.FFmpegError))
-                for _ in itertools.islice(whole, start.number if start else 0):
+                whole = (packet for packet, _ in judged if not isinstance(packet, Exception))
+                for _ in itertools.islice(whole, skipped):
                     pass
 
-            splitter = PacketSplitter(start)
-            yield from self._batched(packets, splitter)
+            splitter = PacketSplitter(start, watcher.negative_times if watcher else {})
+            yield from self._batched(judged, splitter)
+            if packets is None and self._data.seekable:
+                self._all_watched = watcher
             if self._is_cut_short(demuxer, splitter.number):
                 fault = BitstreamError("the file is cut short", self._data.size or splitter.offset)
                 yield UnitBatch.of((), [fault])
@@ -176,18 +198,26 @@ class ContainerTrack:
         with contextlib.suppress(IndexError):
             self._unused.pop().close()
 
-    def _batched(self, packets: Iterator[Any], splitter: PacketSplitter) -> Iterator[UnitBatch]:
+    def _judged(self, packets: Iterator[Any], watcher: Watcher | None) -> Iterator[tuple[Any, int | None]]:
+        """Each packet with its loss, or with None if only its own flag can tell."""
+        if watcher is None:
+            return ((packet, None) for packet in packets)
+        fastest = max(self.metadata.frame_rate or 0, self.metadata.opening_rate or 0)
+        return with_losses(packets, watcher.breaks(self._id), float(1 / fastest) if fastest else 0)
+
+    def _batched(
+        self, packets: Iterator[tuple[Any, int | None]], splitter: PacketSplitter
+    ) -> Iterator[UnitBatch]:
         """Batches start small, so that one picture is soon there. A pipe's packets are never held back."""
         units: list[Unit] = []
         faults: list[BitstreamError] = []
         count, most, nbytes = 0, 1, 0
         try:
-            for packet in packets:
-                if isinstance(packet, av.FFmpegError):
-                    cause = f"the container is damaged: {packet.strerror}"
-                    splitter.faults.append(BitstreamError(cause, splitter.offset))
+            for packet, loss in packets:
+                if isinstance(packet, av.FFmpegError | OSError):
+                    splitter.note_gap(str(packet.strerror))
                     continue
-                more = splitter.split(packet)
+                more = splitter.split(packet, loss)
                 if splitter.faults:
                     yield UnitBatch.of(units, faults)
                     units, faults = [], splitter.take_faults()
@@ -230,40 +260,3 @@ class ContainerTrack:
             known = "track 0" if len(streams) == 1 else f"tracks 0 to {len(streams) - 1}"
             raise InputError(f"{name}: has no HEVC track {track}, only {known}")
         return streams
-
-
-def _stream_fields(stream: Any) -> dict[str, Any]:
-    """The Metadata fields that PyAV knows."""
-    duration = None
-    if stream.duration and stream.time_base:
-        duration = float(stream.duration * _fraction(stream.time_base))
-    elif stream.container.duration:
-        duration = stream.container.duration / av.time_base
-    return {
-        "frame_rate": _fraction(stream.average_rate) or _fraction(stream.guessed_rate) or None,
-        "duration_seconds": duration,
-        "frame_count": stream.frames or None,
-        **_display_fields(stream),
-    }
-
-
-def _display_fields(stream: Any) -> dict[str, Any]:
-    context = stream.codec_context
-    codes = (context.color_primaries, context.color_trc, context.colorspace)
-    full_range = {1: False, 2: True}.get(context.color_range)
-    described = full_range is not None or any(code != _UNSPECIFIED for code in codes)
-    return {
-        "pixel_aspect": _fraction(stream.sample_aspect_ratio) or None,
-        "colour": ContainerColour(*codes, full_range) if described else None,
-    }
-
-
-def metadata_of_packet(packet: Any) -> Metadata:
-    """What the packet's stream says about showing its frames. PyAV does not tell the rotation."""
-    stream = packet.stream
-    return Metadata("packets", **_display_fields(stream)) if stream and stream.codec_context else NO_CONTAINER
-
-
-def _fraction(ratio: Any) -> Fraction:
-    """PyAV has more than one rational type, and None for an unknown value."""
-    return Fraction(ratio.numerator, ratio.denominator) if ratio and ratio.denominator else Fraction(0)

@@ -1,8 +1,12 @@
 """What a container says about its video track. The stream's own headers may say more, or otherwise."""
 
-import math
 from dataclasses import dataclass
 from fractions import Fraction
+
+from hevcl.container.shape import UPRIGHT, Crop, Orientation
+
+# In a container whose clock may jump, a longer gap is such a jump. FFmpeg's command draws the same line.
+CLOCK_JUMP_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -35,19 +39,26 @@ class Metadata:
     track: int = 0
     track_count: int = 1
     frame_rate: Fraction | None = None
+    opening_rate: Fraction | None = None  # By the timestamps of the first packets.
     duration_seconds: float | None = None
+    end_seconds: float | None = None  # Of the last frame, on the clock of the timestamps. Only MP4 has it.
     frame_count: int | None = None  # A hint: it knows nothing of edit lists or damage.
     pixel_aspect: Fraction | None = None
-    rotation: int = 0  # Degrees counter-clockwise, from -180 to 179.
+    orientation: Orientation = UPRIGHT
+    crop: Crop | None = None
     colour: ContainerColour | None = None
     mastering_display: MasteringDisplay | None = None
     content_light_level: tuple[int, int] | None = None  # MaxCLL and MaxFALL in cd/m².
     dolby_vision_profile: int | None = None
 
+    @property
+    def has_timestamps(self) -> bool:
+        return self.container != "annexb"
+
+    @property
+    def clock_may_jump(self) -> bool:
+        """Streams in these can be joined end to end."""
+        return self.container in ("mpegts", "mpeg")
+
 
 NO_CONTAINER = Metadata("annexb")
-
-
-def whole_degrees(angle: float) -> int:
-    """Bring an angle into the range of `Metadata.rotation`."""
-    return (round(angle) + 180) % 360 - 180 if math.isfinite(angle) else 0

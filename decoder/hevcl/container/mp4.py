@@ -1,19 +1,20 @@
-"""What PyAV does not tell about an MP4, MOV or HEIF file: rotation, HDR boxes and image items."""
+"""What PyAV does not tell about an MP4, MOV or HEIF file: its shape, HDR boxes and image items."""
 
 import contextlib
-import math
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from fractions import Fraction
 from typing import Any
 
 from hevcl.container.byte_input import ByteInput
-from hevcl.container.metadata import MasteringDisplay, whole_degrees
+from hevcl.container.metadata import MasteringDisplay
+from hevcl.container.shape import UPRIGHT, Crop, Orientation, Size
 from hevcl.errors import InputError, UnsupportedError
 
 _MAX_HEADER_BYTES = 64 << 20
 _MAX_TOP_BOXES = 10_000
-_VISUAL_SAMPLE_ENTRY_BYTES = 78
+_VISUAL_SAMPLE_ENTRY_BYTES, _SAMPLE_SIZE_AT = 78, 24
 _DERIVED_IMAGES = {b"grid": "made of tiles (a grid)", b"iovl": "made of overlaid pictures"}
 _EMPTY = memoryview(b"")
 # These boxes only add to the metadata, so a damaged one is no reason to refuse the video.
@@ -103,15 +104,17 @@ def _read_tracks(moov: memoryview, header: Mp4Header) -> None:
             continue
         tkhd = _find(trak, b"tkhd")
         (track_id,) = struct.unpack_from(">i", tkhd, 20 if tkhd[0] else 12)
-        a, b, _, c, d = struct.unpack_from(">5i", tkhd, 52 if tkhd[0] else 40)
-        # The movie's matrix applies after the track's. Each axis may have a scale of its own.
-        a, b, c, d = a * p + b * r, a * q + b * s, c * p + d * r, c * q + d * s
-        angle = -math.degrees(math.atan2(b * math.hypot(a, c), a * math.hypot(b, d)))
-        fields = header.fields[track_id] = {"rotation": whole_degrees(angle)}
+        a, b, _, c, d, *_, across, down = struct.unpack_from(">9i2I", tkhd, 52 if tkhd[0] else 40)
+        # The movie's matrix applies after the track's.
+        orientation = Orientation.of_matrix(a * p + b * r, a * q + b * s, c * p + d * r, c * q + d * s)
         descriptions = _find(trak, b"mdia", b"minf", b"stbl", b"stsd")[8:]
         _, entry = next(_boxes(descriptions), (b"", _EMPTY))
-        for name, body in _boxes(entry[_VISUAL_SAMPLE_ENTRY_BYTES:]):
-            fields |= _property(name, body)
+        boxes = list(_boxes(entry[_VISUAL_SAMPLE_ENTRY_BYTES:]))
+        fields = _fields(boxes, struct.unpack_from(">HH", entry, _SAMPLE_SIZE_AT) if boxes else (0, 0))
+        if "crop" in fields and b"pasp" not in dict(boxes):  # FFmpeg would compare with the whole picture
+            shown = Fraction(across, 1 << 16), Fraction(down, 1 << 16)
+            fields["pixel_aspect"] = fields["crop"].pixel_aspect(shown)
+        header.fields[track_id] = fields | {"orientation": orientation}
 
 
 def _read_items(meta: memoryview, header: Mp4Header, name: str) -> None:
@@ -134,17 +137,32 @@ def _read_items(meta: memoryview, header: Mp4Header, name: str) -> None:
     at = 8
     while at < len(ipma):
         item, count = entry.unpack_from(ipma, at)
-        fields = header.fields[item] = {}
-        for link in struct.unpack_from(f">{count}{code}", ipma, at + entry.size):
-            if number := link % (1 << 8 * width - 1):
-                fields |= _property(*properties[number - 1])
+        links = struct.unpack_from(f">{count}{code}", ipma, at + entry.size)
+        boxes = [properties[number - 1] for link in links if (number := link % (1 << 8 * width - 1))]
+        extents = dict(boxes).get(b"ispe")
+        header.fields[item] = _fields(boxes, struct.unpack_from(">II", extents, 4) if extents else (0, 0))
         at += entry.size + count * width
 
 
-def _property(kind: bytes, body: memoryview) -> dict[str, Any]:
-    """The Metadata fields that a box of a sample entry, or an item's property, gives."""
-    if kind == b"irot" and body:
-        return {"rotation": whole_degrees(90 * (body[0] & 3))}
+def _fields(boxes: Sequence[tuple[bytes, memoryview]], size: Size) -> dict[str, Any]:
+    """The Metadata fields from the boxes of a sample entry, or an item's properties, which apply in turn."""
+    fields: dict[str, Any] = {}
+    orientation, crop = UPRIGHT, Crop((0, 0, *size), size)
+    for kind, body in boxes:
+        if kind == b"irot" and body:
+            orientation = orientation.turned(90 * (body[0] & 3))
+        elif kind == b"imir" and body:
+            orientation = orientation.flipped(across=bool(body[0] & 1), down=not body[0] & 1)
+        elif kind == b"clap" and len(body) >= 32:
+            ratios = list(struct.iter_unpack(">iI", body[:32]))
+            if all(denominator for _, denominator in ratios):
+                crop = fields["crop"] = crop.to_aperture([Fraction(*ratio) for ratio in ratios], orientation)
+        else:
+            fields |= _hdr_fields(kind, body)
+    return fields | {"orientation": orientation}
+
+
+def _hdr_fields(kind: bytes, body: memoryview) -> dict[str, Any]:
     if kind == b"clli" and len(body) >= 4:
         return {"content_light_level": struct.unpack_from(">HH", body)}
     if kind in (b"dvcC", b"dvvC", b"dvwC") and len(body) >= 3:

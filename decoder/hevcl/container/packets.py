@@ -1,16 +1,31 @@
 """PyAV packets to NAL units."""
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from hevcl.container.annexb import START_CODE, split_whole
 from hevcl.container.hvcc import is_hvcc, parse_hvcc
-from hevcl.container.units import PacketInfo, Unit, check_size
+from hevcl.container.units import FOLLOWS_LOSS, IS_DAMAGED, IS_NEWS, PacketInfo, Unit, check_size
 from hevcl.errors import BitstreamError, InputError, UnsupportedError
 
 if TYPE_CHECKING:
     import av
 
 _CODEC_NAMES = {"h264": "H.264", "vvc": "H.266 (VVC)", "mpeg2video": "MPEG-2", "mpeg4": "MPEG-4 Part 2"}
+# The demuxers that may be used, as FFmpeg names them first, and as hevcl does. None opens other files.
+CONTAINERS = {"mov": "mp4"}
+CONTAINERS |= {
+    name: name for name in ("matroska", "mpegts", "mpeg", "flv", "avi", "asf", "ivf", "nut", "dhav")
+}
+_STAMPS_DECODING_TIMES = ("avi", "asf")
+_STATES_DURATIONS = ("mp4", "matroska")  # for the others, FFmpeg guesses them
+_FLAGS_A_PACKET_EARLY = ("mpegts", "mpeg", "rtsp", "rtp", "sdp")  # FFmpeg's parser cuts their packets
+
+
+def container_name(stream: Any) -> str:
+    """Of a PyAV stream."""
+    name: str = stream.container.format.name.partition(",")[0] if stream else "hevc"
+    return "annexb" if name == "hevc" else CONTAINERS.get(name, name)
 
 
 def codec_name(stream: Any) -> str:
@@ -24,24 +39,36 @@ def codec_name(stream: Any) -> str:
 class PacketSplitter:
     """Splits the packets of one track, length-prefixed or Annex B. Damage is appended to `faults`.
 
-    `resume` describes the first packet to come, as an earlier pass saw it.
+    `resume` describes the first packet to come, as an earlier pass saw it. `timestamps` has those that
+    packets lack, by their position.
     """
 
-    def __init__(self, resume: PacketInfo | None = None) -> None:
+    def __init__(self, resume: PacketInfo | None = None, timestamps: Mapping[int, int] = {}) -> None:
         self.faults: list[BitstreamError] = []
         self.number = resume.number if resume else 0  # Of the next packet.
         self.offset = 0  # Where the last packet ended.
-        self._resume = resume
+        self._resume, self._timestamps = resume, timestamps
         self._extradata: bytes | None = None
         self._length_size: int | None = None
+        self._stream: Any = None
+        self._container = container_name(None)
+        self._next_loss = 0
+        self._dts: int | None = None
 
-    def split(self, packet: "av.Packet[Any]") -> list[Unit]:
-        """Return the packet's units, after the parameter sets of the extradata if that is new."""
+    def split(self, packet: "av.Packet[Any]", loss: int | None = None) -> list[Unit]:
+        """Return the packet's units, after the parameter sets of the extradata if that is new.
+
+        `loss` is for a caller who knows better than the packet's own flag.
+        """
         if not packet.size:
             return []
-        info = self._resume or self._describe(packet)
+        if packet.stream is not self._stream:
+            self._stream, self._container = packet.stream, container_name(packet.stream)
+        is_flagged = loss is None and packet.is_corrupt
+        loss = self._next_loss | (IS_DAMAGED | IS_NEWS if is_flagged else loss or 0)
+        info = self._resume or self._describe(packet, loss)
         offset = self.offset if info.pos is None else info.pos
-        self._resume = None
+        self._resume, self._dts = None, info.dts
         self.number += 1
         self.offset = offset + packet.size
         if packet.has_sidedata("encryption_info"):
@@ -58,30 +85,54 @@ class PacketSplitter:
             units += _split_byte_stream(data, offset, info)
         else:
             units += self._split_lengths(data, offset, info)
-        if packet.is_corrupt and len(self.faults) == known_faults:
-            self.faults.append(BitstreamError("the container lost data of a packet", offset))
+        if len(self.faults) > known_faults:
+            info = info._replace(loss=info.loss | IS_DAMAGED)
+            units = [unit._replace(packet=info) for unit in units]
+        elif info.loss & IS_NEWS:
+            where = "of" if info.loss & IS_DAMAGED else "before"
+            self.faults.append(BitstreamError(f"the container lost data {where} a packet", offset))
+        self._next_loss = (
+            FOLLOWS_LOSS if info.loss & (IS_DAMAGED if units else IS_DAMAGED | FOLLOWS_LOSS) else 0
+        )
+        if is_flagged and self._container in _FLAGS_A_PACKET_EARLY:
+            self._next_loss |= IS_DAMAGED
         return units
+
+    def note_gap(self, cause: str) -> None:
+        """The demuxer has failed, and goes on elsewhere."""
+        self.faults.append(BitstreamError(f"the container is damaged: {cause}", self.offset))
+        self._next_loss |= FOLLOWS_LOSS
 
     def take_faults(self) -> list[BitstreamError]:
         faults, self.faults = self.faults, []
         return faults
 
-    def _describe(self, packet: "av.Packet[Any]") -> PacketInfo:
+    def _describe(self, packet: "av.Packet[Any]", loss: int) -> PacketInfo:
         extradata = self._extradata
         if extradata is None:
             extradata = _stream_extradata(packet.stream)
         if packet.has_sidedata("new_extradata"):
             extradata = bytes(packet.get_sidedata("new_extradata"))
         pts = packet.pts
-        base = None if pts is None else packet.time_base
+        stamp = packet.dts if self._container in _STAMPS_DECODING_TIMES else pts
+        if stamp is None:
+            stamp = self._timestamps.get(packet.pos or 0)
+        duration = packet.duration or 0 if self._container in _STATES_DURATIONS else 0
+        base = None if stamp is None else packet.time_base
+        # FFmpeg plays an edit from a key picture before it, so decoding times overlap.
+        dts, is_key = packet.dts, packet.is_keyframe
+        goes_back = dts is not None and self._dts is not None and dts <= self._dts
         return PacketInfo(
-            pts_seconds=pts * base.numerator / base.denominator if pts is not None and base else None,
+            pts_seconds=stamp * base.numerator / base.denominator if stamp is not None and base else None,
+            duration_seconds=duration * base.numerator / base.denominator if base else 0,
+            loss=loss,
+            follows_edit=goes_back and is_key and self._container == "mp4",
             discard=packet.is_discard,
-            keyframe=packet.is_keyframe,
+            keyframe=is_key,
             number=self.number,
             pos=packet.pos,
             pts=pts,
-            dts=packet.dts,
+            dts=dts,
             size=packet.size,
             extradata=extradata,
             extradata_is_new=extradata != self._extradata,
@@ -121,6 +172,8 @@ class PacketSplitter:
                 units += _split_byte_stream(START_CODE + body, offset + start - len(START_CODE), info)
             elif len(body) >= 2:
                 units.append(Unit(body, offset + start, info))
+        if not any(data):
+            self.faults.append(BitstreamError("a packet holds only zeros", offset))
         return units
 
 

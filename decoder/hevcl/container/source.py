@@ -10,7 +10,7 @@ from hevcl.container.metadata import NO_CONTAINER
 from hevcl.container.prefetch import Prefetcher
 from hevcl.container.sniff import sniff
 from hevcl.container.units import PacketInfo, Unit, UnitBatch
-from hevcl.errors import InputError, UsageError
+from hevcl.errors import BitstreamError, InputError, UsageError
 from hevcl.native.shelter import load
 
 if TYPE_CHECKING:
@@ -53,7 +53,7 @@ class Source:
         else:
             batches = _byte_stream_batches(self._data, start.offset - len(START_CODE) if start else 0)
         if self.seekable:
-            return batches
+            return _noting_shrinkage(batches, self._data)
         AnnexBSplitter().feed(b"")  # compile in this thread, which an exit waits for
         return Prefetcher(batches, self._data.check_open, owner=self)
 
@@ -86,6 +86,20 @@ def _byte_stream_batches(data: ByteInput, offset: int) -> Generator[UnitBatch, N
         offset, count = offset + len(chunk), min(4 * count, CHUNK_BYTES)
         yield splitter.feed(chunk)
     yield splitter.flush()
+
+
+def _noting_shrinkage(batches: Generator[UnitBatch, None, None], data: ByteInput) -> Iterator[UnitBatch]:
+    def has_shrunk() -> bool:
+        return data.shrunk_to is not None and not data.read((data.size or 0) - 1, 1)
+
+    try:
+        yield from batches
+    except InputError:
+        if not has_shrunk():
+            raise
+    if has_shrunk():
+        cause = f"the file has shrunk from {data.size} bytes since it was opened"
+        yield UnitBatch.of((), [BitstreamError(cause, data.shrunk_to)])
 
 
 def open_source(what: Input, *, track: int | None = None) -> Source:

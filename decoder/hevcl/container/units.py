@@ -12,13 +12,20 @@ from hevcl.limits import MAX_NAL_BYTES
 from hevcl.native.records import Records, address_of_bytes, record, words
 
 # `seconds` is NaN without a timestamp. An edit list can hide a picture: it is decoded, but not output.
-UNIT = record(**words("address size offset is_hidden"), seconds="f8")
+UNIT = record(**words("address size offset is_hidden follows_edit loss"), seconds="f8", duration="f8")
+# Flags of a loss
+IS_DAMAGED = 1  # the packet's own data
+FOLLOWS_LOSS = 2  # whole pictures may be missing before it; of its units, only the first says so
+IS_NEWS = 4  # the caller is to hear of it, even if no frame is harmed
 
 
 class PacketInfo(NamedTuple):
     """The container packet that a NAL unit came in."""
 
     pts_seconds: float | None
+    duration_seconds: float  # 0 if it is not known
+    loss: int
+    follows_edit: bool  # an edit list goes on from here; of its units, only the first says so
     discard: bool
     keyframe: bool
     # The rest finds the packet again, and splits it as the first time.
@@ -68,6 +75,13 @@ class UnitBatch:
         table["size"], table["offset"] = [len(unit.data) for unit in units], [unit.offset for unit in units]
         table["is_hidden"] = [bool(packet and packet.discard) for packet in packets]
         table["seconds"] = [p.pts_seconds if p and p.pts_seconds is not None else math.nan for p in packets]
+        table["duration"] = [packet.duration_seconds if packet else 0 for packet in packets]
+        table["loss"] = table["follows_edit"] = 0
+        for at, packet in enumerate(packets):
+            if packet and (packet.loss or packet.follows_edit):
+                is_first = not at or packets[at - 1] is not packet
+                table["loss"][at] = packet.loss if is_first else packet.loss & IS_DAMAGED
+                table["follows_edit"][at] = packet.follows_edit and is_first
         return cls(table, units, packets, faults)
 
     def __len__(self) -> int:

@@ -21,7 +21,7 @@ from hevcl.native.intrinsics import (
 from hevcl.native.jit import native
 from hevcl.native.records import INT64, Record, record, words
 from hevcl.plan.records import CONCEALMENT_SLOT, REFERENCE_SLOTS, SLICE, SLICE_I, WEIGHTS
-from hevcl.sequence.faults import MISSING_COLLOCATED, note_fault
+from hevcl.sequence.faults import MISSING_COLLOCATED, note_damage
 from hevcl.sequence.state import CODED_PICTURE, MISSING, SEGMENT
 from hevcl.stages.order import CONVERSION
 
@@ -138,7 +138,8 @@ def admit(stream: Record, picture: Record) -> bool:
     if coded.collocated_slot != MISSING:
         collocated = picture.sources[coded.collocated_slot]
         if not collocated:
-            note_fault(coded.fault, MISSING_COLLOCATED, coded.slot_poc[coded.collocated_slot], coded.offset)
+            poc = coded.slot_poc[coded.collocated_slot]
+            note_damage(coded, MISSING_COLLOCATED, poc, coded.offset, coded.number + 1)
     for plane in range(stream.planes):
         if collocated:
             parse_of(picture, plane).job.collocated = address_of(

@@ -6,7 +6,7 @@ from hevcl.native.intrinsics import copy_record, record_at
 from hevcl.native.jit import native
 from hevcl.native.records import Record
 from hevcl.plan.records import CONCEALMENT_SLOT, HEADER, REFERENCE_SLOTS, SLICE_I
-from hevcl.sequence.faults import FAULT, MISSING_DATA, MISSING_REFERENCE, note_fault
+from hevcl.sequence.faults import FAULT, MISSING_DATA, MISSING_REFERENCE, note_damage
 from hevcl.sequence.state import MISSING
 
 
@@ -36,6 +36,16 @@ def _lacks_a_stand_in(picture: Record) -> bool:
 
 
 @native
+def _later_damaged(chosen: int, other: int) -> int:
+    """Of two pictures, the one whose damage is the more recent. 0 stands for none."""
+    if not other or not record_at(other, PICTURE).coded.fault.kind:
+        return chosen
+    if chosen and record_at(chosen, PICTURE).coded.sound_from > record_at(other, PICTURE).coded.sound_from:
+        return chosen
+    return other
+
+
+@native
 def assess(stream: Record, picture: Record) -> None:
     """Set the fault of a parsed picture, and what its prediction reads. Call in decoding order."""
     coded, fault, used = picture.coded, picture.coded.fault, 0
@@ -43,27 +53,34 @@ def assess(stream: Record, picture: Record) -> None:
         parse = parse_of(picture, plane)
         header = record_at(parse.job.plan, HEADER)
         used |= header.used_slots
-        if parse.fault.kind and not fault.kind:
-            copy_record(fault, parse.fault, FAULT)
+        if parse.fault.kind:
+            coded.sound_from = coded.number + 1
+            if not fault.kind:
+                copy_record(fault, parse.fault, FAULT)
         if header.concealed_ctbs:
-            note_fault(fault, MISSING_DATA, header.concealed_ctbs + 0, coded.offset)
+            note_damage(coded, MISSING_DATA, header.concealed_ctbs + 0, coded.offset, coded.number + 1)
 
-    giver = 0 if coded.collocated_slot == MISSING else picture.sources[coded.collocated_slot]
+    giver = _later_damaged(
+        0, 0 if coded.collocated_slot == MISSING else picture.sources[coded.collocated_slot]
+    )
     for slot in range(coded.slot_count):
         source = picture.sources[slot]
         if used >> slot & 1:
             picture.reads[slot] = source or _nearest(picture, coded.slot_poc[slot])
+            giver = _later_damaged(giver, source)
             if not source:
-                note_fault(fault, MISSING_REFERENCE, coded.slot_poc[slot], coded.offset)
-            elif record_at(source, PICTURE).coded.fault.kind:
-                giver = source
+                sound_from = coded.after_gap if coded.slot_numbers[slot] == MISSING else coded.number + 1
+                note_damage(coded, MISSING_REFERENCE, coded.slot_poc[slot], coded.offset, sound_from)
     if used >> CONCEALMENT_SLOT:
         picture.reads[CONCEALMENT_SLOT] = _nearest(picture, coded.poc)
     for slot in range(REFERENCE_SLOTS):
         source = picture.sources[slot] if slot == coded.collocated_slot else picture.reads[slot]
         picture.source_numbers[slot] = record_at(source, PICTURE).coded.number if source > 0 else MISSING
-    if giver and not fault.kind:
-        copy_record(fault, record_at(giver, PICTURE).coded.fault, FAULT)
+    if giver:
+        inherited = record_at(giver, PICTURE).coded
+        if not fault.kind:
+            copy_record(fault, inherited.fault, FAULT)
+        coded.sound_from = max(coded.sound_from, inherited.sound_from)
 
     if picture.opens_pass:
         stream.has_doubts = 0

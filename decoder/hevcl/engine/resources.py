@@ -65,7 +65,9 @@ class Resources:
         )
         self._steps = steps = order.steps_for(placement.offload, schedule == IntraSchedule.BY_TICKET)
         output = _OUTPUTS[settings.output if placement.runtime else "host"]
-        width, depth = width_and_depth(placement, layout, held, settings.threads)
+        width, depth = (
+            width_and_depth(placement, layout, held, settings.threads) if settings.pixels else (1, 0)
+        )
         self.state = new(
             STREAM,
             threads=settings.threads,

@@ -1,5 +1,9 @@
 """How many pictures one stream alone builds at once, and how far ahead: as many as gain anything and fit."""
 
+import math
+
+from hevcl.errors import UnsupportedError
+from hevcl.native.memory_at_hand import memory_at_hand
 from hevcl.plan.layout import Layout
 from hevcl.stages import STAGES
 from hevcl.stages.placement import Placement
@@ -8,12 +12,16 @@ _HOST_BUDGET = 1536 << 20
 # Meant to keep 4K video under 2 GB, with the plans and some 600 MB of NVIDIA's own. Larger gets twice this.
 _GPU_BUDGET, _4K_SAMPLES = 1280 << 20, 4096 * 2304
 _MOST_WORKSPACES = 8
+SLIGHT_BYTES = 64 << 20  # not worth asking the system about
 # An intra picture keeps a GPU as long as ten others, so enough must be queued to hide it.
 _GPU_DEPTHS, _GPU_QUEUED_BYTES = range(8, 63), 256 << 20
 
 
 def width_and_depth(placement: Placement, layout: Layout, held: int, threads: int) -> tuple[int, int]:
-    """`width` pictures at once, and `depth` ahead of the awaited one, beside `held` reference pictures."""
+    """`width` pictures at once, and `depth` ahead of the awaited one, beside `held` reference pictures.
+
+    Raises if even one at a time does not fit the memory at hand.
+    """
     runtime, all_on_device = placement.runtime, placement.offload == STAGES
     budget, width = _HOST_BUDGET, min(threads, _MOST_WORKSPACES)
     depth = width + 1
@@ -29,6 +37,17 @@ def width_and_depth(placement: Placement, layout: Layout, held: int, threads: in
     # The picture before SAO and the residuals; then the mailbox, a plan and the maps.
     scratch_bytes = (1 if all_on_device else copies) * (layout.nbytes + layout.residual_bytes)
     workspace_bytes = frame_bytes + scratch_bytes + 3 * layout.samples + 6 * layout.map_entries
-    while width > 1 and width * workspace_bytes + (held + depth) * frame_bytes > budget:
+
+    def need() -> int:
+        return width * workspace_bytes + (held + depth) * frame_bytes
+
+    at_hand = memory_at_hand() if need() > SLIGHT_BYTES else math.inf
+    while width > 1 and need() > min(budget, at_hand / 2):
         width, depth = width - 1, depth * (width - 1) // width
-    return width, depth if width > 1 else min(depth, 2)
+    depth = depth if width > 1 else min(depth, 2)
+    if need() > at_hand:
+        raise UnsupportedError(
+            f"a sequence of {layout.width}x{layout.height} that keeps {held} pictures needs "
+            f"{need() >> 20} MiB of memory, and only {int(at_hand) >> 20} MiB are at hand"
+        )
+    return width, depth

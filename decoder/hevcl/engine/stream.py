@@ -28,7 +28,7 @@ from hevcl.syntax.active_sets import layout_of
 from hevcl.syntax.sps import Sps
 
 Delivery = namedtuple("Delivery", records.DELIVERY.names)  # type: ignore[misc, arg-type]
-_DELIVERY = struct.Struct("".join("d" if kind == "<f8" else "q" for _, kind in records.DELIVERY.descr))  # type: ignore[misc]
+_DELIVERY = struct.Struct("q" * len(Delivery._fields))
 _make: Any = tuple.__new__  # a third of the time of a named tuple's own constructors
 _SPANS_A_TAKE = 4096
 _CLOSING_LOOK_SECONDS = 50e-6
@@ -49,7 +49,7 @@ class DecodedPicture(NamedTuple):
     hints: DisplayHints
     samples: Any  # None without pixels, or if it is not shown
     damage: BitstreamError | None
-    detail: Any  # a Detail, if the stream is detailed
+    detail: Any  # a Detail, if the stream is detailed or the picture damaged
 
 
 class Lease:
@@ -233,9 +233,8 @@ class Stream:
                 pictures.append(_make(DecodedPicture, (about, sps, hints, samples, damage, detail)))
         return pictures
 
-    def _details(self, index: int) -> tuple[BitstreamError | None, Detail | None]:
-        row, detail = copy_of(self._resources.details[index : index + 1].tobytes(), records.DETAIL), None
-        if self._state.is_detailed:
-            plans = [Plan(self._resources.slab_from(plan)) for plan in row.plans if plan]
-            detail = Detail(row.coded, plans, list(row.sources), row.parts)
-        return error_of(row.coded.fault), detail
+    def _details(self, index: int) -> tuple[BitstreamError | None, Detail]:
+        row = copy_of(self._resources.details[index : index + 1].tobytes(), records.DETAIL)
+        kept_plans = row.plans if self._state.is_detailed else ()
+        plans = [Plan(self._resources.slab_from(plan)) for plan in kept_plans if plan]
+        return error_of(row.coded.fault), Detail(row.coded, plans, list(row.sources), row.parts)

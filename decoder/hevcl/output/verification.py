@@ -2,7 +2,6 @@
 
 import binascii
 import hashlib
-from collections.abc import Sequence
 
 import numpy as np
 
@@ -27,33 +26,41 @@ def plane_hash(kind: str, plane: Samples, bit_depth: int) -> bytes:
     return int(masked.sum(dtype=np.uint32)).to_bytes(4, "big")
 
 
+def is_recovered(picture: DecodedPicture, sound_from: int) -> bool:
+    """Whether a recovery point lies between the picture and damage that ends before picture `sound_from`."""
+    return bool(sound_from <= picture.detail.coded.exact_from)
+
+
 class Verifier:
-    """Give it every picture of a pass, with its detail, in decoding order: a mismatch is passed on."""
+    """Give it every picture of a pass, with its detail, in decoding order."""
 
     def __init__(self) -> None:
-        self._mismatches: dict[int, BitstreamError] = {}  # of the pictures that a later one may depend on
+        # Of the pictures that a later one may depend on: the first picture past the mismatch, and the error.
+        self._mismatches: dict[int, tuple[int, BitstreamError]] = {}
 
-    def verify(
-        self, picture: DecodedPicture, suffix_sei: Sequence[bytes]
-    ) -> tuple[bool, BitstreamError | None]:
-        """Whether it has a hash, and a mismatch here or in a picture that it depends on."""
-        has_hash, mismatch = _compare_hashes(picture, suffix_sei)
+    def verify(self, picture: DecodedPicture) -> tuple[bool, BitstreamError | None]:
+        """Whether it has a hash, and a mismatch: its own, or without a hash one that it inherits."""
+        has_hash, own = compare_hashes(picture)
         known, coded = self._mismatches, picture.detail.coded
-        for source in picture.detail.sources:
-            mismatch = known.get(source, mismatch)
+        found = [known[source] for source in picture.detail.sources if source in known]
+        found = [mismatch for mismatch in found if not is_recovered(picture, mismatch[0])]
+        mismatch = max(found, key=lambda mismatch: mismatch[0], default=None)
+        if own:
+            mismatch = coded.number + 1, mismatch[1] if mismatch else own
+        elif has_hash:
+            mismatch = None
         self._mismatches = {
             number: known[number] for number in coded.kept[: coded.kept_count] if number in known
         }
         if mismatch:
             self._mismatches[coded.number] = mismatch
-        return has_hash, mismatch
+        return has_hash, mismatch[1] if mismatch else None
 
 
-def _compare_hashes(
-    picture: DecodedPicture, suffix_sei: Sequence[bytes]
-) -> tuple[bool, BitstreamError | None]:
-    layout, sps = layout_of(picture.sps), picture.sps
-    expected = next(filter(None, (picture_hash(unit, len(layout.planes)) for unit in suffix_sei)), None)
+def compare_hashes(picture: DecodedPicture) -> tuple[bool, BitstreamError | None]:
+    """Whether it has a hash, and how it differs from that."""
+    layout, sps, coded = layout_of(picture.sps), picture.sps, picture.detail.coded
+    expected = picture_hash(bytes(coded.hash)[: coded.hash_size], len(layout.planes))
     if expected is None:
         return False, None
     for index, (plane, value) in enumerate(zip(layout.views(picture.samples), expected.values, strict=True)):

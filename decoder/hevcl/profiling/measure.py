@@ -87,7 +87,7 @@ def _no_garbage_collection() -> Iterator[None]:
 def _drain(feed: Feed) -> None:
     """Pictures that are never shown may still be under way."""
     while feed.stream and feed.stream.is_busy:
-        feed.collect({})
+        feed.collect()
 
 
 def _passes(

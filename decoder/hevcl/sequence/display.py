@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import NamedTuple
 
-from hevcl.container.metadata import Metadata, whole_degrees
+from hevcl.container.metadata import Metadata
+from hevcl.container.shape import UPRIGHT, Orientation, Rectangle
+from hevcl.errors import UnsupportedError
 from hevcl.syntax.sei import DisplayOrientation, parse_prefix_sei
 from hevcl.syntax.sps import Sps
 
@@ -39,11 +41,12 @@ class Colour:
 
 
 class DisplayHints(NamedTuple):
-    """The SEI messages in force for a picture."""
+    """The SEI messages in force for a picture, and what its Dolby Vision data says."""
 
     pic_struct: int | None = None
     transfer: int | None = None
     orientation: DisplayOrientation | None = None
+    is_ipt: bool = False
 
 
 NO_HINTS = DisplayHints()
@@ -59,7 +62,7 @@ def next_hints(before: DisplayHints, units: Sequence[bytes], sps: Sps) -> Displa
         pic_struct = pic_struct if sei.pic_struct is None else sei.pic_struct
         transfer = sei.preferred_transfer_characteristics or transfer
         orientation = sei.display_orientation or orientation
-    return DisplayHints(pic_struct, transfer, orientation)
+    return DisplayHints(pic_struct, transfer, orientation, before.is_ipt)
 
 
 def cropped_size(sps: Sps) -> tuple[int, int]:
@@ -95,8 +98,15 @@ def pixel_aspect(sps: Sps, metadata: Metadata) -> Fraction | None:
     return metadata.pixel_aspect or sps.vui.pixel_aspect
 
 
-def frame_rate(sps: Sps, metadata: Metadata) -> Fraction | None:
-    return metadata.frame_rate or sps.vui.frame_rate
+def dolby_vision_profile(hints: DisplayHints, metadata: Metadata) -> int | None:
+    return 5 if hints.is_ipt and metadata.dolby_vision_profile is None else metadata.dolby_vision_profile
+
+
+def check_convertible(hints: DisplayHints, metadata: Metadata) -> None:
+    if dolby_vision_profile(hints, metadata) == 5:
+        raise UnsupportedError(
+            "cannot convert Dolby Vision profile 5 to RGB, as it is IPTPQc2 and not YCbCr; use the planes"
+        )
 
 
 def field_structure(sps: Sps, hints: DisplayHints) -> str:
@@ -106,6 +116,12 @@ def field_structure(sps: Sps, hints: DisplayHints) -> str:
     return "unknown" if interlaced or sps.vui.field_seq_flag else "progressive"
 
 
-def rotation(hints: DisplayHints, metadata: Metadata) -> int:
-    own = hints.orientation.anticlockwise_rotation if hints.orientation else 0
-    return metadata.rotation or whole_degrees(own)
+def orientation(hints: DisplayHints, metadata: Metadata) -> Orientation:
+    """The container's, if it has one."""
+    if metadata.orientation != UPRIGHT or (own := hints.orientation) is None:
+        return metadata.orientation
+    return Orientation.of(own.hor_flip, own.ver_flip, own.anticlockwise_rotation)
+
+
+def display_crop(sps: Sps, metadata: Metadata) -> Rectangle | None:
+    return metadata.crop.within(cropped_size(sps)) if metadata.crop else None

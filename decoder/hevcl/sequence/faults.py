@@ -4,11 +4,13 @@ from hevcl.errors import BitstreamError
 from hevcl.native.jit import native
 from hevcl.native.records import Record, new, record, words
 
-NO_FAULT, STATED, MISSING_REFERENCE, MISSING_COLLOCATED, MISSING_DATA = range(5)
+NO_FAULT, STATED, MISSING_REFERENCE, MISSING_COLLOCATED, MISSING_DATA, SPOILED, AFTER_LOSS = range(7)
 _CAUSES = {
     MISSING_REFERENCE: "the reference picture with POC {} is missing",
     MISSING_COLLOCATED: "the collocated picture, POC {}, is missing",
     MISSING_DATA: "slice data for {} coding tree blocks is missing",
+    SPOILED: "the container lost some of its data",
+    AFTER_LOSS: "it is predicted across a place where the container lost data",
 }
 _LONGEST_CAUSE = 160
 
@@ -17,8 +19,9 @@ FAULT = record(**words("kind value offset"), cause=("u1", _LONGEST_CAUSE))
 
 
 @native
-def note_fault(fault: Record, kind: int, value: int, offset: int) -> None:
-    """Only the first counts."""
+def note_damage(picture: Record, kind: int, value: int, offset: int, sound_from: int) -> None:
+    """Of a CODED_PICTURE. Only its first fault is named."""
+    fault, picture.sound_from = picture.fault, max(picture.sound_from, sound_from)
     if fault.kind == NO_FAULT:
         fault.kind, fault.value, fault.offset = kind, value, offset
 

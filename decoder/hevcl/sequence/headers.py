@@ -1,12 +1,18 @@
 """One pass over the headers of a stream. Every pass, with samples or without, starts here."""
 
+from collections import deque
 from collections.abc import Iterator
 
+from hevcl.container.metadata import NO_CONTAINER, Metadata
 from hevcl.container.prefetch import Prefetcher
 from hevcl.container.units import UnitBatch
 from hevcl.errors import BitstreamError, Error, InputError
+from hevcl.sequence.clock import Clock, Due
+from hevcl.sequence.joining import Scout
+from hevcl.sequence.pictures import UndecidedStart
 from hevcl.sequence.reports import Reports
 from hevcl.sequence.sequencer import CodedPictures, Sequencer
+from hevcl.sequence.state import DECODES_AT_ONCE
 
 
 class _Faults:
@@ -27,37 +33,72 @@ class _Faults:
 class HeaderPass:
     """`name` is the input's, for messages."""
 
-    def __init__(self, batches: Iterator[UnitBatch], name: str, reports: Reports | None = None) -> None:
+    def __init__(
+        self,
+        batches: Iterator[UnitBatch],
+        name: str,
+        reports: Reports | None = None,
+        *,
+        metadata: Metadata = NO_CONTAINER,
+        max_pixels: int | None = None,
+    ) -> None:
         self.batches, self.faults = batches, _Faults(reports)
-        self.sequencer = Sequencer(self.faults)
+        self.sequencer, self.clock = Sequencer(self.faults, max_pixels), Clock(metadata)
         self.expects_more = False  # of a live source: the stream goes on after these batches
         self.has_ended = False
         self.failure: Error | None = None  # to be raised once the frames before it are out
         self._name, self._is_fed = name, False
+        self._scout: Scout | None = None
+        self._scouted: deque[UnitBatch] = deque()
 
-    def read(self, *, may_wait: bool = True) -> tuple[list[CodedPictures], list[int]]:
+    def read(self, *, may_wait: bool = True) -> tuple[list[CodedPictures], list[Due]]:
         """More pictures and more of the output order. Both are empty at the end, or if there is none yet."""
         sequencer, state = self.sequencer, self.sequencer.state
         try:
             while not (self.has_ended or state.pictures.count):
-                if not self._is_fed:
-                    if not (may_wait or self.is_ready()):
-                        break
-                    batch = next(self.batches, None)
-                    if batch is None:
-                        if not self.expects_more:
-                            self._end()
-                        break
-                    sequencer.feed(batch)
-                self._is_fed = not sequencer.read()
+                if self._is_fed and not self._scout:
+                    self._read_batch()
+                elif not (may_wait or self.is_ready()) or not self._take_batch():
+                    break
         except Error as error:
             self.failure = error
             self._end()
-        return sequencer.take()
+        runs, due = sequencer.take()
+        for run in runs:
+            self.clock.add(run)
+        timed = self.clock.timed(due)
+        return runs, timed + self.clock.stop_waiting() if self.has_ended else timed
 
     def is_ready(self) -> bool:
         """Whether reading on needs no wait for a pipe."""
-        return self._is_fed or not isinstance(self.batches, Prefetcher) or self.batches.is_ready()
+        has_units = (self._is_fed or self._scouted) and not self._scout
+        return bool(has_units) or not isinstance(self.batches, Prefetcher) or self.batches.is_ready()
+
+    def _read_batch(self) -> None:
+        try:
+            self._is_fed = not self.sequencer.read()
+        except UndecidedStart:
+            self._scout = Scout(self.sequencer.recovery_point is not None)
+            self._decide(self._scout.verdict(self.sequencer.unread()))
+
+    def _take_batch(self) -> bool:
+        """Returns whether reading can go on."""
+        batch = self._scouted.popleft() if self._scouted and not self._scout else next(self.batches, None)
+        if batch is None and self.expects_more:
+            return False
+        if self._scout:
+            self._scouted.extend([] if batch is None else [batch])
+            self._decide(DECODES_AT_ONCE if batch is None else self._scout.verdict(batch))
+        elif batch is None:
+            self._end()
+        else:
+            self.sequencer.feed(batch)
+            self._is_fed = True
+        return True
+
+    def _decide(self, start: int | None) -> None:
+        if start is not None:
+            self.sequencer.state.start, self._scout = start, None
 
     def _end(self) -> None:
         self.has_ended, self._is_fed = True, False

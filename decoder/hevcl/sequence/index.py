@@ -2,7 +2,6 @@
 
 import math
 from array import array
-from fractions import Fraction
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -13,7 +12,6 @@ from hevcl.container.source import Position, Source
 from hevcl.container.units import UnitBatch
 from hevcl.errors import FrameIndexError, InputError
 from hevcl.plan.records import SLICE_I
-from hevcl.sequence.clock import Clock
 from hevcl.sequence.headers import HeaderPass
 from hevcl.sequence.sequencer import Checkpoint, CodedPictures, Sequencer
 from hevcl.sequence.state import MISSING
@@ -36,7 +34,7 @@ class Point(NamedTuple):
 class Index:
     """Takes 21 bytes a frame. It is whole, or not made: it covers the frames that iteration gives."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, max_pixels: int | None = None) -> None:
         self.points = [Point()]
         # By frame
         self.numbers = array("i")
@@ -49,19 +47,20 @@ class Index:
         self.lost_starts: list[int] = []  # the pictures that follow a lost IDR picture
 
         self._name, self._origin = source.name, 0
-        headers, clock = HeaderPass(source.batches(), source.name), Clock()
+        headers = HeaderPass(source.batches(), source.name, metadata=source.metadata, max_pixels=max_pixels)
         sequencer = headers.sequencer
         sequencer.on_irap_picture = partial(self._add_point, source, sequencer)
         sequencer.state.wants_irap_pictures = 1
-        timings: dict[int, tuple[float, Fraction | None]] = {}  # of the pictures that wait for output
         while not headers.has_ended:
             runs, due = headers.read()
             for run in runs:
-                self._add_pictures(run, timings)
-            for number in due:
-                timing = timings.pop(max(number, ~number))
+                self._add_pictures(run)
+            for number, seconds in due:
                 if number >= 0:
-                    self._add_frame(number, clock.seconds(*timing))
+                    self._add_frame(number, seconds)
+        self._last_duration = headers.clock.last_duration(
+            is_whole=not (headers.faults.first or headers.failure)
+        )
         sequencer.on_irap_picture = None
         source.check_open()
         # A stream that is refused midway ends there for every pass. A failure to read may not come again.
@@ -80,28 +79,31 @@ class Index:
         if not len(times):
             raise InputError(f"{self._name}: has neither timestamps nor a frame rate; use frame numbers")
         start, end = times[0], times[-1] + self._last_duration
-        if not (start <= seconds + _SLACK_SECONDS < end or 0 <= seconds + _SLACK_SECONDS - times[-1] < 1e-6):
+        step = min(np.diff(times[:3]), default=self._last_duration)  # the first frame may be a held one
+        slack = max(_SLACK_SECONDS, 2 * math.ulp(end))
+        if not (start - step + slack < seconds < end - slack or abs(seconds - times[-1]) <= slack):
             raise FrameIndexError(
-                f"{self._name}: has no frame at {seconds:g} s; it runs from {start:g} s to {end:g} s"
+                f"{self._name}: has no frame at {seconds:.13g} s; it runs from {start:.13g} s to {end:.13g} s"
             )
-        return int(frames[np.searchsorted(times, seconds + _SLACK_SECONDS, "right") - 1])
+        return int(frames[max(int(np.searchsorted(times, seconds + slack, "right")) - 1, 0)])
+
+    @property
+    def times(self) -> npt.NDArray[np.float64]:
+        """Those that are known. They rise."""
+        return self._by_time[0]
 
     @property
     def duration_seconds(self) -> float | None:
-        times = self._by_time[0]
-        return float(times[-1] - times[0]) + self._last_duration if len(times) > 1 else None
-
-    @property
-    def _last_duration(self) -> float:
-        times = self._by_time[0]
-        return float(times[-1] - times[-2]) if len(times) > 1 else 0.0
+        if not len(times := self.times):
+            return None
+        digits = 9 if abs(times[-1]) < 1e6 else 6  # a recorder counts from 1970, which leaves fewer
+        return round(float(times[-1] - times[0]) + self._last_duration, digits)
 
     @cached_property
     def _by_time(self) -> tuple[npt.NDArray[np.float64], npt.NDArray[np.intp]]:
-        """Each timestamp in order, and its first frame. In spliced streams they jump back."""
-        times, frames = np.unique(np.array(self._seconds), return_index=True)
-        known = ~np.isnan(times)
-        return times[known], frames[known]
+        times = np.array(self._seconds)
+        frames = np.flatnonzero(~np.isnan(times))
+        return times[frames], frames
 
     def _add_point(self, source: Source, sequencer: Sequencer, batch: UnitBatch, place: int) -> None:
         number, last = sequencer.state.picture.number, self.points[-1]
@@ -112,10 +114,10 @@ class Index:
             checkpoint = sequencer.checkpoint(last.checkpoint)
             self.points.append(Point(number, source.position_of(unit), units_before, checkpoint))
 
-    def _add_pictures(self, run: CodedPictures, timings: dict[int, tuple[float, Fraction | None]]) -> None:
-        names = "number", "slice_type", "slot_count", "slot_numbers", "seconds", "is_shown"
+    def _add_pictures(self, run: CodedPictures) -> None:
+        names = "number", "slice_type", "slot_count", "slot_numbers"
         columns = (run.table[name].tolist() for name in names)
-        for number, slice_type, slot_count, slots, seconds, is_shown in zip(*columns, strict=True):
+        for number, slice_type, slot_count, slots in zip(*columns, strict=True):
             while self._origin + 1 < len(self.points) and self.points[self._origin + 1].number <= number:
                 self._origin += 1
             origin = self._origin
@@ -126,8 +128,6 @@ class Index:
             self.frames.append(-1)
             self.origins.append(origin)
             self.is_reference.append(False)
-            if is_shown:
-                timings[number] = seconds, run.sps.vui.frame_rate
         self.lost_starts += run.table["number"][run.table["follows_lost_start"] != 0].tolist()
 
     def _add_frame(self, number: int, seconds: float | None) -> None:

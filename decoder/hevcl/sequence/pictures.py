@@ -1,5 +1,6 @@
 """Where a picture begins and ends (7.4.2.4.4, 8.1.3), and its slice segments."""
 
+from hevcl.container.units import IS_DAMAGED
 from hevcl.errors import BitstreamError, UnsupportedError
 from hevcl.limits import MAX_NAL_BYTES, MAX_SLICE_SEGMENTS
 from hevcl.native.intrinsics import (
@@ -14,7 +15,7 @@ from hevcl.native.intrinsics import (
 from hevcl.native.jit import native
 from hevcl.native.records import INT64, Record
 from hevcl.plan.records import SLICE_I, WEIGHTS
-from hevcl.sequence.faults import FAULT, MISSING_COLLOCATED, NO_FAULT, note_fault
+from hevcl.sequence.faults import AFTER_LOSS, FAULT, MISSING_COLLOCATED, NO_FAULT, SPOILED, note_damage
 from hevcl.sequence.output_order import add_for_output, empty_buffer, make_room
 from hevcl.sequence.references import (
     apply_reference_set,
@@ -23,7 +24,7 @@ from hevcl.sequence.references import (
     put,
     reference_lists,
 )
-from hevcl.sequence.state import CODED_PICTURE, MISSING, REMEMBERED_POCS, SEGMENT
+from hevcl.sequence.state import CODED_PICTURE, MISSING, REMEMBERED_POCS, SEGMENT, SKIPS_TO_INTRA, UNDECIDED
 from hevcl.syntax import nal
 from hevcl.syntax.active_sets import ACTIVE_SETS
 from hevcl.syntax.slice_header import SLICE_HEADER
@@ -32,12 +33,27 @@ _TOO_MANY_SEGMENTS = f"a picture has more than the limit of {MAX_SLICE_SEGMENTS}
 _TOO_LARGE = f"a coded picture is larger than the limit of {MAX_NAL_BYTES >> 20} MiB"
 
 
+class UndecidedStart(Exception):
+    """The stream opens with a predicted picture. Set `start`, and read the unit again."""
+
+
+@native
+def _exact_from(recovery_points: Record, poc: int) -> int:
+    """The latest recovery point (D.3.8) that has made pictures exact by this order count."""
+    number = MISSING
+    for place in range(recovery_points.count):
+        if recovery_points.pocs[place] <= poc:
+            number = recovery_points.numbers[place]
+    return number
+
+
 @native
 def end_picture(s: Record) -> None:
     """No more segments follow for the current picture."""
     s.previous.sets = 0
     if s.is_open:
         s.is_open = 0
+        s.picture.exact_from = _exact_from(s.recovery_points, s.picture.poc)
         pictures = array_at(s.pictures.address, s.pictures.capacity, CODED_PICTURE)
         copy_record(pictures[s.pictures.count], s.picture, CODED_PICTURE)
         s.pictures.count += 1
@@ -46,12 +62,22 @@ def end_picture(s: Record) -> None:
 
 
 @native
-def _follows_lost_start(s: Record, poc: int) -> bool:
-    """An order count comes twice only if the IDR picture in between was lost."""
+def _goes_back(s: Record, poc: int) -> bool:
+    """Whether a picture that was decoded before would be output after this one."""
+    goes_back = poc <= s.previous_poc
+    for place in range(s.waiting.count):
+        goes_back |= poc <= s.waiting.pocs[place]
+    return goes_back
+
+
+@native
+def _follows_lost_start(s: Record, poc: int, is_irap: bool) -> bool:
+    """Only a lost IDR picture or a splice lets an order count come twice, or an IRAP picture's go back."""
     known = s.lost_starts
     if not known.address:
         place = poc & (REMEMBERED_POCS - 1)
-        return s.seen_pocs[place] == poc and s.seen_after[place] > s.first_number
+        is_seen = s.seen_pocs[place] == poc and s.seen_after[place] > s.first_number
+        return is_seen or (is_irap and (s.picture.follows_edit != 0 or _goes_back(s, poc)))
     numbers = array_at(known.address, known.capacity, INT64)
     while known.count < len(numbers) and numbers[known.count] < s.next_number:
         known.count += 1
@@ -69,13 +95,14 @@ def _order_picture(s: Record, h: Record, sets: Record) -> None:
     picture.poc = h.slice_pic_order_cnt_lsb
     if not picture.starts_sequence:
         picture.poc = picture_order_count(picture.poc, modulus, s.previous_poc)
-        picture.follows_lost_start = _follows_lost_start(s, picture.poc)
+        picture.follows_lost_start = _follows_lost_start(s, picture.poc, is_irap)
     if picture.starts_sequence or picture.follows_lost_start:
         discards = (
             picture.starts_sequence & is_irap & (h.no_output_of_prior_pics_flag | (kind == nal.CRA_NUT))
         )
         empty_buffer(s, discards)
-        s.references.count, s.first_number = 0, picture.number
+        s.references.count = s.missing.count = s.recovery_points.count = 0
+        s.first_number = picture.number
     apply_reference_set(s, h.references, modulus)
     make_room(s, sets)
     put(s.references, picture.number, picture.poc)
@@ -89,17 +116,22 @@ def _order_picture(s: Record, h: Record, sets: Record) -> None:
 @native
 def begin_picture(s: Record, h: Record, unit: Record) -> None:
     if s.opens_sequence and h.slice_type != SLICE_I and not s.has_pictures:
-        raise BitstreamError("the stream starts within a group of pictures")
+        if s.start == UNDECIDED:
+            raise UndecidedStart
+        if s.start == SKIPS_TO_INTRA:
+            raise BitstreamError("the stream starts within a group of pictures")
     check_reference_count(s.reader, h.references)
     picture = s.picture
     clear_bytes(address_of(picture), size_of(CODED_PICTURE))
     picture.number, picture.sets, picture.slice_type = s.next_number, h.sets, h.slice_type
-    picture.offset, picture.seconds = unit.offset, unit.seconds
+    picture.offset, picture.seconds, picture.duration = unit.offset, unit.seconds, unit.duration
     picture.is_shown, picture.follows_another = h.pic_output_flag & ~unit.is_hidden, s.has_pictures
     picture.first_segment, picture.first_weights = s.segments.count, s.weights.count
     picture.first_byte, picture.collocated_slot = s.data.count, MISSING
+    picture.follows_edit, s.follows_edit = s.follows_edit, 0
     _order_picture(s, h, record_at(h.sets, ACTIVE_SETS))
     copy_record(picture.fault, s.suspicion, FAULT)
+    picture.sound_from = picture.number + 1 if picture.fault.kind else 0
     copy_record(s.first, h, SLICE_HEADER)
     s.suspicion.kind, s.is_hidden, s.first_unit_size = NO_FAULT, unit.is_hidden, unit.size
     s.opens_sequence, s.has_pictures, s.is_open = 0, 1, 1
@@ -129,9 +161,21 @@ def _note_collocated(picture: Record, slot: int, offset: int) -> None:
     """All slices must name the same picture."""
     number, known = picture.slot_numbers[slot], picture.collocated_slot
     if number == MISSING or (known != MISSING and picture.slot_numbers[known] != number):
-        note_fault(picture.fault, MISSING_COLLOCATED, picture.slot_poc[slot], offset)
+        sound_from = picture.after_gap if number == MISSING else picture.number + 1
+        note_damage(picture, MISSING_COLLOCATED, picture.slot_poc[slot], offset, sound_from)
     elif known == MISSING:
         picture.collocated_slot = slot
+
+
+@native
+def _note_losses(s: Record, h: Record, unit: Record) -> None:
+    """Order counts can run on across a loss, so that a picture from before it is taken for a lost one."""
+    picture = s.picture
+    if unit.loss & IS_DAMAGED or s.after_loss > picture.number:
+        note_damage(picture, SPOILED, 0, unit.offset, picture.number + 1)
+    for slot in range(0 if h.slice_type == SLICE_I else picture.slot_count):
+        if MISSING < picture.slot_numbers[slot] < s.after_loss:
+            note_damage(picture, AFTER_LOSS, 0, unit.offset, s.after_loss)
 
 
 @native
@@ -154,6 +198,7 @@ def add_segment(s: Record, h: Record, unit: Record) -> None:
         )
         s.weights.count += 1
         segment.slice.weights = picture.weights_count = picture.weights_count + 1
+    _note_losses(s, h, unit)
     if h.slice_temporal_mvp_enabled_flag and h.slice_type != SLICE_I:
         slot = segment.slice.slots[1 - h.collocated_from_l0_flag, h.collocated_ref_idx] + 0
         _note_collocated(picture, slot, unit.offset)

@@ -6,6 +6,7 @@ from hevcl.native.jit import native
 from hevcl.native.records import Record
 from hevcl.plan.records import CONCEALMENT_SLOT
 from hevcl.sequence.state import MISSING, PICTURE_LIST
+from hevcl.syntax.ref_pic_set import MAX_REFERENCES
 from hevcl.syntax.slice_header import NO_MSB
 
 
@@ -39,6 +40,12 @@ def _keep(s: Record, poc: int, is_used: int) -> None:
     number = s.references.numbers[place] if place < s.references.count else MISSING
     if place < s.references.count:
         put(s.kept, number, poc)
+    else:
+        if place_of(s.missing_before, poc, -1) == s.missing_before.count:
+            # A recovery point that seems to be this picture's may be that of the lost one.
+            s.after_gap = picture.number + 1 - picture.starts_sequence
+        if s.missing.count < MAX_REFERENCES:
+            put(s.missing, MISSING, poc)
     if is_used:
         picture.slot_numbers[picture.slot_count], picture.slot_poc[picture.slot_count] = number, poc
         picture.slot_count += 1
@@ -55,6 +62,8 @@ def check_reference_count(r: Record, wanted: Record) -> None:
 def apply_reference_set(s: Record, wanted: Record, modulus: int) -> None:
     """Give the picture its slots, and drop the references that it does not name."""
     picture, short_term = s.picture, wanted.short_term
+    copy_record(s.missing_before, s.missing, PICTURE_LIST)
+    s.missing.count = 0
     s.kept.count, picture.slot_count = 0, count_ones(short_term.used)
     for i in range(wanted.long_term_count):
         poc, cycle = wanted.poc_lsb_lt[i], wanted.delta_poc_msb_cycle_lt[i]
@@ -73,6 +82,7 @@ def apply_reference_set(s: Record, wanted: Record, modulus: int) -> None:
     picture.slot_count, picture.kept_count = total, s.kept.count
     for i in range(s.kept.count):
         picture.kept[i] = s.kept.numbers[i]
+    picture.after_gap = s.after_gap
     copy_record(s.references, s.kept, PICTURE_LIST)
 
 

@@ -22,10 +22,12 @@ from hevcl.sequence.state import CODED_PICTURE, MISSING, MOST_PICTURES, SEGMENT,
 from hevcl.syntax import nal
 from hevcl.syntax.active_sets import ActiveSets, activate, layout_of
 from hevcl.syntax.compiled_bits import explained
+from hevcl.syntax.dolby_vision import describes_ipt
 from hevcl.syntax.pps import Pps, check_pps, parse_pps
 from hevcl.syntax.ref_pic_set import MAX_REFERENCES
+from hevcl.syntax.sei import RecoveryPoint, parse_prefix_sei
 from hevcl.syntax.slice_header import InactivePps
-from hevcl.syntax.sps import Sps, parse_sps
+from hevcl.syntax.sps import Sps, check_pixels, parse_sps
 
 _KEPT_SEI_UNITS = 16
 _KEPT_ACTIVE_SETS = 128
@@ -75,15 +77,17 @@ class CodedPictures(NamedTuple):
 class Sequencer:
     """`on_fault` hears of damage outside any picture, with the next picture's number. It may raise."""
 
-    def __init__(self, on_fault: Callable[[BitstreamError, int], None]) -> None:
+    def __init__(
+        self, on_fault: Callable[[BitstreamError, int], None], max_pixels: int | None = None
+    ) -> None:
         self.state = new(SEQUENCER, opens_sequence=1, most_pictures=MOST_PICTURES, wants_next_picture=1)
         self.sps_by_id: dict[int, Sps] = {}
         self.pps_by_id: dict[int, Pps] = {}
-        self.suffix_sei: dict[int, list[bytes]] = {}  # by picture, if the state wants them
+        self.recovery_point: RecoveryPoint | None = None  # of the picture to come
         self.opening: Opening | None = None
         self.on_opening: Callable[[Opening], None] | None = None
         self.on_irap_picture: Callable[[UnitBatch, int], None] | None = None  # with its unit's place
-        self._on_fault, self._address = on_fault, address(self.state)
+        self._on_fault, self._address, self._max_pixels = on_fault, address(self.state), max_pixels
         self._batch, self._faults_of_batch = NO_UNITS, NO_UNITS.faults
         self._stores: dict[str, Records] = {}
         for name, (dtype, capacity) in _STORES.items():
@@ -102,7 +106,10 @@ class Sequencer:
         s.unit_count = min(len(batch), 1) if batch.faults else len(batch)
 
     def read(self) -> bool:
-        """Go on through the batch. Returns True at its end, or False if pictures must be taken first."""
+        """Go on through the batch. Returns True at its end, or False if pictures must be taken first.
+
+        After an `UndecidedStart`, it can be called again.
+        """
         s = self.state
         while True:
             try:
@@ -124,6 +131,9 @@ class Sequencer:
                 if s.unit_count == len(self._batch):
                     return True
                 s.unit_count = len(self._batch)
+
+    def unread(self) -> UnitBatch:
+        return self._batch.after(self.state.next_unit)
 
     def take(self) -> tuple[list[CodedPictures], list[int]]:
         """The pictures that have ended, and the `due` list of the state."""
@@ -205,6 +215,7 @@ class Sequencer:
 
     def _skip(self, unit: Unit, error: BitstreamError | UnsupportedError) -> None:
         s, kind = self.state, unit.data[0] >> 1
+        self.recovery_point = None  # it may be that of a picture that is skipped
         if isinstance(error, UnsupportedError):
             if s.is_open and s.picture.number == 0 and kind < nal.VPS_NUT:
                 s.is_open = s.next_number = 0  # the first picture is past a limit
@@ -221,19 +232,21 @@ class Sequencer:
         s, kind = self.state, unit.data[0] >> 1
         if kind == nal.PREFIX_SEI_NUT:
             self._prefix_sei = [*self._prefix_sei[-_KEPT_SEI_UNITS:], unit.data]
+            self.recovery_point = parse_prefix_sei(unit.data, None).recovery_point or self.recovery_point
             s.wants_next_picture = 1
-        elif kind == nal.SUFFIX_SEI_NUT:
-            earlier = self.suffix_sei.get(s.picture.number, [])
-            self.suffix_sei[s.picture.number] = [*earlier[:_KEPT_SEI_UNITS], unit.data]
         elif kind != nal.DOLBY_VISION_RPU:
             self._parameter_set(unit, kind)
         elif self.opening:
             self.opening.has_dolby_vision = True
+            if describes_ipt(unit.data):
+                self.opening.hints = self.opening.hints._replace(is_ipt=True)
+                self._looks[-1] = *self._looks[-1][:2], self.opening.hints
 
     def _parameter_set(self, unit: Unit, kind: int) -> None:
         try:
             if kind == nal.SPS_NUT:
                 sps = parse_sps(unit.data)
+                check_pixels(sps, self._max_pixels)
                 if self.sps_by_id.get(sps.sps_seq_parameter_set_id) is not sps:
                     self.sps_by_id[sps.sps_seq_parameter_set_id] = sps
                     self._forget_activations()
@@ -267,14 +280,19 @@ class Sequencer:
         s, picture = self.state, self.state.picture
         sps = self._sets[picture.sets].sps
         _, earlier_sps, earlier_hints = self._looks[-1] if self._looks else (0, None, NO_HINTS)
-        before = NO_HINTS if picture.starts_sequence else earlier_hints
+        lasting = DisplayHints(is_ipt=earlier_hints.is_ipt)
+        before = lasting if picture.starts_sequence else earlier_hints
         prefix_sei, self._prefix_sei = self._prefix_sei, []
         hints, self._resumed_hints = self._resumed_hints or next_hints(before, prefix_sei, sps), None
         if (sps, hints) != (earlier_sps, earlier_hints):
             self._looks.append((picture.number, sps, hints))
-        s.wants_next_picture, s.wants_sequence_starts = hints != next_hints(hints, (), sps), hints != NO_HINTS
+        s.wants_next_picture, s.wants_sequence_starts = hints != next_hints(hints, (), sps), hints != lasting
         if earlier_sps and layout_of(sps).key != layout_of(earlier_sps).key:
             self._lose_references()
+        point, self.recovery_point = self.recovery_point, None
+        # An IRAP picture needs none, and a pass that starts at its first slice would not see it.
+        if point and point.is_exact and s.first.nal_unit_type < nal.BLA_W_LP:
+            self._add_recovery_point(picture.poc + point.poc_count)
         if picture.number == 0:
             self.opening = Opening(sps, hints, prefix_sei)
             if self.on_opening:
@@ -282,9 +300,20 @@ class Sequencer:
         if self.on_irap_picture and s.first.nal_unit_type >= nal.BLA_W_LP:
             self.on_irap_picture(self._batch, s.next_unit - 1)
 
+    def _add_recovery_point(self, poc: int) -> None:
+        """Of those that are reached, two stay, since pictures that are output before one may follow it."""
+        picture, known = self.state.picture, self.state.recovery_points
+        points = list(zip(known.numbers[: known.count], known.pocs, strict=False))
+        reached = [point for point in points if point[1] <= picture.poc]
+        awaited = [point for point in points if point[1] > picture.poc and point[0] >= picture.after_gap]
+        points = sorted([*reached[-2:], *awaited, (picture.number, poc)])[: len(known.pocs)]
+        known.count = len(points)
+        known.numbers[: known.count], known.pocs[: known.count] = zip(*points, strict=True)
+
     def _lose_references(self) -> None:
         """Pictures of another size or format still fill the buffer, but serve no prediction."""
         picture, references = self.state.picture, self.state.references
+        self.state.after_gap = picture.after_gap = picture.number + 1
         for numbers in (references.numbers, picture.slot_numbers, picture.kept):
             numbers[:] = [number if number == picture.number else MISSING for number in numbers]
 

@@ -5,11 +5,14 @@ from hevcl.plan.records import REFERENCE_SLOTS, SLICE
 from hevcl.sequence.faults import FAULT
 from hevcl.syntax.compiled_bits import READER
 from hevcl.syntax.ref_pic_set import MAX_REFERENCES
+from hevcl.syntax.sei import LONGEST_PICTURE_HASH
 from hevcl.syntax.slice_header import PPS_IDS, SLICE_HEADER
 
 MISSING = -1  # in place of a picture's number
 MOST_PICTURES = 32  # that are handed over at once
 REMEMBERED_POCS = 4096
+# SEQUENCER.start, for a stream that opens with a predicted picture
+UNDECIDED, SKIPS_TO_INTRA, DECODES_AT_ONCE = range(3)
 
 # `slice` has its data's place within the picture's.
 SEGMENT = record(slice=SLICE, **words("offset colour_plane"))
@@ -18,9 +21,11 @@ SEGMENT = record(slice=SLICE, **words("offset colour_plane"))
 CODED_PICTURE = record(
     **words("number poc slice_type offset"),  # the most general of its slices
     seconds="f8",
+    duration="f8",
     is_shown="i8",
     starts_sequence="i8",  # nothing before it matters to it
     follows_lost_start="i8",
+    follows_edit="i8",
     follows_another="i8",  # in the same stream: concealment may copy from that one
     may_be_cut="i8",  # the stream ends with it
     sets="i8",  # the address of its ACTIVE_SETS
@@ -31,6 +36,12 @@ CODED_PICTURE = record(
     kept_count="i8",
     kept=("i8", MAX_REFERENCES),  # all that this picture or a later one may refer to
     fault=FAULT,  # the first damage that its headers show
+    # Decoding that starts at picture `sound_from` or later meets none of the damage that reaches this one.
+    # A recovery point says that this one is exact if decoding starts at picture `exact_from`, or MISSING.
+    **words("sound_from exact_from"),
+    after_gap="i8",  # what `sound_from` becomes at least, if it uses a missing reference
+    hash_size="i8",
+    hash=("u1", LONGEST_PICTURE_HASH),  # the payload of its decoded picture hash SEI message
 )
 
 # Pictures in the order in which they came.
@@ -41,7 +52,8 @@ SEQUENCER = record(
     # Set by Python
     **words("units unit_count next_unit most_pictures"),
     active=("i8", PPS_IDS),
-    **words("wants_next_picture wants_sequence_starts wants_irap_pictures wants_suffix_sei reads_pic_timing"),
+    **words("wants_next_picture wants_sequence_starts wants_irap_pictures reads_pic_timing start"),
+    recovery_points=PICTURE_LIST,  # the picture that has each, and the first order count that it makes exact
     suspicion=FAULT,  # the next picture may be read with an older parameter set in a damaged one's place
     lost_starts=STORE,  # if an earlier pass has found them: the numbers, rising, and how many are past
     # What it gives. `due` is in output order, with ~number for a picture that will never be shown.
@@ -60,6 +72,11 @@ SEQUENCER = record(
     **words("opens_sequence has_pictures skips_rasl previous_poc first_number"),
     references=PICTURE_LIST,
     kept=PICTURE_LIST,
+    missing=PICTURE_LIST,  # that the latest reference picture set names
+    missing_before=PICTURE_LIST,
+    after_gap="i8",  # the first picture that is surely past all missing references
+    follows_edit="i8",  # of the picture to come
+    after_loss="i8",  # the first picture after the container's latest loss
     waiting=PICTURE_LIST,  # for output, with ~number for those that an edit list hides
     seen_pocs=("i8", REMEMBERED_POCS),
     seen_after=("i8", REMEMBERED_POCS),  # one more than the number of the picture that had it

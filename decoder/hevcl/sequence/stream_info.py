@@ -5,6 +5,7 @@ from fractions import Fraction
 
 from hevcl.container.metadata import MasteringDisplay, Metadata
 from hevcl.sequence import display
+from hevcl.sequence.clock import frame_rate
 from hevcl.sequence.index import Index
 from hevcl.sequence.sequencer import Opening
 from hevcl.syntax.sei import parse_prefix_sei
@@ -20,6 +21,7 @@ class VideoInfo:
         container: "annexb" for a bare stream, or "mp4", "matroska", "mpegts" and so on.
         track: Which of the container's `track_count` HEVC tracks this is, from 0.
         frame_count: Exactly as many as iteration gives. None for a pipe.
+        frame_rate: One that agrees with the frames' times, apart from a few gaps.
         duration_seconds: From the first frame to the end of the last. For a pipe, what its container says.
         content_light_level: MaxCLL and MaxFALL, in cd/m².
         dolby_vision: Whether there is Dolby Vision data. Only the base layer is decoded.
@@ -47,6 +49,8 @@ class VideoInfo:
     hdr10_plus: bool
     dolby_vision: bool
     dolby_vision_profile: int | None
+    mirrored: bool = False
+    display_crop: tuple[int, int, int, int] | None = None
 
 
 def describe(opening: Opening, metadata: Metadata, index: Index | None) -> VideoInfo:
@@ -55,9 +59,12 @@ def describe(opening: Opening, metadata: Metadata, index: Index | None) -> Video
     mastering = next(filter(None, (sei.mastering_display for sei in messages)), None)
     light = next(filter(None, (sei.content_light_level for sei in messages)), None)
     width, height = display.cropped_size(sps)
-    rate, duration = display.frame_rate(sps, metadata), metadata.duration_seconds
-    if index is not None:
-        duration = index.duration_seconds or duration or (float(len(index) / rate) if rate else None)
+    rate = frame_rate(metadata, sps.vui.frame_rate, None if index is None else index.times)
+    duration = (None if index is None else index.duration_seconds) or metadata.duration_seconds
+    orientation, dolby_profile = (
+        display.orientation(hints, metadata),
+        display.dolby_vision_profile(hints, metadata),
+    )
     return VideoInfo(
         container=metadata.container,
         track=metadata.track,
@@ -74,13 +81,15 @@ def describe(opening: Opening, metadata: Metadata, index: Index | None) -> Video
         duration_seconds=duration and round(duration, 9),
         pixel_aspect=display.pixel_aspect(sps, metadata),
         field_structure=display.field_structure(sps, hints),
-        rotation=display.rotation(hints, metadata),
+        rotation=orientation.rotation,
+        mirrored=orientation.mirrored,
+        display_crop=display.display_crop(sps, metadata),
         colour=display.colour(sps, hints, metadata),
         mastering_display=_by_colour(*mastering) if mastering else metadata.mastering_display,
         content_light_level=(light[0], light[1]) if light else metadata.content_light_level,
         hdr10_plus=any(sei.hdr10_plus for sei in messages),
-        dolby_vision=opening.has_dolby_vision or metadata.dolby_vision_profile is not None,
-        dolby_vision_profile=metadata.dolby_vision_profile,
+        dolby_vision=opening.has_dolby_vision or dolby_profile is not None,
+        dolby_vision_profile=dolby_profile,
     )
 
 

@@ -9,7 +9,6 @@ from hevcl.container.source import open_source
 from hevcl.container.units import UnitBatch
 from hevcl.errors import InputError, NotSeekableError, UnsupportedError
 from hevcl.limits import MAX_SLICE_SEGMENTS
-from hevcl.sequence.display import frame_rate
 from hevcl.sequence.headers import HeaderPass
 from hevcl.sequence.index import Index
 from hevcl.sequence.sequencer import Opening
@@ -17,8 +16,8 @@ from hevcl.sequence.stream_info import VideoInfo, describe
 
 
 class Track:
-    def __init__(self, source: Input, track: int | None) -> None:
-        self.source = open_source(source, track=track)
+    def __init__(self, source: Input, track: int | None, max_pixels: int | None = None) -> None:
+        self.source, self._max_pixels = open_source(source, track=track), max_pixels
         self._opening: Opening | None = None
         self._index: Index | None = None
         self._info: VideoInfo | None = None
@@ -41,7 +40,7 @@ class Track:
         if not self.source.seekable:
             raise NotSeekableError(f"{self.source.name}: a pipe has no length, and can only be iterated")
         if self._index is None:
-            self._index = Index(self.source)
+            self._index = Index(self.source, self._max_pixels)
         return self._index
 
     def info(self) -> VideoInfo:
@@ -53,8 +52,10 @@ class Track:
         return self._info
 
     def frame_rate(self) -> Fraction | None:
-        """As in `info`, without its pass over the whole file."""
-        return frame_rate((self._opening or self._read_opening()).sps, self.source.metadata)
+        """As in `info`. A bare stream needs no pass over the whole file for it."""
+        if self.source.metadata.has_timestamps:
+            return self.info().frame_rate
+        return (self._opening or self._read_opening()).sps.vui.frame_rate
 
     def note_opening(self, opening: Opening) -> None:
         """For the pass over a pipe, which no other can follow."""
@@ -65,7 +66,7 @@ class Track:
         self.source.close()
 
     def _first_picture(self, batches: Iterator[UnitBatch]) -> HeaderPass:
-        headers = HeaderPass(batches, self.source.name)
+        headers = HeaderPass(batches, self.source.name, max_pixels=self._max_pixels)
         headers.sequencer.state.most_pictures = 1
         headers.read()
         return headers

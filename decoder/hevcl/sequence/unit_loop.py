@@ -1,6 +1,6 @@
 """The sequencer's loop over NAL units. It returns to Python only for what is rare."""
 
-from hevcl.container.units import UNIT
+from hevcl.container.units import FOLLOWS_LOSS, UNIT
 from hevcl.errors import BitstreamError
 from hevcl.native.intrinsics import (
     address_of,
@@ -17,11 +17,18 @@ from hevcl.native.records import BYTE, INT64, Record
 from hevcl.plan.records import WEIGHTS
 from hevcl.sequence.output_order import empty_buffer
 from hevcl.sequence.pictures import add_segment, begin_picture, end_picture
-from hevcl.sequence.state import SEGMENT, SEQUENCER
+from hevcl.sequence.state import SEGMENT, SEQUENCER, UNDECIDED
 from hevcl.syntax import nal
 from hevcl.syntax.active_sets import ACTIVE_SETS
 from hevcl.syntax.compiled_bits import start_reading, u
-from hevcl.syntax.sei import ALTERNATIVE_TRANSFER, DISPLAY_ORIENTATION, PIC_TIMING
+from hevcl.syntax.sei import (
+    ALTERNATIVE_TRANSFER,
+    DECODED_PICTURE_HASH,
+    DISPLAY_ORIENTATION,
+    LONGEST_PICTURE_HASH,
+    PIC_TIMING,
+    RECOVERY_POINT,
+)
 from hevcl.syntax.slice_header import PPS_IDS, REFERENCE_SET, SLICE_HEADER, slice_segment_header
 
 READ, END_PICTURE, END_STREAM = range(3)
@@ -103,31 +110,46 @@ def _extended_byte(r: Record) -> int:
 
 
 @native
-def _describes_display(s: Record, unit: Record) -> bool:
-    """Whether a prefix SEI NAL unit (7.3.5) has a message about how pictures are shown."""
+def _skip_bytes(r: Record, count: int) -> None:
+    while count and r.next + 2 <= r.size:
+        u(r, 8)
+        count -= 1
+
+
+@native
+def _has_news(s: Record, unit: Record) -> bool:
+    """Whether a prefix SEI NAL unit (7.3.5) has a recovery point, or says how pictures are shown."""
     r = s.reader
     start_reading(r, unit.address, unit.size)
     while r.next + 2 <= r.size:
         kind = _extended_byte(r)
-        if (
-            kind == DISPLAY_ORIENTATION
-            or kind == ALTERNATIVE_TRANSFER
-            or (kind == PIC_TIMING and s.reads_pic_timing)
-        ):
+        if kind == PIC_TIMING and s.reads_pic_timing:
             return True
-        left = _extended_byte(r)
-        while left and r.next + 2 <= r.size:
-            u(r, 8)
-            left -= 1
+        if kind == DISPLAY_ORIENTATION or kind == ALTERNATIVE_TRANSFER or kind == RECOVERY_POINT:
+            return True
+        _skip_bytes(r, _extended_byte(r))
     return False
+
+
+@native
+def _keep_picture_hash(s: Record, unit: Record) -> None:
+    """From a suffix SEI NAL unit. Damage that calls for it may show only long after."""
+    r, picture = s.reader, s.picture
+    start_reading(r, unit.address, unit.size)
+    while r.next + 2 <= r.size and not picture.hash_size:
+        kind = _extended_byte(r)
+        size = _extended_byte(r)
+        wanted = min(size, LONGEST_PICTURE_HASH) if kind == DECODED_PICTURE_HASH else 0
+        while picture.hash_size < wanted and r.next + 2 <= r.size:
+            picture.hash[picture.hash_size] = u(r, 8)
+            picture.hash_size += 1
+        _skip_bytes(r, size - wanted)
 
 
 @native
 def _is_for_python(s: Record, unit: Record, kind: int) -> bool:
     if kind == nal.PREFIX_SEI_NUT:
-        return s.next_number == 0 or _describes_display(s, unit)
-    if kind == nal.SUFFIX_SEI_NUT:
-        return s.wants_suffix_sei & s.is_open != 0
+        return s.next_number == 0 or _has_news(s, unit)
     return kind == nal.SPS_NUT or kind == nal.PPS_NUT or (kind == nal.DOLBY_VISION_RPU and s.next_number == 1)
 
 
@@ -151,6 +173,9 @@ def _read_units(s: Record) -> int:
         unit = array_at(s.units, s.unit_count, UNIT)[s.next_unit]
         head = array_at(unit.address, unit.size, BYTE)
         kind, begins = head[0] + 0 >> 1, False
+        s.follows_edit |= unit.follows_edit
+        if unit.loss & FOLLOWS_LOSS:
+            s.after_loss = s.next_number
         if head[0] & 1 or head[1] >> 3:  # a higher layer
             pass
         elif kind <= nal.RASL_R or nal.BLA_W_LP <= kind <= nal.CRA_NUT:
@@ -162,6 +187,8 @@ def _read_units(s: Record) -> int:
             end_picture(s)
             s.opens_sequence |= kind != nal.AUD_NUT
             s.first_unit_size = 0
+        elif kind == nal.SUFFIX_SEI_NUT and s.is_open:
+            _keep_picture_hash(s, unit)
         elif kind > 63:
             raise BitstreamError("forbidden_zero_bit is 1")
         elif _is_for_python(s, unit, kind):
@@ -182,5 +209,5 @@ def run(sequencer: int, action: int) -> int:
     if action == END_STREAM:
         empty_buffer(s, 0)
         s.references.count = s.has_pictures = s.first_unit_size = 0
-        s.opens_sequence = 1
+        s.opens_sequence, s.start = 1, UNDECIDED
     return EXHAUSTED

@@ -8,14 +8,16 @@ from typing import Any, Literal, NamedTuple
 
 from construct import Array, BitsInteger, BitStruct, Construct, Flag, Int16ub, Int32ub, Padding, Struct
 
-from hevcl.syntax.bits import unescape
+from hevcl.errors import BitstreamError
+from hevcl.syntax.bits import BitReader, unescape
 from hevcl.syntax.sps import Sps
 
 # payloadType (D.2.1).
 PIC_TIMING = 1
 _USER_DATA_REGISTERED = 4
+RECOVERY_POINT = 6
 DISPLAY_ORIENTATION = 47
-_DECODED_PICTURE_HASH = 132
+DECODED_PICTURE_HASH = 132
 _MASTERING_DISPLAY = 137
 _CONTENT_LIGHT_LEVEL = 144
 ALTERNATIVE_TRANSFER = 147
@@ -24,6 +26,7 @@ ALTERNATIVE_TRANSFER = 147
 _MAX_BYTES = 1 << 20
 _MAX_MESSAGES = 256
 
+LONGEST_PICTURE_HASH = 49
 _MAX_PIC_STRUCT = 12
 # The ITU-T T.35 country, provider and application codes of SMPTE ST 2094-40.
 _HDR10_PLUS_PREFIX = bytes.fromhex("b5 003c 0001 04")
@@ -65,6 +68,13 @@ class DisplayOrientation(NamedTuple):
     persistent: bool = True
 
 
+class RecoveryPoint(NamedTuple):
+    """Decoding from here gives right pictures from so many order counts on: exactly, or only nearly."""
+
+    poc_count: int
+    is_exact: bool
+
+
 @dataclass(slots=True)
 class PrefixSei:
     """What one prefix SEI NAL unit says. None stands for a message that it does not hold."""
@@ -74,6 +84,7 @@ class PrefixSei:
     preferred_transfer_characteristics: int | None = None
     pic_struct: int | None = None
     display_orientation: DisplayOrientation | None = None
+    recovery_point: RecoveryPoint | None = None
     hdr10_plus: bool = False
 
 
@@ -99,15 +110,12 @@ _UNCANCELLED_DISPLAY_ORIENTATION = BitStruct(
 )
 
 
-def picture_hash(nal: bytes, planes: int) -> PictureHash | None:
-    """The decoded picture hash (D.2.20) in a suffix SEI NAL unit, for a picture of 1 or 3 planes."""
-    for payload_type, payload in _sei_messages(nal):
-        if payload_type == _DECODED_PICTURE_HASH and payload[0] < len(_HASH_TYPES):
-            kind, size = _HASH_TYPES[payload[0]]
-            if len(payload) > planes * size:
-                return PictureHash(
-                    kind, tuple([payload[i : i + size] for i in range(1, planes * size, size)])
-                )
+def picture_hash(payload: bytes, planes: int) -> PictureHash | None:
+    """decoded_picture_hash() (D.2.20), for a picture of 1 or 3 planes."""
+    if payload and payload[0] < len(_HASH_TYPES):
+        kind, size = _HASH_TYPES[payload[0]]
+        if len(payload) > planes * size:
+            return PictureHash(kind, tuple([payload[i : i + size] for i in range(1, planes * size, size)]))
     return None
 
 
@@ -120,6 +128,8 @@ def parse_prefix_sei(nal: bytes, sps: Sps | None) -> PrefixSei:
                 sei.pic_struct = payload[0] >> 4
         elif payload_type == _USER_DATA_REGISTERED:
             sei.hdr10_plus |= payload.startswith(_HDR10_PLUS_PREFIX)
+        elif payload_type == RECOVERY_POINT:
+            sei.recovery_point = _recovery_point(payload)
         elif payload_type == DISPLAY_ORIENTATION:
             sei.display_orientation = _display_orientation(payload)
         elif payload_type == _MASTERING_DISPLAY:
@@ -190,6 +200,15 @@ def _content_light_level_info(payload: bytes) -> ContentLightLevel | None:
     if values is None:
         return None
     return ContentLightLevel(values.max_content_light_level, values.max_pic_average_light_level)
+
+
+def _recovery_point(payload: bytes) -> RecoveryPoint | None:
+    """D.2.8."""
+    bits = BitReader(b"\1\1" + payload)  # in a NAL unit header's place
+    try:
+        return RecoveryPoint(bits.se("recovery_poc_cnt", -(1 << 15), (1 << 15) - 1), bool(bits.flag()))
+    except BitstreamError:
+        return None
 
 
 def _display_orientation(payload: bytes) -> DisplayOrientation | None:

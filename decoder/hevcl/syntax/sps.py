@@ -247,6 +247,14 @@ _TAIL = Syntax(when(this.vui_parameters_present_flag, VUI_PARAMETERS), _EXTENSIO
 _DRAFT_TAIL = Syntax(when(this.vui_parameters_present_flag, DRAFT_VUI_PARAMETERS), _EXTENSIONS)
 
 
+def check_pixels(sps: Sps, max_pixels: int | None) -> None:
+    """A caller's own limit. It leaves out the padding to whole blocks, but not more that is cropped."""
+    left, right, top, bottom = sps.crop
+    width, height = sps.width - min(left + right, 63), sps.height - min(top + bottom, 63)
+    if max_pixels is not None and width * height > max_pixels:
+        raise UnsupportedError(f"a picture of {width}x{height} is past max_pixels, which is {max_pixels}")
+
+
 def parse_sps(nal: bytes) -> Sps:
     """Parse a whole SPS NAL unit. Equal bytes give the same object while the cache holds it."""
     return _parse_sps(nal[:MAX_PARAMETER_SET_BYTES])

@@ -1,0 +1,37 @@
+"""Follows the bytes that a demuxer reads, for what it knows and does not tell."""
+
+from typing import NamedTuple
+
+# Break.kind
+SPOILED = 0  # data of a packet is wrong or missing
+COUNTER_SKIPS = 1  # a new packet starts here, but its counter shows that others are missing
+COUNTER_RESTARTS = 2  # the same, from 0 or with notice, as where streams are joined
+SKIPPED = 3  # the demuxer finds no packets from here on for a while
+
+
+class Break(NamedTuple):
+    offset: int
+    kind: int
+
+
+class Watcher:
+    """It takes the input once and in order, and ignores reads elsewhere."""
+
+    def __init__(self) -> None:
+        self.negative_times: dict[int, int] = {}  # timestamps that the demuxer drops, by packet position
+        self._offset, self._tail = 0, b""
+
+    def see(self, offset: int, chunk: bytes) -> None:
+        wanted = self._offset + len(self._tail) - offset
+        if 0 <= wanted < len(chunk):
+            data = self._tail + chunk[wanted:]
+            used = self._scan(data, self._offset)
+            self._offset, self._tail = self._offset + used, data[used:]
+
+    def breaks(self, stream_id: int) -> list[Break]:
+        """In the order of the input. The list grows as more is read."""
+        raise NotImplementedError
+
+    def _scan(self, data: bytes, offset: int) -> int:
+        """Returns how many bytes it is done with, which may be more than it was given."""
+        raise NotImplementedError

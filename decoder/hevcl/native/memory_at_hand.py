@@ -1,0 +1,42 @@
+"""How much more memory this process can get, as far as Linux tells."""
+
+import contextlib
+import math
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+_PROC, _CGROUPS = Path("/proc"), Path("/sys/fs/cgroup")
+# For version 2 and version 1: the folder, and the names of the limit, the use, and the cache within that.
+_CGROUP_FILES = {
+    "": ("memory.max", "memory.current", "(?:in)?active_file"),
+    "memory": ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_(?:in)?active_file"),
+}
+_PROCESS_LIMITS = {"Max address space": "VmSize", "Max data size": "VmData"}
+
+
+def memory_at_hand() -> float:
+    """In bytes; infinite if nothing is known."""
+    return max(min(_room_by_limit(), default=math.inf), 0)
+
+
+def _room_by_limit() -> Iterator[int]:
+    with contextlib.suppress(OSError):
+        if available := _total(_PROC / "meminfo", "(?:MemAvailable|SwapFree):"):
+            yield 1024 * available
+    with contextlib.suppress(OSError):
+        for limit, use in _PROCESS_LIMITS.items():
+            if most := _total(_PROC / "self/limits", limit):
+                yield most - 1024 * _total(_PROC / "self/status", f"{use}:")
+    with contextlib.suppress(OSError):
+        for version, path in re.findall(r"^\d+:(|memory):/(.*)", (_PROC / "self/cgroup").read_text(), re.M):
+            limit, use, cache = _CGROUP_FILES[version]
+            for group in (Path(path), *Path(path).parents):
+                folder = _CGROUPS / version / group
+                with contextlib.suppress(OSError, ValueError):  # "max" is no limit
+                    most, used = (int((folder / name).read_text()) for name in (limit, use))
+                    yield most - used + _total(folder / "memory.stat", cache)
+
+
+def _total(path: Path, names: str) -> int:
+    return sum(map(int, re.findall(rf"^{names}\s+(\d+)", path.read_text(), re.MULTILINE)))

@@ -1,0 +1,74 @@
+"""Outside files that users' reports describe, with the values that `cases/cases.json` gives."""
+
+import json
+
+import numpy as np
+import pytest
+
+import hevcl
+from clips import md5, outside
+from hevcl.cli import main
+from readings import read, read_by_index
+
+pytestmark = pytest.mark.filterwarnings("ignore::hevcl.DecodeWarning")
+
+
+def cases():
+    (listed,) = outside("cases/cases.json") or [pytest.param(None, marks=pytest.mark.skip(reason="no cases"))]
+    if (path := listed.values[0]) is None:
+        return [listed]
+    # Tiles and alpha are not decoded, and a case without values is too large to try.
+    known = [
+        c for c in json.loads(path.read_text()) if len(c) > 2 and not c.keys() & {"luma_md5", "alpha_md5"}
+    ]
+    return [pytest.param(case | {"path": path.parent / case["path"]}, id=case["path"]) for case in known]
+
+
+@pytest.mark.parametrize("case", cases())
+def test_the_library(case):
+    with hevcl.open(case["path"], offload="none") as video:
+        frames, info = list(iter(video)), video.info
+    times, marked = (
+        [frame.pts_seconds for frame in frames],
+        [frame.index for frame in frames if frame.corrupt],
+    )
+    found = {"frames": len(frames), "md5": md5(frames), "frame_rate": info.frame_rate, "marked": marked}
+    found |= {
+        "duration_seconds": info.duration_seconds,
+        "unmarked_md5": md5(f for f in frames if not f.corrupt),
+    }
+    assert {key: found[key] for key in found.keys() & case} == {key: case[key] for key in found.keys() & case}
+    assert read_by_index(case["path"]) == read(case["path"])[0]
+    if "first_and_step_seconds" in case:
+        first, step = case["first_and_step_seconds"]
+        assert times == pytest.approx([first + index * step for index in range(len(frames))], abs=1e-6, rel=0)
+    if "times" in case:
+        assert times == sorted(set(times))
+    if tail := case.get("exact_tail"):
+        assert md5(frames[-tail:]) == case["tail_md5"] and marked == list(range(len(frames) - tail))
+    if "upright" in case:
+        assert list(frames[0].to_rgb(upright=True).shape[1::-1]) == case["upright"]
+    if "shown" in case:
+        assert case["shown"] == "mirrored left to right"
+        np.testing.assert_array_equal(frames[0].to_rgb(upright=True), frames[0].to_rgb()[:, ::-1])
+    if "rgb" in case:
+        with pytest.raises(hevcl.UnsupportedError):
+            frames[0].to_rgb()
+
+
+@pytest.mark.parametrize("case", cases())
+def test_the_command(case, capsys):
+    with pytest.raises(SystemExit, match="3" if case.keys() & {"marked", "exact_tail"} else "0"):
+        main(["decode", str(case["path"]), "--offload", "none", "--md5"])
+    assert capsys.readouterr().out.strip() == (
+        case.get("md5") or md5(hevcl.open(case["path"], offload="none"))
+    )
+    with pytest.raises(SystemExit, match="0"):
+        main(["info", str(case["path"]), "--json"])
+    info = json.loads(capsys.readouterr().out)
+    found = {"frames": info["frame_count"], "duration_seconds": info["duration_seconds"]}
+    found["frame_rate"] = info["frame_rate"] and info["frame_rate"][0] / info["frame_rate"][1]
+    assert {key: found[key] for key in found.keys() & case} == {key: case[key] for key in found.keys() & case}
+    assert info["mirrored"] == ("shown" in case) and (info["display_crop"] or [])[2:] == case.get(
+        "upright", []
+    )
