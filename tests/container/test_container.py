@@ -9,13 +9,14 @@ import pytest
 
 import hevcl.errors
 from hevcl.container import demuxing as container
+from hevcl.container.byte_input import ByteInput
 from hevcl.container.metadata import ContainerColour
 from hevcl.container.packets import PacketSplitter
 from hevcl.container.source import open_source
 from hevcl.container.units import FOLLOWS_LOSS, IS_DAMAGED
 from hevcl.errors import InputError, UnsupportedError
 from recordings import box, heic, hvcc, prefixed, still
-from synthetic import encode, reference_md5, scene
+from synthetic import encode, reference_md5, scene, to_frame
 
 MP4, MKV, TS = ((files("hevcl.samples") / f"clip.{kind}").read_bytes() for kind in ("mp4", "mkv", "ts"))
 
@@ -239,3 +240,19 @@ def test_a_heic_photo_gives_its_primary_picture():
 def test_a_tiled_heic_photo_is_refused():
     with pytest.raises(UnsupportedError, match="HEIC photo made of tiles"):
         open_source(heic([still(64)] * 3, primary_kind=b"grid"))
+
+
+@pytest.mark.parametrize("head", [random.Random(0).randbytes(3000), bytes(70000)], ids=["noise", "zeros"])
+def test_a_transport_stream_may_follow_other_bytes(head):
+    assert decoded(open_source(head + TS).units()) == reference_md5(TS)
+
+
+def test_a_demuxer_that_is_not_allowed_is_not_used():
+    file = io.BytesIO()
+    with av.open(file, "w", "mxf") as output:
+        stream = output.add_stream("mpeg2video", 25, width=96, height=72)
+        for picture in scene(96, 72, 3):
+            output.mux(stream.encode(to_frame(picture)))
+        output.mux(stream.encode(None))
+    assert container.probe(ByteInput(file.getvalue())) is None
+    assert container.probe(ByteInput(FILES["flv"])) == "flv"

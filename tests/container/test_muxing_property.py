@@ -135,6 +135,28 @@ def test_packets_give_the_same_frames_times_and_shape(kind, seed):
     frames, by_packet = read(data)[0], read_by_packet(data)
     for name in ("samples", *shape):
         assert column(by_packet, name) == column(frames, name), name
+    assert set(column(by_packet, "pixel_aspect")) <= {None, 1}
     known = slice(sum(time < 0 for time in times), None)  # FFmpeg drops Matroska's times before 0
     seconds = column(by_packet, "pts_seconds")
     assert seconds[known] == column(frames, "pts_seconds")[known] and seconds == sorted(set(seconds))
+
+
+@pytest.mark.parametrize("seed", range(SEED, SEED + CASES))
+@pytest.mark.parametrize("kind", KINDS)
+def test_with_damage_times_still_rise_and_indexing_equals_iteration(kind, seed):
+    rng = random.Random(f"{kind} {seed}")
+    data = bytearray(recording(kind, rng)[0])
+    for _ in range(rng.randint(1, 4)):
+        at, count = (
+            rng.choice([rng.randrange(len(data)), rng.randrange(-800, 800)]),
+            rng.choice([1, 1, 4, 300]),
+        )
+        data[at : at + count] = rng.choice([rng.randbytes(count), bytes(count), b"\xff" * count, b""])
+    try:
+        frames, info = read(bytes(data))[0], hevcl.open(bytes(data)).info
+    except hevcl.Error as error:
+        assert "\n" not in str(error)
+        return
+    seconds = [time for time in column(frames, "pts_seconds") if time is not None]
+    assert seconds == sorted(set(seconds)) and info.frame_count == len(frames)
+    assert read_by_index(bytes(data)) == frames

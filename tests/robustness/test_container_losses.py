@@ -139,6 +139,14 @@ def test_matroska_that_goes_on_from_a_later_cluster():
     assert marked(frames)[-5:] == [11, 12, 13, 14, 15] and read_by_index(data) == frames
 
 
+def test_matroska_as_ffmpeg_writes_it():
+    packets = r.clip(48)
+    data = r.mux(packets, "matroska", audio=True, cluster_time_limit="700")
+    at = data.index(r.units(packets[11])[-1]) - 25
+    frames, said = read(data[:at] + bytes(200) + data[at + 200 :])
+    assert read(data)[1] == [] and wrong_and_unmarked(frames, packets) == [] and "lost data" in " ".join(said)
+
+
 def test_damage_in_the_last_cluster_is_reported():
     data = r.matroska(r.clip())
     at = data.index(r.units(r.clip()[20])[-1]) - 25

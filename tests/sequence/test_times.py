@@ -93,6 +93,15 @@ def test_faulty_stamps_shift_no_later_frame(stamps, expected):
     assert decoded_packets(stamps) == expected
 
 
+@pytest.mark.parametrize("kind", ["mp4", "matroska"])
+def test_two_fields_in_each_packet(kind):
+    fields = r.clip(rate=50)
+    pairs = [r.Packet(r.bare(fields[2 * at :][:2]), at, at % 4 == 0) for at in range(12)]
+    data = r.mux(pairs, kind)
+    assert times(data) == pytest.approx([index / 50 for index in range(24)])
+    assert (info(data).frame_rate, info(data).duration_seconds) == (50, 0.48)
+
+
 def test_a_stream_after_a_flush_keeps_its_own_stamps():
     with av.open(io.BytesIO(r.mux(PLAIN, "mp4"))) as source, hevcl.Decoder(offload="none") as decoder:
         for _ in range(2):

@@ -3,7 +3,7 @@ import struct
 import pytest
 
 from bitwriter import aligned, recovery_point, sei, sps, u
-from hevcl.syntax.sei import DisplayOrientation, PrefixSei, parse_prefix_sei, picture_hash
+from hevcl.syntax.sei import DisplayOrientation, PrefixSei, parse_prefix_sei, picture_hash, recovery_point_in
 from hevcl.syntax.sps import parse_sps
 
 
@@ -22,8 +22,8 @@ def test_unknown_hash_type():
 
 @pytest.mark.parametrize(("count", "is_exact"), [(0, True), (-3, False), (300, True)])
 def test_recovery_point(count, is_exact):
-    assert parse_prefix_sei(recovery_point(count, is_exact), None).recovery_point == (count, is_exact)
-    assert parse_prefix_sei(sei((6, b"\0")), None).recovery_point is None
+    assert recovery_point_in(recovery_point(count, is_exact)) == (count, is_exact)
+    assert recovery_point_in(sei((6, b"\0"))) is None
 
 
 def test_hdr_messages():

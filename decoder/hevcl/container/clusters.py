@@ -49,6 +49,9 @@ class Clusters(Watcher):
                 if self._cluster_end:  # it was between clusters, where a file's padding might have begun
                     self._breaks.append(Break(offset + at, SKIPPED))
                 continue
+            if (after := self._past_plain_blocks(data, at, self._cluster_end - offset)) > at:
+                at = after
+                continue
             kind, skip, size = element_header(data[at : at + 12])
             body = at + skip
             end, is_inside = (
@@ -67,6 +70,17 @@ class Clusters(Watcher):
                     self._breaks.append(Break(offset + at, SKIPPED))
                     self._cluster_end = 0
                 at, self._is_lost = at + 1, True
+        return at
+
+    def _past_plain_blocks(self, data: bytes, at: int, end: float) -> int:
+        """Nearly all elements are simple blocks with a short track number and no negative time."""
+        last = len(data) - _HEAD_BYTES if self._time >= 0 else -1
+        while at <= last and data[at] == _SIMPLE_BLOCK and data[at + 1] >= 0x10:
+            body = at + 10 - data[at + 1].bit_length()
+            after = body + int.from_bytes(data[at + 1 : body]) - (1 << 7 * (body - at - 1))
+            if after > end or data[body] < 0x80 or data[body + 1] >= 0x80:
+                break
+            at = after
         return at
 
     def _read(self, kind: int, head: bytes, offset: int) -> None:

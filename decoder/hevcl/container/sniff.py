@@ -8,12 +8,18 @@ from hevcl.native.shelter import load
 
 # Enough for a few pictures of a stream that starts in the middle of one.
 _PROBE_BYTES = 8 << 20
-_FIRST_PROBE_BYTES = 2048
+_TS_PROBE_BYTES = 2048
 
-# FFmpeg tells the containers. These need not be opened twice for it, and get a better word if damaged.
-_SIGNATURES = {
+# FFmpeg tells the rest. These need not be opened twice for it, and are named even if their header is damaged.
+_CONTAINERS = {
     "mp4": rb"....(ftyp|styp|moov|moof|mdat|free|skip|wide|pnot|sidx)",
     "matroska": rb"\x1a\x45\xdf\xa3",
+    "flv": rb"FLV\x01",
+    "avi": rb"RIFF....AVI ",
+    "mpeg": rb"\0\0\x01\xba",
+    "asf": rb"\x30\x26\xb2\x75\x8e\x66\xcf\x11",
+    "ivf": rb"DKIF",
+    "nut": rb"nut/multimedia",
 }
 _FOREIGN = {
     "a playlist, which is not followed": rb"(\xef\xbb\xbf)?(#EXTM3U|ffconcat )",
@@ -45,7 +51,7 @@ def sniff(data: ByteInput) -> str:
     head = data.read_fully(0, 16)
     if not head:
         raise InputError(f"{data.name}: the input is empty")
-    for name, magic in _SIGNATURES.items():
+    for name, magic in _CONTAINERS.items():
         if re.match(magic, head, re.DOTALL):
             return name
     if _OPENS_AS_HEVC.match(head):
@@ -54,22 +60,38 @@ def sniff(data: ByteInput) -> str:
         if re.match(magic, head, re.DOTALL):
             raise InputError(f"{data.name}: is not HEVC but {name}")
 
+    size = _TS_PROBE_BYTES
+    head = data.read_fully(0, size)
+    if _is_transport_stream(head):
+        return "mpegts"
     if container := load("hevcl.container.demuxing").probe(data):
         return str(container)
-
-    size = _FIRST_PROBE_BYTES
-    while not _PARAMETER_SETS.search(head := data.read_fully(0, size)):
+    while True:
+        if _PARAMETER_SETS.search(head):
+            # A transport stream with a damaged head shows its parameter sets too.
+            return "mpegts" if _is_transport_stream(head[-_TS_PROBE_BYTES:]) else "annexb"
         if len(head) < size or size >= _PROBE_BYTES:
             break
         size *= 2
-    else:
-        return "annexb"
+        head = data.read_fully(0, size)
+    if _is_transport_stream(head[-_TS_PROBE_BYTES:]):
+        return "mpegts"
     if _has_hevc_headers(head):
         return "annexb"
     for name, magic in _OTHER_CODECS.items():
         if re.search(magic, head, re.DOTALL):
             raise InputError(f"{data.name}: is not HEVC but {name} video")
     raise InputError(f"{data.name}: is neither an HEVC stream nor a known container")
+
+
+def _is_transport_stream(head: bytes) -> bool:
+    """Look for the sync byte at each packet size in use. A capture may start within a packet."""
+    for stride in (188, 192, 204):
+        for start in range(stride):
+            syncs = head[start::stride]
+            if len(syncs) >= 3 and not syncs.strip(b"G") and head[start + 1] != ord("G"):
+                return True
+    return False
 
 
 def _has_hevc_headers(head: bytes) -> bool:

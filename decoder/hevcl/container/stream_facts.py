@@ -52,7 +52,14 @@ def metadata_of_packet(packet: Any) -> Metadata:
         )
         logging.getLogger("hevcl").info(message)
         return Metadata(container_name(stream), colour=_colour(stream.codec_context))
-    return Metadata(container_name(stream), **_display_fields(stream) | boxes)
+    fields = _display_fields(stream) | boxes
+    if crop := fields.get("crop"):
+        (_, _, width, height), (across, down) = crop
+        if across and height and fields["pixel_aspect"] == Fraction(width * down, height * across):
+            fields["pixel_aspect"] = Fraction(
+                1
+            )  # FFmpeg has compared the size on show with the whole picture
+    return Metadata(container_name(stream), **fields)
 
 
 def _boxed_fields(stream: Any) -> dict[str, Any]:

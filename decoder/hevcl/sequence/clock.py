@@ -24,6 +24,15 @@ _MOST_STEPS_AT_AN_EDIT = 17  # FFmpeg misplaces an edit by as many frames as are
 _RECENT_STEPS = 9
 _MOST_UNTIMED_FRAMES = 32  # that wait for a container's first timestamp
 _USUAL_RATE = Fraction(25)
+_COLUMNS = (
+    "number",
+    "is_shown",
+    "starts_sequence",
+    "follows_lost_start",
+    "follows_edit",
+    "seconds",
+    "duration",
+)
 
 
 class Clock:
@@ -50,16 +59,7 @@ class Clock:
         self._steps: deque[float] = deque(maxlen=_RECENT_STEPS)
 
     def add(self, run: CodedPictures) -> None:
-        names = (
-            "number",
-            "is_shown",
-            "starts_sequence",
-            "follows_lost_start",
-            "follows_edit",
-            "seconds",
-            "duration",
-        )
-        columns, rate = [run.table[name].tolist() for name in names], run.sps.vui.frame_rate
+        columns, rate = [run.table[name].tolist() for name in _COLUMNS], run.sps.vui.frame_rate
         for number, is_shown, starts, restarts, follows_edit, stamp, duration in zip(*columns, strict=True):
             self._sequence += starts | restarts
             self._edit += follows_edit
@@ -101,10 +101,9 @@ class Clock:
         step, end = self._step(), self._metadata.end_seconds
         # Muxers that do not know a duration state next to nothing.
         own = self._stated_duration if self._stated_duration > min(self._steps, default=0) / 2 else step
+        # MP4 has durations in decoding order, so a long one may be another frame's.
         if is_whole and end is not None and max(own, end - self._time) > 1.5 * step:
-            return max(
-                end - self._time, step
-            )  # MP4 has durations in decoding order, so `own` may be another's
+            return max(end - self._time, step)
         return own
 
     def _reach(
@@ -122,18 +121,19 @@ class Clock:
 
     def _stamped(self, epoch: int, stamp: float, duration: float, edit: int) -> float:
         is_new_epoch, before = epoch != self._stamp_epoch, self._time
-        if stamp == self._stamp and not is_new_epoch:  # as pictures that share a packet have
-            return self._after_a_step()
+        if stamp == self._stamp and not is_new_epoch:  # as two fields in a packet have; the VUI counts those
+            return self._after(float(1 / self._rate) if self._rate and not self._steps else self._step())
         time = round(stamp + self._offset, 9) if self._offset else stamp
         ahead = time - before  # NaN at first
         is_next_edit = edit != self._shown_edit and ahead < _MOST_STEPS_AT_AN_EDIT * self._step()
         if ahead <= (0 if is_new_epoch else -_JITTER_SECONDS) or is_next_edit or self._jumps_ahead(ahead):
-            time = self._after_a_step()
+            time = self._after(self._step())
             self._offset = time - stamp
-        elif ahead <= 0:
-            time = before + min(_NUDGE_SECONDS, self._step() / 2)
-        elif stamp > self._stamp:
-            self._steps.append((stamp - self._stamp) / (self._frames_since_stamp + 1))
+        else:
+            if stamp > self._stamp:
+                self._steps.append((stamp - self._stamp) / (self._frames_since_stamp + 1))
+            if ahead <= 0:
+                time = self._after(min(_NUDGE_SECONDS, self._step() / 2))
         self._time, self._stamp, self._stamp_epoch, self._stated_duration = time, stamp, epoch, duration
         self._frames_since_stamp, self._awaits_stamp, self._shown_edit = 0, False, edit
         return time
@@ -142,9 +142,9 @@ class Clock:
         may_jump = ahead > CLOCK_JUMP_SECONDS and self._metadata.clock_may_jump
         return may_jump and ahead > CLOCK_JUMP_SECONDS + self._step()
 
-    def _after_a_step(self) -> float:
+    def _after(self, seconds: float) -> float:
         # Doubles lie far apart at the times that a damaged file can state.
-        self._time = max(round(self._time + self._step(), 9), math.nextafter(self._time, math.inf))
+        self._time = max(round(self._time + seconds, 9), math.nextafter(self._time, math.inf))
         self._frames_since_stamp += 1
         self._stated_duration = 0.0
         return self._time
@@ -157,7 +157,7 @@ class Clock:
 
     def _unstamped(self) -> float | None:
         if not math.isnan(self._stamp):
-            return self._after_a_step()
+            return self._after(self._step())
         if self._rate is None:
             return None
         self._time = self._count()

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from hevcl.container.units import Unit
 from hevcl.sequence.state import DECODES_AT_ONCE, SKIPS_TO_INTRA
 from hevcl.syntax import nal
-from hevcl.syntax.sei import parse_prefix_sei
+from hevcl.syntax.sei import recovery_point_in
 
 _MOST_PICTURES, _MOST_BYTES, _MOST_UNITS = 600, 64 << 20, 1 << 16
 
@@ -41,5 +41,5 @@ class Scout:
                 self._offers_entry |= self._pictures_since_sps > 1  # one with every picture tells nothing
                 self._pictures_since_sps = 0
             elif kind == nal.PREFIX_SEI_NUT:
-                self._offers_entry |= parse_prefix_sei(unit.data, None).recovery_point is not None
+                self._offers_entry |= recovery_point_in(unit.data) is not None
         return None

@@ -25,7 +25,7 @@ from hevcl.syntax.compiled_bits import explained
 from hevcl.syntax.dolby_vision import describes_ipt
 from hevcl.syntax.pps import Pps, check_pps, parse_pps
 from hevcl.syntax.ref_pic_set import MAX_REFERENCES
-from hevcl.syntax.sei import RecoveryPoint, parse_prefix_sei
+from hevcl.syntax.sei import RecoveryPoint, recovery_point_in
 from hevcl.syntax.slice_header import InactivePps
 from hevcl.syntax.sps import Sps, check_pixels, parse_sps
 
@@ -232,7 +232,7 @@ class Sequencer:
         s, kind = self.state, unit.data[0] >> 1
         if kind == nal.PREFIX_SEI_NUT:
             self._prefix_sei = [*self._prefix_sei[-_KEPT_SEI_UNITS:], unit.data]
-            self.recovery_point = parse_prefix_sei(unit.data, None).recovery_point or self.recovery_point
+            self.recovery_point = recovery_point_in(unit.data) or self.recovery_point
             s.wants_next_picture = 1
         elif kind != nal.DOLBY_VISION_RPU:
             self._parameter_set(unit, kind)

@@ -1,5 +1,6 @@
 """The SEI messages that hevcl uses (7.3.5, Annex D). Decoding needs none, so a malformed one is skipped."""
 
+import contextlib
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -84,7 +85,6 @@ class PrefixSei:
     preferred_transfer_characteristics: int | None = None
     pic_struct: int | None = None
     display_orientation: DisplayOrientation | None = None
-    recovery_point: RecoveryPoint | None = None
     hdr10_plus: bool = False
 
 
@@ -128,8 +128,6 @@ def parse_prefix_sei(nal: bytes, sps: Sps | None) -> PrefixSei:
                 sei.pic_struct = payload[0] >> 4
         elif payload_type == _USER_DATA_REGISTERED:
             sei.hdr10_plus |= payload.startswith(_HDR10_PLUS_PREFIX)
-        elif payload_type == RECOVERY_POINT:
-            sei.recovery_point = _recovery_point(payload)
         elif payload_type == DISPLAY_ORIENTATION:
             sei.display_orientation = _display_orientation(payload)
         elif payload_type == _MASTERING_DISPLAY:
@@ -139,6 +137,18 @@ def parse_prefix_sei(nal: bytes, sps: Sps | None) -> PrefixSei:
         elif payload_type == ALTERNATIVE_TRANSFER:
             sei.preferred_transfer_characteristics = payload[0]
     return sei
+
+
+def recovery_point_in(nal: bytes) -> RecoveryPoint | None:
+    """recovery_point() (D.2.8), if a prefix SEI NAL unit has it."""
+    for payload_type, payload in _sei_messages(nal):
+        if payload_type == RECOVERY_POINT:
+            bits = BitReader(nal[:2] + payload)
+            with contextlib.suppress(BitstreamError):
+                return RecoveryPoint(
+                    bits.se("recovery_poc_cnt", -(1 << 15), (1 << 15) - 1), bool(bits.flag())
+                )
+    return None
 
 
 def _sei_messages(nal: bytes) -> Iterator[tuple[int, bytes]]:
@@ -200,15 +210,6 @@ def _content_light_level_info(payload: bytes) -> ContentLightLevel | None:
     if values is None:
         return None
     return ContentLightLevel(values.max_content_light_level, values.max_pic_average_light_level)
-
-
-def _recovery_point(payload: bytes) -> RecoveryPoint | None:
-    """D.2.8."""
-    bits = BitReader(b"\1\1" + payload)  # in a NAL unit header's place
-    try:
-        return RecoveryPoint(bits.se("recovery_poc_cnt", -(1 << 15), (1 << 15) - 1), bool(bits.flag()))
-    except BitstreamError:
-        return None
 
 
 def _display_orientation(payload: bytes) -> DisplayOrientation | None:
