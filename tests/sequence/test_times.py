@@ -163,6 +163,15 @@ def test_edits_in_open_gops_come_in_order(first, second):
     assert column(read_by_packet(data), "pts_seconds") == steps(18)
 
 
+def test_a_repeated_decoding_time_is_no_edit():
+    before = [at for at, packet in enumerate(OPEN) if packet.is_key][2] - 1
+    runs = struct.pack(">8I", 0, 3, before, 3600, 1, 0, len(OPEN) - before - 1, 3600)
+    data = r.edited(
+        r.mux(OPEN, "mp4"), (b"moov", b"trak", b"mdia", b"minf", b"stbl", b"stts"), lambda _: runs
+    )
+    assert samples(data) == samples(r.bare(OPEN))
+
+
 def test_a_time_just_before_the_start_gives_the_first_frame():
     with hevcl.open(r.matroska(PLAIN, r.steady(24, start=Fraction(6, 1000))), offload="none") as video:
         assert video.frame_at(0).index == video.frame_at(-0.033).index == 0

@@ -53,7 +53,7 @@ class PacketSplitter:
         self._stream: Any = None
         self._container = container_name(None)
         self._next_loss = 0
-        self._dts: int | None = None
+        self._last: PacketInfo | None = None
 
     def split(self, packet: "av.Packet[Any]", loss: int | None = None) -> list[Unit]:
         """Return the packet's units, after the parameter sets of the extradata if that is new.
@@ -68,7 +68,7 @@ class PacketSplitter:
         loss = self._next_loss | (IS_DAMAGED | IS_NEWS if is_flagged else loss or 0)
         info = self._resume or self._describe(packet, loss)
         offset = self.offset if info.pos is None else info.pos
-        self._resume, self._dts = None, info.dts
+        self._resume, self._last = None, info
         self.number += 1
         self.offset = offset + packet.size
         if packet.has_sidedata("encryption_info"):
@@ -119,14 +119,15 @@ class PacketSplitter:
             stamp = self._timestamps.get(packet.pos or 0)
         duration = packet.duration or 0 if self._container in _STATES_DURATIONS else 0
         base = None if stamp is None else packet.time_base
-        # FFmpeg plays an edit from a key picture before it, so decoding times overlap.
-        dts, is_key = packet.dts, packet.is_keyframe
-        goes_back = dts is not None and self._dts is not None and dts <= self._dts
+        # FFmpeg puts hidden packets around an edit, whose decoding times overlap the next or the last one's.
+        dts, is_key, last = packet.dts, packet.is_keyframe, self._last
+        is_beside_hidden = is_key and last and (last.discard or packet.is_discard)
+        goes_back = last is not None and dts is not None and last.dts is not None and dts <= last.dts
         return PacketInfo(
             pts_seconds=stamp * base.numerator / base.denominator if stamp is not None and base else None,
             duration_seconds=duration * base.numerator / base.denominator if base else 0,
             loss=loss,
-            follows_edit=goes_back and is_key and self._container == "mp4",
+            follows_edit=bool(is_beside_hidden) and goes_back,
             discard=packet.is_discard,
             keyframe=is_key,
             number=self.number,
