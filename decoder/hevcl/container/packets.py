@@ -119,21 +119,17 @@ class PacketSplitter:
             stamp = self._timestamps.get(packet.pos or 0)
         duration = packet.duration or 0 if self._container in _STATES_DURATIONS else 0
         base = None if stamp is None else packet.time_base
-        # FFmpeg puts hidden packets around an edit, whose decoding times overlap the next or the last one's.
-        dts, is_key, last = packet.dts, packet.is_keyframe, self._last
-        is_beside_hidden = is_key and last and (last.discard or packet.is_discard)
-        goes_back = last is not None and dts is not None and last.dts is not None and dts <= last.dts
         return PacketInfo(
             pts_seconds=stamp * base.numerator / base.denominator if stamp is not None and base else None,
             duration_seconds=duration * base.numerator / base.denominator if base else 0,
             loss=loss,
-            follows_edit=bool(is_beside_hidden) and goes_back,
+            follows_edit=self._container == "mp4" and _starts_edit(packet, self._last),
             discard=packet.is_discard,
-            keyframe=is_key,
+            keyframe=packet.is_keyframe,
             number=self.number,
             pos=packet.pos,
             pts=pts,
-            dts=dts,
+            dts=packet.dts,
             size=packet.size,
             extradata=extradata,
             extradata_is_new=extradata != self._extradata,
@@ -176,6 +172,14 @@ class PacketSplitter:
         if not any(data):
             self.faults.append(BitstreamError("a packet holds only zeros", offset))
         return units
+
+
+def _starts_edit(packet: "av.Packet[Any]", last: PacketInfo | None) -> bool:
+    """FFmpeg plays an edit from a key picture before it, so decoding times overlap, as in sloppy files."""
+    if last is None or not packet.is_keyframe or packet.dts is None or last.dts is None:
+        return False
+    goes_elsewhere = last.discard or packet.is_discard or (packet.pos or 0) < (last.pos or 0)
+    return packet.dts <= last.dts and goes_elsewhere
 
 
 def _stream_extradata(stream: Any) -> bytes:
