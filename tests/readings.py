@@ -9,9 +9,12 @@ import hevcl
 from clips import facts
 
 
-def read(data, **options):
+def read(data, offload="none", **options):
     """The facts of all frames, and the warnings."""
-    with warnings.catch_warnings(record=True) as caught, hevcl.open(data, offload="none", **options) as video:
+    with (
+        warnings.catch_warnings(record=True) as caught,
+        hevcl.open(data, offload=offload, **options) as video,
+    ):
         warnings.simplefilter("always")
         return [facts(frame) for frame in video], [str(warning.message) for warning in caught]
 

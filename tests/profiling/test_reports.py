@@ -12,9 +12,9 @@ import pytest
 from rich.console import Console
 
 from hevcl.errors import OutputError
+from hevcl.output.files import check_outputs
 from hevcl.profiling import Comparison
 from hevcl.profiling.analysis import Machine
-from hevcl.profiling.files import check_outputs
 from hevcl.profiling.ranking import Entry, Unavailable
 from hevcl.profiling.result import analyse
 from hevcl.profiling.terminal import print_comparison, print_profile

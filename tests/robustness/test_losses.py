@@ -1,6 +1,5 @@
 """Lost data costs only the frames that need it, and is reported."""
 
-import warnings
 from functools import cache
 
 import pytest
@@ -9,6 +8,7 @@ import hevcl
 from clips import SAMPLES, facts, joined, kind, slices_in, units_of, without_slice
 from decodes import MAIN_SPLITS
 from hevcl.syntax import nal
+from readings import read
 
 GOP, SLICES = 8, 3  # of slices.hevc
 NAME = "slices.hevc"
@@ -18,13 +18,8 @@ PLACES = slices_in(UNITS)
 
 def decode(data, offload="none", **options):
     """Each frame's samples and whether it is corrupt, and the warnings."""
-    with (
-        warnings.catch_warnings(record=True) as caught,
-        hevcl.open(data, offload=offload, **options) as video,
-    ):
-        warnings.simplefilter("always")
-        frames = [(facts(frame)["samples"], frame.corrupt) for frame in video]
-    return frames, [str(warning.message) for warning in caught if "OpenCL" not in str(warning.message)]
+    frames, said = read(data, offload, **options)
+    return [(frame["samples"], frame["corrupt"]) for frame in frames], [s for s in said if "OpenCL" not in s]
 
 
 @cache

@@ -154,7 +154,7 @@ class Frame:
 
     @property
     def _is_ipt(self) -> bool:
-        return display.dolby_vision_profile(self._hints, self._metadata) == 5
+        return display.is_ipt(self._hints, self._metadata)
 
     def _convert(self, planes: tuple[Samples, ...]) -> Samples:
         display.check_convertible(self._hints, self._metadata)

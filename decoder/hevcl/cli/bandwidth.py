@@ -15,7 +15,7 @@ def bandwidth(device: options.Device = "auto", json: options.JsonPath = None) ->
     from hevcl.opencl.runtime import runtime_for
     from hevcl.opencl.selection import choose_device
     from hevcl.opencl.transfer import unavailable
-    from hevcl.profiling.files import check_outputs, write
+    from hevcl.output.files import check_outputs, write
     from hevcl.profiling.tables import Table, figure
     from hevcl.profiling.terminal import print_table
 

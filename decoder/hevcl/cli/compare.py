@@ -30,8 +30,8 @@ def compare(
     """Find the best transfer mode and offload set."""
     from hevcl import profiling
     from hevcl.cli.reporting import progress_bar, report_console, rereadable
+    from hevcl.output.files import check_outputs
     from hevcl.profiling.comparison import chart_format
-    from hevcl.profiling.files import check_outputs
     from hevcl.profiling.terminal import print_comparison
 
     if chart is not None:

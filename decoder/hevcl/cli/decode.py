@@ -49,7 +49,7 @@ def decode(
     from hevcl.api.options import OpenOptions
     from hevcl.api.reader import Reader
     from hevcl.output.digest import Digest, plane_bytes
-    from hevcl.profiling.files import check_outputs, is_same_output
+    from hevcl.output.files import check_outputs, is_same_output
     from hevcl.sequence.reports import Reports
 
     is_y4m = _is_y4m(out, file_format)

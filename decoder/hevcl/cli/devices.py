@@ -16,7 +16,7 @@ def devices(json: options.JsonPath = None) -> None:
 
     from hevcl.cli.reporting import report_console
     from hevcl.opencl.selection import choose_device, list_devices
-    from hevcl.profiling.files import check_outputs, write
+    from hevcl.output.files import check_outputs, write
     from hevcl.profiling.tables import Table
     from hevcl.profiling.terminal import print_table
 

@@ -31,7 +31,7 @@ def info(
     max_pixels: options.MaxPixels = None,
 ) -> None:
     """Describe a stream: its format, length, colour and HDR metadata."""
-    from hevcl.profiling.files import check_outputs
+    from hevcl.output.files import check_outputs
     from hevcl.sequence.track import Track
 
     check_outputs([], source)

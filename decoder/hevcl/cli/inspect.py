@@ -47,7 +47,7 @@ def inspect(
     """Draw blocks, motion, QP or bits over a frame, or export them as arrays."""
     import hevcl
     from hevcl.cli.reporting import rereadable
-    from hevcl.profiling.files import check_outputs, printable
+    from hevcl.output.files import check_outputs, printable
 
     views = _views(show)
     if npz is None and (start is not None or frames or residual):
@@ -100,7 +100,7 @@ def _views(show: list[str] | None) -> list[str]:
 
 def _draw(video: "Video", index: int, views: list[str], name: str, width: int | None, path: str) -> bool:
     from hevcl.cli.drawing import Subject, draw
-    from hevcl.profiling.files import write
+    from hevcl.output.files import write
 
     frame = video[index]
     assert frame.side_data is not None

@@ -24,7 +24,7 @@ def profile(
     """Time every stage and transfer, and name the bottleneck."""
     from hevcl import profiling
     from hevcl.cli.reporting import report_console, rereadable
-    from hevcl.profiling.files import check_outputs
+    from hevcl.output.files import check_outputs
     from hevcl.profiling.terminal import print_profile
 
     with rereadable(source) as path:

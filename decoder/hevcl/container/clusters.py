@@ -54,10 +54,8 @@ class Clusters(Watcher):
                 continue
             kind, skip, size = element_header(data[at : at + 12])
             body = at + skip
-            end, is_inside = (
-                math.inf if size is None else offset + body + size,
-                offset + at < self._cluster_end,
-            )
+            end = math.inf if size is None else offset + body + size
+            is_inside = offset + at < self._cluster_end
             if kind == CLUSTER:
                 self._cluster_end = end
             if kind in (SEGMENT, CLUSTER, _BLOCK_GROUP):

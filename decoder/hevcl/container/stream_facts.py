@@ -55,10 +55,9 @@ def metadata_of_packet(packet: Any) -> Metadata:
     fields = _display_fields(stream) | boxes
     if crop := fields.get("crop"):
         (_, _, width, height), (across, down) = crop
+        # FFmpeg may have compared the size on show with the whole picture.
         if across and height and fields["pixel_aspect"] == Fraction(width * down, height * across):
-            fields["pixel_aspect"] = Fraction(
-                1
-            )  # FFmpeg has compared the size on show with the whole picture
+            fields["pixel_aspect"] = Fraction(1)
     return Metadata(container_name(stream), **fields)
 
 

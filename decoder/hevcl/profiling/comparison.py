@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hevcl.errors import UsageError
-from hevcl.profiling import files
-from hevcl.profiling.files import PathLike
+from hevcl.output import files
+from hevcl.output.files import PathLike
 from hevcl.profiling.ranking import Ranking
 
 

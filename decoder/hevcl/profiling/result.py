@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from hevcl.errors import InputError
-from hevcl.profiling import files
+from hevcl.output import files
+from hevcl.output.files import PathLike
 from hevcl.profiling.analysis import Machine, measure_load, stage_figures
 from hevcl.profiling.diagnosis import diagnose
 from hevcl.profiling.figures import SCHEMA, Figures
-from hevcl.profiling.files import PathLike
 from hevcl.profiling.model import fit, traffic_of
 from hevcl.profiling.timeline import Run, Span, Timeline
 from hevcl.profiling.trace import chrome_trace

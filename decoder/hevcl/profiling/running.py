@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 from hevcl.errors import DeviceError, UsageError
 from hevcl.native.process import usable_cores
+from hevcl.output.files import PathLike
 from hevcl.profiling.analysis import Machine
 from hevcl.profiling.comparison import Comparison
 from hevcl.profiling.figures import offload_name
-from hevcl.profiling.files import PathLike
 from hevcl.profiling.model import traffic_of
 from hevcl.profiling.ranking import Entry, Unavailable
 from hevcl.profiling.result import Profile, analyse

@@ -4,9 +4,9 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import PurePath
 
+from hevcl.output.files import printable
 from hevcl.profiling.analysis import POOLS, RESOURCE_NAMES, thread_count
 from hevcl.profiling.figures import Figures, offload_name
-from hevcl.profiling.files import printable
 from hevcl.profiling.model import BUSES
 
 

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from typing import Any
 
+from hevcl.output.files import printable
 from hevcl.profiling.analysis import POOLS, RESOURCE_NAMES, spans_by_resource
-from hevcl.profiling.files import printable
 from hevcl.profiling.timeline import Run, Span
 
 

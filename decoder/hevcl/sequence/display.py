@@ -102,8 +102,12 @@ def dolby_vision_profile(hints: DisplayHints, metadata: Metadata) -> int | None:
     return 5 if hints.is_ipt and metadata.dolby_vision_profile is None else metadata.dolby_vision_profile
 
 
+def is_ipt(hints: DisplayHints, metadata: Metadata) -> bool:
+    return dolby_vision_profile(hints, metadata) == 5
+
+
 def check_convertible(hints: DisplayHints, metadata: Metadata) -> None:
-    if dolby_vision_profile(hints, metadata) == 5:
+    if is_ipt(hints, metadata):
         raise UnsupportedError(
             "cannot convert Dolby Vision profile 5 to RGB, as it is IPTPQc2 and not YCbCr; use the planes"
         )

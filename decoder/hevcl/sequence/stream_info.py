@@ -61,10 +61,8 @@ def describe(opening: Opening, metadata: Metadata, index: Index | None) -> Video
     width, height = display.cropped_size(sps)
     rate = frame_rate(metadata, sps.vui.frame_rate, None if index is None else index.times)
     duration = (None if index is None else index.duration_seconds) or metadata.duration_seconds
-    orientation, dolby_profile = (
-        display.orientation(hints, metadata),
-        display.dolby_vision_profile(hints, metadata),
-    )
+    orientation = display.orientation(hints, metadata)
+    dolby_profile = display.dolby_vision_profile(hints, metadata)
     return VideoInfo(
         container=metadata.container,
         track=metadata.track,
