@@ -7,10 +7,10 @@ import numpy as np
 from hevcl.output.rgb import to_rgb
 from hevcl.stages import order
 from hevcl.stages.colour import arithmetic, conversion_for
+from hevcl.stages.device.by_hand import Launcher
 from hevcl.stages.device.kernels import Kernels
 from hevcl.stages.device.program import tuning_for
 from hevcl.stages.device.tuning import ANY_GPU_TUNING
-from launching import Launcher
 
 GUARD = 256
 

@@ -12,9 +12,9 @@ from hevcl.plan import records as p
 from hevcl.plan.layout import MAP_SLACK, layout_for
 from hevcl.stages import order
 from hevcl.stages.by_hand import run_on_host, run_reference
+from hevcl.stages.device.by_hand import DECODING, Launcher
 from hevcl.stages.device.kernels import Kernels
 from hevcl.stages.device.tuning import IntraSchedule
-from launching import DECODING, Launcher
 from random_plans import Recipe, random_picture, random_plan
 
 _OPERATIONS = {

@@ -22,9 +22,9 @@ import numpy as np
 
 from contenders import byte_stream, hevcl_frames
 from hevcl.api.options import thread_count
-from hevcl.profiling.measure import measure
+from hevcl.profiling.measure import Subject
+from hevcl.profiling.pairs import paired_ratio
 from many_streams import running_together
-from paired import summary
 
 _CHILD = """
 import json, sys, time
@@ -64,8 +64,8 @@ def fresh_process(path: Path, device: str, videos: int) -> str:
 def rate(path: Path, seconds: float, expected: tuple[float, int], **options: Any) -> tuple[float, int]:
     """Frames a second, and frames in the stream. `expected` is the same pair, to size the run."""
     repeat = math.ceil(seconds * expected[0] / expected[1])
-    run = measure(path, repeat=repeat, **options)
-    return run.frames * 1e9 / (run.end_ns - run.start_ns), run.frames // repeat
+    run = Subject(path).measure(repeat=repeat, **options)
+    return run.fps, run.frames // repeat
 
 
 def scaling(path: Path, device: str, seconds: float) -> str:
@@ -79,12 +79,12 @@ def scaling(path: Path, device: str, seconds: float) -> str:
 
 def profiling_cost(path: Path, device: str, seconds: float, pairs: int) -> str:
     expected = rate(path, 1, (1, 1), device=device, timed=False)
-    costs = []
+    rates: dict[bool, list[float]] = {True: [], False: []}
     for pair in range(pairs):
-        order = (False, True) if pair % 2 else (True, False)
-        rates = {timed: rate(path, seconds, expected, device=device, timed=timed)[0] for timed in order}
-        costs.append(1 - rates[True] / rates[False])
-    return f"profiling costs {summary(costs)}"
+        for timed in (False, True) if pair % 2 else (True, False):
+            rates[timed].append(rate(path, seconds, expected, device=device, timed=timed)[0])
+    ratio = paired_ratio(rates[True], rates[False])
+    return f"profiling changes the rate by {ratio.change} ({ratio.interval})"
 
 
 def _calls_a_second(seconds: float) -> float:

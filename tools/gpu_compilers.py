@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from hevcl.opencl.runtime import BUILD_OPTIONS, program_source
 from hevcl.plan.layout import SampleFormat
-from hevcl.stages.device.program import FILES, decoding_prelude
+from hevcl.stages.device.prelude import FILES, decoding_prelude
 from hevcl.stages.device.tuning import ANY_GPU_TUNING
 from installations import debian, launcher
 

@@ -31,10 +31,10 @@ Values = dict[Key, int]
 Name = str | Enum
 
 
-def _element(frame: FrameType, name: str | None, low: int, high: int) -> tuple[str, int, int]:
-    """The name and range of what is being read. A nameless element is known by its place in the code."""
+def _element(frame: FrameType, name: str, low: int, high: int) -> tuple[str, int, int]:
+    """The name and range of what is being read."""
     if frame.f_globals is not vars(syntax):
-        return name or f"{frame.f_code.co_name}+{frame.f_lasti}", low, high
+        return name, low, high
     scope = frame.f_locals
     bounds = [
         syntax._evaluate(scope.get(*bound), scope["values"]) for bound in (("low", low), ("high", high))
@@ -56,7 +56,7 @@ class _Elements:
     def take(self, key: Key, bits: int | None, signed: bool, low: int, high: int) -> int:
         raise NotImplementedError
 
-    def _read(self, label: Name | None, bits: int | None, low: int, high: int, signed: bool = False) -> int:
+    def _read(self, label: Name, bits: int | None, low: int, high: int, signed: bool = False) -> int:
         if bits == 0:
             return 0
         name, low, high = _element(
@@ -65,14 +65,13 @@ class _Elements:
         self._seen[name] += 1
         return self.take((name, self._seen[name] - 1), bits, signed, low, high)
 
-    def flag(self) -> int:
-        return self._read(None, 1, 0, 1)
+    def flag(self, name: Name) -> int:
+        return self._read(name, 1, 0, 1)
 
-    def u(self, bits: int) -> int:
-        return self._read(None, int(bits), 0, (1 << int(bits)) - 1)
+    def u(self, name: Name, bits: int) -> int:
+        return self._read(name, int(bits), 0, (1 << int(bits)) - 1)
 
-    def skip(self, bits: int) -> None:
-        self._read(None, int(bits), 0, (1 << int(bits)) - 1)
+    fixed = u
 
     def index(self, name: Name, count: int) -> int:
         return self._read(name, int(count - 1).bit_length(), 0, count - 1)
@@ -97,7 +96,7 @@ class _Listener(_Elements):
         if bits is None:
             self.values[key] = reader.se(key[0], low, high) if signed else reader.ue(key[0])
         else:
-            self.values[key] = reader.u(bits)
+            self.values[key] = reader.u(key[0], bits)
         self.position = reader.position
         return self.values[key]
 
@@ -150,7 +149,7 @@ def escape(data: bytes) -> bytes:
 
 
 def is_slice(unit: bytes) -> bool:
-    return unit[0] >> 1 <= nal.RASL_R or nal.BLA_W_LP <= unit[0] >> 1 <= nal.CRA_NUT
+    return nal.is_slice(unit[0] >> 1)
 
 
 def _array_at(address: int, count: int, dtype: np.dtype[Any]) -> Records:
@@ -170,7 +169,7 @@ def _interpreted() -> SimpleNamespace:
     for name, function in list(scope.items()):
         if hasattr(function, "py_func"):
             scope[name] = FunctionType(function.py_func.__code__, scope)
-    scope |= {name: getattr(_Elements, name) for name in ("flag", "u", "index", "ue", "se")}
+    scope |= {name: getattr(_Elements, name) for name in ("flag", "fixed", "index", "ue", "se")}
     scope |= {
         "start_reading": lambda _, unit, __: (unit[0] >> 1, unit[1] & 7),
         "array_at": _array_at,
@@ -187,12 +186,12 @@ def _interpreted() -> SimpleNamespace:
 _PARSERS = _interpreted()
 
 
-def _short_term_sets(reader: _Elements, count: int) -> tuple[Records, int]:
-    """In place of `sets_of_sps`. It leaves no bits to be skipped."""
+def _short_term_sets(reader: _Elements, count: int) -> Records:
+    """In place of `sets_of_sps`."""
     sets = np.zeros(count, ref_pic_set.SHORT_TERM_SET).view(np.recarray)
     for index in range(count):
         _PARSERS.st_ref_pic_set(reader, sets[index], sets[:index], 0)
-    return sets, 0
+    return sets
 
 
 def _blank_header() -> Record:
@@ -226,7 +225,7 @@ class _Parser:
             return int(header.data_offset)
         if unit[0] >> 1 == nal.SPS_NUT:
             values = syntax.inferred_values(sps.Sps)
-            with mock.patch.object(sps, "sets_of_sps", lambda _, __, count: _short_term_sets(reader, count)):
+            with mock.patch.object(sps, "sets_of_sps", _short_term_sets):
                 sps._SEQ_PARAMETER_SET.read(reader, values)
             values.has_extensions = sps._has_extensions(values)
             sps._TAIL.read(reader, values)

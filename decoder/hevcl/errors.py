@@ -34,6 +34,10 @@ class DeviceError(Error):
     """An OpenCL device is missing, lacks a feature, or failed."""
 
 
+class BuildError(DeviceError):
+    """Kernels do not compile. Unlike any other, its text has further lines: one for each further error."""
+
+
 class OutputError(Error):
     """A result cannot be written."""
 

@@ -48,13 +48,14 @@ class CompiledReader:
     def position(self):
         return self._state.position
 
-    def flag(self):
-        return self.u(1)
+    def flag(self, name):
+        return self.u(name, 1)
 
-    def u(self, bits):
+    def u(self, name, bits):
         return self._read(U, bits)
 
-    skip = u
+    def skip(self, bits):
+        self._read(U, bits)
 
     def ue(self, name, high=MAX_UE):
         return self._read(UE, high)
@@ -85,18 +86,18 @@ def test_reads_back_what_was_written_across_escapes_and_windows(reader_of, seed)
     reader = reader_of(bits)
     for kind, size, value in items:
         if kind == "u":
-            assert reader.u(size) == value
+            assert reader.u(NAME, size) == value
         elif kind == "ue":
             assert reader.ue(NAME) == value
         elif kind == "se":
             assert reader.se(NAME, -(2**31), 0) == -value
         elif kind == "flag":
-            assert reader.flag() == value & 1
+            assert reader.flag(NAME) == value & 1
         else:
             reader.skip(20 * size)
     assert reader.position == 16 + len(bits)
     assert isinstance(reader, CompiledReader) or reader.at_trailing_bits()
-    assert reader.flag() == 1
+    assert reader.flag(NAME) == 1
 
 
 def test_longest_code(reader_of):
@@ -112,9 +113,9 @@ def test_longest_code(reader_of):
         (se(-3), lambda r: r.se(NAME, -2, 2), NAME + r" is -3, outside -2\.\.2"),
         ("0" * 1000, lambda r: r.ue(NAME), "longer than 32 bits"),
         ("00000", lambda r: r.ue(NAME), "ends within"),
-        ("", lambda r: r.u(9), "ends within"),
+        ("", lambda r: r.u(NAME, 9), "ends within"),
         ("", lambda r: r.skip(2**40), "ends within"),
-        ("", lambda r: (r.u(8), r.flag()), "ends within"),
+        ("", lambda r: (r.u(NAME, 8), r.flag(NAME)), "ends within"),
     ],
 )
 def test_faults(reader_of, bits, read, message):

@@ -123,7 +123,7 @@ class Decoding(Pass):
         self._offered += runs
         self._due += due
         if self.stopwatch:
-            self.stopwatch.lap("headers", [number for run in runs for number in run.table["number"].tolist()])
+            self.stopwatch.has_read(self.sequencer.state.next_number)
         return bool(runs or due)
 
     def _submit(self) -> bool:

@@ -25,13 +25,11 @@ class Findings(NamedTuple):
 
 
 class Feed:
-    """For one thread at a time, though any may close it. `watcher` hears of each stream and picture."""
+    """For one thread at a time, though any may close it. With a `watcher`, its streams are timed."""
 
     def __init__(self, options: Options, watcher: Any = None) -> None:
         self._options, self._watcher = options, watcher
-        self._settings = (
-            options.settings._replace(is_timed=True, is_detailed=True) if watcher else options.settings
-        )
+        self._settings = options.settings._replace(is_timed=True) if watcher else options.settings
         self._verifier = Verifier()
         self._is_closed = False
         self.stream: Stream | None = None
@@ -81,8 +79,6 @@ class Feed:
 
     def _examine(self, picture: DecodedPicture) -> DecodedPicture:
         options, detail, damage = self._options, picture.detail, picture.damage
-        if self._watcher:
-            self._watcher.decoded(picture)
         if damage and is_recovered(picture, detail.coded.sound_from):
             damage = None
         has_hash, mismatch = False, None

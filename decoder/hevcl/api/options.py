@@ -2,6 +2,7 @@
 
 import inspect
 import operator
+import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, Concatenate, ParamSpec, TypeVar, cast
@@ -12,6 +13,7 @@ from hevcl.native.memory import Allocator
 from hevcl.native.process import Origin, usable_cores
 from hevcl.opencl import MODES
 from hevcl.stages import DEFAULT_OFFLOAD, STAGES
+from hevcl.stages.device.folder import OwnKernels, read_folder
 from hevcl.stages.placement import Placement, place
 
 OUTPUTS = ("host", "device", "rgb")
@@ -46,6 +48,7 @@ class Options:
         residual: Add the residual to the side data. It implies `side_data`.
         pixels: False only parses: frames have no planes, and no OpenCL device is needed.
         max_pixels: Refuse pictures of more than this width × height, before any memory is taken for them.
+        kernels: A folder from `hevcl kernels export`, whose kernels run in place of the shipped ones.
     """
 
     device: str | int = "auto"
@@ -60,9 +63,11 @@ class Options:
     residual: bool = False
     pixels: bool = True
     max_pixels: int | None = None
+    kernels: str | os.PathLike[str] | None = None
 
     settings: Settings = field(init=False)
     _stages: tuple[str, ...] = field(init=False)
+    _own_kernels: OwnKernels | None = field(init=False)
     _placement: Placement | None = field(init=False, default=None)
     _placed_in: Origin = field(init=False)
 
@@ -86,6 +91,7 @@ class Options:
         ):
             raise UsageError(f"max_pixels must be a whole number above 0, not {self.max_pixels!r}")
         self.side_data, self._stages = self.side_data or self.residual, offload_set(self.offload)
+        self._own_kernels = None if self.kernels is None else read_folder(self.kernels)
         self.settings = Settings(
             threads=thread_count(self.threads),
             output=output,
@@ -101,14 +107,20 @@ class Options:
             stages = self._stages if self.pixels else ()
             is_plain = self.offload is DEFAULT_OFFLOAD and self.output == "host" and self.allocator is None
             placement = place(
-                self.device, stages, self.transfer, self.output == "device", is_plain, self.allocator
+                self.device,
+                stages,
+                self.transfer,
+                self.output == "device",
+                is_plain,
+                self.allocator,
+                self._own_kernels,
             )
             self._placed_in, self._placement = Origin(), placement
         return self._placement
 
     def check_machine(self) -> None:
         """What names a device or a mode is refused at once. The defaults wait until a frame is asked for."""
-        if (self.device, self.transfer) != ("auto", "auto") or self.output == "device":
+        if (self.device, self.transfer) != ("auto", "auto") or self.output == "device" or self._own_kernels:
             self.placement()
 
 

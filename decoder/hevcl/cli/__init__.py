@@ -10,9 +10,9 @@ from typing import Any, NoReturn
 
 import typer
 
-from hevcl.cli import bandwidth, compare, decode, devices, info, inspect, profile
+from hevcl.cli import bandwidth, compare, decode, devices, info, inspect, kernels, profile, report
 from hevcl.cli.interrupt import EXIT_INTERRUPTED, watch_for_ctrl_c
-from hevcl.errors import DecodeWarning, Error, UsageError
+from hevcl.errors import BuildError, DecodeWarning, Error, UsageError
 
 COMMANDS: list[Callable[..., None]] = [
     decode.decode,
@@ -20,6 +20,7 @@ COMMANDS: list[Callable[..., None]] = [
     inspect.inspect,
     profile.profile,
     compare.compare,
+    report.report,
     devices.devices,
     bandwidth.bandwidth,
 ]
@@ -34,6 +35,10 @@ app = typer.Typer(
 )
 for command in COMMANDS:
     app.command()(command)
+_kernels = typer.Typer(help="Try your own kernels.", no_args_is_help=True, rich_markup_mode=None)
+for action in (kernels.export, kernels.check, kernels.time):
+    _kernels.command()(action)
+app.add_typer(_kernels, name="kernels")
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
@@ -47,7 +52,8 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
             finally:
                 sys.stdout.flush()  # a failure to write belongs here, not in the interpreter's exit
     except Error as error:
-        _say(str(error))
+        for line in str(error).splitlines() if isinstance(error, BuildError) else [str(error)]:
+            _say(line)
         sys.exit(2 if isinstance(error, UsageError) else 1)
     except KeyboardInterrupt:
         sys.exit(EXIT_INTERRUPTED)

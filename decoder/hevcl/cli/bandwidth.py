@@ -1,25 +1,31 @@
 """`hevcl bandwidth`"""
 
 import json as jsonlib
-from dataclasses import asdict
 
 from hevcl.cli import options
 from hevcl.errors import DeviceError
 
 
-def bandwidth(device: options.Device = "auto", json: options.JsonPath = None) -> None:
+def bandwidth(
+    device: options.Device = "auto",
+    json: options.JsonPath = None,
+    html: options.HtmlPath = None,
+    csv: options.CsvPath = None,
+) -> None:
     """Measure the device's memory and each transfer mode."""
-    from hevcl.cli.reporting import progress_bar, report_console
+    from hevcl.cli.reporting import progress_bar
+    from hevcl.cli.results import records_of, reports_of, show
     from hevcl.opencl import MODES
-    from hevcl.opencl.bandwidth import WIDTHS, MemoryRate, TransferRate, all_rates
+    from hevcl.opencl.bandwidth import all_rates
+    from hevcl.opencl.rates import MemoryRate, TransferRate, Trial
     from hevcl.opencl.runtime import runtime_for
     from hevcl.opencl.selection import choose_device
     from hevcl.opencl.transfer import unavailable
     from hevcl.output.files import check_outputs, write
-    from hevcl.profiling.tables import Table, figure
-    from hevcl.profiling.terminal import print_table
+    from hevcl.profiling.bandwidth_report import Bandwidth
+    from hevcl.profiling.provenance import provenance
 
-    check_outputs([json])
+    check_outputs([json, html, csv])
     chosen = choose_device(device)
     if chosen is None:
         raise DeviceError("there is no usable OpenCL device to measure; see `hevcl devices`")
@@ -30,32 +36,14 @@ def bandwidth(device: options.Device = "auto", json: options.JsonPath = None) ->
         for rate in all_rates(runtime):
             rates.append(rate)
             bar.update(task, advance=1, refresh=True)
-    memory = [rate for rate in rates if isinstance(rate, MemoryRate)]
-    transfers = [rate for rate in rates if isinstance(rate, TransferRate)]
-    missing = {mode: reason for mode in MODES if (reason := unavailable(runtime, mode))}
-
+    result = Bandwidth(
+        device=runtime.name,
+        memory=[rate for rate in rates if isinstance(rate, MemoryRate)],
+        transfers=[rate for rate in rates if isinstance(rate, TransferRate)],
+        unavailable={mode: reason for mode in MODES if (reason := unavailable(runtime, mode))},
+        trials=tuple(rate for rate in rates if isinstance(rate, Trial)),
+        provenance=provenance([runtime]),
+    )
     if json is not None:
-        measured = {"memory": list(map(asdict, memory)), "transfers": list(map(asdict, transfers))}
-        data = {"schema": 1, "device": runtime.name, **measured, "unavailable": missing}
-        write(json, jsonlib.dumps(data, indent=1) + "\n")
-
-    console = report_console(json)
-    gbps = {(rate.pattern, rate.vector_bytes): rate.gbps for rate in memory}
-    patterns = dict.fromkeys(rate.pattern for rate in memory)
-    rows = [[pattern, *(figure(gbps.get((pattern, width))) for width in WIDTHS)] for pattern in patterns]
-    columns = ["pattern", *(f"{width} B" for width in WIDTHS)]
-    print_table(console, Table(f"{runtime.name}: memory, GB/s by vector width", columns, rows))
-    console.print()
-
-    rows = [
-        [r.mode, r.sharing, _size(r.nbytes), figure(r.upload_gbps), figure(r.download_gbps)]
-        for r in transfers
-    ]
-    notes = ["Shared and remote memory are not copied: the rate is that of a map and one kernel's pass."]
-    notes += [f"{mode} is unavailable: {reason}." for mode, reason in missing.items()]
-    columns = ["mode", "what the driver does", "size", "upload", "download"]
-    print_table(console, Table("Transfers, GB/s", columns, rows, "\n".join(notes), text_columns=2))
-
-
-def _size(nbytes: int) -> str:
-    return f"{nbytes >> 20} MiB" if nbytes >= 1 << 20 else f"{nbytes >> 10} KiB"
+        write(json, jsonlib.dumps(result.to_json(), indent=1) + "\n")
+    show(reports_of(result), records_of(result), json, html=html, csv=csv)

@@ -44,6 +44,7 @@ def decode(
     offload: options.Offload = "all",
     transfer: options.Transfer = "auto",
     threads: options.Threads = None,
+    kernels: options.Kernels = None,
 ) -> None:
     """Decode to raw YUV or Y4M, or only to an md5."""
     from hevcl.api.options import OpenOptions
@@ -60,6 +61,7 @@ def decode(
         offload=options.offload_of(context),
         transfer=transfer,
         threads=threads,
+        kernels=kernels,
         on_error=on_error,
         verify=verify,
     )

@@ -3,8 +3,9 @@
 import contextlib
 import dataclasses
 import json as jsonlib
+from collections.abc import Iterable
 from fractions import Fraction
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -12,6 +13,7 @@ from hevcl.cli import options
 from hevcl.cli.writers import format_words
 
 if TYPE_CHECKING:
+    from hevcl.sequence.listing import ListedPicture
     from hevcl.sequence.stream_info import VideoInfo
 
 # The common code points of ITU-T H.273.
@@ -27,20 +29,58 @@ _UNSPECIFIED = 2
 def info(
     source: options.Source,
     json: Annotated[bool, typer.Option("--json", help="Print JSON in place of the table.")] = False,
+    pictures: Annotated[
+        bool, typer.Option("--pictures", help="List each picture's type, POC, references, QP and bytes.")
+    ] = False,
+    headers: Annotated[bool, typer.Option("--headers", help="List every field of every header.")] = False,
     track: options.Track = None,
     max_pixels: options.MaxPixels = None,
 ) -> None:
     """Describe a stream: its format, length, colour and HDR metadata."""
+    from hevcl.cli.reporting import rereadable
     from hevcl.output.files import check_outputs
+    from hevcl.sequence.listing import list_pictures, list_units
     from hevcl.sequence.track import Track
 
     check_outputs([], source)
-    with contextlib.closing(Track(options.input_of(source), track, max_pixels)) as opened:
-        described, name = opened.info(), opened.source.name
-    if json:
-        print(jsonlib.dumps({"schema": 1, **dataclasses.asdict(described)}, indent=1, default=_ratio))
-        return
+    with contextlib.ExitStack() as stack:
+        data = stack.enter_context(rereadable(source)) if pictures or headers else options.input_of(source)
+        opened = stack.enter_context(contextlib.closing(Track(data, track, max_pixels)))
+        described = opened.info()
+        lists: dict[str, Iterable[Any]] = {}
+        if pictures:
+            lists["pictures"] = list_pictures(opened.source, opened.index(), max_pixels)
+        if headers:
+            lists["headers"] = list_units(opened.source)
+        if json:
+            listed = {key: [row._asdict() for row in rows] for key, rows in lists.items()}
+            print(
+                jsonlib.dumps(
+                    {"schema": 1, **dataclasses.asdict(described), **listed}, indent=1, default=_ratio
+                )
+            )
+            return
+        _print_table(opened.source.name, described)
+        if pictures:
+            _print_pictures(lists["pictures"])
+        for unit in lists.get("headers", ()):
+            print(f"\n{unit.type}: {unit.bytes} bytes at {unit.offset}")
+            print(*(f"  {name:52}{value:>12}" for name, value in unit.fields), sep="\n")
+            if unit.error:
+                print(f"  error: {unit.error}")
 
+
+def _print_pictures(pictures: Iterable["ListedPicture"]) -> None:
+    line = "{:>7} {:>7} {:>4} {:>7} {:>6} {:>9}  {:24} {}"
+    print("\n" + line.format("picture", "frame", "type", "POC", "QP", "bytes", "list 0", "list 1"))
+    for each in pictures:
+        qp = "..".join(map(str, sorted({min(each.qp, default="-"), max(each.qp, default="-")})))
+        lists = (" ".join(map(str, pocs)) or "-" for pocs in each.references)
+        frame = "-" if each.frame is None else each.frame
+        print(line.format(each.picture, frame, each.type, each.poc, qp, each.bytes, *lists))
+
+
+def _print_table(name: str, described: "VideoInfo") -> None:
     from rich.table import Table
     from rich.text import Text
 
@@ -72,6 +112,9 @@ def _rows(info: "VideoInfo") -> dict[str, str | None]:
         "frames": "unknown (a pipe)" if info.frame_count is None else str(info.frame_count),
         "frame rate": f"{float(rate):.6g}" + f" ({rate})" * (rate.denominator > 1) if rate else "unknown",
         "duration": None if info.duration_seconds is None else f"{info.duration_seconds:.3f} s",
+        "bit rate": f"{info.bit_rate / 1e3:,.0f} kb/s" if info.bit_rate else None,
+        "CTB size": f"{info.ctb_size}x{info.ctb_size}",
+        "coding tools": ", ".join(info.coding_tools) or "none that are optional",
         "pixel aspect": f"{aspect.numerator}:{aspect.denominator}" if aspect else None,
         "display crop": "{2}x{3} at {0}, {1}".format(*info.display_crop) if info.display_crop else None,
         "mirrored": "left to right" + ", before it is turned" * bool(info.rotation)

@@ -1,5 +1,7 @@
 """`hevcl inspect`"""
 
+import contextlib
+import io
 import itertools
 import logging
 from pathlib import Path
@@ -37,12 +39,17 @@ def inspect(
     start: Annotated[int | None, typer.Option(min=0, metavar="N", help="The first frame to export.")] = None,
     frames: Annotated[int | None, typer.Option(min=1, metavar="N", help="How many to export.")] = None,
     residual: Annotated[bool, typer.Option("--residual", help="Export the residual too.")] = False,
+    stages: Annotated[
+        str | None,
+        typer.Option(metavar="OUT.npz", help="Save the frame's inputs and outputs of every stage."),
+    ] = None,
     track: options.Track = None,
     max_pixels: options.MaxPixels = None,
     device: options.Device = "auto",
     offload: options.Offload = "all",
     transfer: options.Transfer = "auto",
     threads: options.Threads = None,
+    kernels: options.Kernels = None,
 ) -> None:
     """Draw blocks, motion, QP or bits over a frame, or export them as arrays."""
     import hevcl
@@ -54,13 +61,14 @@ def inspect(
         raise UsageError(
             "--start, --frames and --residual are for --npz; choose the frame to draw with --frame"
         )
-    draws = npz is None or any(option is not None for option in (frame, show or None, output, width))
+    draws = any(option is not None for option in (show or None, output, width))
+    draws |= stages is None and (npz is None or frame is not None)
     damaged = False
     with rereadable(source) as path:
         named = draws and output is None
         if named:
             output = f"{Path(path).stem}-{frame or 0}.png"
-        check_outputs((output, npz), source or path)
+        check_outputs((output, npz, stages), source or path)
         if output is not None:
             with hevcl.open(
                 path,
@@ -70,6 +78,7 @@ def inspect(
                 device=device,
                 offload=options.offload_of(context),
                 transfer=transfer,
+                kernels=kernels,
                 threads=threads,
             ) as video:
                 damaged = _draw(video, frame or 0, views, printable(Path(path).name), width, output)
@@ -86,6 +95,8 @@ def inspect(
                 threads=threads,
             ) as video:
                 damaged |= _export(video, start or 0, frames, npz)
+        if stages is not None:
+            damaged |= _save_stages(path, track, max_pixels, frame or 0, stages)
     if damaged:
         raise typer.Exit(options.EXIT_DAMAGED)
 
@@ -123,3 +134,17 @@ def _export(video: "Video", start: int, count: int | None, path: str) -> bool:
     if first is None:
         raise InputError("the stream holds no frames")
     return export(itertools.islice(itertools.chain([first], frames), count), path)
+
+
+def _save_stages(source: str, track: int | None, max_pixels: int | None, frame: int, path: str) -> bool:
+    import numpy as np
+
+    from hevcl.output.files import write
+    from hevcl.profiling.stagewise import stage_vectors
+    from hevcl.sequence.track import Track
+
+    with contextlib.closing(Track(source, track, max_pixels)) as opened:
+        arrays = stage_vectors(opened.source, opened.index(), frame, max_pixels)
+    np.savez_compressed(archive := io.BytesIO(), **arrays)
+    write(path, archive.getvalue())
+    return bool(arrays["corrupt"])

@@ -29,6 +29,14 @@ Track = Annotated[
 MaxPixels = Annotated[
     int | None, typer.Option("--max-pixels", min=1, metavar="N", help="Refuse pictures of more pixels.")
 ]
+Frames = Annotated[
+    int | None, typer.Option("--frames", min=1, metavar="N", help="Take only the first N pictures.")
+]
+Kernels = Annotated[
+    str | None,
+    typer.Option("--kernels", metavar="DIR", help="Run the kernels of a folder from `hevcl kernels export`."),
+]
+BUS_HELP = "Slow explicit copies to this many GB/s, as a slower bus would."
 
 Source = Annotated[
     str, typer.Argument(metavar="IN", help="An HEVC stream, bare or in a container; - is standard input.")
@@ -44,6 +52,7 @@ JsonPath = Annotated[
     typer.Option("--json", metavar="PATH", help="Write the figures as JSON; - is standard output."),
 ]
 HtmlPath = Annotated[str | None, typer.Option("--html", metavar="PATH", help="Write a self-contained page.")]
+CsvPath = Annotated[str | None, typer.Option("--csv", metavar="PATH", help="Write the figures as CSV.")]
 
 
 def input_of(source: str) -> str | BinaryIO:

@@ -17,18 +17,22 @@ def profile(
         str, typer.Option(metavar="PLACE", help="Where frames end up: host or device.")
     ] = "host",
     repeat: Annotated[int, typer.Option(min=1, metavar="N", help="Timed passes over the stream.")] = 1,
+    frames: options.Frames = None,
+    bus: Annotated[float | None, typer.Option(metavar="GBPS", help=options.BUS_HELP)] = None,
+    kernels: options.Kernels = None,
     json: options.JsonPath = None,
     html: options.HtmlPath = None,
+    csv: options.CsvPath = None,
     trace: Annotated[str | None, typer.Option(metavar="PATH", help="Write a trace for Perfetto.")] = None,
 ) -> None:
     """Time every stage and transfer, and name the bottleneck."""
     from hevcl import profiling
-    from hevcl.cli.reporting import report_console, rereadable
+    from hevcl.cli.reporting import rereadable
+    from hevcl.cli.results import records_of, reports_of, show
     from hevcl.output.files import check_outputs
-    from hevcl.profiling.terminal import print_profile
 
     with rereadable(source) as path:
-        check_outputs((json, html, trace), source or path)
+        check_outputs((json, html, csv, trace), source or path)
         result = profiling.profile(
             path,
             device=device,
@@ -37,11 +41,13 @@ def profile(
             threads=threads,
             output=output,
             repeat=repeat,
+            frames=frames,
+            bus=bus,
+            kernels=kernels,
         )
-    # Files first, so that they are written even if the reader of the tables has gone.
-    for target, write in ((json, result.write_json), (trace, result.write_trace), (html, result.write_html)):
+    for target, write in ((json, result.write_json), (trace, result.write_trace)):
         if target is not None:
             write(target)
-    print_profile(report_console(json, html, trace), result)
+    show(reports_of(result), records_of(result), json, trace, html=html, csv=csv)
     if result.run.damaged:
         raise typer.Exit(options.EXIT_DAMAGED)

@@ -95,6 +95,9 @@ class UnitBatch:
     def __iter__(self) -> Iterator[Unit]:
         return map(self.__getitem__, range(len(self)))
 
+    def first(self, count: int) -> "UnitBatch":
+        return UnitBatch(self.table[:count], self._owners, self.packets[:count], self.faults)
+
     def after(self, count: int) -> "UnitBatch":
         return UnitBatch(self.table[count:], self._owners, self.packets[count:], self.faults)
 

@@ -3,7 +3,7 @@
 from hevcl.engine import budget
 from hevcl.engine.parsing import push
 from hevcl.engine.pools import parse_of, release_picture
-from hevcl.engine.records import ENGINE, NO_OUTPUT, PARSE, PICTURE
+from hevcl.engine.records import ENGINE, PARSE, PICTURE
 from hevcl.native.intrinsics import (
     address_of,
     allocate_zeros,
@@ -83,7 +83,7 @@ def new_picture(stream: Record, offer: Record, index: int) -> int:
         )
         job.may_be_cut, job.poc, job.long_term_slots = coded.may_be_cut, coded.poc, coded.long_term_slots
         job.may_interleave = stream.has_tickets
-        job.notes_reaches = stream.output != NO_OUTPUT and not stream.predicts_on_device
+        job.notes_reaches = stream.notes_reaches
         job.sorts_intra, job.interleaves = (
             stream.sorts_intra,
             stream.has_tickets & (stream.intra_run > _INTRA_RUN),

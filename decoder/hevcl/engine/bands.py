@@ -4,6 +4,7 @@ The next picture can then be predicted from the top of this one while its bottom
 A band is its rows moved up by four lines, as in `stages/host/deblock.py`, so it touches no other.
 """
 
+from hevcl.engine.bus import is_on_the_bus
 from hevcl.engine.rows import has_band, return_band
 from hevcl.engine.signals import A_WORKER, mutex_of, unlock_and_wake
 from hevcl.native.intrinsics import record_at
@@ -31,9 +32,8 @@ def _copy_band(stream: Record, channel: Record, frame: Record, o: Record, direct
 
 
 @native
-def serve_bands(stream: Record, picture: Record, workspace: Record, channel: Record) -> bool:
-    """Call when the picture awaits no event. Returns whether a band came back or left."""
-    leg, o = workspace.leg, workspace.on_device
+def _take_band(stream: Record, leg: Record, o: Record) -> bool:
+    """Give the last band back to the workers, and set the next one's lines. Returns whether it did either."""
     lock(mutex_of(stream))
     has_returned = leg.returned_rows < leg.sent_rows
     if has_returned:
@@ -42,12 +42,26 @@ def serve_bands(stream: Record, picture: Record, workspace: Record, channel: Rec
     if end:
         o.top, o.bottom, leg.sent_rows = leg.sent_rows << leg.ctb_log2, end << leg.ctb_log2, end
     unlock_and_wake(stream, A_WORKER if has_returned else 0)
-    if end:
+    return has_returned or end > 0
+
+
+@native
+def serve_bands(stream: Record, picture: Record, workspace: Record, channel: Record) -> bool:
+    """Call when the picture awaits no event. Returns whether a band came back or went on."""
+    leg, o = workspace.leg, workspace.on_device
+    is_uploaded = o.bottom != 0  # an emulated bus has kept it waiting
+    has_moved = is_uploaded or _take_band(stream, leg, o)
+    if not o.bottom:
+        return has_moved
+    label = channel.label
+    label.cargo, label.step, label.row = order.UNFINISHED_PICTURE, leg.band_step, o.top >> leg.ctb_log2
+    if not is_uploaded:
         o.operation, o.target = order.DEBLOCK, record_at(picture.frame.device, MEMORY).handle
         _copy_band(stream, channel, picture.frame, o, UPLOAD)
+    if not is_on_the_bus(stream, picture, channel, UPLOAD):
         launch(channel, record_at(stream.program, PROGRAM), o)
         _copy_band(stream, channel, picture.frame, o, DOWNLOAD)
         picture.event, channel.is_busy, o.top, o.bottom = marker(channel), 0, 0, 0
         picture.frame.device_is_stale = leg.band_step + 1 < leg.length
         flush(channel)
-    return has_returned or end > 0
+    return True

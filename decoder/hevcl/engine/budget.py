@@ -10,11 +10,11 @@ from hevcl.native.jit import inlined, native
 from hevcl.native.records import Record
 
 SAMPLES_A_BYTE = 128  # even a few bytes of a huge picture give a large plan
-_FIRST_PICTURES_A_THREAD, _PICTURES_A_THREAD = 8, 20  # a reader who soon stops should waste little
-_CODED_BYTES_A_THREAD = 1 << 20  # a plan is some twenty times its coded size
+_FIRST_PICTURES_A_THREAD, PICTURES_A_THREAD = 8, 20  # a reader who soon stops should waste little
+CODED_BYTES_A_THREAD = 1 << 20  # a plan is some twenty times its coded size
 _FRAME_BYTES = 1536 << 20  # of pictures that are built and not yet delivered
 _LEAST_DEPTH = 4
-_BURSTS_A_DEPTH = 4  # what stays queued must keep the device busy while a burst is handed out
+BURSTS_A_DEPTH = 4  # what stays queued must keep the device busy while a burst is handed out
 
 
 @inlined
@@ -28,9 +28,9 @@ def has_room(stream: Record, eighths: int) -> bool:
     cores = record_at(stream.engine, ENGINE).cores
     threads = min(stream.threads, max(cores // _sharers(stream), 1))
     count = stream.submitted - stream.started
-    most = min(_FIRST_PICTURES_A_THREAD * threads + stream.started, _PICTURES_A_THREAD * threads)
+    most = min(_FIRST_PICTURES_A_THREAD * threads + stream.started, PICTURES_A_THREAD * threads)
     most += burst(stream)  # the caller comes back only after so many
-    fits = 8 * count < eighths * most and 8 * stream.queued_weight < eighths * threads * _CODED_BYTES_A_THREAD
+    fits = 8 * count < eighths * most and 8 * stream.queued_weight < eighths * threads * CODED_BYTES_A_THREAD
     return fits or count <= threads + 1
 
 
@@ -43,7 +43,7 @@ def depth(stream: Record) -> int:
 @native
 def burst(stream: Record) -> int:
     """How many pictures are delivered at once. Python's work is much the same for one as for many."""
-    return min(max(depth(stream) // _BURSTS_A_DEPTH, 1), MOST_DELIVERIES)
+    return min(max(depth(stream) // BURSTS_A_DEPTH, 1), MOST_DELIVERIES)
 
 
 @native

@@ -11,7 +11,7 @@ from hevcl.plan.records import HEADER, REFERENCE_SLOTS, ROW_RUN
 from hevcl.stages import order
 from hevcl.stages.order import ABOVE_HERE, NOTHING, PROGRESS_BYTES, REFERENCES, THE_DEVICE
 
-_DEBLOCKING_LAG = 8  # luma lines of a CTB row that the next row's deblocking changes, with those of chroma
+DEBLOCKING_LAG = 8  # luma lines of a CTB row that the next row's deblocking changes, with those of chroma
 
 
 @native
@@ -22,7 +22,7 @@ def add_step(stream: Record, leg: Record, step: Record) -> None:
     leg.awaits[at], leg.length = NOTHING if is_met else step.awaits, at + 1
     if step.is_on_device:
         leg.band_step, leg.awaits[at] = at, THE_DEVICE
-    leg.lagging_lines = _DEBLOCKING_LAG * (step.operation == order.DEBLOCK)
+    leg.lagging_lines = DEBLOCKING_LAG * (step.operation == order.DEBLOCK)
 
 
 @native
@@ -54,7 +54,7 @@ def hand_to_workers(stream: Record, picture: Record, leg: Record, o: Record, is_
     leg.is_final = is_last and not (stream.predicts_on_device or is_unmapped)
     if leg.is_final:
         picture.frame_address = o.target
-    picture.is_with_workers = 1
+    picture.is_with_workers, picture.leg_count = 1, picture.leg_count + 1
     lock(mutex_of(stream))
     open_leg(stream, leg)
     unlock_and_wake(stream, A_WORKER)

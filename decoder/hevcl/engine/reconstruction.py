@@ -6,30 +6,32 @@ Storages move the data: a step only says which it needs, and how. Only the submi
 from hevcl.engine import budget
 from hevcl.engine import records as r
 from hevcl.engine.bands import serve_bands
+from hevcl.engine.bus import is_on_the_bus
 from hevcl.engine.legs import add_step, hand_to_workers
 from hevcl.engine.pools import parse_of
-from hevcl.engine.records import NO_STEP, PICTURE, PLAN_BLOCK, WORKSPACE
+from hevcl.engine.records import PICTURE, PLAN_BLOCK, WORKSPACE
 from hevcl.native.intrinsics import array_at, field_address, load_acquire, record_at
 from hevcl.native.jit import inlined, native
 from hevcl.native.records import INT32, Record
-from hevcl.opencl.calls import CHANNEL, UPLOAD, flush, marker, settle
+from hevcl.opencl.calls import CHANNEL, DOWNLOAD, UPLOAD, flush, marker, settle
 from hevcl.opencl.memory import BUFFER, MEMORY
 from hevcl.opencl.storage import copy, discard, on_device, on_host
 from hevcl.plan.records import HEADER, REFERENCE_SLOTS
 from hevcl.stages import order
 from hevcl.stages.device.launches import PROGRAM, launch
-from hevcl.stages.order import STEP, WRITES
+from hevcl.stages.order import NO_STEP, STEP, WRITES
 
 
 @inlined
 def channel_for(stream: Record, picture: Record, address: int) -> Record:
     channel = record_at(address, CHANNEL)
     channel.log = field_address(picture, "log") if stream.is_timed else 0
+    channel.label.leg, channel.label.step = picture.leg_count, NO_STEP
     return channel
 
 
 @native
-def _facts(h: Record) -> int:
+def facts_of(h: Record) -> int:
     has_residuals, has_inter, has_intra = (
         h.residual_samples > 0,
         h.prediction_blocks_count > 0,
@@ -51,14 +53,14 @@ def _facts(h: Record) -> int:
 def _begin_plane(stream: Record, picture: Record, workspace: Record, channel: Record) -> None:
     parse = parse_of(picture, picture.plane)
     plan = parse.job.plan
-    picture.facts = _facts(record_at(plan, HEADER))
+    picture.facts = facts_of(record_at(plan, HEADER))
     discard(workspace.residuals)
     discard(workspace.unfiltered)
     workspace.on_host.header = workspace.on_host.plan = workspace.on_device.header = plan
     if stream.wraps_plans:
         workspace.on_device.plan = record_at(parse.block, PLAN_BLOCK).wrapper
     elif stream.has_device_steps:
-        workspace.on_device.plan = workspace.plan_buffer
+        workspace.on_device.plan, channel.label.cargo = workspace.plan_buffer, order.PLAN
         copy(
             channel,
             UPLOAD,
@@ -67,6 +69,7 @@ def _begin_plane(stream: Record, picture: Record, workspace: Record, channel: Re
             0,
             array_at(plan + stream.plan_end, 1, INT32)[0] + 0,
         )
+        is_on_the_bus(stream, picture, channel, UPLOAD)
 
 
 @native
@@ -107,8 +110,9 @@ def _gather(
     used = max(record_at(o.header, HEADER).residual_samples, 1) * stream.residual_size
     has_two = stream.has_unfiltered_picture and picture.facts & order.HAS_SAO
     target = workspace.unfiltered if has_two else picture.frame
-    o.operation = step.operation
+    o.operation, channel.label.cargo = step.operation, order.RESIDUAL
     o.residuals = _reach(channel, step, workspace.residuals, step.residuals, used) or o.residuals
+    channel.label.cargo = order.UNFINISHED_PICTURE
     o.target = _reach(channel, step, target, step.target, 0) or o.target
     o.frame = _reach(channel, step, picture.frame, step.frame, 0)
 
@@ -120,6 +124,8 @@ def _launch_step(stream: Record, picture: Record, workspace: Record, channel: Re
     if step.operation == order.INTER and not _has_references(stream, picture, o):
         return False
     _gather(stream, picture, workspace, channel, step, o)
+    if is_on_the_bus(stream, picture, channel, UPLOAD):
+        return False
     launch(channel, record_at(stream.program, PROGRAM), o)
     return True
 
@@ -150,6 +156,7 @@ def _prepare_leg(stream: Record, picture: Record, workspace: Record, channel: Re
 def fetch(stream: Record, picture: Record, channel: Record) -> None:
     """Bring to the host what the caller, and prediction there, will read."""
     channel.keeps_event, is_fetched = 1, picture.is_fetched != 0
+    channel.label.cargo = order.OUTPUT
     if is_fetched and stream.output == r.TO_RGB:
         picture.rgb_address = on_host(channel, picture.rgb, 0, picture.conversion.nbytes)
     if not stream.predicts_on_device or (is_fetched and stream.output == r.TO_HOST):
@@ -163,7 +170,10 @@ def _conclude(stream: Record, picture: Record, workspace: Record, channel: Recor
     """From here on the frame is only read, by any thread and on either side."""
     converts = stream.output == r.TO_RGB and picture.is_fetched != 0
     if stream.predicts_on_device or stream.output == r.TO_DEVICE or converts:
+        channel.label.cargo = order.UNFINISHED_PICTURE
         picture.frame_argument = on_device(channel, picture.frame, 0, 0)
+        if is_on_the_bus(stream, picture, channel, UPLOAD):
+            return
     if converts:
         o = workspace.on_device
         o.operation, o.frame, o.conversion = (
@@ -196,7 +206,7 @@ def run_steps(stream: Record, picture: Record) -> bool:
     workspace = record_at(picture.workspace, WORKSPACE)
     channel = channel_for(stream, picture, workspace.channel)
     picture.event = settle(channel, picture.event)
-    if picture.event or channel.status:
+    if picture.event or channel.status or is_on_the_bus(stream, picture, channel, DOWNLOAD):
         return False
     if load_acquire(field_address(picture, "is_with_workers")):
         return workspace.leg.band_step != NO_STEP and serve_bands(stream, picture, workspace, channel)
@@ -226,7 +236,7 @@ def run_steps(stream: Record, picture: Record) -> bool:
             break
     if picture.plane == stream.planes:
         _conclude(stream, picture, workspace, channel)
-    has_moved = before != (picture.plane, picture.step, picture.is_prepared)
+    has_moved = before != (picture.plane, picture.step, picture.is_prepared) or not picture.workspace
     if has_moved and stream.has_device:
         flush(channel)
     return has_moved

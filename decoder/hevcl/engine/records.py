@@ -39,6 +39,7 @@ SUBMITTER = record(
     bell=BELL,
     **words("has_news stream"),  # the one that it is serving
     least_pause="i8",  # microseconds between two looks at the device's events
+    wakes_at="i8",  # when an emulated bus next delivers, or 0
 )
 
 # Memory for one plan after another, cut from a slab. It keeps its size for good.
@@ -73,12 +74,13 @@ PICTURE = record(
     **words("queue built event"),  # other queues may read the frame after `built`; the picture awaits `event`
     **words("frame_argument frame_address rgb_address"),
     log=LOG,
+    leg_count="i8",  # handed to workers so far
+    **words("booked carried_until"),  # commands of the log; see bus.py
     **words("is_with_workers final_lines"),  # workers write these too; see rows.py
 )
 
 # LEG.row_states. A row MAY_FOLLOW the one above through intra prediction, a little behind.
 WAITING, READY, MAY_FOLLOW, TAKEN, FINISHED = range(5)
-NO_STEP = -1
 MOST_ROWS = MAX_SIDE // SMALLEST_CTB
 # A picture's steps that follow each other on the host.
 LEG = record(
@@ -113,7 +115,13 @@ NO_OUTPUT, TO_HOST, TO_DEVICE, TO_RGB = range(4)
 # STREAM.failure, beside OpenCL's negative codes
 RAISED, OUT_OF_MEMORY, INTRA_GAVE_UP, CLOSED = range(1, 5)
 
-SPAN = record(**words("activity is_on_device thread picture start_ns end_ns nbytes"))
+SPAN = record(
+    **words("activity is_on_device thread picture start_ns end_ns nbytes"),
+    real_ns="i8",  # of a command: less than its span, if an emulated bus slowed it
+    # Work on CTB rows is a step of a leg, which count from 1. Other commands come after it, with NO_STEP.
+    **words("leg step row"),
+    need="i8",  # what a row awaited, or a transfer's cargo
+)
 
 ALWAYS = 0  # as least_split_bytes or least_band_bytes, for checks: even when no worker is idle
 # The pictures of one layout, from one pass over a video.
@@ -126,7 +134,10 @@ STREAM = record(
     plan_end="i8",  # where in a HEADER is the offset of the first section that no kernel reads
     entries=("i8", OPERATIONS),  # of the operations on the host
     **words("output has_device has_device_steps has_host_steps predicts_on_device wraps_plans"),
-    **words("sorts_intra has_tickets has_unfiltered_picture is_timed is_detailed fetches_all"),
+    **words("sorts_intra has_tickets has_unfiltered_picture notes_reaches"),
+    **words("is_timed is_detailed fetches_all"),
+    bus_gbps="f8",  # of an emulated bus, or 0
+    clock_offset="i8",  # for that: from the device's clock to the host's
     downloads="i8",  # a CHANNEL, if frames are copied only once they are built
     **words("returns deliveries details"),  # arrays that are shared with the caller
     # Its place among the others
@@ -151,6 +162,7 @@ STREAM = record(
     **words("workspaces workspace_count grey_address grey_argument"),
     **words("needs needy needed_address needed_bytes"),  # a bit for each need; the rest is of PLAN_HANDLE
     spans=LOG,
+    bus_is_free_at=("i8", 2),  # by direction
 )
 
 # A picture that is done. `memory` is lent to the caller, who finds the samples at `start` if on the host.

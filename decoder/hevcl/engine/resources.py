@@ -31,8 +31,12 @@ _FIRST_SLAB, _LARGEST_SLAB = 1 << 20, 32 << 20
 _LEAST_PLAN_BUFFER = 1 << 22
 LEAST_SPLIT_BYTES = 1 << 14  # of a coded picture: less is parsed before other workers are awake
 LEAST_BAND_BYTES, _MOST_BANDS = 1 << 20, 6  # a band takes seven commands, whatever its size
-_LARGE_DOWNLOAD = 1 << 20  # from here on, it pays to keep downloads out of the kernels' queues
+LARGE_DOWNLOAD = 1 << 20  # from here on, it pays to keep downloads out of the kernels' queues
 _OUTPUTS = {"host": records.TO_HOST, "device": records.TO_DEVICE, "rgb": records.TO_RGB}
+
+
+def least_band_bytes(layout: Layout) -> int:
+    return LEAST_BAND_BYTES and max(LEAST_BAND_BYTES, layout.nbytes // _MOST_BANDS)
 
 
 class Resources:
@@ -76,7 +80,7 @@ class Resources:
             frame_bytes=layout.nbytes if settings.pixels else 1,
             least_weight=layout.width * layout.height // SAMPLES_A_BYTE,
             least_split_bytes=LEAST_SPLIT_BYTES,
-            least_band_bytes=LEAST_BAND_BYTES and max(LEAST_BAND_BYTES, layout.nbytes // _MOST_BANDS),
+            least_band_bytes=least_band_bytes(layout),
             has_bands=placement.deblocks_in_bands,
             sample_size=layout.sample_type.itemsize,
             planes=3 if layout.separate_planes else 1,
@@ -92,7 +96,8 @@ class Resources:
             has_host_steps=not steps["is_on_device"].all(),
             predicts_on_device="inter" in placement.offload,
             wraps_plans=bool(placement.offload and placement.transfer and placement.transfer.wraps_plans),
-            sorts_intra=schedule not in (None, IntraSchedule.IN_ORDER),
+            sorts_intra=settings.sorts_intra or schedule not in (None, IntraSchedule.IN_ORDER),
+            notes_reaches=settings.notes_reaches or (settings.pixels and "inter" not in placement.offload),
             has_tickets=schedule == IntraSchedule.BY_TICKET,
             is_timed=settings.is_timed,
             is_detailed=settings.is_detailed,
@@ -196,10 +201,19 @@ class Resources:
             operations += [order.RGB] * (state.output == records.TO_RGB)
             uses_svm = placement.transfer_name == "svm"
             kernels = self._keep(
-                Kernels(placement.runtime, self._layout, placement.tuning, operations, uses_svm)
+                Kernels(
+                    placement.runtime,
+                    self._layout,
+                    placement.tuning,
+                    operations,
+                    uses_svm,
+                    placement.own_kernels,
+                )
             )
             state.program, state.alarm = kernels.address, kernels.alarm.ctypes.data
-            if self._layout.nbytes >= _LARGE_DOWNLOAD and self._transfer.sharing == "explicit copy":
+            if self._settings.bus_gbps:
+                state.bus_gbps, state.clock_offset = self._settings.bus_gbps, placement.runtime.clock_offset()
+            if self._layout.nbytes >= LARGE_DOWNLOAD and self._transfer.sharing == "explicit copy":
                 state.downloads = self._keep(Channel(placement.runtime, self._settings.is_timed)).address
 
     def _new_workspace(self) -> Record:
@@ -249,11 +263,8 @@ class Resources:
             )
 
     def _new_grey_picture(self) -> tuple[int, int]:
-        """In the middle of each plane's range, for when there is nothing to conceal with."""
-        layout, samples = self._layout, self._keep(page_aligned(self._layout.nbytes))
-        depths = layout.format.bit_depth_luma, *[layout.format.bit_depth_chroma] * 2
-        for index, plane in enumerate(layout.views(samples)):
-            plane[:] = np.uint16(1 << (depths[0 if layout.separate_planes else index] - 1))
+        samples = self._keep(page_aligned(self._layout.nbytes))
+        self._layout.fill_with_grey(samples)
         handle = (
             self._keep(self._transfer.uploaded(samples)).state.handle if self.state.predicts_on_device else 0
         )

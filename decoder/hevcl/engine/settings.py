@@ -13,3 +13,7 @@ class Settings(NamedTuple):
     is_detailed: bool = False  # pictures come with their plans and sources
     fetches_all: bool = False  # also the samples of pictures that are not shown
     is_timed: bool = False
+    bus_gbps: float = 0  # slows the explicit copies of a timed stream
+    # Without pixels, plans have these only on request.
+    notes_reaches: bool = False
+    sorts_intra: bool = False

@@ -4,6 +4,7 @@ It looks at events, as the driver's wait may spin and cannot be ended. Only a fa
 """
 
 from hevcl.engine import records as r
+from hevcl.engine.bus import is_on_the_bus
 from hevcl.engine.pools import release_held, release_picture, release_shown, release_sources
 from hevcl.engine.reconstruction import channel_for, fetch, run_steps
 from hevcl.engine.records import ENGINE, PICTURE, PLAN_BLOCK, STREAM, SUBMITTER
@@ -35,7 +36,7 @@ _SUBMIT = ACTIVITIES.index("submit")
 _LONGEST_PAUSE = 1000  # microseconds
 # On NVIDIA, a kernel that waits for another queue's event also waits for all downloads that were enqueued
 # before that event. So a large one is enqueued only when it can run, and few at a time.
-_MOST_DOWNLOADS = 3
+MOST_DOWNLOADS = 3
 
 
 @native
@@ -46,9 +47,14 @@ def _empty_log(stream: Record, picture: Record) -> None:
         start = calls.event_time(channel, command.event, calls.PROFILING_START)
         end = calls.event_time(channel, command.event, calls.PROFILING_END)
         release_event(channel, command.event)
+        real_ns, label = end - start, command.label
+        if stream.bus_gbps and command.stage <= calls.DOWNLOAD:
+            start = command.carried_from - stream.clock_offset
+            end = start + max(command.carried_until - command.carried_from, real_ns)
         lock(mutex_of(stream))
         span = new_span(stream, command.stage, channel.index, picture, start, end)
-        span.is_on_device, span.nbytes = 1, command.nbytes
+        span.is_on_device, span.nbytes, span.real_ns = 1, command.nbytes, real_ns
+        span.leg, span.step, span.row, span.need = label.leg, label.step, label.row, label.cargo
         unlock(mutex_of(stream))
     picture.log.count = picture.log.address = free(picture.log.address)
 
@@ -71,7 +77,7 @@ def _await_device(stream: Record, picture: Record) -> bool:
     if picture.built:
         return False
     if picture.phase == r.BUILDING:
-        if stream.fetching >= _MOST_DOWNLOADS:
+        if stream.fetching >= MOST_DOWNLOADS:
             return False
         fetch(stream, picture, channel_for(stream, picture, stream.downloads))
         flush(record_at(stream.downloads, CHANNEL))
@@ -79,6 +85,8 @@ def _await_device(stream: Record, picture: Record) -> bool:
         return not _has_failed(stream, stream.downloads)
     picture.event = settle(channel, picture.event)
     if picture.event or _has_failed(stream, picture.queue):
+        return False
+    if is_on_the_bus(stream, picture, channel, calls.DOWNLOAD):
         return False
     _empty_log(stream, picture)
     picture.phase, stream.fetching = r.DONE, stream.fetching - picture.is_counted
@@ -208,7 +216,7 @@ def submit(address: int) -> None:
         unlock(engine.mutex)
         if is_over:
             return
-        state = 0
+        state = submitter.wakes_at = 0
         while submitter.stream:
             stream = record_at(submitter.stream, STREAM)
             following = stream.next_of_submitter
@@ -222,6 +230,9 @@ def submit(address: int) -> None:
             continue
         # The longer nothing has happened, the less a late look matters.
         pause = min(max((perf_counter_ns() - last_move) // 4000, submitter.least_pause), _LONGEST_PAUSE)
+        if submitter.wakes_at:
+            until_then = max((submitter.wakes_at - perf_counter_ns()) // 1000, 1)
+            pause, state = min(pause, until_then) if state else until_then, _AWAITS_DEVICE
         lock(engine.mutex)
         if not submitter.has_news:
             sleep(engine.mutex, submitter.bell, pause if state else FOREVER)

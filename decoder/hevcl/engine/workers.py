@@ -22,7 +22,7 @@ from hevcl.native.intrinsics import address_of, call_entry, field_address, perf_
 from hevcl.native.jit import entry_point, native
 from hevcl.native.locks import FOREVER, free_lock, lock, make_bell, ring, sleep, unlock
 from hevcl.native.records import Record
-from hevcl.stages.order import NOTHING
+from hevcl.stages.order import ABOVE_PAST, ABOVE_UNDER_WAY, NOTHING
 
 STOPPED = 0  # otherwise `work` returns the bytes of a slab that it needs
 
@@ -57,6 +57,19 @@ def _take_task(engine: Record, w: Record) -> None:
 
 
 @native
+def _note_step(stream: Record, leg: Record, w: Record, step: int) -> None:
+    """With the mutex."""
+    picture = record_at(leg.picture, PICTURE)
+    span = new_span(stream, leg.activities[step], w.index, picture, w.start_ns, w.step_ends[step])
+    span.leg, span.step, span.row, span.need = picture.leg_count, step, w.row, leg.awaits[step]
+    if span.need == ABOVE_PAST and not leg.has_intra[w.row]:
+        span.need = NOTHING
+    elif span.need == ABOVE_PAST and leg.has_wavefront:
+        span.need = ABOVE_UNDER_WAY
+    w.start_ns = w.step_ends[step]
+
+
+@native
 def _stage(engine: Record, stream: Record, w: Record) -> None:
     """Take a row up to the next step that awaits something. The task goes on if that is there."""
     leg = record_at(w.subject, LEG)
@@ -67,15 +80,7 @@ def _stage(engine: Record, stream: Record, w: Record) -> None:
         step += 1
     lock(engine.mutex)
     for each in range(first, step if stream.is_timed else 0):
-        new_span(
-            stream,
-            leg.activities[each],
-            w.index,
-            record_at(leg.picture, PICTURE),
-            w.start_ns,
-            w.step_ends[each],
-        )
-        w.start_ns = w.step_ends[each]
+        _note_step(stream, leg, w, each)
     goes_on, has_news = move_on(stream, leg, w.row, step)
     if goes_on:
         unlock_and_wake(stream, A_WORKER)

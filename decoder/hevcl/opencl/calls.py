@@ -7,7 +7,15 @@ from typing import Any
 
 from llvmlite import ir
 
-from hevcl.native.intrinsics import array_at, field_address, operation, reallocate, record_at, size_of
+from hevcl.native.intrinsics import (
+    array_at,
+    copy_record,
+    field_address,
+    operation,
+    reallocate,
+    record_at,
+    size_of,
+)
 from hevcl.native.jit import inlined, native
 from hevcl.native.records import Record, record, words
 
@@ -19,7 +27,9 @@ FUNCTIONS = record(
 )
 
 # What a timed channel notes of each command. The stage is a place in `stages.order.ACTIVITIES`.
-COMMAND = record(**words("event stage nbytes"))
+# The cargo of a copy is one in `stages.order.CARGOES`. See `engine.records.SPAN` for the rest of a label.
+LABEL = record(**words("cargo leg step row"))
+COMMAND = record(**words("event stage nbytes carried_from carried_until"), label=LABEL)
 LOG = record(**words("address count capacity"))
 UPLOAD, DOWNLOAD = range(2)
 
@@ -27,6 +37,7 @@ UPLOAD, DOWNLOAD = range(2)
 CHANNEL = record(
     **words("functions queue index status"),  # `index` names it in a timeline
     log="i8",  # the address of a LOG, if it is timed
+    label=LABEL,  # of the next commands in that log
     is_busy="i8",  # something was enqueued since this was last cleared
     keeps_event="i8",  # `event` is to be that of the latest command, and the caller's to release
     **words("event newest_event"),
@@ -113,6 +124,7 @@ def enqueued(channel: Record, status: int, stage: int, nbytes: int) -> None:
             log.address, log.capacity = grown, 2 * log.count + 16
         command = array_at(log.address, log.capacity, COMMAND)[log.count]
         command.event, command.stage, command.nbytes = channel.newest_event, stage, nbytes
+        copy_record(command.label, channel.label, LABEL)
         log.count += 1
         if channel.keeps_event:
             _unary(functions(channel).clRetainEvent, channel.event)

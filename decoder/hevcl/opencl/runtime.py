@@ -1,22 +1,22 @@
 """A device's context and built programs, shared by everything in the process."""
 
 import contextlib
+import re
 import threading
 import time
 import warnings
 from collections.abc import Iterator
-from importlib import resources
 from typing import Any
 
 import pyopencl as cl
 
-from hevcl.errors import DeviceError
+from hevcl.errors import BuildError, DeviceError
 from hevcl.native.process import spare_in_children
+from hevcl.opencl.sources import SourceFile, shipped
 from hevcl.opencl.startup import forked, start_opencl, starting_driver_threads
 
 AMD_VENDOR_ID, _NVIDIA_VENDOR_ID = 0x1002, 0x10DE
 BUILD_OPTIONS = "-cl-std=CL1.2", "-w"
-_SOURCES = resources.files("hevcl.kernels")
 _OUT_OF_MEMORY: dict[int, str] = {
     cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE: "the device is out of memory",
     cl.status_code.INVALID_BUFFER_SIZE: "the device is out of memory for a buffer this large",
@@ -71,7 +71,7 @@ class Runtime:
         self.context = cl.Context([device])
         self.queue = cl.CommandQueue(self.context)
         self.callers_queue = cl.CommandQueue(self.context)  # of all frames on the device
-        self._programs: dict[tuple[tuple[str, ...], str], cl.Program] = {}
+        self._programs: dict[tuple[tuple[str | SourceFile, ...], str], cl.Program] = {}
 
     def in_use(self) -> contextlib.AbstractContextManager[None]:
         if forked():
@@ -91,8 +91,8 @@ class Runtime:
         properties: Any = cl.command_queue_properties.PROFILING_ENABLE if timed else 0
         return cl.CommandQueue(self.context, properties=properties)
 
-    def program(self, files: tuple[str, ...], prelude: str = "") -> cl.Program:
-        """The prelude and then these files of hevcl.kernels, built once."""
+    def program(self, files: tuple[str | SourceFile, ...], prelude: str = "") -> cl.Program:
+        """The prelude and then these files, built once. A name alone is that of a file of hevcl.kernels."""
         start_opencl()
         key = files, prelude
         if key not in self._programs:
@@ -110,14 +110,14 @@ class Runtime:
                 return cl.Program(self.context, source).build(list(BUILD_OPTIONS))
             except cl.Error as error:
                 lines = [line.strip() for line in str(error).strip().splitlines()]
-                cause = next((line for line in lines if "error" in line.lower()), lines[0])
-                raise DeviceError(f"kernels failed to build for {self.name}: {cause}") from error
+                errors = [line for line in lines if re.search(r"\berror\b.*:", line, re.IGNORECASE)]
+                causes = "\n".join(dict.fromkeys(errors or lines[:1]))
+                raise BuildError(f"kernels failed to build for {self.name}: {causes}") from error
 
 
-def program_source(files: tuple[str, ...], prelude: str) -> str:
-    return "\n".join(
-        [prelude, *(f'#line 1 "{name}"\n{(_SOURCES / name).read_text("utf-8")}' for name in files)]
-    )
+def program_source(files: tuple[str | SourceFile, ...], prelude: str) -> str:
+    sources = [shipped(file) if isinstance(file, str) else file for file in files]
+    return "\n".join([prelude, *(f'#line 1 "{name}"\n{text}' for name, text in sources)])
 
 
 def new_kernel(program: cl.Program, name: str) -> cl.Kernel:

@@ -38,7 +38,7 @@ class ListedDevice:
             if self.stated_flaw is None:
                 check_kernels_run(runtime_for(self.device))
         except DeviceError as error:
-            return str(error)
+            return str(error).partition("\n")[0]
         return self.stated_flaw
 
 

@@ -89,6 +89,12 @@ class Layout:
             "map_pitch": self.map_pitch,
         }
 
+    def fill_with_grey(self, memory: Bytes) -> None:
+        """The middle of each plane's range, for when there is nothing to conceal with."""
+        depths = self.format.bit_depth_luma, *[self.format.bit_depth_chroma] * 2
+        for index, plane in enumerate(self.views(memory)):
+            plane[:] = np.uint16(1 << (depths[0 if self.separate_planes else index] - 1))
+
     def views(self, memory: Bytes) -> list[Samples]:
         size = self.sample_type.itemsize
         return [

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hevcl.profiling.intervals import clipped, overlap_ns, summed_ns, union_ns
+from hevcl.profiling.intervals import clipped, merged, overlap_ns, summed_ns, union_ns
 from hevcl.profiling.timeline import Resource, Run, Span, Where, where
 from hevcl.stages import STAGES
 
@@ -21,6 +21,9 @@ RESOURCE_NAMES: dict[Resource, str] = {
     "download": "download",
 }
 
+HELD = 0.2  # of the time that the decoder wanted on the cores: if it lost more, the figures are not its own
+_LEAST_WITHHELD_NS = 30_000_000  # some systems count a process's time in ticks of 10 ms
+
 STAGE_ORDER = ("demux", "headers", "entropy", "submit", "upload", *STAGES, "rgb", "download")
 
 
@@ -34,6 +37,7 @@ class Machine:
     memory_gbps: float | None = None
     upload_gbps: float | None = None
     download_gbps: float | None = None
+    ceiling_spread: float | None = None  # see `opencl.rates`
 
     @property
     def copies_nothing(self) -> bool:
@@ -68,6 +72,17 @@ class Load:
     bus: float  # upload or download
     blocked: float  # the submitting thread, inside a copy of pageable memory
     cores: float | None  # all that ran on the CPU's cores, about
+    withheld: float | None = None  # of the time that the decoder wanted on the cores, what it did not get
+
+    @property
+    def workers(self) -> float:
+        """They both parse and run the host's stages."""
+        return min(self.busy.get("parsing", 0) + self.busy.get("host", 0), 1.0)
+
+
+def copies_block(transfer: str, machine: Machine) -> bool:
+    """A GPU's driver does not return from a copy of pageable memory until the copy is over."""
+    return transfer == "copy" and not machine.device_is_cpu
 
 
 def wall_ns(run: Run) -> int:
@@ -105,17 +120,31 @@ def measure_load(run: Run, machine: Machine) -> Load:
     }
     transfers = spans.get("upload", []) + spans.get("download", [])
     blocked = 0.0
-    # A GPU's driver does not return from a copy of pageable memory until the copy is over.
-    if run.transfer == "copy" and not machine.device_is_cpu:
+    if copies_block(run.transfer, machine):
         submits = [span for span in spans.get("submitting", []) if span.stage == "submit"]
         blocked = overlap_ns(submits, transfers) / wall
     cores = None
     if machine.cores:
         core_ns: float = sum(summed_ns(spans.get(resource, [])) for resource in POOLS)
         if machine.device_is_cpu:  # a kernel spreads over all cores; a copy takes one
-            core_ns += busy.get("kernels", 0) * wall * machine.cores + summed_ns(transfers)
+            core_ns += busy.get("kernels", 0) * wall * machine.cores
+            core_ns += run.copying_ns or 0 if run.bus else summed_ns(transfers)
         cores = min(core_ns / machine.cores / wall, 1.0)
-    return Load(busy, union_ns(transfers) / wall, blocked, cores)
+    return Load(busy, union_ns(transfers) / wall, blocked, cores, _withheld(run, machine, spans))
+
+
+def _withheld(run: Run, machine: Machine, spans: dict[Resource, list[Span]]) -> float | None:
+    """A span lasts on while its thread waits for a core, and the process's CPU time does not."""
+    if run.cpu_ns is None or not machine.cores:
+        return None
+    stretches = [(span.start_ns, span.end_ns) for resource in POOLS for span in spans.get(resource, [])]
+    if machine.device_is_cpu:  # kernels want at least one core
+        stretches += merged(spans.get("kernels", []))
+    moments = np.array(stretches).ravel()
+    order = moments.argsort(kind="stable")
+    running = np.where(order % 2, -1, 1).cumsum()[:-1]
+    wanted = float((np.diff(moments[order]) * np.minimum(running, machine.cores)).sum())
+    return 1 - run.cpu_ns / wanted if wanted - run.cpu_ns > _LEAST_WITHHELD_NS else 0.0
 
 
 def stage_figures(run: Run, machine: Machine) -> dict[str, StageFigures]:

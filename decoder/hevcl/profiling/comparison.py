@@ -7,7 +7,9 @@ from pathlib import Path
 from hevcl.errors import UsageError
 from hevcl.output import files
 from hevcl.output.files import PathLike
+from hevcl.profiling.comparison_report import comparison_report, comparison_summary, setting_records
 from hevcl.profiling.ranking import Ranking
+from hevcl.profiling.spreadsheet import csv_text
 
 
 def chart_format(path: PathLike) -> str:
@@ -24,12 +26,16 @@ class Comparison(Ranking):
 
     def write_html(self, path: PathLike) -> None:
         """Write one self-contained page."""
-        from hevcl.profiling.comparison_page import comparison_page
+        from hevcl.profiling.pages import page
 
-        files.write(path, comparison_page(self), self.source)
+        files.write(path, page([comparison_report(self)]), self.source)
+
+    def write_csv(self, path: PathLike) -> None:
+        """Write a row for each setting."""
+        files.write(path, csv_text(setting_records(self)), self.source)
 
     def write_chart(self, path: PathLike) -> None:
         """Write the stacked bars as PNG or SVG, by the name's ending."""
-        from hevcl.profiling.comparison_page import comparison_chart
+        from hevcl.profiling.charts import bar_chart
 
-        files.write(path, comparison_chart(self, chart_format(path), titled=True), self.source)
+        files.write(path, bar_chart(self, chart_format(path), comparison_summary(self)[0]), self.source)

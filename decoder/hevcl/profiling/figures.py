@@ -4,9 +4,12 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from hevcl.errors import UsageError
+from hevcl.profiling.advice import Remedy
 from hevcl.profiling.analysis import Load, Machine, StageFigures, wall_ns
 from hevcl.profiling.diagnosis import Diagnosis
 from hevcl.profiling.model import BusModel
+from hevcl.profiling.payoff import Payoff
+from hevcl.profiling.provenance import Provenance
 from hevcl.profiling.timeline import Run, Span, Timeline
 from hevcl.stages import STAGES
 
@@ -27,6 +30,10 @@ class Figures:
     load: Load
     diagnosis: Diagnosis
     model: BusModel | None = field(repr=False)  # None if nothing would cross a bus
+    critical_path: dict[str, float] = field(default_factory=dict, repr=False)  # shares, the largest first
+    remedies: tuple[Remedy, ...] = field(default=(), repr=False)
+    payoff: Payoff | None = field(default=None, repr=False)
+    provenance: Provenance | None = field(default=None, repr=False)
 
     @property
     def timeline(self) -> Timeline:
@@ -42,7 +49,7 @@ class Figures:
 
     @property
     def fps(self) -> float:
-        return self.run.frames / self.wall_s
+        return self.run.fps
 
     @property
     def bottleneck(self) -> str:
@@ -57,41 +64,51 @@ class Figures:
 
     def to_json(self, *, timeline: bool = True) -> dict[str, Any]:
         """Plain data. `load_profile` needs the timeline, which is most of it."""
-        run, model = self.run, self.model
-        data: dict[str, Any] = {
-            "schema": SCHEMA,
-            "source": run.source,
-            "device": run.device,
-            "offload": list(run.offload),
-            "transfer": run.transfer,
-            "output": run.output,
-            "threads": run.threads,
-            "frames": run.frames,
-            "damaged": run.damaged,
-            "md5": run.md5,
-            "wall_s": self.wall_s,
-            "fps": self.fps,
+        data: dict[str, Any] = {"schema": SCHEMA} | _run_json(self.run, timeline)
+        return data | {
             "stages": {name: asdict(figures) for name, figures in self.stages.items()},
             "load": asdict(self.load),
             "bottleneck": self.bottleneck,
             "diagnosis": asdict(self.diagnosis),
-            "projection": model
-            and {
-                "model": asdict(model),
-                "break_even_gbps": model.break_even_gbps,
-                "fps": model.projected_fps,
-            },
+            "critical_path": self.critical_path,
+            "remedies": [asdict(remedy) for remedy in self.remedies],
+            "payoff": self.payoff and asdict(self.payoff),
+            "projection": self.model and _model_json(self.model, self.run, timeline),
             "machine": asdict(self.machine),
+            "provenance": self.provenance and asdict(self.provenance),
         }
-        if timeline:
-            data["timeline"] = {
-                "start_ns": int(run.start_ns),
-                "end_ns": int(run.end_ns),
-                "threads": dict(self.timeline.threads),
-                "picture_types": {
-                    str(picture): kind for picture, kind in self.timeline.picture_types.items()
-                },
-                "span_fields": list(Span._fields),
-                "spans": [[span.stage, span.resource, *map(int, span[2:])] for span in self.timeline.spans],
-            }
-        return data
+
+
+def _model_json(model: BusModel, run: Run, timeline: bool) -> dict[str, Any]:
+    names = "upload_bytes", "download_bytes", "other_ns", "waiting_ns"
+    data = {
+        "model": {name: getattr(model, name) for name in names},
+        "break_even_gbps": model.break_even_gbps,
+        "fps": model.projected_fps,
+        "curve": [list(point) for point in model.curve],
+        "crossover_gbps": model.crossover_gbps,
+        "host_fps": model.host_fps,
+    }
+    if timeline and model.replayer and model.replayer.run.timeline is not run.timeline:
+        data["run"] = _run_json(model.replayer.run, timeline)
+    return data
+
+
+def _run_json(run: Run, timeline: bool) -> dict[str, Any]:
+    names = "source device transfer output threads bus kernels frames damaged md5 fps cpu_ns copying_ns"
+    data = {name: getattr(run, name) for name in names.split()}
+    data |= {"offload": list(run.offload), "wall_s": wall_ns(run) / 1e9}
+    if timeline:
+        line = run.timeline
+        data["timeline"] = {
+            "start_ns": int(run.start_ns),
+            "end_ns": int(run.end_ns),
+            "threads": dict(line.threads),
+            "picture_types": {str(picture): kind for picture, kind in line.picture_types.items()},
+            "span_fields": list(Span._fields),
+            "spans": [[span.stage, span.resource, *map(int, span[2:])] for span in line.spans],
+            "tasks": list(map(list, line.tasks)),
+            "reads": {str(number): {str(k): v for k, v in own.items()} for number, own in line.reads.items()},
+            "limits": list(map(list, line.limits)),
+        }
+    return data

@@ -15,61 +15,126 @@ from hevcl.container.source import Source, open_source
 from hevcl.container.units import UnitBatch
 from hevcl.errors import DecodeWarning, InputError
 from hevcl.output.digest import Digest
+from hevcl.profiling.plans import first_units
 from hevcl.profiling.recorder import Recorder
+from hevcl.profiling.survey import Survey, survey
 from hevcl.profiling.timeline import Run, Timeline
 
 _WARM_UP_PICTURES = 256
 
 
-def measure(source: Input, *, repeat: int = 1, timed: bool = True, md5: bool = False, **options: Any) -> Run:
-    """Decode `repeat` times without a pause, after a pass that compiles the kernels and fills the pools."""
-    checked = Options(**options)
-    placement, threads = checked.placement(), checked.settings.threads
-    recorder = Recorder(threads) if timed else None
-    with open_source(source) as opened, contextlib.closing(Feed(checked, recorder)) as feed:
-        if not opened.seekable:
-            raise InputError(f"{opened.name}: a profile reads its input several times, so it needs a file")
-        digest = Digest()
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", DecodeWarning)  # the timed pass gives them
-            count, limit = (1, None) if md5 else (repeat, _WARM_UP_PICTURES)
-            for frame in _passes(opened, count, limit, checked, feed, None).frames():
-                if md5:
-                    digest.add(frame.planes)
-        _drain(feed)
-        feed.restart()
+class Subject:
+    """A file, or its first `frames` pictures, to be decoded under one setting after another."""
 
-        decoding = _passes(opened, repeat, None, checked, feed, recorder)
-        frames = damaged = 0
-        if recorder and feed.stream:
-            feed.stream.spans()
-            recorder.clear()
-        with _no_garbage_collection():
-            start = time.perf_counter_ns()
-            for frame in decoding.frames():
-                damaged += frame.corrupt
-                frames += 1
+    def __init__(self, source: Input, frames: int | None = None) -> None:
+        self._source = source
+        with open_source(source) as opened:
+            if not opened.seekable:
+                raise InputError(
+                    f"{opened.name}: a profile reads its input several times, so it needs a file"
+                )
+            self.survey: Survey = survey(opened, frames)
+
+    def measure(
+        self,
+        *,
+        repeat: int = 1,
+        timed: bool = True,
+        md5: bool = False,
+        bus: float | None = None,
+        **options: Any,
+    ) -> Run:
+        """Decode `repeat` times without a pause, after a pass that builds kernels and fills pools."""
+        checked = Options(**options)
+        checked.settings = checked.settings._replace(bus_gbps=bus or 0)
+        placement, threads = checked.placement(), checked.settings.threads
+        recorder = Recorder(self.survey, placement, threads) if timed else None
+        with open_source(self._source) as opened, contextlib.closing(Feed(checked, recorder)) as feed:
+            digest = Digest()
+            with _quietly():  # the timed pass gives the warnings
+                count, limit = (1, None) if md5 else (repeat, _WARM_UP_PICTURES)
+                for frame in self._passes(opened, count, limit, checked, feed, None).frames():
+                    if md5:
+                        digest.add(frame.planes)
             _drain(feed)
-            end = time.perf_counter_ns()
-    if not frames:
-        raise InputError(f"{opened.name}: has no picture that can be decoded")
-    with placement.in_use():
-        clock_offset = placement.runtime.clock_offset() if placement.runtime and recorder else 0
-    return Run(
-        source=opened.name,
-        device=placement.device_name,
-        offload=placement.offload,
-        transfer=placement.transfer_name,
-        output=checked.output,
-        threads=threads,
-        frames=frames,
-        start_ns=start,
-        end_ns=end,
-        timeline=recorder.timeline(clock_offset) if recorder else Timeline(),
-        md5=digest.hexdigest() if md5 else None,
-        damaged=damaged,
-        runtime=placement.runtime,
-    )
+            feed.restart()
+
+            decoding = self._passes(opened, repeat, None, checked, feed, recorder)
+            frames = damaged = 0
+            if recorder and feed.stream:
+                feed.stream.spans()
+                recorder.clear()
+            with _no_garbage_collection():
+                cpu_start, start = time.process_time_ns(), time.perf_counter_ns()
+                for frame in decoding.frames():
+                    damaged += frame.corrupt
+                    frames += 1
+                _drain(feed)
+                end, cpu_end = time.perf_counter_ns(), time.process_time_ns()
+        if not frames:
+            raise InputError(f"{opened.name}: has no picture that can be decoded")
+        with placement.in_use():
+            clock_offset = placement.runtime.clock_offset() if placement.runtime and recorder else 0
+        return Run(
+            source=opened.name,
+            device=placement.device_name,
+            offload=placement.offload,
+            transfer=placement.transfer_name,
+            output=checked.output,
+            threads=threads,
+            frames=frames,
+            start_ns=start,
+            end_ns=end,
+            timeline=recorder.timeline(clock_offset) if recorder else Timeline(),
+            md5=digest.hexdigest() if md5 else None,
+            damaged=damaged,
+            bus=bus if placement.runtime else None,
+            kernels=placement.own_kernels.name if placement.own_kernels else None,
+            cpu_ns=cpu_end - cpu_start,
+            copying_ns=recorder.copying_ns if recorder else None,
+            runtime=placement.runtime,
+        )
+
+    def verify(self, **options: Any) -> tuple[str, bool]:
+        """The md5, and whether every frame has a picture hash and matches it."""
+        checked, digest, damaged = Options(**options, verify=True), Digest(), 0
+        with open_source(self._source) as opened, contextlib.closing(Feed(checked)) as feed, _quietly():
+            decoding = self._passes(opened, 1, None, checked, feed, None)
+            for frame in decoding.frames():
+                digest.add(frame.planes)
+                damaged += frame.corrupt
+        return digest.hexdigest(), not damaged and decoding.reports.verified == digest.frames
+
+    def _passes(
+        self,
+        source: Source,
+        count: int,
+        limit: int | None,
+        options: Options,
+        feed: Feed,
+        recorder: Recorder | None,
+    ) -> Decoding:
+        """The stream `count` times over, or about its first `limit` pictures."""
+
+        def begun() -> int:
+            return int(decoding.sequencer.state.next_number)
+
+        def batches() -> Iterator[UnitBatch]:
+            for _ in range(count):
+                for batch in first_units(source, self.survey.units):
+                    if limit is not None and begun() > limit:
+                        return
+                    yield batch
+                decoding.sequencer.end_stream()
+
+        timed = recorder.demuxing(batches(), begun) if recorder else batches()
+        decoding = Decoding(timed, options, feed, name=source.name, metadata=source.metadata)
+        decoding.stopwatch = recorder
+        return decoding
+
+
+def _quietly() -> contextlib.AbstractContextManager[None]:
+    return warnings.catch_warnings(action="ignore", category=DecodeWarning)
 
 
 @contextlib.contextmanager
@@ -88,22 +153,3 @@ def _drain(feed: Feed) -> None:
     """Pictures that are never shown may still be under way."""
     while feed.stream and feed.stream.is_busy:
         feed.collect()
-
-
-def _passes(
-    source: Source, count: int, limit: int | None, options: Options, feed: Feed, recorder: Recorder | None
-) -> Decoding:
-    """The stream `count` times over, or about its first `limit` pictures."""
-
-    def batches() -> Iterator[UnitBatch]:
-        for _ in range(count):
-            for batch in source.batches():
-                if limit is not None and decoding.sequencer.state.next_number > limit:
-                    return
-                yield batch
-            decoding.sequencer.end_stream()
-
-    timed = recorder.demuxing(batches()) if recorder else batches()
-    decoding = Decoding(timed, options, feed, name=source.name, metadata=source.metadata)
-    decoding.stopwatch = recorder
-    return decoding

@@ -1,13 +1,15 @@
 """The figures of one stream under several settings, and which setting won."""
 
-import math
-from collections import Counter
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from hevcl.profiling.analysis import BUS, POOLS
 from hevcl.profiling.figures import SCHEMA, offload_name
+from hevcl.profiling.pairs import Ratio, paired_ratio
 from hevcl.profiling.result import Profile
+from hevcl.profiling.tables import mode_name
+
+BY_HASHES, BY_THE_HOST = "the stream's picture hashes", "the host"
 
 
 @dataclass(frozen=True)
@@ -39,13 +41,22 @@ class Unavailable:
 
 @dataclass(frozen=True)
 class ModelCheck:
-    """The bus model of a pinned run, given the speeds that copy reached, against the copy run."""
+    """A run against its prediction from another: a slowed bus from a fast one, or else copy from pinned."""
 
     device: str
     offload: str
     predicted_fps: float
     measured_fps: float
     error: float  # as a share of the measured rate
+    transfer: str = "copy"
+    bus: float | None = None
+    kernels: str | None = None
+
+
+@dataclass(frozen=True)
+class Truth:
+    md5: str | None
+    basis: str
 
 
 @dataclass(frozen=True)
@@ -53,7 +64,9 @@ class Ranking:
     """What reports are made from. `Comparison` adds the writing of them."""
 
     entries: tuple[Entry, ...]
-    unavailable: tuple[Unavailable, ...] = ()
+    unavailable: tuple[Unavailable, ...]
+    truth: Truth
+    checks: tuple[ModelCheck, ...] = field(default=(), repr=False)
 
     @property
     def source(self) -> str:
@@ -61,8 +74,8 @@ class Ranking:
 
     @property
     def md5(self) -> str | None:
-        """The sum that most settings gave."""
-        return Counter(entry.profile.run.md5 for entry in self.entries).most_common(1)[0][0]
+        """The right sum: that of the stream's picture hashes, or else the host's."""
+        return self.truth.md5
 
     @property
     def differing(self) -> list[Entry]:
@@ -70,18 +83,27 @@ class Ranking:
 
     @property
     def identical(self) -> bool:
+        """Whether every setting gave the right frames."""
         return not self.differing
 
     @property
     def fastest(self) -> Entry:
-        return max(self.entries, key=lambda entry: entry.fps)
+        """Of the settings that gave the right frames, if any did."""
+        return max(self._contenders, key=lambda entry: entry.fps)
 
     @property
     def within_noise(self) -> list[Entry]:
-        """The others, fastest first, whose best repeat reached the fastest setting's worst."""
-        best = self.fastest
-        close = [e for e in self.entries if e is not best and max(e.fps_repeats) >= min(best.fps_repeats)]
+        """The others, fastest first, that the fastest setting does not surely lead."""
+        close = [e for e in self._contenders if e is not self.fastest and self._lead_over(e).low <= 1]
         return sorted(close, key=lambda entry: -entry.fps)
+
+    @property
+    def _contenders(self) -> list[Entry]:
+        return [entry for entry in self.entries if entry.profile.run.md5 == self.md5] or list(self.entries)
+
+    def _lead_over(self, entry: Entry) -> Ratio:
+        field = [each.fps_repeats for each in self._contenders]
+        return paired_ratio(self.fastest.fps_repeats, entry.fps_repeats, field)
 
     @property
     def several_devices(self) -> bool:
@@ -91,39 +113,34 @@ class Ranking:
         run = entry.profile.run
         if not run.offload:
             return "offload none"
-        setting = f"offload {offload_name(run.offload)} with {run.transfer}"
+        setting = f"offload {offload_name(run.offload)} with {mode_name(run)}"
         return f"{setting} on {entry.device}" if self.several_devices else setting
 
     @property
     def verdict(self) -> str:
-        if not self.identical:
-            wrong = "; ".join(self.label(entry) for entry in self.differing)
-            return f"The outputs are not identical. These differ from the rest: {wrong}."
+        if self.identical:
+            return self._winner()
+        wrong = f"Wrong by {self.truth.basis}: {'; '.join(map(self.label, self.differing))}."
+        return wrong if len(self.differing) == len(self.entries) else f"{wrong} Of the rest: {self._winner()}"
+
+    def _winner(self) -> str:
         best, close = self.fastest, self.within_noise
         named = f"{self.label(best)}, at {best.fps:.1f} fps"
-        if len(self.entries) == 1:
-            return f"Only one setting ran: {named}."
+        if len(self._contenders) == 1:
+            return f"Only one setting ran: {named}." if self.identical else f"{named}."
         if len(best.fps_repeats) == 1:
             return f"The fastest was {named}, but one repeat cannot tell that from noise."
         if close:
             more = f" and {len(close) - 1} more" if len(close) > 1 else ""
-            rivals = f"{self.label(close[0])}{more}"
+            rivals = f"{self.label(close[0])} ({self._lead_over(close[0]).interval}){more}"
             return f"The fastest was {named}, but its lead over {rivals} is within the noise."
-        second = max((entry for entry in self.entries if entry is not best), key=lambda entry: entry.fps)
-        return f"The best is {named}: {best.fps / second.fps - 1:.0%} ahead of {self.label(second)}."
+        second = max((entry for entry in self._contenders if entry is not best), key=lambda entry: entry.fps)
+        lead = self._lead_over(second)
+        return f"The best is {named}: {lead.value - 1:.0%} ({lead.interval}) ahead of {self.label(second)}."
 
     @property
     def model_checks(self) -> list[ModelCheck]:
-        found = {(e.device, e.profile.run.offload, e.profile.run.transfer): e.profile for e in self.entries}
-        checks = []
-        for (device, offload, transfer), pinned in found.items():
-            copy = found.get((device, offload, "copy"))
-            if transfer == "pinned" and copy is not None and pinned.model is not None:
-                predicted = pinned.predict_fps(*(copy.stages[way].gbps or math.inf for way in BUS))
-                checks.append(
-                    ModelCheck(device, offload_name(offload), predicted, copy.fps, predicted / copy.fps - 1)
-                )
-        return checks
+        return list(self.checks)
 
     def to_json(self) -> dict[str, Any]:
         """Plain data. Each of `runs` is a profile without its timeline, and with its repeats."""
@@ -134,11 +151,13 @@ class Ranking:
                 entry.profile.to_json(timeline=False)
                 | {
                     "label": self.label(entry),
+                    "device_label": entry.device,
                     "fps_repeats": list(entry.fps_repeats),
                     "frame_ms": entry.frame_ms,
                 }
                 for entry in self.entries
             ],
+            "truth": asdict(self.truth),
             "identical": self.identical,
             "fastest": index[id(self.fastest)],
             "within_noise": [index[id(entry)] for entry in self.within_noise],

@@ -1,23 +1,34 @@
 """Writes a timeline as a stream is decoded. Spans are kept raw, and worked out after the run."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+import itertools
+from collections.abc import Callable, Iterator, Sequence
 from time import perf_counter_ns
-from typing import Any
 
 import numpy as np
 
 from hevcl.container.units import UnitBatch
-from hevcl.engine.stream import DecodedPicture, Stream
+from hevcl.engine import budget
+from hevcl.engine.records import MOST_DELIVERIES, SPAN
+from hevcl.engine.resources import LARGE_DOWNLOAD, least_band_bytes
+from hevcl.engine.sizing import width_and_depth
+from hevcl.engine.stream import Stream
+from hevcl.engine.submitter import MOST_DOWNLOADS
+from hevcl.native.process import usable_cores
 from hevcl.native.records import Records
-from hevcl.plan.layout import Layout
-from hevcl.plan.records import INTRA_BLOCK, PREDICTION_BLOCK, TRANSFORM_BLOCK
-from hevcl.profiling.timeline import Resource, Span, Timeline
+from hevcl.profiling.survey import Survey, Surveyed
+from hevcl.profiling.timeline import Limits, Resource, Span, Task, Timeline
 from hevcl.stages import STAGES
 from hevcl.stages.order import ACTIVITIES
+from hevcl.stages.placement import Placement
 from hevcl.syntax.active_sets import layout_of
 
 _CALLER, _SUBMITTER = 0, 1  # the tracks of submitting
+_RESOURCES: dict[str, Resource] = {
+    "upload": "upload",
+    "download": "download",
+    "entropy": "parsing",
+    "submit": "submitting",
+}
 
 
 class Recorder:
@@ -26,14 +37,14 @@ class Recorder:
     That is always in one stage, or waiting; `lap` ends the stretch since the last call.
     """
 
-    def __init__(self, threads: int) -> None:
-        self._threads = threads
+    def __init__(self, survey: Survey, placement: Placement, threads: int) -> None:
+        self._survey, self._placement, self._threads = survey, placement, threads
         self.clear()
 
     def clear(self) -> None:
         self._laps: list[tuple[str, Sequence[int], int, int, int]] = []
-        self._pictures: list[tuple[int, int, Layout, list[Any]]] = []
-        self._engine_spans: list[Records] = []
+        self._engine_spans: list[Records] = [np.empty(0, SPAN)]
+        self._begun = 0  # pictures whose headers have been met
         self.resume()
 
     def resume(self) -> None:
@@ -41,98 +52,99 @@ class Recorder:
         self._lap_start = perf_counter_ns()
 
     def lap(self, stage: str, pictures: Sequence[int], nbytes: int = 0) -> None:
-        """The pictures share the time equally. With none, it goes to those of the next lap that has any."""
+        """The pictures share the time. With none, it goes to those of the next lap that has any."""
         now = perf_counter_ns()
         self._laps.append((stage, pictures, self._lap_start, now, nbytes))
         self._lap_start = now
 
-    def demuxing(self, batches: Iterator[UnitBatch]) -> Iterator[UnitBatch]:
-        for batch in batches:
-            self.lap("demux", (), int(batch.table["size"].sum()))
-            yield batch
-            self.lap("headers", ())
+    def has_read(self, begun: int) -> None:
+        """A picture is handed on only once the next begins, but its headers were read when it began."""
+        self.lap("headers", range(self._begun, begun) or [max(begun - 1, 0)])
+        self._begun = begun
 
-    def decoded(self, picture: DecodedPicture) -> None:
-        headers = [plan.header for plan in picture.detail.plans]
-        self._pictures.append(
-            (picture.about.number, picture.about.slice_type, layout_of(picture.sps), headers)
-        )
+    def demuxing(self, batches: Iterator[UnitBatch], begun: Callable[[], int]) -> Iterator[UnitBatch]:
+        """A batch belongs to the pictures that begin in it, or else to the one that it goes on with."""
+        for batch in batches:
+            first, holders = begun(), list[int]()
+            self.lap("demux", holders, int(batch.table["size"].sum()))
+            yield batch
+            holders += range(first, begun()) or [max(first - 1, 0)]
+            self.has_read(begun())
 
     def stream_ends(self, stream: Stream) -> None:
         self._engine_spans.append(stream.spans())
 
+    @property
+    def copying_ns(self) -> int:
+        spans = np.concatenate(self._engine_spans)
+        return int(spans["real_ns"][spans["nbytes"] > 0].sum())
+
     def timeline(self, clock_offset: int) -> Timeline:
         """Call once the feed is closed. `clock_offset` leads from the device's clock to the host's."""
         timeline = Timeline(threads={"parsing": self._threads, "submitting": 1})
-        traffic = Counter[tuple[int, str]]()
-        for number, slice_type, layout, headers in self._pictures:
-            timeline.picture_types[number] = "BPI"[slice_type]
-            for header in headers:
-                for stage, nbytes in least_traffic(layout, header).items():
-                    traffic[number, stage] += nbytes
-        for span in (*self._caller_spans(), *self._spans_of_engine(clock_offset)):
-            if span.stage in STAGES:
-                span = span._replace(nbytes=traffic.pop((span.picture, span.stage), 0))
+        counts = dict.fromkeys([self._threads, max(usable_cores() or 1, self._threads)])
+        timeline.limits = [self._limits(threads) for threads in counts]
+        counted = set()
+        for span, task in (*self._caller_spans(), *self._spans_of_engine(clock_offset)):
+            number, picture = span.picture, self._surveyed(span.picture)
+            if span.stage in STAGES and (number, span.stage) not in counted:
+                counted.add((number, span.stage))
+                span = span._replace(nbytes=picture.traffic[span.stage])
             if span.resource == "host":
                 timeline.threads["host"] = self._threads
-            if span.picture in timeline.picture_types:
-                timeline.spans.append(span)
+            if number not in timeline.picture_types:
+                first = number - number % len(self._survey.pictures)  # of its pass
+                timeline.picture_types[number] = picture.kind
+                timeline.reads[number] = {first + source: rows for source, rows in picture.reads.items()}
+            timeline.spans.append(span)
+            timeline.tasks.append(task)
         return timeline
 
-    def _caller_spans(self) -> list[Span]:
+    def _surveyed(self, number: int) -> Surveyed:
+        return self._survey.pictures[number % len(self._survey.pictures)]
+
+    def _limits(self, threads: int) -> Limits:
+        sps, placement = self._survey.sps, self._placement
+        layout = layout_of(sps)
+        width, ahead = width_and_depth(placement, layout, sps.max_dec_pic_buffering, threads)
+        burst = min(max((ahead + 1) // budget.BURSTS_A_DEPTH, 1), MOST_DELIVERIES)
+        return Limits(
+            threads=threads,
+            workspaces=width,
+            depth=ahead + 1,
+            burst=burst,
+            pictures_ahead=budget.PICTURES_A_THREAD * threads + burst,
+            bytes_ahead=budget.CODED_BYTES_A_THREAD * threads,
+            band_share=least_band_bytes(layout) / layout.nbytes,
+            queued_downloads=MOST_DOWNLOADS * (layout.nbytes >= LARGE_DOWNLOAD),
+        )
+
+    def _caller_spans(self) -> list[tuple[Span, Task]]:
         spans: list[Span] = []
-        sharers: Sequence[int] = [self._pictures[-1][0]]
+        sharers: Sequence[int] = [max(self._begun - 1, 0)]
         for stage, pictures, start, end, nbytes in reversed(self._laps):
             sharers = pictures or sharers
+            weights = [self._surveyed(number).coded_bytes if stage == "demux" else 1 for number in sharers]
+            edges = list(itertools.accumulate(weights, initial=0))
             for place, picture in reversed(list(enumerate(sharers))):
                 begin, until, first, last = (
-                    whole * part // len(sharers)
+                    whole * edge // edges[-1]
                     for whole in (end - start, nbytes)
-                    for part in (place, place + 1)
+                    for edge in edges[place : place + 2]
                 )
                 spans.append(
                     Span(stage, "submitting", _CALLER, picture, start + begin, start + until, last - first)
                 )
-        return spans[::-1]
+        return [(span, Task()) for span in reversed(spans)]
 
-    def _spans_of_engine(self, clock_offset: int) -> Iterator[Span]:
-        spans = np.sort(np.concatenate(self._engine_spans), order="start_ns")
-        names = "activity", "is_on_device", "thread", "picture", "start_ns", "end_ns", "nbytes"
-        for activity, is_on_device, thread, picture, start, end, nbytes in zip(
-            *(spans[name].tolist() for name in names), strict=True
-        ):
-            stage, offset = ACTIVITIES[activity], clock_offset * is_on_device
+    def _spans_of_engine(self, clock_offset: int) -> Iterator[tuple[Span, Task]]:
+        spans = np.concatenate(self._engine_spans)
+        for name in ("start_ns", "end_ns"):
+            spans[name] += clock_offset * spans["is_on_device"]
+        names = "activity", "is_on_device", "thread", "picture", "start_ns", "end_ns", "nbytes", *Task._fields
+        rows = spans[np.argsort(spans["start_ns"], kind="stable")][list(names)].tolist()
+        for activity, is_on_device, thread, picture, start, end, nbytes, *task in rows:
+            stage = ACTIVITIES[activity]
+            resource = _RESOURCES.get(stage, "kernels" if is_on_device else "host")
             track = _SUBMITTER if stage == "submit" else thread
-            yield Span(
-                stage, _resource(stage, is_on_device), track, picture, start + offset, end + offset, nbytes
-            )
-
-
-def _resource(stage: str, is_on_device: bool) -> Resource:
-    resources: dict[str, Resource] = {
-        "upload": "upload",
-        "download": "download",
-        "entropy": "parsing",
-        "submit": "submitting",
-    }
-    return resources.get(stage, "kernels" if is_on_device else "host")
-
-
-def least_traffic(layout: Layout, header: Any) -> dict[str, int]:
-    """The bytes that each stage reads and writes if it touches every record and sample of its own once."""
-    planes = layout.planes[: 3 if header.chroma_format else 1]
-    picture_bytes = sum(plane.width * plane.height for plane in planes) * layout.sample_type.itemsize
-    area = header.width * header.height
-    residual_bytes = header.residual_samples * layout.format.residual_type.itemsize
-    coefficient_bytes = header.coefficients_count * (8 if header.extended_precision else 4)
-    return {
-        "transform": header.transform_blocks_count * TRANSFORM_BLOCK.itemsize
-        + coefficient_bytes
-        + residual_bytes,
-        "inter": header.prediction_blocks_count * PREDICTION_BLOCK.itemsize
-        + picture_bytes * (2 * header.inter_area + header.bi_area) // area,
-        "intra": header.intra_blocks_count * INTRA_BLOCK.itemsize
-        + picture_bytes * (area - header.inter_area) // area,
-        "deblock": 2 * picture_bytes * header.has_deblocking,
-        "sao": 2 * picture_bytes * header.has_sao,
-    }
+            yield Span(stage, resource, track, picture, start, end, nbytes), Task(*task)

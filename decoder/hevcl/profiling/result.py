@@ -2,16 +2,15 @@
 
 import json
 from dataclasses import dataclass, replace
-from pathlib import Path
 
-from hevcl.errors import InputError
 from hevcl.output import files
 from hevcl.output.files import PathLike
 from hevcl.profiling.analysis import Machine, measure_load, stage_figures
 from hevcl.profiling.diagnosis import diagnose
-from hevcl.profiling.figures import SCHEMA, Figures
-from hevcl.profiling.model import fit, traffic_of
-from hevcl.profiling.timeline import Run, Span, Timeline
+from hevcl.profiling.figures import Figures
+from hevcl.profiling.model import Replayer
+from hevcl.profiling.spreadsheet import csv_text, stage_records
+from hevcl.profiling.timeline import Run
 from hevcl.profiling.trace import chrome_trace
 
 
@@ -28,39 +27,18 @@ class Profile(Figures):
 
     def write_html(self, path: PathLike) -> None:
         """Write one self-contained page."""
-        from hevcl.profiling.pages import profile_page
+        from hevcl.profiling.pages import page
+        from hevcl.profiling.profile_report import profile_report
 
-        files.write(path, profile_page(self), self.run.source)
+        files.write(path, page([profile_report(self)]), self.run.source)
 
-
-def analyse(run: Run, machine: Machine, traffic: tuple[float, float] | None = None) -> Profile:
-    """`traffic` is what a frame would upload and download over a bus, if not what this run copied."""
-    load = measure_load(run, machine)
-    model = fit(run, load, traffic or traffic_of(run))
-    stages, diagnosis = stage_figures(run, machine), diagnose(run, load, machine)
-    return Profile(replace(run, runtime=None), machine, stages, load, diagnosis, model)
+    def write_csv(self, path: PathLike) -> None:
+        """Write a row for each stage."""
+        files.write(path, csv_text(stage_records(self)), self.run.source)
 
 
-def load_profile(path: PathLike) -> Profile:
-    """Reopen what `Profile.write_json` or `hevcl profile --json` wrote."""
-    try:
-        data = json.loads(Path(path).read_bytes())
-        if data["schema"] != SCHEMA:
-            raise InputError(f"{path} has schema {data['schema']!r}, and this version reads {SCHEMA}")
-        saved = data["timeline"]
-        types = {int(picture): kind for picture, kind in saved["picture_types"].items()}
-        copied = ("source", "device", "transfer", "output", "threads", "frames", "md5", "damaged")
-        run = Run(
-            **{key: data[key] for key in copied},
-            offload=tuple(data["offload"]),
-            start_ns=saved["start_ns"],
-            end_ns=saved["end_ns"],
-            timeline=Timeline([Span(*span) for span in saved["spans"]], types, saved["threads"]),
-        )
-        model = data["projection"] and data["projection"]["model"]
-        traffic = model and (model["upload_bytes"], model["download_bytes"])
-        return analyse(run, Machine(**data["machine"]), traffic)
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from error
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
-        raise InputError(f"{path} is not a profile with its timeline") from error
+def analyse(run: Run, machine: Machine, replayer: Replayer | None = None) -> Profile:
+    """All that one run tells. Advice, the payoff and the model of a bus take further runs."""
+    load, path = measure_load(run, machine), replayer.critical_path if replayer else {}
+    stages, diagnosis = stage_figures(run, machine), diagnose(run, load, machine, path)
+    return Profile(replace(run, runtime=None), machine, stages, load, diagnosis, None, critical_path=path)

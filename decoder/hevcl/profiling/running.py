@@ -1,28 +1,30 @@
-"""Run the decoder for a profile or a comparison. All else in this package only reads what ran."""
+"""Runs the decoder for a profile, and what a comparison shares with that."""
 
-from collections.abc import Callable, Iterable, Sequence
+import math
+import numbers
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from hevcl.errors import DeviceError, UsageError
 from hevcl.native.process import usable_cores
 from hevcl.output.files import PathLike
-from hevcl.profiling.analysis import Machine
-from hevcl.profiling.comparison import Comparison
+from hevcl.profiling.advice import BetterMode, advice_of, find_remedies
+from hevcl.profiling.analysis import HELD, Machine, measure_load
 from hevcl.profiling.figures import offload_name
-from hevcl.profiling.model import traffic_of
-from hevcl.profiling.ranking import Entry, Unavailable
+from hevcl.profiling.model import BusModel, Replayer, fit
+from hevcl.profiling.payoff import payoff_of
+from hevcl.profiling.provenance import provenance
 from hevcl.profiling.result import Profile, analyse
 from hevcl.profiling.timeline import Run
+from hevcl.stages import STAGES
 
-OFFLOAD_SETS = ("none", "transform", "transform,deblock", "all")
+if TYPE_CHECKING:
+    from hevcl.profiling.measure import Subject
 
-
-class _Setting(NamedTuple):
-    device: str | int
-    device_name: str
-    offload: str
-    transfer: str
+COPYING_MODES = ("pinned", "copy")
+Frames = int | slice | Sequence[int] | None
+_SLOWEST_BUS = 0.001  # GB/s
 
 
 def profile(
@@ -34,103 +36,77 @@ def profile(
     threads: int | None = None,
     output: str = "host",
     repeat: int = 1,
+    frames: Frames = None,
+    bus: float | None = None,
+    kernels: PathLike | None = None,
 ) -> Profile:
-    """Decode a file `repeat` times, after a pass to warm up, and find what limits the frame rate."""
-    _check_repeat(repeat)
-    options = {"device": device, "offload": _offload_set(offload), "threads": threads, "output": output}
-    run = _measure(source, transfer=transfer, repeat=repeat, **options)
-    machine = _machine(run)
-    if run.runtime is None or not run.offload:
-        return analyse(run, machine)
+    """Decode a file `repeat` times, after a pass to warm up, and find what limits the frame rate.
 
-    from hevcl.opencl.bandwidth import ceilings
-
-    machine = replace(machine, **ceilings(run.runtime, run.transfer)._asdict())
-    if not machine.copies_nothing:
-        return analyse(run, machine)
-    # Shared memory copies nothing, so a run that does copy counts what a bus would carry.
-    return analyse(run, machine, traffic_of(_measure(source, transfer="copy", **options)))
-
-
-def compare(
-    source: PathLike,
-    *,
-    device: str | int | Sequence[str | int] = "auto",
-    offload: str | Sequence[str | Iterable[str]] | None = None,
-    transfer: str | Sequence[str] | None = None,
-    threads: int | None = None,
-    repeat: int = 3,
-    progress: Callable[[int, int], None] | None = None,
-) -> Comparison:
-    """Run every combination of devices, offload sets and transfer modes, `repeat` times in turn.
-
-    Each of the three takes one value or a list. By default all modes and four offload sets are run.
-    `progress` is told how many runs are done, and of how many. See `Comparison.identical` in the result.
+    Further passes, under other settings, tell whether offloading pays and what to change. `frames` takes
+    only so many pictures from the start. `bus` slows explicit copies to that many GB/s. `kernels` is a
+    folder from `hevcl kernels export`.
     """
-    _check_repeat(repeat)
-    offloads = list(dict.fromkeys(_offload_set(stages) for stages in _listed(offload) or OFFLOAD_SETS))
-    settings, unavailable = _settings(_listed(device) or ["auto"], offloads, _listed(transfer))
-    runs: dict[_Setting, list[Run]] = {setting: [] for setting in settings}
-    # Back and forth, so that a machine that warms up or slows down favours no setting.
-    order = [setting for turn in range(repeat) for setting in settings[:: -1 if turn % 2 else 1]]
-    for done, setting in enumerate(order):
-        if progress is not None:
-            progress(done, len(order))
-        options = {"device": setting.device, "offload": setting.offload, "transfer": setting.transfer}
-        runs[setting].append(
-            _measure(source, **options, threads=threads, output="host", md5=not runs[setting])
+    check_repeat(repeat)
+    if bus is not None:
+        bus, transfer = checked_bus(bus), "pinned" if transfer == "auto" else transfer
+    options: dict[str, Any] = {"device": device, "offload": offload_spelling(offload), "transfer": transfer}
+    options |= {"threads": threads, "output": output, "kernels": kernels}
+    check_options(**options)
+    if bus and transfer not in COPYING_MODES:
+        raise UsageError(f"transfer mode {transfer} cannot go with a bus: {NO_COPIES}")
+    subject = open_subject(source, frames)
+
+    def attempt(**changes: Any) -> Run:
+        return subject.measure(repeat=repeat, bus=bus, **options | changes)
+
+    run = attempt()
+    machine = _with_ceilings(machine_of(run), run)
+    replayer = Replayer(run, machine)
+    result = analyse(run, machine, replayer)
+
+    tried = {}
+    if run.offload:
+        tried["--offload none"] = attempt(offload="none", output="host")
+    if len(run.offload) < len(STAGES) and (run.offload or _has_gpu(device, transfer)):
+        tried["--offload all"] = attempt(offload="all")
+    if run.offload and run.transfer not in COPYING_MODES:
+        tried["--transfer pinned"] = attempt(transfer="pinned")
+    if on_host := tried.get("--offload none"):
+        copying = tried.get("--transfer pinned")
+        model = bus_model(copying, on_host.fps) if copying else fit(replayer, result.load, on_host.fps)
+        result = replace(
+            result, model=model, payoff=payoff_of(run, machine, on_host, subject.survey.plan_bytes)
         )
-    if progress is not None:
-        progress(len(order), len(order))
-
-    entries = []
-    for setting, repeats in runs.items():
-        rates = [run.frames * 1e9 / max(run.end_ns - run.start_ns, 1) for run in repeats]
-        median = replace(repeats[rates.index(sorted(rates)[(repeat - 1) // 2])], md5=repeats[0].md5)
-        machine = _machine(median)
-        copying = runs.get(setting._replace(transfer="copy")) if machine.copies_nothing else None
-        result = analyse(median, machine, traffic_of(copying[0]) if copying else None)
-        entries.append(Entry(setting.device_name, result, tuple(rates)))
-    return Comparison(tuple(entries), tuple(unavailable))
+    if output != "host":  # the host's stages leave their frames elsewhere
+        tried.pop("--offload none", None)
+    if (result.load.withheld or 0) < HELD:
+        remedies = find_remedies(replayer, machine, _better_mode(run), tried, attempt)
+        diagnosis = replace(result.diagnosis, advice=advice_of(run, remedies))
+        result = replace(result, diagnosis=diagnosis, remedies=tuple(remedies))
+    return replace(result, provenance=provenance(each.runtime for each in (run, *tried.values())))
 
 
-def _settings(
-    specs: list[str | int], offloads: list[str], modes: list[str]
-) -> tuple[list[_Setting], list[Unavailable]]:
-    from hevcl.opencl import MODES
-    from hevcl.opencl.runtime import runtime_for
-    from hevcl.opencl.selection import choose_device
-    from hevcl.opencl.transfer import choose_transfer, unavailable
-
-    settings = [_Setting(specs[0], "host", "none", "auto")] if "none" in offloads else []
-    missing: list[Unavailable] = []
-    chosen = {choose_device(spec): spec for spec in specs}
-    names = [device.name.strip() for device in chosen if device is not None]
-    for device, spec in chosen.items():
-        if device is None:
-            missing.append(Unavailable("host", "every mode", "there is no usable OpenCL device"))
-            continue
-        runtime = runtime_for(device)
-        name = runtime.name if names.count(runtime.name) == 1 else f"{runtime.name} ({spec})"
-        wanted = (choose_transfer(runtime, mode).name if mode == "auto" else mode for mode in modes or MODES)
-        reasons = {mode: unavailable(runtime, mode) for mode in wanted}
-        missing += [Unavailable(name, mode, reason) for mode, reason in reasons.items() if reason]
-        for offload in offloads:
-            if offload != "none":
-                settings += [_Setting(spec, name, offload, mode) for mode in reasons if not reasons[mode]]
-    if not settings:
-        raise DeviceError(f"nothing to compare: {missing[0].transfer} is unavailable, as {missing[0].reason}")
-    return settings, missing
+NO_COPIES = "only the explicit copies of pinned and copy can be slowed"
 
 
-def _measure(source: PathLike, **options: Any) -> Run:
-    # Imported late: reading a saved profile needs no decoder.
-    from hevcl.profiling.measure import measure
+def open_subject(source: PathLike, frames: Frames) -> "Subject":
+    from hevcl.profiling.measure import Subject  # late: reading a saved profile needs no decoder
 
-    return measure(source, **options)
+    return Subject(source, _picture_count(frames))
 
 
-def _machine(run: Run) -> Machine:
+def check_options(**options: Any) -> None:
+    from hevcl.api.options import Options
+
+    Options(**options).check_machine()
+
+
+def bus_model(copying: Run, host_fps: float) -> BusModel | None:
+    machine = machine_of(copying)
+    return fit(Replayer(copying, machine), measure_load(copying, machine), host_fps)
+
+
+def machine_of(run: Run) -> Machine:
     cores = usable_cores()
     if run.runtime is None or not run.offload:
         return Machine(cores=cores)
@@ -140,19 +116,76 @@ def _machine(run: Run) -> Machine:
     return Machine(cores=cores, device_is_cpu=run.runtime.is_cpu, sharing=probe(run.runtime, run.transfer))
 
 
-def _offload_set(stages: str | Iterable[str]) -> str:
-    """One spelling for each set, so that none runs twice."""
+def offload_spelling(stages: str | Iterable[str]) -> str:
+    """One for each set, so that none runs twice."""
     from hevcl.api.options import offload_set
 
     return offload_name(offload_set(stages))
 
 
-def _listed(value: Any) -> list[Any]:
-    if value is None:
-        return []
-    return [value] if isinstance(value, str | int) else list(value)
-
-
-def _check_repeat(repeat: int) -> None:
+def check_repeat(repeat: int) -> None:
     if isinstance(repeat, bool) or not isinstance(repeat, int) or repeat < 1:
         raise UsageError(f"repeat must be a whole number of at least 1, not {repeat!r}")
+
+
+def checked_bus(gbps: Any) -> float:
+    if isinstance(gbps, bool) or not (
+        isinstance(gbps, numbers.Real) and _SLOWEST_BUS <= float(gbps) < math.inf
+    ):
+        raise UsageError(f"bus must be a speed of at least {_SLOWEST_BUS} GB/s, not {gbps!r}")
+    return float(gbps)
+
+
+def _picture_count(frames: Any) -> int | None:
+    count = frames
+    if isinstance(frames, slice) and frames.start in (None, 0) and frames.step in (None, 1):
+        count = frames.stop
+    elif isinstance(frames, Sequence) and all(index == place for place, index in enumerate(frames)):
+        count = len(frames)
+    if count is not None and (
+        isinstance(count, bool) or not isinstance(count, numbers.Integral) or int(count) < 1
+    ):
+        raise UsageError(
+            f"frames must be a count of at least 1, or the first frames in a row, not {frames!r}"
+        )
+    return None if count is None else int(count)
+
+
+def _with_ceilings(machine: Machine, run: Run) -> Machine:
+    if run.runtime is None or not run.offload:
+        return machine
+
+    from hevcl.opencl.bandwidth import ceilings
+
+    found = ceilings(run.runtime, run.transfer)
+    if run.bus and found.upload_gbps and found.download_gbps:
+        found = found._replace(
+            upload_gbps=min(found.upload_gbps, run.bus), download_gbps=min(found.download_gbps, run.bus)
+        )
+    return replace(machine, **found._asdict())
+
+
+def _has_gpu(device: str | int, transfer: str) -> bool:
+    """Kernels on the CPU are slower than the host's own stages, and not worth their build."""
+    from hevcl.opencl.runtime import runtime_for
+    from hevcl.opencl.selection import choose_device
+    from hevcl.opencl.transfer import unavailable
+
+    try:
+        chosen = choose_device(device, True)
+    except DeviceError:
+        return False
+    return chosen is not None and (transfer == "auto" or unavailable(runtime_for(chosen), transfer) is None)
+
+
+def _better_mode(run: Run) -> BetterMode | None:
+    if run.runtime is None or run.bus:
+        return None
+
+    from hevcl.opencl.bandwidth import ceilings
+    from hevcl.opencl.transfer import choose_transfer
+
+    if (name := choose_transfer(run.runtime, "auto").name) == run.transfer:
+        return None
+    found = ceilings(run.runtime, name)
+    return BetterMode(name, (found.upload_gbps or math.inf, found.download_gbps or math.inf))

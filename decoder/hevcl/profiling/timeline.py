@@ -23,6 +23,28 @@ class Span(NamedTuple):
     nbytes: int  # bus: really copied; demux and entropy: coded; pixel stages: least read plus written
 
 
+class Task(NamedTuple):
+    """Where a span stands among its picture's work. See `engine.records.SPAN`."""
+
+    leg: int = 0
+    step: int = 0
+    row: int = 0
+    need: int = 0
+
+
+class Limits(NamedTuple):
+    """What the engine allows one stream that has this many threads."""
+
+    threads: int
+    workspaces: int
+    depth: int  # pictures that are started and not delivered
+    burst: int  # pictures that are delivered at once
+    pictures_ahead: int  # that wait for their start
+    bytes_ahead: int
+    band_share: float  # the least part of a picture that is sent as a band
+    queued_downloads: int  # of frames, on a queue of their own; 0 if they have none
+
+
 @dataclass
 class Timeline:
     """The spans of a run, and how many threads each host resource had."""
@@ -30,6 +52,11 @@ class Timeline:
     spans: list[Span] = field(default_factory=list)
     picture_types: dict[int, str] = field(default_factory=dict)  # picture to "I", "P" or "B"
     threads: dict[Resource, int] = field(default_factory=dict)
+    # What a replay needs. The first release did not record it.
+    tasks: list[Task] = field(default_factory=list)  # one for each span
+    # By picture and reference picture: for each CTB row, how many rows of the reference it needs.
+    reads: dict[int, dict[int, list[int]]] = field(default_factory=dict)
+    limits: list[Limits] = field(default_factory=list)  # of this run, and then with a thread a core
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,7 +75,15 @@ class Run:
     timeline: Timeline
     md5: str | None = None
     damaged: int = 0  # frames
+    bus: float | None = None  # GB/s, if it is emulated
+    kernels: str | None = None  # their folder, if they are the user's
+    cpu_ns: int | None = None  # that the process got
+    copying_ns: int | None = None  # that copies really took
     runtime: Any = field(default=None, compare=False, repr=False)  # the device's Runtime
+
+    @property
+    def fps(self) -> float:
+        return self.frames * 1e9 / max(self.end_ns - self.start_ns, 1)
 
 
 def where(resource: Resource) -> Where:

@@ -45,6 +45,7 @@ class Index:
         self.is_reference = bytearray()
 
         self.lost_starts: list[int] = []  # the pictures that follow a lost IDR picture
+        self.coded_bytes = 0  # of all slices
 
         self._name, self._origin = source.name, 0
         headers = HeaderPass(source.batches(), source.name, metadata=source.metadata, max_pixels=max_pixels)
@@ -128,6 +129,7 @@ class Index:
             self.frames.append(-1)
             self.origins.append(origin)
             self.is_reference.append(False)
+        self.coded_bytes += int(run.table["nbytes"].sum())
         self.lost_starts += run.table["number"][run.table["follows_lost_start"] != 0].tolist()
 
     def _add_frame(self, number: int, seconds: float | None) -> None:

@@ -57,6 +57,7 @@ class Opening:
     """What describes a stream: the headers of its first picture."""
 
     sps: Sps
+    pps: Pps
     hints: DisplayHints
     prefix_sei: Sequence[bytes]
     has_dolby_vision: bool = False
@@ -157,10 +158,11 @@ class Sequencer:
         if len(head) < 2 or head[0] & 1 or head[1] >> 3:
             return
         s, kind = self.state, head[0] >> 1
-        is_slice = kind <= nal.RASL_R or nal.BLA_W_LP <= kind <= nal.CRA_NUT
         first_unit = self._stores["data"][s.picture.first_byte :][: min(s.first_unit_size, len(head))]
         may_repeat = kind < nal.BLA_W_LP and first_unit.tobytes() == head
-        if nal.AUD_NUT <= kind <= nal.EOB_NUT or (is_slice and head[2:] >= b"\x80" and not may_repeat):
+        if nal.AUD_NUT <= kind <= nal.EOB_NUT or (
+            nal.is_slice(kind) and head[2:] >= b"\x80" and not may_repeat
+        ):
             self.end_picture()
 
     def end_picture(self) -> None:
@@ -294,7 +296,7 @@ class Sequencer:
         if point and point.is_exact and s.first.nal_unit_type < nal.BLA_W_LP:
             self._add_recovery_point(picture.poc + point.poc_count)
         if picture.number == 0:
-            self.opening = Opening(sps, hints, prefix_sei)
+            self.opening = Opening(sps, self._sets[picture.sets].pps, hints, prefix_sei)
             if self.on_opening:
                 self.on_opening(self.opening)
         if self.on_irap_picture and s.first.nal_unit_type >= nal.BLA_W_LP:

@@ -9,6 +9,7 @@ from hevcl.sequence.clock import frame_rate
 from hevcl.sequence.index import Index
 from hevcl.sequence.sequencer import Opening
 from hevcl.syntax.sei import parse_prefix_sei
+from hevcl.syntax.tools import coding_tools
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,6 +26,8 @@ class VideoInfo:
         duration_seconds: From the first frame to the end of the last. For a pipe, what its container says.
         content_light_level: MaxCLL and MaxFALL, in cd/m².
         dolby_vision: Whether there is Dolby Vision data. Only the base layer is decoded.
+        bit_rate: Of the base layer's slices, in bits a second. None for a pipe, or with no duration.
+        coding_tools: The optional ones that the parameter sets allow.
     """
 
     container: str
@@ -51,6 +54,9 @@ class VideoInfo:
     dolby_vision_profile: int | None
     mirrored: bool = False
     display_crop: tuple[int, int, int, int] | None = None
+    bit_rate: int | None = None
+    ctb_size: int = 0
+    coding_tools: tuple[str, ...] = ()
 
 
 def describe(opening: Opening, metadata: Metadata, index: Index | None) -> VideoInfo:
@@ -88,6 +94,9 @@ def describe(opening: Opening, metadata: Metadata, index: Index | None) -> Video
         hdr10_plus=any(sei.hdr10_plus for sei in messages),
         dolby_vision=opening.has_dolby_vision or dolby_profile is not None,
         dolby_vision_profile=dolby_profile,
+        bit_rate=round(8 * index.coded_bytes / duration) if index and duration else None,
+        ctb_size=1 << sps.ctb_log2,
+        coding_tools=coding_tools(sps, opening.pps),
     )
 
 

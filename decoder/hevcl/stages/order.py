@@ -11,6 +11,9 @@ from hevcl.stages import STAGES
 
 # What time is spent on. The first two are `opencl.calls.UPLOAD` and `DOWNLOAD`.
 ACTIVITIES = ("upload", "download", *STAGES, "rgb", "entropy", "submit")
+# What a transfer carries. The output is a finished frame, on its way to the caller.
+CARGOES = ("plan", "residual", "picture", "output")
+PLAN, RESIDUAL, UNFINISHED_PICTURE, OUTPUT = range(4)
 
 # Operations. The host applies SAO in place, and so first keeps the lines between CTB rows aside.
 DRAW_MAPS, TRANSFORM, INTER, ADD_RESIDUALS, TRANSFORM_AND_ADD, INTRA, DEBLOCK, KEEP_BORDER, SAO, RGB = range(
@@ -29,6 +32,8 @@ UNUSED, READS, WRITES = range(3)
 # What a CTB row waits for before a step on the host: lines of its references; the row above to end the step,
 # or to come to it; the row below to come to it; or a device to take the step for it.
 NOTHING, REFERENCES, ABOVE_PAST, ABOVE_HERE, BELOW_HERE, THE_DEVICE = range(6)
+ABOVE_UNDER_WAY = 6  # only in a timeline: ABOVE_PAST, for a row that an idle worker may follow
+NO_STEP = -1
 STEP = record(**words("operation activity is_on_device is_for residuals target frame awaits"))
 
 # All that an operation works on: addresses on the host, kernel arguments on a device.

@@ -10,6 +10,7 @@ from hevcl.errors import DecodeWarning, DeviceError
 from hevcl.native.memory import Allocator
 from hevcl.native.process import PerProcess
 from hevcl.native.shelter import sheltered
+from hevcl.stages.device.folder import OwnKernels
 from hevcl.stages.device.tuning import Tuning
 
 if TYPE_CHECKING:  # decoding on the host needs no pyopencl
@@ -27,6 +28,7 @@ class Placement:
     runtime: "Runtime | None" = None
     transfer: "Transfer | None" = None
     tuning: Tuning | None = None
+    own_kernels: OwnKernels | None = None
 
     @property
     def device_name(self) -> str:
@@ -54,11 +56,14 @@ def place(
     keeps_frames: bool,
     is_plain: bool,
     allocator: Allocator | None,
+    own: OwnKernels | None,
 ) -> Placement:
     """`keeps_frames` asks for a device even if no stage runs there. `is_plain` means that nothing does."""
     if not (offload or keeps_frames) and device == "auto":
         return Placement()
-    return sheltered(partial(_place_on_device, device, offload, transfer, keeps_frames, is_plain, allocator))
+    return sheltered(
+        partial(_place_on_device, device, offload, transfer, keeps_frames, is_plain, allocator, own)
+    )
 
 
 def _host_instead(reason: str) -> Placement:
@@ -76,6 +81,7 @@ def _place_on_device(
     keeps_frames: bool,
     is_plain: bool,
     allocator: Allocator | None,
+    own: OwnKernels | None,
 ) -> Placement:
     from hevcl.opencl.runtime import runtime_for
     from hevcl.opencl.selection import choose_device, matching_devices
@@ -86,14 +92,20 @@ def _place_on_device(
     if not (offload or keeps_frames):
         matching_devices(device)  # a name that fits nothing is an error all the same
         return Placement()
-    may_take_host = device == transfer == "auto" and not keeps_frames
+    may_take_host = device == transfer == "auto" and not (keeps_frames or own)
     if may_take_host and forked():
         return _host_instead("OpenCL does not work in a process forked from one that has used it")
     skips_cpus = may_take_host and is_plain  # the host's own stages are faster than kernels on its cores
     chosen = choose_device(device, skips_cpus)
     if chosen is None:
-        if keeps_frames or transfer != "auto":
-            wish = "output=device" if keeps_frames else f"transfer mode {transfer}"
+        if keeps_frames or own or transfer != "auto":
+            wish = (
+                "output=device"
+                if keeps_frames
+                else "a folder of kernels"
+                if own
+                else f"transfer mode {transfer}"
+            )
             raise DeviceError(f"{wish} needs an OpenCL device, and none is usable; see `hevcl devices`")
         listed = matching_devices("auto")
         tried = [entry for entry in listed if not (skips_cpus and entry.kind == "cpu")]
@@ -104,4 +116,5 @@ def _place_on_device(
         )
     runtime = runtime_for(chosen)
     with runtime.in_use():
-        return Placement(offload, runtime, choose_transfer(runtime, transfer, allocator), tuning_for(runtime))
+        mode = choose_transfer(runtime, transfer, allocator)
+        return Placement(offload, runtime, mode, tuning_for(runtime, own), own)

@@ -4,6 +4,8 @@ from hevcl.errors import BitstreamError
 
 MAX_UE = 2**32 - 2
 
+Field = tuple[str, int]  # a syntax element as it was read
+
 _HEADER_BYTES = 2
 _WINDOW_BYTES = 24
 _LONGEST_CODE_BITS = 63
@@ -31,10 +33,10 @@ class BitReader:
     The next bits are the low `_left` bits of the integer `_window`, which ends at `_data[_end]`.
     """
 
-    __slots__ = ("_data", "_end", "_left", "_prefix", "_window", "nal")
+    __slots__ = ("_data", "_end", "_left", "_prefix", "_window", "fields", "nal")
 
     def __init__(self, nal: bytes) -> None:
-        self.nal = nal
+        self.nal, self.fields = nal, list[Field]()
         self._prefix = _HEADER_BYTES + _WINDOW_BYTES
         self._data = data = unescape(nal[: self._prefix])
         self._end = len(data)
@@ -48,45 +50,26 @@ class BitReader:
         """Bits read so far in the unescaped NAL unit, its header included."""
         return 8 * self._end - self._left
 
-    def flag(self) -> int:
+    def flag(self, name: str) -> int:
         """u(1)."""
-        left = self._left - 1
-        if left < 0:
-            left = self._require(1)
-        self._left = left
-        return self._window >> left & 1
+        return self.u(name, 1)
 
-    def u(self, bits: int) -> int:
+    def u(self, name: str, bits: int) -> int:
         """u(n). Zero bits read as 0."""
         left = self._left - bits
         if left < 0:
             left = self._require(bits)
         self._left = left
-        return self._window >> left & ((1 << bits) - 1)
+        return self._noted(name, self._window >> left & ((1 << bits) - 1))
 
     def ue(self, name: str, high: int = MAX_UE) -> int:
         """ue(v) in 0..high (9.2)."""
-        left = self._left
-        if left < _LONGEST_CODE_BITS:
-            left = self._fill(0)
-        rest = self._window & ((1 << left) - 1)
-        # The code is its leading zeros, a one, and as many bits again.
-        left = 2 * rest.bit_length() - left - 1
-        if left < 0:
-            raise BitstreamError(f"{name} is longer than 32 bits, or the NAL unit ends within it")
-        value = (rest >> left) - 1
-        if value > high:
-            raise out_of_range(name, value, 0, high)
-        self._left = left
-        return value
+        return check_range(name, self._noted(name, self._exp_golomb(name)), 0, high)
 
     def se(self, name: str, low: int, high: int) -> int:
         """se(v) in low..high (9.2.2)."""
-        code = self.ue(name)
-        value = (code + 1) >> 1 if code & 1 else -(code >> 1)
-        if not low <= value <= high:
-            raise out_of_range(name, value, low, high)
-        return value
+        code = self._exp_golomb(name)
+        return check_range(name, self._noted(name, (code + 1) >> 1 if code & 1 else -(code >> 1)), low, high)
 
     def skip(self, bits: int) -> None:
         left = self._left - bits
@@ -100,6 +83,22 @@ class BitReader:
         byte, bit = divmod(self.position, 8)
         rest = unescape(self.nal)[byte:].rstrip(b"\0")
         return len(rest) == 1 and (rest[0] << bit) & 0xFF == 0x80
+
+    def _noted(self, name: str, value: int) -> int:
+        self.fields.append((name, value))
+        return value
+
+    def _exp_golomb(self, name: str) -> int:
+        left = self._left
+        if left < _LONGEST_CODE_BITS:
+            left = self._fill(0)
+        rest = self._window & ((1 << left) - 1)
+        # The code is its leading zeros, a one, and as many bits again.
+        left = 2 * rest.bit_length() - left - 1
+        if left < 0:
+            raise BitstreamError(f"{name} is longer than 32 bits, or the NAL unit ends within it")
+        self._left = left
+        return (rest >> left) - 1
 
     def _require(self, bits: int) -> int:
         """Load `bits` more bits, and return how many the window holds after them."""

@@ -3,14 +3,19 @@
 Compiled code can raise only constants. So a message is a template, which `explained` fills in.
 """
 
+import contextlib
 import enum
+from collections.abc import Iterator
+
+import numpy as np
 
 from hevcl.errors import BitstreamError
 from hevcl.native.intrinsics import array_at, leading_zeros
-from hevcl.native.jit import inlined, native
-from hevcl.native.records import BYTE, Record, record, words
+from hevcl.native.jit import native
+from hevcl.native.records import BYTE, Record, address_of_bytes, new, record, words
+from hevcl.syntax.bits import Field
 
-# What can be out of range.
+# The syntax elements, for messages and traces.
 Element = enum.IntEnum(  # type: ignore[misc]
     "Element",
     """nuh_temporal_id_plus1 slice_pic_parameter_set_id slice_segment_address slice_type colour_plane_id
@@ -20,14 +25,27 @@ Element = enum.IntEnum(  # type: ignore[misc]
     list_entry_l1 collocated_ref_idx five_minus_max_num_merge_cand luma_log2_weight_denom
     delta_chroma_log2_weight_denom delta_luma_weight luma_offset delta_chroma_weight delta_chroma_offset
     slice_qp_delta slice_cb_qp_offset slice_cr_qp_offset slice_beta_offset_div2 slice_tc_offset_div2
-    num_entry_point_offsets offset_len_minus1 slice_segment_header_extension_length""",
+    num_entry_point_offsets offset_len_minus1 slice_segment_header_extension_length poc_lsb_lt
+    used_by_curr_pic_lt_flag delta_poc_msb_present_flag short_term_ref_pic_set_sps_flag
+    ref_pic_list_modification_flag_l1 ref_pic_list_modification_flag_l0 num_ref_idx_active_override_flag
+    mvd_l1_zero_flag cabac_init_flag collocated_from_l0_flag cu_chroma_qp_offset_enabled_flag
+    deblocking_filter_override_flag slice_deblocking_filter_disabled_flag
+    slice_loop_filter_across_slices_enabled_flag slice_reserved_flag pic_output_flag
+    slice_pic_order_cnt_lsb slice_temporal_mvp_enabled_flag slice_sao_luma_flag slice_sao_chroma_flag
+    first_slice_segment_in_pic_flag no_output_of_prior_pics_flag dependent_slice_segment_flag
+    entry_point_offset_minus1 slice_segment_header_extension_data_byte alignment_bit_equal_to_one
+    delta_rps_sign used_by_curr_pic_flag use_delta_flag inter_ref_pic_set_prediction_flag
+    used_by_curr_pic_s0_flag used_by_curr_pic_s1_flag luma_weight_flag chroma_weight_flag""",
 )
 
 READER = record(
     **words("address size next zeros byte"),  # `next` counts escaped bytes
     position="i8",  # in bits of the unescaped NAL unit, its header included
     **words("is_in_code element value low high"),  # for a message
+    **words("trace trace_count"),  # the address of _TRACE_ROWS of _FIELD, or 0
 )
+_FIELD = record(**words("element value"))
+_TRACE_ROWS = 1 << 12  # later elements of a unit are left out
 
 _HEADER_BITS = 16
 _LONGEST_PREFIX = 31
@@ -36,6 +54,27 @@ _LONGEST_PREFIX = 31
 def explained(error: BitstreamError, r: Record) -> str:
     name = Element(r.element).name if r.element else ""
     return error.cause.format(element=name, value=r.value, low=r.low, high=r.high)
+
+
+@contextlib.contextmanager
+def tracing(nal: bytes, fields: list[Field]) -> Iterator[Record]:
+    """A reader of this unit, whose errors are explained, and whose elements are added to `fields`."""
+    trace = np.empty(_TRACE_ROWS, _FIELD)
+    r = new(READER, address=address_of_bytes(nal), size=len(nal), trace=trace.ctypes.data)
+    try:
+        yield r
+    except BitstreamError as error:
+        raise BitstreamError(explained(error, r)) from None
+    finally:
+        fields += [(Element(element).name, value) for element, value in trace[: r.trace_count].tolist()]
+
+
+@native
+def _noted(r: Record, element: Element, value: int) -> int:
+    if r.trace and r.trace_count < _TRACE_ROWS:
+        field = array_at(r.trace, _TRACE_ROWS, _FIELD)[r.trace_count]
+        field.element, field.value, r.trace_count = element.value, value, r.trace_count + 1
+    return value
 
 
 @native
@@ -65,9 +104,15 @@ def u(r: Record, bits: int) -> int:
     return value
 
 
-@inlined
-def flag(r: Record) -> int:
-    return u(r, 1)
+@native
+def fixed(r: Record, element: Element, bits: int) -> int:
+    """An element of u(n)."""
+    return _noted(r, element, u(r, bits)) if bits else 0
+
+
+@native
+def flag(r: Record, element: Element) -> int:
+    return fixed(r, element, 1)
 
 
 @native
@@ -90,13 +135,13 @@ def in_range(r: Record, element: Element, value: int, low: int, high: int) -> in
 @native
 def index(r: Record, element: Element, count: int) -> int:
     """u(v) of Ceil(Log2(count)) bits that picks one of `count` things."""
-    return in_range(r, element, u(r, 64 - leading_zeros(count - 1)), 0, count - 1)
+    return in_range(r, element, fixed(r, element, 64 - leading_zeros(count - 1)), 0, count - 1)
 
 
 @native
 def _exp_golomb(r: Record, element: Element) -> int:
     r.element, r.is_in_code, zeros = element.value, 1, 0
-    while not flag(r):
+    while not u(r, 1):
         zeros += 1
         if zeros > _LONGEST_PREFIX:
             raise BitstreamError("{element} is longer than 32 bits, or the NAL unit ends within it")
@@ -107,10 +152,10 @@ def _exp_golomb(r: Record, element: Element) -> int:
 
 @native
 def ue(r: Record, element: Element, high: int) -> int:
-    return in_range(r, element, _exp_golomb(r, element), 0, high)
+    return in_range(r, element, _noted(r, element, _exp_golomb(r, element)), 0, high)
 
 
 @native
 def se(r: Record, element: Element, low: int, high: int) -> int:
     code = _exp_golomb(r, element)
-    return in_range(r, element, (code + 1) >> 1 if code & 1 else -(code >> 1), low, high)
+    return in_range(r, element, _noted(r, element, (code + 1) >> 1 if code & 1 else -(code >> 1)), low, high)

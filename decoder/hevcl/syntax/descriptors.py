@@ -53,13 +53,13 @@ class Syntax(Construct):
         self._parse(reader, values, "")
 
 
-flag = _Element(lambda reader, values, name: reader.flag())
+flag = _Element(lambda reader, values, name: reader.flag(name))
 
 
-def u(bits: Expression, high: Expression = 2**32 - 1) -> Construct:
+def u(bits: Expression, high: Expression = 2**64 - 1) -> Construct:
     return _Element(
         lambda reader, values, name: check_range(
-            name, reader.u(_evaluate(bits, values)), 0, _evaluate(high, values)
+            name, reader.u(name, _evaluate(bits, values)), 0, _evaluate(high, values)
         )
     )
 
@@ -74,10 +74,6 @@ def ue(high: Expression = MAX_UE, *, low: Expression = 0) -> Construct:
 
 def se(low: int, high: int) -> Construct:
     return _Element(lambda reader, values, name: reader.se(name, low, high))
-
-
-def skip(bits: Expression) -> Construct:
-    return _Element(lambda reader, values, name: reader.skip(_evaluate(bits, values)))
 
 
 def call(read: Callable[[BitReader, Container], Any]) -> Construct:

@@ -28,3 +28,9 @@ FD_NUT = 38
 PREFIX_SEI_NUT = 39
 SUFFIX_SEI_NUT = 40
 DOLBY_VISION_RPU = 62  # unspecified in the standard
+
+NAMES = {value: name for name, value in list(vars().items()) if name.isupper()}
+
+
+def is_slice(kind: int) -> bool:
+    return kind <= RASL_R or BLA_W_LP <= kind <= CRA_NUT

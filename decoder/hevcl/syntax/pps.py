@@ -200,7 +200,10 @@ def parse_pps(nal: bytes) -> Pps:
 
 @lru_cache(maxsize=256)
 def _parse_pps(nal: bytes) -> Pps:
-    reader = BitReader(nal)
+    return read_pps(BitReader(nal))
+
+
+def read_pps(reader: BitReader) -> Pps:
     values = inferred_values(Pps)
     _PIC_PARAMETER_SET.read(reader, values)
     plain = to_record(Pps, values)

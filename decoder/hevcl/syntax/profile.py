@@ -1,9 +1,10 @@
 """Profile, tier and level (7.3.3, Annex A), and the tools of the profiles that hevcl does not decode."""
 
-from construct import Array, Container, this
+from construct import Container
 
 from hevcl.errors import UnsupportedError
-from hevcl.syntax.descriptors import Syntax, flag, skip, u, when
+from hevcl.syntax.bits import BitReader
+from hevcl.syntax.descriptors import Syntax, call, flag, u
 
 _RANGE_EXTENSIONS = 4
 _NAMES = {
@@ -30,37 +31,39 @@ _SCREEN_CONTENT_TOOLS = {
 }
 
 
-def _sub_layer_bits(values: Container) -> int:
-    """Each sub-layer has two flags: for 88 bits of profile, and for 8 bits of level."""
-    return sum(88 * (flags >> 1) + 8 * (flags & 1) for flags in values.sub_layer_present_flags)
+def _sub_layers(reader: BitReader, values: Container) -> None:
+    count = values.max_sub_layers_minus1
+    present = [
+        (reader.flag("sub_layer_profile_present_flag"), reader.flag("sub_layer_level_present_flag"))
+        for _ in range(count)
+    ]
+    for _ in range(count, 8 if count else 0):
+        reader.u("reserved_zero_2bits", 2)
+    for has_profile, has_level in present:
+        if has_profile:
+            _SUB_LAYER_PROFILE.read(reader, values)
+        if has_level:
+            reader.u("sub_layer_level_idc", 8)
 
 
-PROFILE_TIER_LEVEL = Syntax(
-    "general_profile_space" / u(2),
-    "general_tier_flag" / flag,
-    "general_profile_idc" / u(5),
-    "general_profile_compatibility_flags" / u(32),
-    "general_progressive_source_flag" / flag,
-    "general_interlaced_source_flag" / flag,
-    "general_non_packed_constraint_flag" / flag,
-    "general_frame_only_constraint_flag" / flag,
-    "general_max_12bit_constraint_flag" / flag,
-    "general_max_10bit_constraint_flag" / flag,
-    "general_max_8bit_constraint_flag" / flag,
-    "general_max_422chroma_constraint_flag" / flag,
-    "general_max_420chroma_constraint_flag" / flag,
-    "general_max_monochrome_constraint_flag" / flag,
-    "general_intra_constraint_flag" / flag,
-    "general_one_picture_only_constraint_flag" / flag,
-    skip(36),
-    "general_level_idc" / u(8),
-    when(
-        this.sps_max_sub_layers_minus1 > 0,
-        "sub_layer_present_flags" / Array(this.sps_max_sub_layers_minus1, u(2)),
-        skip(2 * (8 - this.sps_max_sub_layers_minus1)),
-        skip(_sub_layer_bits),
-    ),
-)
+def _profile(prefix: str) -> Syntax:
+    flags = """progressive_source interlaced_source non_packed_constraint frame_only_constraint
+    max_12bit_constraint max_10bit_constraint max_8bit_constraint max_422chroma_constraint
+    max_420chroma_constraint max_monochrome_constraint intra_constraint one_picture_only_constraint
+    lower_bit_rate_constraint max_14bit_constraint"""
+    return Syntax(
+        f"{prefix}_profile_space" / u(2),
+        f"{prefix}_tier_flag" / flag,
+        f"{prefix}_profile_idc" / u(5),
+        f"{prefix}_profile_compatibility_flags" / u(32),
+        *(f"{prefix}_{name}_flag" / flag for name in flags.split()),
+        f"{prefix}_reserved_zero_33bits" / u(33),
+        f"{prefix}_inbld_flag" / flag,
+    )
+
+
+_SUB_LAYER_PROFILE = _profile("sub_layer")
+PROFILE_TIER_LEVEL = Syntax(_profile("general"), "general_level_idc" / u(8), call(_sub_layers))
 
 
 def profile_idc(values: Container) -> int:

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from hevcl.errors import BitstreamError
 from hevcl.native.intrinsics import address_of, array_at, clear_bytes, record_at, size_of
 from hevcl.native.jit import entry_point, native
-from hevcl.native.records import Record, Records, address, address_of_bytes, new, record, words
-from hevcl.syntax.compiled_bits import READER, Element, explained, flag, in_range, start_reading, u, ue
+from hevcl.native.records import Record, Records, address, record, words
+from hevcl.syntax.bits import BitReader
+from hevcl.syntax.compiled_bits import READER, Element, flag, in_range, start_reading, tracing, u, ue
 
 # Short-term and long-term together.
 MAX_REFERENCES = 16
@@ -29,12 +29,12 @@ def _add(r: Record, pictures: Record, delta_poc: int, used: int) -> None:
 @native
 def _predicted_set(r: Record, pictures: Record, source: Record) -> None:
     """7.4.8: the pictures of `source`, and the picture that it belongs to, seen from deltaRps away."""
-    sign = 1 - 2 * flag(r)
+    sign = 1 - 2 * flag(r, Element.delta_rps_sign)
     delta_rps = sign * (ue(r, Element.abs_delta_rps_minus1, _MAX_DELTA_MINUS1) + 1)
     used = kept = 0
     for j in range(source.count + 1):
-        used |= flag(r) << j  # used_by_curr_pic_flag
-        kept |= (used >> j & 1 or flag(r)) << j  # use_delta_flag
+        used |= flag(r, Element.used_by_curr_pic_flag) << j
+        kept |= (used >> j & 1 or flag(r, Element.use_delta_flag)) << j
     before = source.num_negative_pics
     for side in (-1, 1):
         for step in range(source.count + 1):
@@ -49,7 +49,7 @@ def _predicted_set(r: Record, pictures: Record, source: Record) -> None:
 def st_ref_pic_set(r: Record, pictures: Record, earlier: Records, in_slice_header: int) -> None:
     """7.3.7. `earlier` holds the SPS's sets before this one, so its length is stRpsIdx."""
     clear_bytes(address_of(pictures), size_of(SHORT_TERM_SET))
-    if len(earlier) and flag(r):  # inter_ref_pic_set_prediction_flag
+    if len(earlier) and flag(r, Element.inter_ref_pic_set_prediction_flag):
         delta_idx_minus1 = ue(r, Element.delta_idx_minus1, len(earlier) - 1) if in_slice_header else 0
         _predicted_set(r, pictures, earlier[len(earlier) - 1 - delta_idx_minus1])
         return
@@ -58,11 +58,11 @@ def st_ref_pic_set(r: Record, pictures: Record, earlier: Records, in_slice_heade
     delta_poc = 0
     for _ in range(num_negative_pics):
         delta_poc -= ue(r, Element.delta_poc_s0_minus1, _MAX_DELTA_MINUS1) + 1
-        _add(r, pictures, delta_poc, flag(r))
+        _add(r, pictures, delta_poc, flag(r, Element.used_by_curr_pic_s0_flag))
     delta_poc = 0
     for _ in range(num_positive_pics):
         delta_poc += ue(r, Element.delta_poc_s1_minus1, _MAX_DELTA_MINUS1) + 1
-        _add(r, pictures, delta_poc, flag(r))
+        _add(r, pictures, delta_poc, flag(r, Element.used_by_curr_pic_s1_flag))
 
 
 @entry_point()
@@ -76,13 +76,11 @@ def _read_sets(reader: int, position: int, sets: int, count: int) -> None:
         )
 
 
-def sets_of_sps(nal: bytes, position: int, count: int) -> tuple[Records, int]:
-    """The sets that start at this bit of the unescaped NAL unit, and how many bits they take."""
-    sets = np.zeros(count, SHORT_TERM_SET)
-    reader = new(READER, address=address_of_bytes(nal), size=len(nal), position=position)
-    try:
-        if count:
-            _read_sets(address(reader), position, sets.ctypes.data, count)
-    except BitstreamError as error:
-        raise BitstreamError(explained(error, reader)) from None
-    return sets, reader.position - position
+def sets_of_sps(reader: BitReader, count: int) -> Records:
+    """The reader goes on behind them."""
+    sets, start = np.zeros(count, SHORT_TERM_SET), reader.position
+    if count:
+        with tracing(reader.nal, reader.fields) as compiled:
+            _read_sets(address(compiled), start, sets.ctypes.data, count)
+        reader.skip(compiled.position - start)
+    return sets

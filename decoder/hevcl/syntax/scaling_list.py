@@ -46,7 +46,7 @@ def scaling_list_data(reader: BitReader) -> ScalingLists:
         for matrix_id in range(6):
             if matrix_id % step:
                 row.append(lists[2][matrix_id])
-            elif reader.flag():  # scaling_list_pred_mode_flag
+            elif reader.flag("scaling_list_pred_mode_flag"):
                 row.append(_coded_list(reader, size_id))
             elif delta := reader.ue("scaling_list_pred_matrix_id_delta", matrix_id // step):
                 row.append(row[matrix_id - delta * step])

@@ -122,7 +122,7 @@ def picture_hash(payload: bytes, planes: int) -> PictureHash | None:
 def parse_prefix_sei(nal: bytes, sps: Sps | None) -> PrefixSei:
     """The known messages of a prefix SEI NAL unit. Picture timing can be read only with the active SPS."""
     sei = PrefixSei()
-    for payload_type, payload in _sei_messages(nal):
+    for payload_type, payload in sei_messages(nal):
         if payload_type == PIC_TIMING:
             if sps and sps.vui.frame_field_info_present_flag and payload[0] >> 4 <= _MAX_PIC_STRUCT:
                 sei.pic_struct = payload[0] >> 4
@@ -141,17 +141,18 @@ def parse_prefix_sei(nal: bytes, sps: Sps | None) -> PrefixSei:
 
 def recovery_point_in(nal: bytes) -> RecoveryPoint | None:
     """recovery_point() (D.2.8), if a prefix SEI NAL unit has it."""
-    for payload_type, payload in _sei_messages(nal):
+    for payload_type, payload in sei_messages(nal):
         if payload_type == RECOVERY_POINT:
             bits = BitReader(nal[:2] + payload)
             with contextlib.suppress(BitstreamError):
                 return RecoveryPoint(
-                    bits.se("recovery_poc_cnt", -(1 << 15), (1 << 15) - 1), bool(bits.flag())
+                    bits.se("recovery_poc_cnt", -(1 << 15), (1 << 15) - 1),
+                    bool(bits.flag("exact_match_flag")),
                 )
     return None
 
 
-def _sei_messages(nal: bytes) -> Iterator[tuple[int, bytes]]:
+def sei_messages(nal: bytes) -> Iterator[tuple[int, bytes]]:
     """payloadType and payload of each message that is whole and not empty (7.3.5)."""
     data = unescape(nal[:_MAX_BYTES])
     position = 2

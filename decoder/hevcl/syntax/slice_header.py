@@ -14,7 +14,7 @@ from hevcl.native.jit import native
 from hevcl.native.records import Record, Records, record, words
 from hevcl.plan.records import SLICE_B, SLICE_I, WEIGHTS
 from hevcl.syntax.active_sets import ACTIVE_SETS
-from hevcl.syntax.compiled_bits import Element, flag, in_range, index, se, start_reading, u, ue
+from hevcl.syntax.compiled_bits import Element, fixed, flag, in_range, index, se, start_reading, ue
 from hevcl.syntax.nal import BLA_W_LP, IDR_N_LP, IDR_W_RADL
 from hevcl.syntax.ref_pic_set import MAX_REFERENCES, SHORT_TERM_SET, st_ref_pic_set
 from hevcl.syntax.weights import pred_weight_table
@@ -66,12 +66,12 @@ def _long_term_pictures(r: Record, sets: Record, pictures: Record) -> None:
             pictures.poc_lsb_lt[i] = sets.lt_ref_pic_poc_lsb_sps[lt_idx_sps]
             pictures.long_term_used |= sets.used_by_curr_pic_lt_sps_flag[lt_idx_sps] << i
         else:
-            pictures.poc_lsb_lt[i] = u(r, sets.log2_max_poc_lsb)
-            pictures.long_term_used |= flag(r) << i
+            pictures.poc_lsb_lt[i] = fixed(r, Element.poc_lsb_lt, sets.log2_max_poc_lsb)
+            pictures.long_term_used |= flag(r, Element.used_by_curr_pic_lt_flag) << i
         if i == num_long_term_sps:
             cycle = 0
         pictures.delta_poc_msb_cycle_lt[i] = NO_MSB
-        if flag(r):  # delta_poc_msb_present_flag
+        if flag(r, Element.delta_poc_msb_present_flag):
             cycle += ue(r, Element.delta_poc_msb_cycle_lt, 1 << (32 - sets.log2_max_poc_lsb))
             pictures.delta_poc_msb_cycle_lt[i] = cycle
 
@@ -79,7 +79,7 @@ def _long_term_pictures(r: Record, sets: Record, pictures: Record) -> None:
 @native
 def _reference_pictures(r: Record, sets: Record, pictures: Record) -> None:
     candidates = array_at(sets.short_term_sets, sets.num_short_term_ref_pic_sets, SHORT_TERM_SET)
-    if not flag(r):  # short_term_ref_pic_set_sps_flag
+    if not flag(r, Element.short_term_ref_pic_set_sps_flag):
         st_ref_pic_set(r, pictures.short_term, candidates, 1)
     elif len(candidates):
         chosen = candidates[index(r, Element.short_term_ref_pic_set_idx, len(candidates))]
@@ -101,7 +101,12 @@ def _ref_pic_lists_modification(r: Record, sets: Record, h: Record) -> None:
             h.num_ref_idx_active[which],
             Element.list_entry_l1 if which else Element.list_entry_l0,
         )
-        is_modified = sets.lists_modification_present_flag != 0 and total > 1 and count > 0 and flag(r) != 0
+        modifies = (
+            Element.ref_pic_list_modification_flag_l1 if which else Element.ref_pic_list_modification_flag_l0
+        )
+        is_modified = (
+            sets.lists_modification_present_flag != 0 and total > 1 and count > 0 and flag(r, modifies) != 0
+        )
         for ref_idx in range(count):
             h.list_entry[which, ref_idx] = index(r, element, total) if is_modified else ref_idx % total
 
@@ -110,7 +115,7 @@ def _ref_pic_lists_modification(r: Record, sets: Record, h: Record) -> None:
 def _inter_prediction(r: Record, sets: Record, h: Record) -> None:
     """The elements that only P and B slices have."""
     is_b = h.slice_type == SLICE_B
-    if flag(r):  # num_ref_idx_active_override_flag
+    if flag(r, Element.num_ref_idx_active_override_flag):
         count0 = ue(r, Element.num_ref_idx_l0_active_minus1, 14) + 1
         count1 = ue(r, Element.num_ref_idx_l1_active_minus1, 14) + 1 if is_b else 0
     else:
@@ -119,12 +124,12 @@ def _inter_prediction(r: Record, sets: Record, h: Record) -> None:
     h.num_ref_idx_active[0], h.num_ref_idx_active[1] = count0, count1
     _ref_pic_lists_modification(r, sets, h)
     if is_b:
-        h.mvd_l1_zero_flag = flag(r)
+        h.mvd_l1_zero_flag = flag(r, Element.mvd_l1_zero_flag)
     if sets.cabac_init_present_flag:
-        h.cabac_init_flag = flag(r)
+        h.cabac_init_flag = flag(r, Element.cabac_init_flag)
     if h.slice_temporal_mvp_enabled_flag:
         if is_b:
-            h.collocated_from_l0_flag = flag(r)
+            h.collocated_from_l0_flag = flag(r, Element.collocated_from_l0_flag)
         count = count0 if h.collocated_from_l0_flag else count1
         if count > 1:
             h.collocated_ref_idx = ue(r, Element.collocated_ref_idx, count - 1)
@@ -142,44 +147,45 @@ def _quantisation(r: Record, sets: Record, h: Record) -> None:
         h.slice_cb_qp_offset = se(r, Element.slice_cb_qp_offset, -12, 12)
         h.slice_cr_qp_offset = se(r, Element.slice_cr_qp_offset, -12, 12)
     if sets.chroma_qp_offset_list_enabled_flag:
-        h.cu_chroma_qp_offset_enabled_flag = flag(r)
+        h.cu_chroma_qp_offset_enabled_flag = flag(r, Element.cu_chroma_qp_offset_enabled_flag)
 
 
 @native
 def _loop_filters(r: Record, sets: Record, h: Record) -> None:
     disabled = sets.pps_deblocking_filter_disabled_flag
     h.slice_beta_offset_div2, h.slice_tc_offset_div2 = sets.pps_beta_offset_div2, sets.pps_tc_offset_div2
-    if sets.deblocking_filter_override_enabled_flag and flag(r):  # deblocking_filter_override_flag
-        disabled = flag(r)
+    if sets.deblocking_filter_override_enabled_flag and flag(r, Element.deblocking_filter_override_flag):
+        disabled = flag(r, Element.slice_deblocking_filter_disabled_flag)
         if not disabled:
             h.slice_beta_offset_div2 = se(r, Element.slice_beta_offset_div2, -6, 6)
             h.slice_tc_offset_div2 = se(r, Element.slice_tc_offset_div2, -6, 6)
     h.slice_deblocking_filter_disabled_flag = disabled
     across = sets.pps_loop_filter_across_slices_enabled_flag
     if across and (h.slice_sao_luma_flag | h.slice_sao_chroma_flag | disabled ^ 1):
-        across = flag(r)
+        across = flag(r, Element.slice_loop_filter_across_slices_enabled_flag)
     h.slice_loop_filter_across_slices_enabled_flag = across
 
 
 @native
 def _independent_segment(r: Record, sets: Record, h: Record, nal_unit_type: int) -> None:
     """The part of 7.3.6.1 that a dependent segment leaves out."""
-    u(r, sets.num_extra_slice_header_bits)
+    for _ in range(sets.num_extra_slice_header_bits):
+        flag(r, Element.slice_reserved_flag)
     h.slice_type = r.value = ue(r, Element.slice_type, SLICE_I)
     if h.slice_type != SLICE_I and nal_unit_type >= BLA_W_LP:
         raise BitstreamError("slice_type is {value} in a random access picture, which has only I slices")
-    h.pic_output_flag = flag(r) if sets.output_flag_present_flag else 1
+    h.pic_output_flag = flag(r, Element.pic_output_flag) if sets.output_flag_present_flag else 1
     if sets.separate_colour_plane_flag:
         h.colour_plane_id = index(r, Element.colour_plane_id, 3)
     if nal_unit_type != IDR_W_RADL and nal_unit_type != IDR_N_LP:
-        h.slice_pic_order_cnt_lsb = u(r, sets.log2_max_poc_lsb)
+        h.slice_pic_order_cnt_lsb = fixed(r, Element.slice_pic_order_cnt_lsb, sets.log2_max_poc_lsb)
         _reference_pictures(r, sets, h.references)
         if sets.sps_temporal_mvp_enabled_flag:
-            h.slice_temporal_mvp_enabled_flag = flag(r)
+            h.slice_temporal_mvp_enabled_flag = flag(r, Element.slice_temporal_mvp_enabled_flag)
     if sets.sample_adaptive_offset_enabled_flag:
-        h.slice_sao_luma_flag = flag(r)
+        h.slice_sao_luma_flag = flag(r, Element.slice_sao_luma_flag)
         if sets.chroma_array_type:
-            h.slice_sao_chroma_flag = flag(r)
+            h.slice_sao_chroma_flag = flag(r, Element.slice_sao_chroma_flag)
     h.collocated_from_l0_flag, h.max_num_merge_cand = 1, 5
     if h.slice_type != SLICE_I:
         _inter_prediction(r, sets, h)
@@ -207,15 +213,21 @@ def slice_segment_header(r: Record, unit: Record, active: Records, h: Record, pr
     """7.3.6.1. `active` has ACTIVE_SETS by PPS id. `previous` is no segment if its `sets` is 0."""
     nal_unit_type, temporal_id_plus1 = start_reading(r, unit.address, unit.size)
     in_range(r, Element.nuh_temporal_id_plus1, temporal_id_plus1, 1, 7)
-    is_first = flag(r)
-    no_output_of_prior_pics_flag = flag(r) if nal_unit_type >= BLA_W_LP else 0
+    is_first = flag(r, Element.first_slice_segment_in_pic_flag)
+    no_output_of_prior_pics_flag = (
+        flag(r, Element.no_output_of_prior_pics_flag) if nal_unit_type >= BLA_W_LP else 0
+    )
     r.value = ue(r, Element.slice_pic_parameter_set_id, PPS_IDS - 1)
     if not active[r.value]:
         raise InactivePps
     sets = record_at(active[r.value], ACTIVE_SETS)
     ctbs = sets.width_in_ctbs * sets.height_in_ctbs
 
-    if not is_first and sets.dependent_slice_segments_enabled_flag and flag(r):
+    if (
+        not is_first
+        and sets.dependent_slice_segments_enabled_flag
+        and flag(r, Element.dependent_slice_segment_flag)
+    ):
         _dependent_segment(r, sets, h, previous)
     else:
         clear_bytes(address_of(h), size_of(SLICE_HEADER))
@@ -231,9 +243,11 @@ def slice_segment_header(r: Record, unit: Record, active: Records, h: Record, pr
         if h.num_entry_point_offsets:
             h.offset_bits = ue(r, Element.offset_len_minus1, 31) + 1
             h.first_offset_bit = r.position
-            u(r, h.num_entry_point_offsets * h.offset_bits)
+            for _ in range(h.num_entry_point_offsets):
+                fixed(r, Element.entry_point_offset_minus1, h.offset_bits)
     if sets.slice_segment_header_extension_present_flag:
-        u(r, 8 * ue(r, Element.slice_segment_header_extension_length, 256))
-    if not flag(r):
+        for _ in range(ue(r, Element.slice_segment_header_extension_length, 256)):
+            fixed(r, Element.slice_segment_header_extension_data_byte, 8)
+    if not flag(r, Element.alignment_bit_equal_to_one):
         raise BitstreamError("alignment_bit_equal_to_one is 0")
     h.data_offset, h.escaped_data_offset = (r.position + 7) >> 3, r.next

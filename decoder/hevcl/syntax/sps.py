@@ -8,7 +8,7 @@ from construct import Array, Computed, Container, this
 from hevcl.errors import BitstreamError, UnsupportedError
 from hevcl.limits import MAX_LUMA_SAMPLES, MAX_SIDE
 from hevcl.native.records import Records
-from hevcl.syntax.bits import BitReader
+from hevcl.syntax.bits import BitReader, Field
 from hevcl.syntax.descriptors import (
     MAX_PARAMETER_SET_BYTES,
     Syntax,
@@ -114,16 +114,11 @@ class Sps:
     max_latency_increase_plus1: int
 
 
-def _short_term_sets(reader: BitReader, values: Container) -> Records:
-    sets, bits = sets_of_sps(reader.nal, reader.position, values.num_short_term_ref_pic_sets)
-    reader.skip(bits)
-    return sets
-
-
 # 7.3.2.2.1, up to the VUI.
 _SEQ_PARAMETER_SET = Syntax(
     "sps_video_parameter_set_id" / u(4),
     "sps_max_sub_layers_minus1" / u(3, 6),
+    "max_sub_layers_minus1" / Computed(this.sps_max_sub_layers_minus1),
     "sps_temporal_id_nesting_flag" / flag,
     PROFILE_TIER_LEVEL,
     "sps_seq_parameter_set_id" / ue(15),
@@ -187,7 +182,7 @@ _SEQ_PARAMETER_SET = Syntax(
         "pcm_loop_filter_disabled_flag" / flag,
     ),
     "num_short_term_ref_pic_sets" / ue(64),
-    "short_term_sets" / call(_short_term_sets),
+    "short_term_sets" / call(lambda reader, values: sets_of_sps(reader, values.num_short_term_ref_pic_sets)),
     "long_term_ref_pics_present_flag" / flag,
     when(
         this.long_term_ref_pics_present_flag,
@@ -195,7 +190,12 @@ _SEQ_PARAMETER_SET = Syntax(
         "long_term_pictures"
         / Array(
             this.num_long_term_ref_pics_sps,
-            call(lambda reader, values: (reader.u(values.log2_max_poc_lsb), reader.flag())),
+            call(
+                lambda reader, values: (
+                    reader.u("lt_ref_pic_poc_lsb_sps", values.log2_max_poc_lsb),
+                    reader.flag("used_by_curr_pic_lt_sps_flag"),
+                )
+            ),
         ),
     ),
     "sps_temporal_mvp_enabled_flag" / flag,
@@ -262,7 +262,10 @@ def parse_sps(nal: bytes) -> Sps:
 
 @lru_cache(maxsize=64)
 def _parse_sps(nal: bytes) -> Sps:
-    reader = BitReader(nal)
+    return read_sps(BitReader(nal))
+
+
+def read_sps(reader: BitReader) -> Sps:
     values = inferred_values(Sps)
     _SEQ_PARAMETER_SET.read(reader, values)
     if values.general_profile_space:
@@ -271,7 +274,7 @@ def _parse_sps(nal: bytes) -> Sps:
         )
     _check_size(values)
     values.has_extensions = _has_extensions(values)
-    values = _read_tail(nal, reader.position, values)
+    values = _read_tail(reader, values)
     refuse_screen_content(values)
     return to_record(Sps, {**values, **_derived_values(values)})
 
@@ -294,24 +297,22 @@ def _has_extensions(values: Container) -> bool:
     return not (1 <= profile_idc(values) <= 3 and values.chroma_format_idc == 1 and depth_minus8 <= 2)
 
 
-def _read_tail(nal: bytes, position: int, head: Container) -> Container:
+def _read_tail(reader: BitReader, head: Container) -> Container:
     """`head` with the VUI and the extensions added, from the syntax that ends where the NAL unit does."""
 
-    def attempt(syntax: Syntax) -> tuple[Container, bool, BitstreamError | None]:
-        values, reader = Container(head), BitReader(nal)
-        reader.skip(position - reader.position)
+    def attempt(syntax: Syntax) -> tuple[Container, list[Field], bool, BitstreamError | None]:
+        values, own = Container(head), BitReader(reader.nal)
+        own.skip(reader.position - own.position)
         try:
-            syntax.read(reader, values)
+            syntax.read(own, values)
         except BitstreamError as error:
-            return values, False, error
-        return values, reader.at_trailing_bits(), None
+            return values, own.fields, False, error
+        return values, own.fields, own.at_trailing_bits(), None
 
-    values, exact, fault = attempt(_TAIL)
-    if exact:
-        return values
-    draft_values, draft_exact, _ = attempt(_DRAFT_TAIL)
-    if draft_exact:
-        return draft_values
+    values, fields, exact, fault = attempt(_TAIL)
+    if not exact and (draft := attempt(_DRAFT_TAIL))[2]:
+        values, fields, _, fault = draft
+    reader.fields += fields
     # A broken VUI harms decoding only if there may be extensions behind it.
     if fault and head.has_extensions:
         raise fault

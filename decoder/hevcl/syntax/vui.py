@@ -5,7 +5,7 @@ from fractions import Fraction
 
 from construct import Array, Computed, Construct, Container, IfThenElse, this
 
-from hevcl.syntax.descriptors import Syntax, flag, skip, to_record, u, ue, when
+from hevcl.syntax.descriptors import Syntax, flag, to_record, u, ue, when
 
 _UNSPECIFIED = 2
 _EXTENDED_SAR = 255
@@ -45,22 +45,32 @@ _SUB_LAYER_HRD_PARAMETERS = Syntax(
     "cbr_flag" / flag,
 )
 
-# E.2.2.
-_HRD_PARAMETERS = Syntax(
+# E.2.2, in two parts.
+HRD_COMMON_INFO = Syntax(
     "nal_hrd_parameters_present_flag" / flag,
     "vcl_hrd_parameters_present_flag" / flag,
     "hrd_count" / Computed(this.nal_hrd_parameters_present_flag + this.vcl_hrd_parameters_present_flag),
     when(
         this.hrd_count,
         "sub_pic_hrd_params_present_flag" / flag,
-        when(this.sub_pic_hrd_params_present_flag, skip(8 + 5 + 1 + 5)),  # tick divisor, field lengths
+        when(
+            this.sub_pic_hrd_params_present_flag,
+            "tick_divisor_minus2" / u(8),
+            "du_cpb_removal_delay_increment_length_minus1" / u(5),
+            "sub_pic_cpb_params_in_pic_timing_sei_flag" / flag,
+            "dpb_output_delay_du_length_minus1" / u(5),
+        ),
         "bit_rate_scale" / u(4),
         "cpb_size_scale" / u(4),
         when(this.sub_pic_hrd_params_present_flag, "cpb_size_du_scale" / u(4)),
-        skip(5 + 5 + 5),  # lengths of the delay fields
+        "initial_cpb_removal_delay_length_minus1" / u(5),
+        "au_cpb_removal_delay_length_minus1" / u(5),
+        "dpb_output_delay_length_minus1" / u(5),
     ),
+)
+HRD_SUB_LAYERS = Syntax(
     Array(
-        this.sps_max_sub_layers_minus1 + 1,
+        this.max_sub_layers_minus1 + 1,
         Syntax(
             "fixed_pic_rate_general_flag" / flag,
             "fixed_pic_rate_within_cvs_flag"
@@ -116,7 +126,7 @@ def _vui_parameters(*display_window: Construct) -> Syntax:
             "vui_poc_proportional_to_timing_flag" / flag,
             when(this.vui_poc_proportional_to_timing_flag, "vui_num_ticks_poc_diff_one_minus1" / ue()),
             "vui_hrd_parameters_present_flag" / flag,
-            when(this.vui_hrd_parameters_present_flag, _HRD_PARAMETERS),
+            when(this.vui_hrd_parameters_present_flag, HRD_COMMON_INFO, HRD_SUB_LAYERS),
         ),
         "bitstream_restriction_flag" / flag,
         when(

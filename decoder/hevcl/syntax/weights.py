@@ -4,7 +4,7 @@ from hevcl.native.intrinsics import address_of, clear_bytes, clip3, size_of
 from hevcl.native.jit import native
 from hevcl.native.records import Record
 from hevcl.plan.records import WEIGHTS
-from hevcl.syntax.compiled_bits import Element, se, u, ue
+from hevcl.syntax.compiled_bits import Element, flag, se, ue
 
 # The offset that it gives is clipped, so a value past the standard's tighter range does no harm.
 _MAX_DELTA_CHROMA_OFFSET = 1 << 17
@@ -28,6 +28,14 @@ def _weight_and_offset(r: Record, sets: Record, plane: int, denom: int) -> tuple
 
 
 @native
+def _flags(r: Record, element: Element, count: int) -> int:
+    flags = 0
+    for ref_idx in range(count):
+        flags |= flag(r, element) << ref_idx
+    return flags
+
+
+@native
 def pred_weight_table(r: Record, sets: Record, h: Record) -> None:
     """7.3.6.3."""
     table = h.weights
@@ -38,12 +46,12 @@ def pred_weight_table(r: Record, sets: Record, h: Record) -> None:
     table.log2_denominator[0], table.log2_denominator[1] = luma_denom, chroma_denom
     for which in range(2):
         count = h.num_ref_idx_active[which]
-        luma_flags = u(r, count)
-        chroma_flags = u(r, count) if sets.chroma_array_type else 0
+        luma_flags = _flags(r, Element.luma_weight_flag, count)
+        chroma_flags = _flags(r, Element.chroma_weight_flag, count) if sets.chroma_array_type else 0
         for ref_idx in range(count):
             for plane in range(3):
                 denom, flags = (chroma_denom, chroma_flags) if plane else (luma_denom, luma_flags)
-                is_coded = flags >> (count - 1 - ref_idx) & 1
+                is_coded = flags >> ref_idx & 1
                 weight, offset = _weight_and_offset(r, sets, plane, denom) if is_coded else (1 << denom, 0)
                 table.weight_and_offset[which, ref_idx, plane, 0] = weight
                 table.weight_and_offset[which, ref_idx, plane, 1] = offset

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 import pyopencl as cl
 
+from hevcl.errors import InputError
 from hevcl.native.memory import PAGE
 from hevcl.native.process import spare_in_children
 from hevcl.native.records import address, new
@@ -12,6 +13,7 @@ from hevcl.opencl import allocations
 from hevcl.opencl.runtime import Runtime, new_kernel
 from hevcl.plan.layout import Layout
 from hevcl.stages import order
+from hevcl.stages.device.folder import OwnKernels
 from hevcl.stages.device.launches import KERNEL, PROGRAM, UNSET
 from hevcl.stages.device.program import decoding_program, rgb_program, transform_matrices
 from hevcl.stages.device.tuning import IntraSchedule, Tuning
@@ -40,14 +42,20 @@ class Kernels:
         tuning: Tuning,
         operations: Iterable[int],
         uses_svm: bool = False,
+        own: OwnKernels | None = None,
     ) -> None:
         spare_in_children(self)
         self.table, self._kernels = np.zeros(order.OPERATIONS, KERNEL), []
         self.table["arguments"], self.table["uses_svm"] = UNSET, uses_svm
         for operation in operations:
             name, activity, tuned_as = _KERNELS[operation]
-            build = rgb_program if operation == order.RGB else decoding_program
-            self._kernels.append(new_kernel(build(runtime, layout, tuning), name))
+            if operation == order.RGB:
+                program = rgb_program(runtime, layout, tuning)
+            else:
+                program = decoding_program(runtime, layout, tuning, own)
+            if own and name not in program.kernel_names.split(";"):
+                raise InputError(f"{own.name}: has no kernel named {name}")
+            self._kernels.append(new_kernel(program, name))
             row = self.table[operation]
             row["handle"], row["activity"] = self._kernels[-1].int_ptr, order.ACTIVITIES.index(activity)
             row["lanes"], row["batch"] = (

@@ -1,79 +1,36 @@
-"""The decoding program: its tuning for a device, and the prelude derived from the plan's records."""
+"""The programs of the stages, and their tuning for a device."""
 
-import dataclasses
 from functools import cache
-from typing import Any
 
 import numpy as np
 import pyopencl as cl
 
 from hevcl.opencl.allocations import missing_feature
 from hevcl.opencl.runtime import Runtime
-from hevcl.plan import records as plan
 from hevcl.plan import tables
-from hevcl.plan.layout import Layout, SampleFormat
+from hevcl.plan.layout import Layout
 from hevcl.stages.colour import arithmetic
-from hevcl.stages.device.tuning import ANY_GPU_TUNING, CPU_TUNING, IntraSchedule, Tuning
-
-FILES = ("dialect.cl", "common.cl", "transform.cl", "inter.cl", "intra.cl", "maps.cl", "deblock.cl", "sao.cl")
-
-_C_TYPES = {"i1": "char", "u1": "uchar", "i2": "short", "u2": "ushort", "i4": "int", "i8": "long"}
+from hevcl.stages.device.folder import OwnKernels
+from hevcl.stages.device.prelude import FILES, c_type, decoding_prelude
+from hevcl.stages.device.tuning import TUNINGS, Tuning
 
 
 @cache
-def tuning_for(runtime: Runtime) -> Tuning:
+def kind_of(runtime: Runtime) -> str:
     if runtime.takes_cpu_shape:
-        return CPU_TUNING
+        return "cpu"
     # Tickets are tested on NVIDIA only, and report a failed wait through host-resident memory.
-    if runtime.is_nvidia and missing_feature(runtime, "direct") is None:
-        return Tuning(intra_schedule=IntraSchedule.BY_TICKET)
-    return ANY_GPU_TUNING
+    return "nvidia" if runtime.is_nvidia and missing_feature(runtime, "direct") is None else "gpu"
 
 
-def c_type(dtype: np.dtype[Any]) -> str:
-    return _C_TYPES[dtype.base.str[1:]]
+def tuning_for(runtime: Runtime, own: OwnKernels | None = None) -> Tuning:
+    return (own.tunings if own else TUNINGS)[kind_of(runtime)]
 
 
-def _struct(name: str, dtype: np.dtype[Any]) -> str:
-    fields = "".join(
-        f" {c_type(dtype[field])} {field}{''.join(f'[{size}]' for size in dtype[field].shape)};"
-        for field in dtype.names or ()
-    )
-    return f"typedef struct {{{fields} }} {name.lower()}_t;"
-
-
-@cache
-def _shared_definitions() -> str:
-    lines = [f"#define {schedule.name} {schedule.value}" for schedule in IntraSchedule]
-    for name, value in (vars(plan) | vars(tables)).items():
-        if not name.isupper() or name.startswith("_"):
-            continue
-        if isinstance(value, int):
-            lines.append(f"#define {name} {value}")
-        elif isinstance(value, np.dtype):
-            lines.append(_struct(name, value))
-        elif isinstance(value, np.ndarray):
-            lines.append(
-                f"constant {c_type(value.dtype)} {name}[] = {{{', '.join(map(str, value.ravel()))}}};"
-            )
-    return "\n".join(lines)
-
-
-def decoding_program(runtime: Runtime, layout: Layout, tuning: Tuning) -> cl.Program:
-    return runtime.program(FILES, decoding_prelude(layout.format, tuning))
-
-
-@cache
-def decoding_prelude(sample_format: SampleFormat, tuning: Tuning) -> str:
-    numbers = sample_format._asdict() | dataclasses.asdict(tuning)
-    types = {
-        "SAMPLE": c_type(sample_format.sample_type),
-        "RESIDUAL": c_type(sample_format.residual_type),
-        "COEFFICIENT": "long" if sample_format.extended_precision else "int",
-    }
-    defines = {name.upper(): int(value) for name, value in numbers.items()} | types
-    prelude = [*(f"#define {name} {value}" for name, value in defines.items()), _shared_definitions()]
-    return "\n".join(prelude)
+def decoding_program(
+    runtime: Runtime, layout: Layout, tuning: Tuning, own: OwnKernels | None = None
+) -> cl.Program:
+    return runtime.program(own.files if own else FILES, decoding_prelude(layout.format, tuning))
 
 
 def rgb_program(runtime: Runtime, layout: Layout, tuning: Tuning) -> cl.Program:

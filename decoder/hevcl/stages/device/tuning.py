@@ -62,3 +62,4 @@ CPU_TUNING = Tuning(
     sao_width=16,
     rgb_lanes=1,
 )
+TUNINGS = {"cpu": CPU_TUNING, "gpu": ANY_GPU_TUNING, "nvidia": Tuning(intra_schedule=IntraSchedule.BY_TICKET)}

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyopencl as cl
 
+from hevcl.errors import DeviceError
 from hevcl.native.records import Record, address, at, new
 from hevcl.opencl.allocations import device_buffer
 from hevcl.opencl.calls import COMMAND, LOG
@@ -52,6 +53,9 @@ class Launcher:
         flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
         return cl.Buffer(self._runtime.context, flags, hostbuf=array)
 
+    def write(self, buffer: cl.Buffer, array: np.ndarray) -> None:
+        cl.enqueue_copy(self._channel.queue, buffer, array)
+
     def download(self, buffer: cl.Buffer) -> np.ndarray:
         array = np.empty(buffer.size, np.uint8)
         cl.enqueue_copy(self._channel.queue, array, buffer)
@@ -89,7 +93,7 @@ class Launcher:
     def finish(self) -> None:
         self._channel.finish()
         if self._kernels.alarm[0]:
-            raise RuntimeError("intra prediction gave up waiting for a neighbouring block")
+            raise DeviceError("intra prediction gave up waiting for a neighbouring block on the device")
 
     def take_commands(self) -> list[Command]:
         """Of a timed launcher, since the last call. They have ended."""

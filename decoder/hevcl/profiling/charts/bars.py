@@ -1,27 +1,15 @@
-"""The chart and the HTML report of a comparison."""
+"""Where a frame's time goes under each setting."""
 
 import numpy as np
 
-from hevcl.profiling.charts import INK, PLACES, canvas, image, legend
-from hevcl.profiling.comparison_tables import comparison_summary, comparison_tables
+from hevcl.output.files import printable
+from hevcl.profiling.charts.style import INK, PLACES, canvas, image, legend
 from hevcl.profiling.figures import offload_name
-from hevcl.profiling.pages import chart, render
 from hevcl.profiling.ranking import Ranking
-from hevcl.profiling.tables import figure, file_name
+from hevcl.profiling.tables import figure, file_name, mode_name
 
 
-def comparison_page(comparison: Ranking) -> str:
-    note = "The three overlap, so a bar can be longer than the wall time of a frame."
-    shown = comparison_tables(comparison)
-    rows = [
-        [chart("Where a frame's time goes", comparison_chart(comparison), note)],
-        *([table] for table in shown if len(table.columns) > 4),
-        [table for table in shown if len(table.columns) <= 4],
-    ]
-    return render("compare", comparison.source, comparison_summary(comparison), comparison.verdict, "", rows)
-
-
-def comparison_chart(comparison: Ranking, kind: str = "svg", titled: bool = False) -> bytes:
+def bar_chart(comparison: Ranking, kind: str = "svg", subtitle: str = "") -> bytes:
     """Host, transfer and kernel time stacked, and the wall time that they overlap into."""
     entries = comparison.entries
     groups = [(entry.device, entry.profile.run.offload) for entry in entries]
@@ -32,11 +20,12 @@ def comparison_chart(comparison: Ranking, kind: str = "svg", titled: bool = Fals
     for entry in entries:
         run = entry.profile.run
         device = f"{entry.device[:32]} · " if comparison.several_devices else ""
-        labels.append(
-            f"{device}{offload_name(run.offload)} · {run.transfer}" if run.offload else "none (host only)"
+        label = (
+            f"{device}{offload_name(run.offload)} · {mode_name(run)}" if run.offload else "none (host only)"
         )
+        labels.append(printable(label) + " · WRONG" * (run.md5 != comparison.md5))
     colours = {"host": PLACES["host"], "transfer": PLACES["bus"], "kernel": PLACES["device"]}
-    with canvas(0.9 + 0.45 * titled + 0.23 * rows[-1]) as (page, axes):
+    with canvas(0.9 + 0.45 * bool(subtitle) + 0.23 * rows[-1]) as (page, axes):
         left = np.zeros(len(entries))
         for name, colour in colours.items():
             widths = np.array([entry.frame_ms[name] for entry in entries])
@@ -47,16 +36,16 @@ def comparison_chart(comparison: Ranking, kind: str = "svg", titled: bool = Fals
         axes.hlines(rows, least, most, color=INK, linewidth=1)
         marks = axes.plot(wall, rows, "D", ms=5, mfc="white", color=INK, label="wall time, and its range")
         axes.set_yticks(rows, labels)
-        for row, entry, label in zip(rows, entries, axes.get_yticklabels(), strict=True):
+        for row, entry, tick in zip(rows, entries, axes.get_yticklabels(), strict=True):
             weight = "bold" if entry is comparison.fastest else "normal"
-            label.set_fontweight(weight)
+            tick.set_fontweight(weight)
             place = axes.get_yaxis_transform()
             axes.text(
                 1.1, row, f"{figure(entry.fps)} fps", transform=place, ha="right", va="center", weight=weight
             )
         axes.set(xlim=(0, None), ylim=(rows[-1] + 0.8, rows[0] - 0.8))
         axes.set_xlabel("busy ms a frame; host time is divided among its threads")
-        if titled:
-            page.suptitle(f"{file_name(comparison.source)}\n{comparison_summary(comparison)[0]}", fontsize=10)
+        if subtitle:
+            page.suptitle(f"{file_name(comparison.source)}\n{printable(subtitle)}", fontsize=10)
         legend(page, colours, *marks)
         return image(page, kind)

@@ -1,16 +1,6 @@
-"""The charts of the reports. Their size does not grow with the length of a run."""
+"""The charts of one run."""
 
-import contextlib
-import io
-import warnings
-from collections.abc import Iterator
-from typing import Any
-
-import matplotlib.style
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.patches import Patch
 
 from hevcl.profiling.analysis import (
     POOLS,
@@ -20,14 +10,12 @@ from hevcl.profiling.analysis import (
     thread_count,
     wall_ns,
 )
+from hevcl.profiling.charts.style import INK, PLACES, canvas, image, legend
 from hevcl.profiling.figures import Figures
 from hevcl.profiling.intervals import clipped, merged
 
-_WIDTH = 9.6  # inches
 _BINS = 160
 _CLOSE_UP_SPANS = 600
-INK, _GREY = "#1f2933", "#9aa5b1"
-PLACES = {"host": "#4477aa", "bus": "#ee7733", "device": "#228866"}
 _STAGES = {
     "demux": "#bbbbbb",
     "headers": "#555555",
@@ -41,45 +29,6 @@ _STAGES = {
     "sao": "#8877cc",
     "download": "#cc3311",
 }
-_STYLE = {
-    "text.parse_math": False,  # a $ in a name is only a $
-    "svg.fonttype": "none",
-    "svg.hashsalt": "hevcl",
-    "font.size": 9,
-    "font.sans-serif": ["DejaVu Sans", "Verdana", "Arial"],
-    "text.color": INK,
-    "axes.edgecolor": _GREY,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.spines.left": False,
-    "axes.axisbelow": True,
-    "grid.color": "#e4e7eb",
-    "ytick.left": False,
-    "legend.frameon": False,
-}
-
-
-@contextlib.contextmanager
-def canvas(height: float) -> Iterator[tuple[Figure, Axes]]:
-    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        page = Figure((_WIDTH, height), layout="constrained")
-        axes = page.add_subplot()
-        axes.grid(axis="x")
-        yield page, axes
-
-
-def image(page: Figure, kind: str = "svg") -> bytes:
-    output = io.BytesIO()
-    metadata = dict.fromkeys(("Creator", "Date", "Format", "Type")) if kind == "svg" else None
-    page.savefig(output, format=kind, dpi=150, metadata=metadata)
-    return output.getvalue()
-
-
-def legend(page: Figure, colours: dict[str, str], *more: Any) -> None:
-    handles = [Patch(color=colour, label=name) for name, colour in colours.items()] + list(more)
-    if handles:
-        page.legend(handles=handles, loc="outside lower center", ncols=12, handlelength=1, columnspacing=1.1)
 
 
 def close_up_window(profile: Figures) -> tuple[int, int]:

@@ -1,0 +1,80 @@
+"""`hevcl kernels`"""
+
+import logging
+from typing import Annotated
+
+import typer
+
+from hevcl.cli import options
+from hevcl.errors import Error
+
+Folder = Annotated[str, typer.Argument(metavar="DIR", help="The folder of the kernels.")]
+
+
+def export(folder: Folder) -> None:
+    """Write the kernels, their tuning, and a page on what each gets."""
+    from hevcl.stages.device.folder import export_folder
+
+    export_folder(folder)
+    logging.getLogger("hevcl").info("wrote the kernels to %s; start with its README.md", folder)
+
+
+def check(
+    folder: Folder,
+    source: options.SourceOrSample = None,
+    frames: options.Frames = None,
+    device: options.Device = "auto",
+) -> None:
+    """Hold each stage against the reference, and find the first wrong sample."""
+    from hevcl.api.options import Options
+    from hevcl.cli.reporting import progress_bar, report_console, rereadable
+    from hevcl.container.source import open_source
+    from hevcl.output.files import check_outputs
+    from hevcl.profiling.kernel_check import check_kernels
+    from hevcl.profiling.terminal import print_table
+
+    check_outputs([], source)
+    placement = Options(device=device, kernels=folder).placement()
+    with rereadable(source) as path, open_source(path) as opened, placement.in_use(), progress_bar() as bar:
+        task = bar.add_task("checking", total=frames)
+        findings = check_kernels(opened, placement, frames, lambda: bar.update(task, advance=1, refresh=True))
+    print_table(report_console(), findings.table(placement.device_name))
+    if findings.faults:
+        first, *others = findings.faults.values()
+        report_console().print(*(f"Later, {fault}.\n" for fault in others), markup=False, sep="", end="")
+        raise Error(str(first))
+
+
+def time(
+    folder: Folder,
+    source: options.SourceOrSample = None,
+    frames: Annotated[int, typer.Option(min=1, metavar="N", help="Time the first N pictures.")] = 24,
+    repeat: Annotated[int, typer.Option(min=1, metavar="N", help="Timed turns of each version.")] = 7,
+    sweep: Annotated[bool, typer.Option(help="Try other group sizes and vector widths.")] = True,
+    device: options.Device = "auto",
+) -> None:
+    """Time each kernel as shipped and as in the folder, beside its memory floor."""
+    from hevcl.api.options import Options
+    from hevcl.cli.reporting import progress_bar, report_console, rereadable
+    from hevcl.container.source import open_source
+    from hevcl.output.files import check_outputs
+    from hevcl.profiling import kernel_timing
+    from hevcl.profiling.terminal import print_table
+
+    check_outputs([], source)
+    placement, console = Options(device=device, kernels=folder).placement(), report_console()
+    assert placement.runtime and placement.own_kernels
+    with rereadable(source) as path, open_source(path) as opened, placement.in_use():
+        pictures = kernel_timing.Pictures(opened, placement.runtime, frames)
+        table, is_same = kernel_timing.before_and_after(pictures, placement.own_kernels, repeat)
+        print_table(console, table)
+        if not is_same:
+            raise Error(f"{folder}: its kernels give other pictures; `hevcl kernels check` says where")
+        if sweep:
+            with progress_bar() as bar:
+                task = bar.add_task("sweeping", total=None)
+                table = kernel_timing.sweep(
+                    pictures, placement.own_kernels, repeat, lambda: bar.update(task, advance=1, refresh=True)
+                )
+            console.print()
+            print_table(console, table)

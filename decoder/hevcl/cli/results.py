@@ -1,0 +1,44 @@
+"""Shows a result, fresh or saved, on the terminal and in files."""
+
+from dataclasses import asdict
+
+from hevcl.cli.reporting import report_console
+from hevcl.output.files import write
+from hevcl.profiling.bandwidth_report import Bandwidth, bandwidth_report
+from hevcl.profiling.comparison_report import comparison_report, setting_records, study_report
+from hevcl.profiling.profile_report import profile_report
+from hevcl.profiling.result import Profile
+from hevcl.profiling.saved import Saved
+from hevcl.profiling.spreadsheet import Records, csv_text, stage_records
+from hevcl.profiling.tables import Report
+from hevcl.profiling.terminal import print_reports
+
+
+def reports_of(saved: Saved) -> list[Report]:
+    if isinstance(saved, Profile):
+        return [profile_report(saved)]
+    if isinstance(saved, Bandwidth):
+        return [bandwidth_report(saved)]
+    return [*map(comparison_report, saved), *([study_report(saved)] if len(saved) > 1 else [])]
+
+
+def records_of(saved: Saved) -> Records:
+    if isinstance(saved, Profile):
+        return stage_records(saved)
+    if isinstance(saved, Bandwidth):
+        return [{"device": saved.device} | asdict(rate) for rate in saved.every_rate()]
+    return [record for comparison in saved for record in setting_records(comparison)]
+
+
+def show(
+    reports: list[Report], records: Records, *written: str | None, html: str | None, csv: str | None
+) -> None:
+    """Files come first, so that they are written even if the reader of the tables has gone."""
+    if csv is not None:
+        write(csv, csv_text(records))
+    if html is not None:
+        from hevcl.profiling.pages import page
+
+        # What sums several up comes last on a terminal, and first on a page.
+        write(html, page([reports[-1], *reports[:-1]]))
+    print_reports(report_console(*written, html, csv), reports)

@@ -1,0 +1,39 @@
+"""An emulated bus. The copies are real; their picture then waits as long as a slower bus would have taken.
+
+Each direction carries one copy at a time. Nothing spins and no queue is blocked, so it works on any driver.
+"""
+
+from hevcl.engine.records import SUBMITTER
+from hevcl.native.intrinsics import array_at, perf_counter_ns, record_at
+from hevcl.native.jit import native
+from hevcl.native.records import Record
+from hevcl.opencl.calls import COMMAND, DOWNLOAD, PROFILING_START, UPLOAD, event_time, flush
+
+
+@native
+def is_on_the_bus(stream: Record, picture: Record, channel: Record, awaited: int) -> bool:
+    """Book the picture's new copies, and return whether it must wait for them.
+
+    Ask with UPLOAD right after enqueueing one, and with DOWNLOAD once all downloads have really ended.
+    """
+    if not stream.bus_gbps:
+        return False
+    commands, now = array_at(picture.log.address, picture.log.count, COMMAND), perf_counter_ns()
+    while picture.booked < len(commands):
+        command, ready = commands[picture.booked], now
+        if command.stage == UPLOAD:
+            flush(channel)
+        elif command.stage == DOWNLOAD:
+            if awaited == UPLOAD:
+                break
+            ready = min(event_time(channel, command.event, PROFILING_START) + stream.clock_offset, now)
+        if command.stage <= DOWNLOAD:
+            command.carried_from = max(ready, stream.bus_is_free_at[command.stage], picture.carried_until)
+            command.carried_until = command.carried_from + int(command.nbytes / stream.bus_gbps)
+            stream.bus_is_free_at[command.stage] = picture.carried_until = command.carried_until
+        picture.booked += 1
+    if picture.carried_until <= now:
+        return False
+    submitter = record_at(stream.submitter, SUBMITTER)
+    submitter.wakes_at = min(submitter.wakes_at or picture.carried_until, picture.carried_until)
+    return True

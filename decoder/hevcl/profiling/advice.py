@@ -1,0 +1,105 @@
+"""What to change, and what that gains. Replays propose changes, and the best of them is then tried."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from hevcl.profiling.analysis import BUS, Machine, stage_figures, wall_ns
+from hevcl.profiling.model import Replayer
+from hevcl.profiling.timeline import Run
+
+WORTHWHILE = 0.1  # a smaller gain is lost in the noise of one run
+_SHORT_RUN_NS = 500_000_000
+_FRAMES_STAY = "--output device"
+
+
+@dataclass(frozen=True)
+class Remedy:
+    """Gains are shares of the frame rate. One that is no flag cannot be tried."""
+
+    change: str
+    replayed_gain: float | None = None
+    measured_gain: float | None = None
+
+    @property
+    def is_flag(self) -> bool:
+        return self.change.startswith("--")
+
+    @property
+    def gain(self) -> float:
+        return self.replayed_gain or 0 if self.measured_gain is None else self.measured_gain
+
+
+@dataclass(frozen=True)
+class BetterMode:
+    """The transfer mode that `auto` takes, if that is not the run's. Shared memory is infinitely fast."""
+
+    name: str
+    gbps: tuple[float, float]
+
+
+def find_remedies(
+    replayer: Replayer,
+    machine: Machine,
+    better_mode: BetterMode | None,
+    tried: dict[str, Run],
+    attempt: Callable[..., Run],
+) -> list[Remedy]:
+    """The largest gain first. `tried` has runs by their flag, and `attempt` makes one with other options."""
+    run = replayer.run
+    remedies = [Remedy(flag, measured_gain=other.fps / run.fps - 1) for flag, other in tried.items()]
+    proposed = [
+        (Remedy(change, replayer.fps(**conditions) / run.fps - 1), options)
+        for change, conditions, options in _proposals(replayer, machine, better_mode)
+        if change not in tried
+    ]
+    for remedy, options in sorted(proposed, key=lambda pair: -pair[0].gain):
+        sure = [each.gain for each in remedies if each.measured_gain and each.change != _FRAMES_STAY]
+        if options and remedy.gain > max([WORTHWHILE, *sure]):
+            remedy = replace(remedy, measured_gain=attempt(**options).fps / run.fps - 1)
+        remedies.append(remedy)
+    return sorted(remedies, key=lambda remedy: -remedy.gain)
+
+
+def _proposals(
+    replayer: Replayer, machine: Machine, better_mode: BetterMode | None
+) -> Iterator[tuple[str, dict[str, Any], dict[str, Any]]]:
+    """Each in words, as conditions of a replay, and as options of a run."""
+    run, limits = replayer.run, replayer.run.timeline.limits
+    if limits[-1].threads > run.threads:
+        yield f"--threads {limits[-1].threads}", {"limits": limits[-1]}, {"threads": limits[-1].threads}
+    elif not machine.device_is_cpu:
+        doubled = limits[0]._replace(threads=2 * run.threads)
+        yield "twice the cores", {"limits": doubled, "cores": 2 * replayer.as_recorded.cores}, {}
+    up, down = (stage_figures(run, machine)[way].gbps or math.inf for way in BUS)
+    if min(up, down) == math.inf:
+        return
+    yield "a bus twice as fast", {"gbps": (2 * up, 2 * down)}, {}
+    if better_mode:
+        conditions = {"gbps": better_mode.gbps, "copies_block": False}
+        yield f"--transfer {better_mode.name}", conditions, {"transfer": better_mode.name}
+    if run.output == "host" and {"inter", "sao"} <= set(run.offload):
+        yield _FRAMES_STAY, {"downloads_frames": False}, {"output": "device"}
+
+
+def advice_of(run: Run, remedies: list[Remedy]) -> str:
+    worthwhile = [remedy for remedy in remedies if remedy.gain >= WORTHWHILE]
+    flags, sentences = [remedy for remedy in worthwhile if remedy.is_flag], []
+    for remedy in flags:
+        how = "by a replay" if remedy.measured_gain is None else "when tried"
+        if remedy.change != _FRAMES_STAY:
+            sentences.append(f"Use {remedy.change}: {remedy.gain:+.0%} {how}.")
+            break
+        sentences.append(
+            f"If the frames are used on the device, use {remedy.change}: {remedy.gain:+.0%} {how}."
+        )
+    if not flags:
+        sentences.append(f"No other setting gains {WORTHWHILE:.0%}.")
+    if worthwhile and all(remedy.change == _FRAMES_STAY for remedy in flags):
+        sentences += [
+            f"By a replay, {r.change} would give {r.gain:+.0%}." for r in worthwhile if not r.is_flag
+        ][:1]
+    if wall_ns(run) < _SHORT_RUN_NS:
+        sentences.append("A run this short is noisy, and spends much of its time starting: raise --repeat.")
+    return " ".join(sentences)

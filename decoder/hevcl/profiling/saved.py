@@ -1,0 +1,122 @@
+"""Reads saved results of any release. Their figures are taken as they stand, and not worked out again."""
+
+import dataclasses
+import json
+import math
+import types
+import typing
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from hevcl.errors import InputError
+from hevcl.output.files import PathLike
+from hevcl.profiling.analysis import Machine
+from hevcl.profiling.bandwidth_report import Bandwidth
+from hevcl.profiling.comparison import Comparison
+from hevcl.profiling.figures import SCHEMA
+from hevcl.profiling.model import BusModel, Replayer
+from hevcl.profiling.ranking import Entry, ModelCheck, Truth, Unavailable
+from hevcl.profiling.result import Profile
+from hevcl.profiling.timeline import Run, Timeline
+
+Saved = Profile | list[Comparison] | Bandwidth
+MALFORMED = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
+
+_hints = cache(typing.get_type_hints)
+
+
+def load(path: PathLike) -> Saved:
+    try:
+        data = json.loads(Path(path).read_bytes())
+        if data["schema"] != SCHEMA:
+            raise InputError(f"{path} has schema {data['schema']!r}, and this version reads {SCHEMA}")
+        if "transfers" in data:
+            return typing.cast(Bandwidth, _typed(Bandwidth, data))
+        if "runs" in data or "comparisons" in data:
+            return [_comparison(each) for each in data.get("comparisons") or [data]]
+        return _profile(data, data["timeline"])
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from error
+    except MALFORMED as error:
+        cause = f"it has no {error}" if isinstance(error, KeyError) else str(error)
+        raise InputError(
+            f"{path} is no saved profile with its timeline, comparison or bandwidth: {cause}"
+        ) from error
+
+
+def load_profile(path: PathLike) -> Profile:
+    """Reopen what `Profile.write_json` or `hevcl profile --json` wrote."""
+    if not isinstance(saved := load(path), Profile):
+        raise InputError(f"{path} is not a profile with its timeline")
+    return saved
+
+
+def _run(data: dict[str, Any], timeline: dict[str, Any] | None) -> Run:
+    times = timeline or {"start_ns": 0, "end_ns": round(data["wall_s"] * 1e9)}
+    run = _typed(Run, data | {"start_ns": times["start_ns"], "end_ns": times["end_ns"], "timeline": {}})
+    return typing.cast(Run, dataclasses.replace(run, timeline=_typed(Timeline, timeline or {})))
+
+
+def _profile(data: dict[str, Any], timeline: dict[str, Any] | None) -> Profile:
+    run, machine, model = _run(data, timeline), _typed(Machine, data["machine"]), None
+    if projection := data["projection"]:
+        model = _typed(BusModel, projection | projection["model"] | {"projected_fps": projection["fps"]})
+        copying = _run(projection["run"], projection["run"]["timeline"]) if projection.get("run") else run
+        if copying.timeline.tasks:
+            model = dataclasses.replace(model, replayer=Replayer(copying, machine))
+    made = {"run": run, "machine": machine, "model": model}
+    return typing.cast(Profile, _typed(Profile, data | made))
+
+
+def _comparison(data: dict[str, Any]) -> Comparison:
+    entries = tuple(
+        _typed(
+            Entry,
+            {
+                "device": run.get("device_label", run["device"]),
+                "profile": _profile(run, None),
+                "fps_repeats": run["fps_repeats"],
+            },
+        )
+        for run in data["runs"]
+    )
+    if "truth" in data:
+        truth = _typed(Truth, data["truth"])
+    else:  # the first release ran the host only on request, and then first
+        first = entries[0].profile.run
+        truth = Truth(first.md5, "the first setting" if first.offload else "the host")
+    unavailable = _typed(tuple[Unavailable, ...], data["unavailable"])
+    return Comparison(entries, unavailable, truth, _typed(tuple[ModelCheck, ...], data["model_checks"]))
+
+
+def _typed(kind: Any, value: Any) -> Any:
+    """JSON's value as this type, which it must fit. Fields that it lacks have their defaults."""
+    origin, parts = typing.get_origin(kind), typing.get_args(kind)
+    if kind is float and type(value) in (int, float) and math.isfinite(value):
+        return value
+    if type(value) is kind and kind is not float:
+        return value
+    if origin in (types.UnionType, typing.Union):
+        if type(None) in parts:
+            return None if value is None else _typed(parts[0], value)
+        return _typed(str, value)  # of literals
+    if origin is typing.Literal and value in parts:
+        return value
+    if origin is dict:
+        return {
+            int(k) if parts[0] is int else _typed(parts[0], k): _typed(parts[1], v) for k, v in value.items()
+        }
+    if isinstance(value, list):
+        if origin is list or (origin is tuple and parts[-1] is ...):
+            return origin(_typed(parts[0], item) for item in value)
+        if origin is tuple or hasattr(kind, "_fields"):
+            items = [
+                _typed(part, item) for part, item in zip(parts or _hints(kind).values(), value, strict=True)
+            ]
+            return tuple(items) if origin else kind(*items)
+    if isinstance(kind, type) and dataclasses.is_dataclass(kind) and isinstance(value, dict):
+        return kind(
+            **{name: _typed(part, value[name]) for name, part in _hints(kind).items() if name in value}
+        )
+    raise TypeError(f"{str(value)[:40]!r} is no {getattr(kind, '__name__', kind)}")

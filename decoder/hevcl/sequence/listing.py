@@ -1,0 +1,143 @@
+"""A stream's pictures and headers, listed as they are coded."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hevcl.container.source import Source
+from hevcl.container.units import UNIT
+from hevcl.errors import BitstreamError, UnsupportedError
+from hevcl.native.intrinsics import array_at, record_at
+from hevcl.native.jit import entry_point
+from hevcl.native.records import INT64, address, new
+from hevcl.sequence.headers import HeaderPass
+from hevcl.sequence.index import Index
+from hevcl.syntax import nal
+from hevcl.syntax.active_sets import ActiveSets, activate
+from hevcl.syntax.bits import BitReader, Field
+from hevcl.syntax.compiled_bits import READER, tracing
+from hevcl.syntax.descriptors import MAX_PARAMETER_SET_BYTES
+from hevcl.syntax.pps import Pps, check_pps, read_pps
+from hevcl.syntax.sei import sei_messages
+from hevcl.syntax.slice_header import PPS_IDS, SLICE_HEADER, InactivePps, slice_segment_header
+from hevcl.syntax.sps import Sps, read_sps
+from hevcl.syntax.vps import read_vps
+
+
+class ListedPicture(NamedTuple):
+    picture: int  # in decoding order
+    frame: int | None  # None if it is not shown
+    type: str
+    poc: int
+    references: tuple[list[int], list[int]]  # the POCs in list 0 and list 1, of any of its slices
+    qp: list[int]  # of each slice
+    bytes: int
+
+
+class ListedUnit(NamedTuple):
+    offset: int
+    type: str
+    bytes: int
+    fields: list[Field]
+    error: str | None
+
+
+def list_pictures(source: Source, index: Index, max_pixels: int | None) -> Iterator[ListedPicture]:
+    headers = HeaderPass(source.batches(), source.name, metadata=source.metadata, max_pixels=max_pixels)
+    while not headers.has_ended:
+        for run in headers.read()[0]:
+            for coded in run.table:
+                slices = run.segments["slice"][coded["first_segment"] :][: coded["segment_count"]]
+                number, frame = int(coded["number"]), index.frames[coded["number"]]
+                yield ListedPicture(
+                    number,
+                    frame if frame >= 0 else None,
+                    "BPI"[coded["slice_type"]],
+                    int(coded["poc"]),
+                    (_listed_pocs(coded, slices, 0), _listed_pocs(coded, slices, 1)),
+                    slices["qp"][slices["dependent"] == 0].tolist(),
+                    int(coded["nbytes"]),
+                )
+
+
+def _listed_pocs(coded: Any, slices: Any, which: int) -> list[int]:
+    slots = [slot for each in slices for slot in each["slots"][which, : each["reference_count"][which]]]
+    return list(dict.fromkeys(coded["slot_poc"][slots].tolist()))
+
+
+@entry_point()
+def _read_slice_header(reader: int, unit: int, active: int, header: int, previous: int) -> None:
+    slice_segment_header(
+        record_at(reader, READER),
+        record_at(unit, UNIT),
+        array_at(active, PPS_IDS, INT64),
+        record_at(header, SLICE_HEADER),
+        record_at(previous, SLICE_HEADER),
+    )
+
+
+class _Headers:
+    """Reads each unit with the decoder's own parsers, also those of pictures that decoding leaves out."""
+
+    def __init__(self) -> None:
+        self._sps: dict[int, Sps] = {}
+        self._pps: dict[int, Pps] = {}
+        self._previous = new(SLICE_HEADER)
+        self._previous_sets: ActiveSets | None = None  # which that header points to
+
+    def read(self, kind: int, data: bytes, fields: list[Field]) -> None:
+        reader = BitReader(data[:MAX_PARAMETER_SET_BYTES])
+        reader.fields = fields
+        if kind == nal.VPS_NUT:
+            read_vps(reader)
+        elif kind == nal.SPS_NUT:
+            sps = read_sps(reader)
+            self._sps[sps.sps_seq_parameter_set_id] = sps
+        elif kind == nal.PPS_NUT:
+            pps = read_pps(reader)
+            self._pps[pps.pps_pic_parameter_set_id] = pps
+        elif kind == nal.AUD_NUT:
+            reader.u("pic_type", 3)
+        elif kind in (nal.PREFIX_SEI_NUT, nal.SUFFIX_SEI_NUT):
+            for payload_type, payload in sei_messages(data):
+                fields += [("payloadType", payload_type), ("payloadSize", len(payload))]
+        elif nal.is_slice(kind):
+            self._slice(data, fields)
+
+    def _slice(self, data: bytes, fields: list[Field]) -> None:
+        header, active, sets = new(SLICE_HEADER), np.zeros(PPS_IDS, INT64), None
+        previous = address(self._previous)
+        for _ in range(2):  # the first time, it stops at the PPS's id
+            with tracing(data, fields) as reader:
+                unit = new(UNIT, address=reader.address, size=reader.size)
+                try:
+                    _read_slice_header(
+                        address(reader), address(unit), active.ctypes.data, address(header), previous
+                    )
+                except InactivePps:
+                    sets = self._activate(reader.value)
+                    active[reader.value], reader.trace_count = sets.address, 0
+        self._previous, self._previous_sets = header, sets
+
+    def _activate(self, pps_id: int) -> ActiveSets:
+        pps = self._pps.get(pps_id)
+        sps = pps and self._sps.get(pps.pps_seq_parameter_set_id)
+        if not (pps and sps):
+            raise BitstreamError(f"PPS {pps_id} or its SPS is missing")
+        return activate(sps, check_pps(pps, sps))
+
+
+def list_units(source: Source) -> Iterator[ListedUnit]:
+    """Of higher layers, only the NAL unit header is read. After an error, `fields` goes up to it."""
+    headers = _Headers()
+    for data, offset, _ in source.units():
+        head, cause = int.from_bytes(data[:2]), None
+        kind, layer = head >> 9 & 63, head >> 3 & 63
+        fields = [("nal_unit_type", kind), ("nuh_layer_id", layer), ("nuh_temporal_id_plus1", head & 7)]
+        try:
+            if not layer:
+                headers.read(kind, data, fields)
+        except (BitstreamError, UnsupportedError) as error:
+            cause = str(error)
+        yield ListedUnit(offset, nal.NAMES.get(kind, f"type {kind}"), len(data), fields, cause)
