@@ -11,11 +11,12 @@
 #define SUM_OF(n, v) SUM##n(v)
 #define SUM(n, v) SUM_OF(n, v)
 
+#define KERNEL kernel __attribute__((reqd_work_group_size(GROUP, 1, 1)))
 #define FIRST ((uint)(get_group_id(0) * GROUP * STEPS + get_local_id(0)))
 #define KEEP(sum) if (SUM(N, sum) >= least) sums[get_global_id(0)] = SUM(N, sum)
 
 // A work-item reads STEPS vectors, GROUP apart, so at each step a work-group reads one run.
-kernel void read_linear(global const T *data, global uint *sums, uint least) {
+KERNEL void read_linear(global const T *data, global uint *sums, uint least) {
     T sum = 0;
 #pragma unroll
     for (uint i = 0; i < STEPS; i++) sum += data[FIRST + i * GROUP];
@@ -24,7 +25,7 @@ kernel void read_linear(global const T *data, global uint *sums, uint least) {
 
 // As above, but neighbours in a work-group are `stride` vectors apart. An odd stride visits each vector
 // once, and with a stride of 0 all read one address.
-kernel void read_strided(global const T *data, global uint *sums, uint least, uint stride, uint mask) {
+KERNEL void read_strided(global const T *data, global uint *sums, uint least, uint stride, uint mask) {
     T sum = 0;
 #pragma unroll
     for (uint i = 0; i < STEPS; i++) sum += data[((FIRST + i * GROUP) * stride) & mask];
@@ -32,14 +33,14 @@ kernel void read_strided(global const T *data, global uint *sums, uint least, ui
 }
 
 // A work-item fills STEPS vectors with their index; at each step a work-group writes one run.
-kernel void write_linear(global T *data) {
+KERNEL void write_linear(global T *data) {
 #pragma unroll
     for (uint i = 0; i < STEPS; i++) data[FIRST + i * GROUP] = (T)(FIRST + i * GROUP);
 }
 
 // A work-group puts one vector a work-item in local memory; a work-item then reads LOCAL_STEPS of them,
 // from its own on, so neighbours are always in different banks.
-kernel void read_local(global const T *data, global uint *sums, uint least) {
+KERNEL void read_local(global const T *data, global uint *sums, uint least) {
     local T tile[GROUP];
     uint own = get_local_id(0);
     tile[own] = data[own];

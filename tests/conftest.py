@@ -31,6 +31,21 @@ def device(request):
 
 
 @pytest.fixture
+def hevcl(capsys, monkeypatch):
+    """Runs the command, and returns its exit code, output and messages."""
+    from hevcl.cli import main
+
+    monkeypatch.setenv("COLUMNS", "200")
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as caught:
+            main([str(argument) for argument in arguments])
+        return (caught.value.code, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture
 def gpu_shapes(runtime, monkeypatch):
     """Lets a CPU build a GPU's tuning: the optimiser of PoCL 3 crashes on the inter kernel in that shape."""
     if "PoCL" in runtime.device.platform.version:

@@ -26,8 +26,14 @@ def library_facts(instances):
             yield from _signature_facts(name, value)
 
 
+def every_command():
+    found = typer.main.get_command(app).commands
+    kernels = found.pop("kernels").commands
+    return found | {f"kernels {name}": command for name, command in kernels.items()}
+
+
 def command_facts():
-    for name, command in typer.main.get_command(app).commands.items():
+    for name, command in every_command().items():
         types = typing.get_type_hints(inspect.unwrap(command.callback))
         arguments = [each for each in command.params if each.param_type_name == "argument"]
         yield f"hevcl {name}: {sum(each.required for each in command.params)} required"

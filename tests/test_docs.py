@@ -5,9 +5,8 @@ import shutil
 from pathlib import Path
 
 import pytest
-import typer
 
-from hevcl.cli import app
+from interface import every_command
 
 ROOT = Path(__file__).resolve().parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -60,6 +59,11 @@ def test_links_resolve(page):
 
 def test_every_flag_is_documented():
     documented = set(re.findall(r"--[\w-]+", "".join(map(text_of, PAGES))))
-    commands = typer.main.get_command(app).commands.values()
-    flags = {name for command in commands for option in command.params for name in option.opts}
+    commands = every_command().values()
+    flags = {
+        name
+        for command in commands
+        for option in command.params
+        for name in option.secondary_opts or option.opts
+    }
     assert {flag for flag in flags if flag.startswith("--")} - documented == set()

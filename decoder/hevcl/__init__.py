@@ -23,8 +23,6 @@ from hevcl.errors import (
 )
 from hevcl.native.shelter import load as _load
 
-__version__ = "0.1.0"
-
 __all__ = [
     "BitstreamError",
     "Colour",

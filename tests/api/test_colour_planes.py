@@ -49,7 +49,7 @@ def as_colour_plane(unit, header, plane):
         bits_of(data[: header.data_offset]),
         (sps.width_in_ctbs * sps.height_in_ctbs - 1).bit_length(),
     )
-    first = reader.flag()
+    first = reader.flag("first_slice_segment_in_pic_flag")
     reader.skip(int(kind(unit) >= BLA_W_LP))
     reader.ue("slice_pic_parameter_set_id")
     opening = bits[17 : reader.position]

@@ -10,21 +10,10 @@ from pathlib import Path
 
 import pytest
 
-from hevcl.cli import main
 from hevcl.errors import DecodeWarning, InputError
 from hevcl.opencl import bandwidth
-from hevcl.profiling import running
-from profiling.timelines import pipeline
-
-
-@pytest.fixture
-def hevcl(capsys):
-    def run(*arguments):
-        with pytest.raises(SystemExit) as caught:
-            main([str(argument) for argument in arguments])
-        return (caught.value.code, *capsys.readouterr())
-
-    return run
+from hevcl.stages import STAGES
+from profiling.timelines import pipeline, stand_in
 
 
 @pytest.fixture
@@ -33,10 +22,11 @@ def decoder(monkeypatch):
 
     def install(action=lambda source, options: None):
         def measure(source, **options):
+            stages = () if options["offload"] == "none" else STAGES
             settings = dict(source=source, transfer=options["transfer"], md5="aa")
-            return pipeline(20, entropy=8, settings=settings | (action(source, options) or {}))
+            return pipeline(20, stages, entropy=8, settings=settings | (action(source, options) or {}))
 
-        monkeypatch.setattr(running, "_measure", measure)
+        stand_in(monkeypatch, measure)
 
     return install
 
@@ -78,7 +68,8 @@ def test_messages_and_warnings_go_to_stderr_once(hevcl, decoder):
 
     decoder(action)
     code, _, err = hevcl("profile", "x")
-    assert (code, err) == (0, "hevcl: compiling\nhevcl: warning: no device\n")
+    assert (code, set(err.splitlines())) == (0, {"hevcl: compiling", "hevcl: warning: no device"})
+    assert err.count("warning") == 1
 
 
 def test_profile_reports_on_the_bundled_sample(hevcl, decoder, tmp_path):
@@ -93,7 +84,7 @@ def test_standard_input_can_be_decoded_again(hevcl, decoder, monkeypatch):
     seen = []
     decoder(lambda source, options: seen.append(Path(source).read_bytes()))
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(b"video")))
-    assert hevcl("profile", "-")[0] == 0 and seen == [b"video"]
+    assert hevcl("profile", "-")[0] == 0 and set(seen) == {b"video"}
 
 
 @pytest.mark.parametrize("command", ["profile", "compare"])
@@ -135,12 +126,16 @@ def test_devices_shows_the_probe(hevcl):
 def test_bandwidth_reports_every_pattern_and_mode(hevcl, monkeypatch):
     monkeypatch.setattr(bandwidth, "all_rates", partial(bandwidth.all_rates, seconds=0))
     monkeypatch.setattr(bandwidth, "WIDTHS", (16,))
+    monkeypatch.setattr(bandwidth, "GROUP_SIZES", (32, 256))
     code, out, err = hevcl("bandwidth", "--device", "cpu", "--json", "-")
     data = json.loads(out)
     assert code == 0 and "transpose direct" in err
     assert [rate["pattern"] for rate in data["memory"]] == [*bandwidth.PATTERNS, *bandwidth.TRANSPOSES]
     assert len({rate["mode"] for rate in data["transfers"]} | set(data["unavailable"])) == 7
     assert all(rate["gbps"] > 0 for rate in data["memory"])
+    questions = {"group size", "planes", "filter", "transpose", "host access"}
+    assert {trial["question"] for trial in data["trials"]} == questions <= data["advice"].keys()
+    assert all(0 <= rate["spread"] < 1 for rate in (*data["trials"], *data["memory"]))
 
 
 def test_a_closed_pipe_is_quiet():

@@ -40,10 +40,11 @@ def test_threads_get_one_runtime_and_one_program():
     assert all(program is programs[0] for program in programs)
 
 
-def test_a_failed_build_is_one_line():
+def test_a_failed_build_has_a_line_for_each_error():
     with pytest.raises(DeviceError, match=r"failed to build.*no_such_type") as caught:
-        runtime_for(choose_device("cpu")).program(("probe.cl",), "no_such_type x;")
-    assert "\n" not in str(caught.value)
+        runtime_for(choose_device("cpu")).program(("probe.cl",), "no_such_type x;\nnor_this y;")
+    first, second = str(caught.value).splitlines()
+    assert "no_such_type" in first and "nor_this" in second
 
 
 def test_device_errors_name_the_cause():

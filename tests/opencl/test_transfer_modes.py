@@ -15,7 +15,7 @@ from hevcl.native.memory import PAGE, page_aligned
 from hevcl.opencl.loader import call
 from hevcl.opencl.probe import probe
 from hevcl.opencl.transfer import choose_transfer
-from hevcl.profiling.measure import measure
+from hevcl.profiling.measure import Subject
 
 NAME = "slices.hevc"
 DEVICE_SPLITS = MAIN_SPLITS[:2]
@@ -69,7 +69,7 @@ def check_kept_frames(options):
 
 @pytest.mark.parametrize("offload", DEVICE_SPLITS)
 def test_zero_copy_on_shared_memory_copies_nothing(device, shares_memory, offload):
-    run = measure(sample(NAME), device=device, offload=offload, transfer="zero-copy", md5=True)
+    run = Subject(sample(NAME)).measure(device=device, offload=offload, transfer="zero-copy", md5=True)
     assert (run.md5, run.frames) == answer(NAME)
     assert any(span.stage == "download" for span in run.timeline.spans)
     assert copied(run, "upload", "download") == 0
@@ -78,7 +78,7 @@ def test_zero_copy_on_shared_memory_copies_nothing(device, shares_memory, offloa
 @pytest.mark.parametrize("offload", DEVICE_SPLITS)
 def test_copy_counts_at_least_the_frames(device, runtime, offload):
     size = sum(plane.nbytes for planes in frames(sample(NAME), offload="none") for plane in planes)
-    run = measure(sample(NAME), device=device, offload=offload, transfer="copy")
+    run = Subject(sample(NAME)).measure(device=device, offload=offload, transfer="copy")
     assert copied(run, "download") >= size
     # Prediction on the host sends each picture to the device for deblocking; otherwise only plans go.
     assert 0 < copied(run, "upload") < size if offload == "all" else copied(run, "upload") >= size
@@ -113,7 +113,7 @@ def test_frames_lie_in_the_callers_memory(device, runtime, offload, transfer):
 
 
 def test_the_callers_memory_is_decoded_into_without_a_copy(device, shares_memory):
-    run = measure(sample(NAME), device=device, allocator=Allocator(), md5=True)
+    run = Subject(sample(NAME)).measure(device=device, allocator=Allocator(), md5=True)
     assert (run.transfer, run.md5, copied(run, "upload", "download")) == ("zero-copy", answer(NAME)[0], 0)
 
 

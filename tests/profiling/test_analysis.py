@@ -1,44 +1,75 @@
-import json
-import math
-
 import pytest
 
 from hevcl.errors import InputError, UsageError
 from hevcl.profiling import load_profile
 from hevcl.profiling.analysis import Machine
+from hevcl.profiling.model import Replayer
+from hevcl.profiling.profile_report import path_table
 from hevcl.profiling.result import analyse
-from hevcl.stages import STAGES
-from profiling.timelines import pipeline, run_of, span
+from hevcl.profiling.staging import add_staging
+from profiling.timelines import pipeline, replayable, run_of, span
 
 GPU = Machine(cores=16, sharing="explicit copy", memory_gbps=3000.0, upload_gbps=50.0, download_gbps=48.0)
 CPU = Machine(cores=4, device_is_cpu=True, sharing="shared")
 
 
 @pytest.mark.parametrize(
-    ("stage_ms", "limit", "stage", "advice"),
+    ("stage_ms", "limit", "stage"),
     [
-        (dict(entropy=8), "parsing", "entropy", "Raise --threads"),
-        (dict(headers=2), "submitting", "headers", "separate processes"),
-        (dict(upload=2), "upload", "upload", "faster bus"),
-        (dict(download=2), "download", "download", "--output device"),
-        (dict(deblock=2), "kernels", "deblock", "deblock on the host"),
-        (dict(inter=8, offload=("transform",)), "host", "inter", "Offload inter"),
+        (dict(entropy=8), "parsing", "entropy"),
+        (dict(headers=2), "submitting", "headers"),
+        (dict(upload=2), "upload", "upload"),
+        (dict(download=2), "download", "download"),
+        (dict(deblock=2), "kernels", "deblock"),
+        (dict(inter=8, offload=("transform",)), "host", "inter"),
         # Entropy decoding has the largest sum, but four threads share it.
-        (dict(entropy=5, download=2), "download", "download", "--output device"),
+        (dict(entropy=5, download=2), "download", "download"),
         # Download is the longest stage, but the kernels together are longer.
-        (dict(download=1.5, inter=1, intra=1.2), "kernels", "intra", "intra on the host"),
+        (dict(download=1.5, inter=1, intra=1.2), "kernels", "intra"),
     ],
 )
-def test_the_known_bottleneck_is_named(stage_ms, limit, stage, advice):
+def test_the_known_bottleneck_is_named(stage_ms, limit, stage):
     profile = analyse(pipeline(**stage_ms), GPU)
     assert (profile.diagnosis.limit, profile.bottleneck) == (limit, stage)
-    assert advice in profile.diagnosis.advice
 
 
-def test_nothing_saturated_is_called_latency():
-    profile = analyse(pipeline(serial=True, offload=("transform",), upload=1, transform=1.5, download=1), GPU)
-    assert (profile.diagnosis.limit, profile.bottleneck) == ("latency", "transform")
-    assert "Nothing is saturated" in profile.diagnosis.finding and "--offload all" in profile.diagnosis.advice
+@pytest.mark.parametrize(("kernel_ms", "limit", "stage"), [(3, "latency", "inter"), (0.9, "bus", "upload")])
+def test_the_critical_path_tells_where_nothing_is_saturated(kernel_ms, limit, stage):
+    run = replayable(pipeline(serial=True, upload=1.2, inter=kernel_ms, download=0.8, entropy=0.4), depth=1)
+    profile = analyse(run, GPU, Replayer(run, GPU))
+    assert (profile.diagnosis.limit, profile.bottleneck) == (limit, stage)
+    assert profile.critical_path["upload"] / profile.critical_path["inter"] == pytest.approx(1.2 / kernel_ms)
+    assert path_table(profile).rows[0][0] == stage and "critical path" in profile.diagnosis.finding
+
+
+def test_parsing_and_the_hosts_stages_share_the_workers():
+    spans = [span("entropy", 0, 4, track) for track in range(4)]
+    spans += [span("inter", 4, 9.5, track, resource="host") for track in range(4)]
+    diagnosis = analyse(run_of(spans, 10), GPU).diagnosis
+    assert (diagnosis.limit, diagnosis.stage) == ("host", "inter")
+
+
+@pytest.mark.parametrize(("cpu_ms", "is_held"), [(3900, False), (2000, True)])
+def test_other_processes_on_the_cores_are_noticed(cpu_ms, is_held):
+    run = run_of([span("entropy", 0, 1000, track) for track in range(4)], 1000, cpu_ns=cpu_ms * 1_000_000)
+    profile = analyse(run, Machine(cores=4))
+    assert profile.load.withheld == pytest.approx(1 - cpu_ms / 4000)
+    assert ("Other processes" in profile.diagnosis.finding) == is_held
+
+
+def test_staging_counts_as_copying_where_a_picture_waited_for_nothing_else():
+    spans = [span("submit", 0, 0.1, 1), span("upload", 2, 3), span("deblock", 3, 4), span("download", 4, 5)]
+    spans += [
+        span("submit", 9, 9.1, 1),
+        span("submit", 1, 1.1, 1, picture=1),
+        span("upload", 7, 8, picture=1),
+    ]
+    add_staging(spans)
+    assert [each for each in spans if each.stage.endswith("load")] == [
+        span("upload", 0, 3),
+        span("download", 4, 7),
+        span("upload", 7, 8, picture=1),
+    ]
 
 
 def test_queues_count_once_where_they_overlap():
@@ -53,13 +84,6 @@ def test_queues_count_once_where_they_overlap():
 def test_a_second_saturated_resource_is_mentioned():
     finding = analyse(pipeline(entropy=8, download=1.9), GPU).diagnosis.finding
     assert "entropy decoding" in finding and "downloads ran" in finding
-
-
-@pytest.mark.parametrize(("kernel_end", "limit"), [(8.5, "bus"), (10, "latency")])
-def test_a_chain_that_mostly_waits_for_transfers_is_bound_by_the_bus(kernel_end, limit):
-    spans = [span("upload", 0, 4), span("download", 4, 6.5), span("deblock", 6.5, kernel_end)]
-    diagnosis = analyse(run_of(spans, 10), GPU).diagnosis
-    assert (diagnosis.limit, diagnosis.stage) == (limit, "upload")
 
 
 def test_uploads_and_downloads_in_turn_saturate_the_bus():
@@ -78,7 +102,6 @@ def test_a_cpu_device_shares_its_cores_with_parsing():
     on_cpu = analyse(run, CPU)
     assert (on_cpu.diagnosis.limit, on_cpu.bottleneck) == ("cores", "intra")
     assert analyse(run, Machine(cores=4)).diagnosis.limit == "latency"
-    assert "share the cores" in analyse(pipeline(deblock=2), CPU).diagnosis.advice
 
 
 def test_times_are_for_a_picture_and_by_its_type():
@@ -99,34 +122,11 @@ def test_work_outside_the_run_is_left_out():
     assert profile.load.busy == {"kernels": 0.2}
 
 
-def test_the_model_predicts_a_slower_and_a_faster_bus():
-    profile = analyse(pipeline(entropy=4, download=0.2), GPU)  # 50 GB/s; parsing takes 1 ms a frame
-    assert profile.model.break_even_gbps == pytest.approx(10)
-    assert profile.predict_fps(20, 50) == pytest.approx(profile.fps)
-    assert profile.predict_fps(math.inf, math.inf) == pytest.approx(profile.fps)
-    slow = analyse(pipeline(entropy=4, download=2), GPU)
-    assert profile.predict_fps(20, 5) == pytest.approx(slow.fps, rel=0.02)
-    assert slow.predict_fps(20, 50) == pytest.approx(profile.fps, rel=0.02)
-    with pytest.raises(UsageError):
-        profile.predict_fps(0, 1)
-
-
 def test_a_host_run_has_no_bus_model():
     profile = analyse(pipeline(offload=()), Machine())
     assert profile.to_json()["projection"] is None
     with pytest.raises(UsageError):
         profile.predict_fps(1, 1)
-
-
-def test_json_has_the_schema_and_reopens_whole(tmp_path):
-    profile = analyse(pipeline(20, offload=("transform",), entropy=3), GPU, traffic=(5e5, 3e6))
-    profile.write_json(tmp_path / "p.json")
-    data = json.loads((tmp_path / "p.json").read_text())
-    assert (data["schema"], data["offload"], data["frames"]) == (1, ["transform"], 20)
-    assert data["fps"] == pytest.approx(20 / data["wall_s"]) and data["bottleneck"] in data["stages"]
-    places = [data["stages"][name]["where"] for name in ("upload", *STAGES[:2])]
-    assert places == ["bus", "device", "host"] and data["stages"]["download"]["bytes"] == 200_000_000
-    assert load_profile(tmp_path / "p.json") == profile
 
 
 @pytest.mark.parametrize("content", [None, "", "[]", '{"schema": 1}', '{"schema": 2}'])

@@ -1,66 +1,112 @@
+import statistics
 from dataclasses import replace
+from functools import cache
 
+import numpy as np
 import pytest
 
-from hevcl.errors import DeviceError, UsageError
+from hevcl.errors import DeviceError, InputError, UsageError
 from hevcl.opencl.runtime import runtime_for
 from hevcl.opencl.selection import choose_device
-from hevcl.profiling import Comparison, compare, profile, running
+from hevcl.profiling import Comparison, compare
 from hevcl.profiling.analysis import Machine
-from hevcl.profiling.ranking import Entry
+from hevcl.profiling.pairs import paired_ratio
+from hevcl.profiling.ranking import BY_HASHES, BY_THE_HOST, Entry, Truth
 from hevcl.profiling.result import analyse
 from hevcl.stages import STAGES
-from profiling.timelines import pipeline
+from profiling.timelines import pipeline, stand_in
 
 
-def entry(transfer, download, spread=(1, 1, 1), md5="aa"):
-    run = pipeline(entropy=4, download=download, settings=dict(transfer=transfer, md5=md5))
-    result = analyse(run, Machine())
-    return Entry("Card", result, tuple(result.fps * factor for factor in spread))
+@cache
+def one_run(transfer, md5, offload):
+    return analyse(pipeline(8, offload, settings=dict(transfer=transfer, md5=md5)), Machine())
+
+
+def entry(transfer, rates, md5="aa", offload=STAGES):
+    result = one_run(transfer, md5, offload)
+    wall_ns = round(result.frames * 1e9 / statistics.median_low(rates))
+    return Entry("Card", replace(result, run=replace(result.run, start_ns=0, end_ns=wall_ns)), tuple(rates))
+
+
+def ranked(*entries):
+    return Comparison(entries, (), Truth("aa", BY_THE_HOST))
 
 
 def test_a_clear_lead_is_named_best():
-    comparison = Comparison((entry("copy", 2, (0.9, 1, 1.1)), entry("pinned", 0.2, (0.9, 1, 1.1))))
-    assert comparison.verdict.startswith("The best is offload all with pinned")
+    comparison = ranked(entry("copy", (90, 100, 110)), entry("pinned", (181, 200, 219)))
+    assert comparison.verdict.startswith("The best is offload all with pinned, at 200.0 fps: 100% (+")
     assert comparison.to_json()["fastest"] == 1 and comparison.identical
 
 
-def test_overlapping_repeats_are_within_the_noise():
-    comparison = Comparison((entry("copy", 1.1, (0.9, 1, 1.1)), entry("pinned", 0.2, (0.9, 1, 1.1))))
+def test_a_lead_that_changes_sides_is_within_the_noise():
+    comparison = ranked(entry("copy", (90, 100, 112)), entry("pinned", (110, 104, 98)))
     assert "within the noise" in comparison.verdict and comparison.to_json()["within_noise"] == [0]
-    assert "one repeat" in Comparison((entry("copy", 2, (1,)), entry("pinned", 0.2, (1,)))).verdict
+    assert "one repeat" in ranked(entry("copy", (1,)), entry("pinned", (9,))).verdict
 
 
-def test_a_different_output_is_singled_out():
-    comparison = Comparison((entry("svm", 1, md5="bb"), entry("copy", 1), entry("pinned", 1)))
-    assert not comparison.identical and "with svm" in comparison.verdict
+def test_winning_39_of_40_pairs_is_a_lead_however_the_machine_drifts():
+    drift = np.random.default_rng(1).uniform(100, 300, 40)
+    comparison = ranked(entry("copy", drift), entry("pinned", drift * ([1.7] * 39 + [0.9])))
+    assert (
+        comparison.verdict.startswith("The best is offload all with pinned") and not comparison.within_noise
+    )
 
 
-def test_the_model_is_checked_against_copy():
-    (check,) = Comparison((entry("copy", 2), entry("pinned", 0.2))).model_checks
-    assert abs(check.error) < 0.02
-    # A copy run that loses time which the model does not know of.
-    slow = entry("copy", 2).profile.run
-    slow = analyse(replace(slow, end_ns=2 * slow.end_ns - slow.start_ns), Machine())
-    (check,) = Comparison((Entry("Card", slow, (slow.fps,)), entry("pinned", 0.2))).model_checks
-    assert check.error == pytest.approx(1, abs=0.04)
+def share_called_different(settings, repeats, lead, noise, rounds=1000):
+    rng, called = np.random.default_rng(settings * repeats), 0
+    for _ in range(rounds):
+        rates = 100 * np.exp(rng.normal(0, 0.2, repeats) + noise(rng, (settings, repeats)))
+        rates[0] *= 1 + lead
+        comparison = ranked(*(entry(f"mode {index}", own) for index, own in enumerate(rates)))
+        is_different = len(comparison.within_noise) < settings - 1
+        called += is_different and (not lead or comparison.fastest is comparison.entries[0])
+    return called / rounds
+
+
+NOISES = {
+    "normal": lambda rng, shape: rng.normal(0, 0.05, shape),
+    "stalls": lambda rng, shape: -rng.exponential(0.05, shape) - 0.5 * (rng.random(shape) < 0.05),
+    "uneven": lambda rng, shape: rng.normal(0, 1, shape) * np.geomspace(0.02, 0.1, shape[0])[:, None],
+}
+
+
+@pytest.mark.parametrize("noise", NOISES)
+@pytest.mark.parametrize(("settings", "repeats"), [(2, 3), (2, 20), (6, 3), (6, 10)])
+def test_equal_settings_are_seldom_called_different(settings, repeats, noise):
+    assert share_called_different(settings, repeats, 0, NOISES[noise]) <= 0.05
+
+
+def test_a_lead_of_a_tenth_is_found_more_surely_as_repeats_grow():
+    shares = [share_called_different(2, repeats, 0.1, NOISES["normal"], 300) for repeats in (3, 5, 10, 20)]
+    assert shares == sorted(set(shares)) and shares[-1] > 0.99
+
+
+def test_the_interval_is_students():
+    ratio = paired_ratio(np.exp([0.1, 0.2, 0.3]), [1, 1, 1])
+    margin = 4.8487 * 0.1 / 3**0.5  # the t of two degrees of freedom, at 98%
+    assert ratio == pytest.approx(np.exp([0.2, 0.2 - margin, 0.2 + margin]), rel=1e-3)
+
+
+def test_the_majority_does_not_decide_and_a_wrong_setting_never_wins():
+    wrong = [entry(mode, (900, 901), md5="bb") for mode in ("copy", "pinned")]
+    comparison = ranked(host := entry("none", (9, 9), offload=()), *wrong)
+    assert (comparison.differing, comparison.fastest, comparison.md5) == (wrong, host, "aa")
+    assert not ranked(*wrong).identical and "best" not in ranked(*wrong).verdict
 
 
 @pytest.fixture
 def calls(monkeypatch):
     made = []
 
-    def measure(source, *, device, offload, transfer, md5=False, **_):
+    def measure(source, *, offload, transfer, md5=False, bus=None, **_):
         made.append((offload, transfer, md5))
-        stages = {"all": STAGES, "none": ()}.get(offload, tuple(offload.split(",")))
-        runtime = runtime_for(choose_device(device)) if stages else None
-        settings = dict(transfer=transfer if stages else "none", md5="aa" if md5 else None, runtime=runtime)
-        run = pipeline(8, stages, settings=settings, entropy=len(made))
-        if transfer == "zero-copy":
-            run.timeline.spans[:] = [s._replace(nbytes=0) for s in run.timeline.spans]
-        return run
+        stages = STAGES if offload == "all" else ()
+        runtime = runtime_for(choose_device("cpu")) if stages else None
+        settings = dict(transfer=transfer if stages else "none", runtime=runtime, bus=bus)
+        settings["md5"] = ("bb" if transfer == "svm" else "aa") if md5 else None
+        return pipeline(8, stages, settings=settings, entropy=len(made))
 
-    monkeypatch.setattr(running, "_measure", measure)
+    stand_in(monkeypatch, measure, lambda transfer, **_: ("bb", True) if transfer == "svm" else ("aa", False))
     return made
 
 
@@ -75,10 +121,20 @@ def test_repeats_are_interleaved_and_the_host_runs_once(calls):
     assert result.entries[2].profile.model.download_bytes == 10_000_000
 
 
-def test_a_profile_on_shared_memory_still_projects_a_bus(calls):
-    result = profile("x", device="cpu", transfer="zero-copy")
-    assert result.stages["download"].bytes == 0 and result.model.download_bytes == 10_000_000
-    assert result.stages["sao"].ceiling_gbps > 0 and result.machine.sharing == "shared"
+def test_picture_hashes_outrank_the_host(calls):
+    result = compare("x", device="cpu", offload=["none", "all"], transfer=["copy", "svm"], repeat=1)
+    assert result.truth == Truth("bb", BY_HASHES)
+    assert [result.label(each) for each in result.differing] == ["offload none", "offload all with copy"]
+
+
+def test_a_bus_takes_the_modes_that_copy_and_is_predicted_from_full_speed(calls):
+    result = compare("x", device="cpu", offload="all", transfer=["auto", "mapped"], bus=[1, 2], repeat=1)
+    assert [result.label(each) for each in result.entries] == [
+        f"offload all with pinned at an emulated {gbps} GB/s" for gbps in (1, 2)
+    ]
+    assert [mode.transfer for mode in result.unavailable] == ["mapped"]
+    assert [check.bus for check in result.model_checks] == [1, 2]
+    assert result.entries[0].profile.model.replayer.run.bus is None
 
 
 @pytest.mark.parametrize(
@@ -87,6 +143,9 @@ def test_a_profile_on_shared_memory_still_projects_a_bus(calls):
         (dict(offload="deblok"), UsageError),
         (dict(transfer="teleport"), UsageError),
         (dict(repeat=0), UsageError),
+        (dict(bus=0), UsageError),
+        (dict(bus=float("nan")), UsageError),
+        (dict(kernels="no such folder"), InputError),
         (dict(device="no such thing"), DeviceError),
         (dict(device="cpu", offload="all", transfer="persistent"), DeviceError),
     ],

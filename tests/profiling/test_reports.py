@@ -1,3 +1,4 @@
+import csv
 import io
 import itertools
 import json
@@ -5,6 +6,7 @@ import os
 import shutil
 import subprocess
 from collections import defaultdict
+from dataclasses import replace
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
@@ -15,24 +17,34 @@ from hevcl.errors import OutputError
 from hevcl.output.files import check_outputs
 from hevcl.profiling import Comparison
 from hevcl.profiling.analysis import Machine
-from hevcl.profiling.ranking import Entry, Unavailable
+from hevcl.profiling.comparison_report import comparison_report
+from hevcl.profiling.model import Replayer, fit
+from hevcl.profiling.profile_report import profile_report
+from hevcl.profiling.ranking import Entry, Truth, Unavailable
 from hevcl.profiling.result import analyse
-from hevcl.profiling.terminal import print_comparison, print_profile
-from profiling.timelines import pipeline, run_of, span
+from hevcl.profiling.terminal import print_reports
+from profiling.timelines import pipeline, replayable, run_of, span
 
 NAME = "<img src=x onerror=alert(1)>[bold]$\\frac{$ {{7*7}} &amp; 映画.hevc"
 DEVICE = "<i>[/red]$\\bad$"
 
 
 def profile_of(frames=30, **settings):
-    settings = dict(source=f"folder/{NAME}", device=DEVICE, md5="aa") | settings
-    return analyse(pipeline(frames, entropy=4, settings=settings), Machine(cores=8, memory_gbps=900.0))
+    settings = dict(source=f"folder/{NAME}", device=DEVICE, md5="aa", kernels="=1+<b>$^$") | settings
+    run, machine = (
+        replayable(pipeline(frames, entropy=4, settings=settings)),
+        Machine(cores=8, memory_gbps=900.0),
+    )
+    result = analyse(run, machine)
+    return replace(result, model=fit(Replayer(run, machine), result.load, 300))
 
 
 def comparison():
-    settings = itertools.product((DEVICE, "Other"), ("copy", "pinned"))
-    entries = [Entry(device, profile_of(transfer=mode), (800, 950)) for device, mode in settings]
-    return Comparison(tuple(entries), (Unavailable(DEVICE, "direct", "it needs NVIDIA"),))
+    settings = itertools.product((DEVICE, "Other"), (None, 2.0))
+    entries = [Entry(device, profile_of(bus=bus), (800, 950)) for device, bus in settings]
+    return Comparison(
+        tuple(entries), (Unavailable(DEVICE, "direct", "it needs NVIDIA"),), Truth("aa", "the host")
+    )
 
 
 class Page(HTMLParser):
@@ -67,12 +79,12 @@ def in_browser(path):
     ).stdout.decode()
 
 
-@pytest.mark.parametrize(("make", "charts"), [(profile_of, 3), (comparison, 1)])
+@pytest.mark.parametrize(("make", "charts"), [(profile_of, 4), (comparison, 2)])
 def test_pages_show_in_a_browser_and_names_stay_text(tmp_path, make, charts):
     make().write_html(tmp_path / "page.html")
     page = Page(in_browser(tmp_path / "page.html"))
     assert page.tags.count("svg") == charts and "table" in page.tags
-    assert not {"img", "i", "script"} & set(page.tags)
+    assert not {"img", "i", "b", "script"} & set(page.tags)
     assert NAME in page.texts and any(DEVICE in text for text in page.texts)
     assert all(link.startswith(("#", "data:")) for link in page.links)
 
@@ -96,12 +108,20 @@ def test_charts_keep_names_as_text(tmp_path):
     assert (tmp_path / "bars.PNG").read_bytes().startswith(b"\x89PNG")
 
 
-@pytest.mark.parametrize(("show", "make"), [(print_profile, profile_of), (print_comparison, comparison)])
+@pytest.mark.parametrize(("show", "make"), [(profile_report, profile_of), (comparison_report, comparison)])
 def test_the_terminal_keeps_names_as_text(show, make):
     console = Console(file=io.StringIO(), width=80)
-    show(console, make())
+    print_reports(console, [show(make())])
     text = console.file.getvalue()
     assert NAME in text and DEVICE in text and "model" in text
+
+
+@pytest.mark.parametrize("make", [profile_of, comparison])
+def test_no_name_is_a_formula_in_csv(tmp_path, make):
+    make().write_csv(tmp_path / "rows.csv")
+    rows = list(csv.DictReader((tmp_path / "rows.csv").read_text("utf-8").splitlines()))
+    assert {(row["source"], row["kernels"]) for row in rows} == {(f"folder/{NAME}", "'=1+<b>$^$")}
+    assert all(float(row["fps"]) > 0 for row in rows)
 
 
 def test_no_slices_overlap_on_a_track_of_the_trace(tmp_path):

@@ -1,7 +1,10 @@
 """Constructed runs, whose bottleneck is known."""
 
-from hevcl.profiling.timeline import Run, Span, Timeline
-from hevcl.stages import STAGES
+from types import SimpleNamespace
+
+from hevcl.profiling import running
+from hevcl.profiling.timeline import Limits, Run, Span, Task, Timeline
+from hevcl.stages import STAGES, order
 
 MS = 1_000_000
 ORIGIN = 7_000_000 * MS
@@ -54,3 +57,29 @@ def pipeline(frames=200, offload=STAGES, serial=False, settings=None, **stage_ms
         ends.append(now)
     types = {picture: "IBPB"[picture % 4] for picture in range(frames)}
     return run_of(spans, max(ends), types=types, frames=frames, offload=offload, **(settings or {}))
+
+
+def replayable(run, depth=12):
+    """A pipeline with all stages on the device, or none, as the recorder would have it."""
+    line = run.timeline
+    line.tasks = [
+        Task(1, STAGES.index(each.stage), 0, order.NOTHING)
+        if each.resource == "host"
+        else Task(0, order.NO_STEP, 0, order.OUTPUT if each.stage == "download" else order.PLAN)
+        for each in line.spans
+    ]
+    line.reads = {number: {} for number in line.picture_types}
+    line.limits = [Limits(threads, 8, depth, 1, 80, 1 << 22, 1, 3) for threads in (run.threads, 16)]
+    return run
+
+
+def stand_in(monkeypatch, measure, verify=lambda **_: ("aa", False)):
+    """`measure` takes the decoder's place. It gets the source, and the options."""
+
+    def open_subject(source, frames):
+        survey = SimpleNamespace(plan_bytes=dict.fromkeys(STAGES, 1))
+        return SimpleNamespace(
+            measure=lambda **options: replayable(measure(source, **options)), verify=verify, survey=survey
+        )
+
+    monkeypatch.setattr(running, "open_subject", open_subject)

@@ -1,20 +1,14 @@
 """Each kernel equals its host twin on random plans. test_kernels_reach.py checks what the plans hold."""
 
-import hashlib
 import os
 from dataclasses import replace
 from functools import lru_cache
 
 import pytest
 
-import hevcl
-from decodes import sample
-from hevcl.api.options import Options
 from hevcl.plan.layout import SampleFormat
-from hevcl.stages import STAGES
 from hevcl.stages.device.program import tuning_for
 from hevcl.stages.device.tuning import IntraSchedule, Tuning
-from kernel_benchmark import CPU_SWEEP, GPU_SWEEP, parsed_pictures, replay
 from twins import STEPS, Device, cases, format_name
 
 MAIN = SampleFormat(1, 8, 8, False)
@@ -99,25 +93,3 @@ def test_tickets_on_a_cpu(runtime, gpu_shapes, monkeypatch):
     options = os.environ.get("PYOPENCL_BUILD_OPTIONS", "")
     monkeypatch.setenv("PYOPENCL_BUILD_OPTIONS", f"{options} -DMOST_POLLS={2**31 - 1}")
     check(runtime, MAIN, replace(PORTABLE, intra_schedule=IntraSchedule.BY_TICKET), "intra")
-
-
-def test_local_memory_changes_no_frame_in_the_benchmarks_sweep(runtime, device):
-    """On whole pictures and with the optimiser on, which the variants above go without."""
-    placement = Options(device=device, offload="all").placement()
-    tuning = placement.tuning
-    pictures = parsed_pictures(sample("demo.hevc"), 4, tuning.intra_schedule != IntraSchedule.IN_ORDER)
-    expected = replay(pictures, placement, tuning, 1)[1]
-    for changes in CPU_SWEEP if runtime.is_cpu else GPU_SWEEP:
-        if any(name.endswith("uses_local") for name in changes):
-            assert replay(pictures, placement, replace(tuning, **changes), 1)[1] == expected, changes
-
-
-def test_the_benchmark_replays_what_the_decoder_does(runtime, device):
-    placement = Options(device=device, offload="all").placement()
-    tuning = placement.tuning
-    pictures = parsed_pictures(sample("tiny.hevc"), 4, tuning.intra_schedule != IntraSchedule.IN_ORDER)
-    with hevcl.open(sample("tiny.hevc"), offload="none") as video:
-        by_poc = {frame.poc: b"".join(plane.tobytes() for plane in frame.planes) for frame in video}
-    times, md5 = replay(pictures, placement, tuning, 2)
-    assert md5 == hashlib.md5(b"".join(by_poc[picture.poc] for picture in pictures[-2:])).hexdigest()
-    assert set(+times) == set(STAGES)

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 BUILD = """
-from hevcl.opencl.bandwidth import Meter
+from hevcl.opencl.meter import Meter
 from hevcl.stages.device.program import decoding_program, rgb_program
 from hevcl.stages.device.tuning import CPU_TUNING
 from hevcl.opencl.runtime import runtime_for
@@ -18,7 +18,8 @@ runtime = runtime_for(choose_device("cpu"))
 """
 
 SHIPPED = """
-Meter(runtime)
+Meter(runtime).pattern("read linear", 64, None, None, 1 << 20)
+Meter(runtime).pixels("planar", 3, None, None, 1 << 20)
 for fields in (1, 8, 8, False), (2, 10, 10, False), (3, 16, 16, True):
     layout = Layout(64, 64, SampleFormat(*fields), False)
     decoding_program(runtime, layout, CPU_TUNING)

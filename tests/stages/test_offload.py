@@ -6,7 +6,7 @@ import pytest
 
 from decodes import answer, digest, frames, sample
 from hevcl.engine import records, resources
-from hevcl.profiling.measure import measure
+from hevcl.profiling.measure import Subject
 from hevcl.stages import STAGES
 
 OFFLOAD_SETS = [chosen for count in range(6) for chosen in itertools.combinations(STAGES, count)]
@@ -23,7 +23,7 @@ def test_every_offload_set_gives_the_md5(device, runtime, name, transfer, offloa
     "offload", [STAGES, ("transform", "deblock"), ("inter", "intra", "sao"), ()], ids=str
 )
 def test_stages_run_where_they_are_placed(device, runtime, offload):
-    spans = measure(sample("slices.hevc"), device=device, offload=offload).timeline.spans
+    spans = Subject(sample("slices.hevc")).measure(device=device, offload=offload).timeline.spans
     places = {(span.stage, span.resource) for span in spans if span.stage in STAGES}
     # Maps count as deblocking wherever they are drawn, and tickets draw them for intra prediction.
     if "intra" in offload and "deblock" not in offload:
@@ -38,7 +38,7 @@ def test_bands_give_the_same_frames_and_move_no_more_bytes(device, runtime, monk
     def downloads():
         return [
             span.nbytes
-            for span in measure(sample(name), **options).timeline.spans
+            for span in Subject(sample(name)).measure(**options).timeline.spans
             if span.stage == "download"
         ]
 

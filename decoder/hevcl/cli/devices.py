@@ -43,9 +43,8 @@ def devices(json: options.JsonPath = None) -> None:
             f"{device['kind'].upper()}, {device['platform']}, {device['compute_units']} compute units, "
             f"{device['memory_bytes'] / 2**30:.1f} GiB"
         )
-        print_table(
-            console, Table(f"{title}\n{about}", ["transfer", "what the driver does"], rows, text_columns=2)
-        )
+        console.print(Text(title, "bold"))
+        print_table(console, Table(about, ["transfer", "what the driver does"], rows, text_columns=2))
         console.print()
     if default is None:
         console.print("There is no usable OpenCL device, so hevcl decodes on the host.")

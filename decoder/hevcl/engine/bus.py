@@ -7,7 +7,7 @@ from hevcl.engine.records import SUBMITTER
 from hevcl.native.intrinsics import array_at, perf_counter_ns, record_at
 from hevcl.native.jit import native
 from hevcl.native.records import Record
-from hevcl.opencl.calls import COMMAND, DOWNLOAD, PROFILING_START, UPLOAD, event_time, flush
+from hevcl.opencl.calls import COMMAND, DOWNLOAD, UPLOAD, flush, start_time
 
 
 @native
@@ -26,7 +26,7 @@ def is_on_the_bus(stream: Record, picture: Record, channel: Record, awaited: int
         elif command.stage == DOWNLOAD:
             if awaited == UPLOAD:
                 break
-            ready = min(event_time(channel, command.event, PROFILING_START) + stream.clock_offset, now)
+            ready = min(start_time(channel, command.event) + stream.clock_offset, now)
         if command.stage <= DOWNLOAD:
             command.carried_from = max(ready, stream.bus_is_free_at[command.stage], picture.carried_until)
             command.carried_until = command.carried_from + int(command.nbytes / stream.bus_gbps)

@@ -116,8 +116,8 @@ NO_OUTPUT, TO_HOST, TO_DEVICE, TO_RGB = range(4)
 RAISED, OUT_OF_MEMORY, INTRA_GAVE_UP, CLOSED = range(1, 5)
 
 SPAN = record(
-    **words("activity is_on_device thread picture start_ns end_ns nbytes"),
-    real_ns="i8",  # of a command: less than its span, if an emulated bus slowed it
+    **words("activity thread picture start_ns end_ns nbytes"),
+    event="i8",  # of a device's command, for the taker to release. Its times are 0, or an emulated bus's
     # Work on CTB rows is a step of a leg, which count from 1. Other commands come after it, with NO_STEP.
     **words("leg step row"),
     need="i8",  # what a row awaited, or a transfer's cargo
@@ -162,6 +162,7 @@ STREAM = record(
     **words("workspaces workspace_count grey_address grey_argument"),
     **words("needs needy needed_address needed_bytes"),  # a bit for each need; the rest is of PLAN_HANDLE
     spans=LOG,
+    timed_channel="i8",  # any that their events came from
     bus_is_free_at=("i8", 2),  # by direction
 )
 

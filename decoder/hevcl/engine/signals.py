@@ -96,6 +96,6 @@ def new_span(
     span = record_at(spans.address + spans.count * size_of(SPAN), SPAN)
     spans.count += 1
     span.activity, span.thread, span.picture = activity, thread, picture.coded.number
-    span.start_ns, span.end_ns, span.is_on_device, span.nbytes = start_ns, end_ns, 0, 0
-    span.real_ns = span.leg = span.step = span.row = span.need = 0
+    span.start_ns, span.end_ns, span.event, span.nbytes = start_ns, end_ns, 0, 0
+    span.leg = span.step = span.row = span.need = 0
     return span

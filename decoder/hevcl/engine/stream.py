@@ -146,7 +146,7 @@ class Stream:
         requests.ask(requests.RESTART, self._address, 0, 0)
 
     def spans(self) -> Records:
-        """Of a timed stream, since the last call."""
+        """Of a timed stream, since the last call. The caller releases their events."""
         parts: list[Records] = []
         while not parts or len(parts[-1]):
             part = np.empty(_SPANS_A_TAKE, records.SPAN)

@@ -7,7 +7,7 @@ from hevcl.engine import records as r
 from hevcl.engine.bus import is_on_the_bus
 from hevcl.engine.pools import release_held, release_picture, release_shown, release_sources
 from hevcl.engine.reconstruction import channel_for, fetch, run_steps
-from hevcl.engine.records import ENGINE, PICTURE, PLAN_BLOCK, STREAM, SUBMITTER
+from hevcl.engine.records import ENGINE, PICTURE, PLAN_BLOCK, SPAN, STREAM, SUBMITTER
 from hevcl.engine.rows import ALL_LINES, finalise_lines
 from hevcl.engine.signals import A_WORKER, THE_CALLER, fail, mutex_of, new_span, unlock_and_wake
 from hevcl.engine.starting import start_next
@@ -41,21 +41,18 @@ MOST_DOWNLOADS = 3
 
 @native
 def _empty_log(stream: Record, picture: Record) -> None:
+    """The events are read after the run: asking for their times here would cost a fast stream a third."""
     commands = array_at(picture.log.address, picture.log.count, COMMAND)
+    if not len(commands):
+        return
+    queue, stream.timed_channel = record_at(picture.queue, CHANNEL).index, picture.queue
+    lock(mutex_of(stream))
     for index in range(len(commands)):
-        command, channel = commands[index], record_at(picture.queue, CHANNEL)
-        start = calls.event_time(channel, command.event, calls.PROFILING_START)
-        end = calls.event_time(channel, command.event, calls.PROFILING_END)
-        release_event(channel, command.event)
-        real_ns, label = end - start, command.label
-        if stream.bus_gbps and command.stage <= calls.DOWNLOAD:
-            start = command.carried_from - stream.clock_offset
-            end = start + max(command.carried_until - command.carried_from, real_ns)
-        lock(mutex_of(stream))
-        span = new_span(stream, command.stage, channel.index, picture, start, end)
-        span.is_on_device, span.nbytes, span.real_ns = 1, command.nbytes, real_ns
+        command, label = commands[index], commands[index].label
+        span = new_span(stream, command.stage, queue, picture, command.carried_from, command.carried_until)
+        span.event, span.nbytes = command.event, command.nbytes
         span.leg, span.step, span.row, span.need = label.leg, label.step, label.row, label.cargo
-        unlock(mutex_of(stream))
+    unlock(mutex_of(stream))
     picture.log.count = picture.log.address = free(picture.log.address)
 
 
@@ -101,7 +98,7 @@ def _await_device(stream: Record, picture: Record) -> bool:
 def _advance(stream: Record, picture: Record) -> bool:
     start_ns, was_running = perf_counter_ns() if stream.is_timed else 0, picture.phase == r.RUNNING
     has_moved = run_steps(stream, picture) if was_running else _await_device(stream, picture)
-    if stream.is_timed and has_moved and picture.phase != r.DONE:
+    if stream.is_timed and has_moved and (stream.has_device or picture.phase != r.DONE):
         end_ns = perf_counter_ns()
         lock(mutex_of(stream))
         new_span(stream, _SUBMIT, 0, picture, start_ns, end_ns)
@@ -198,6 +195,9 @@ def _wind_down(submitter: Record, stream: Record) -> int:
         split = stream.spare_splits
         stream.spare_splits = record_at(split, SPLIT).next
         free(split)
+    spans = array_at(stream.spans.address, stream.spans.count, SPAN)
+    for index in range(len(spans)):
+        release_event(record_at(stream.timed_channel, CHANNEL), spans[index].event)
     free(stream.spans.address)
     free_lock(stream.bell.lock)
     store_release(field_address(stream, "is_detached"), 1)

@@ -49,7 +49,7 @@ CHANNEL = record(
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 _OUT_OF_HOST_MEMORY = -6
 _EXECUTION_STATUS = 0x11D3
-PROFILING_START, PROFILING_END = 0x1282, 0x1283
+_PROFILING_START = 0x1282
 
 
 def _prototype(parameters: str, result: Any = _I32) -> Any:
@@ -125,6 +125,7 @@ def enqueued(channel: Record, status: int, stage: int, nbytes: int) -> None:
         command = array_at(log.address, log.capacity, COMMAND)[log.count]
         command.event, command.stage, command.nbytes = channel.newest_event, stage, nbytes
         copy_record(command.label, channel.label, LABEL)
+        command.carried_from = command.carried_until = 0
         log.count += 1
         if channel.keeps_event:
             _unary(functions(channel).clRetainEvent, channel.event)
@@ -168,6 +169,7 @@ def settle(channel: Record, event: int) -> int:
 
 
 @native
-def event_time(channel: Record, event: int, which: int) -> int:
-    _query(functions(channel).clGetEventProfilingInfo, event, which, 8, field_address(channel, "value"), 0)
+def start_time(channel: Record, event: int) -> int:
+    query, place = functions(channel).clGetEventProfilingInfo, field_address(channel, "value")
+    _query(query, event, _PROFILING_START, 8, place, 0)
     return channel.value

@@ -120,6 +120,12 @@ def program_source(files: tuple[str | SourceFile, ...], prelude: str) -> str:
     return "\n".join([prelude, *(f'#line 1 "{name}"\n{text}' for name, text in sources)])
 
 
+def take_times(event: int) -> tuple[int, int]:
+    """The start and end of a command, by the device's clock. Its event is released."""
+    profile = cl.Event.from_int_ptr(event, retain=False).profile
+    return profile.start, profile.end
+
+
 def new_kernel(program: cl.Program, name: str) -> cl.Kernel:
     with _kernel_lock:  # pyopencl generates Python code for it, and warns if two threads do so at once
         return cl.Kernel(program, name)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from hevcl.profiling.analysis import BUS, Machine, stage_figures, wall_ns
+from hevcl.profiling.analysis import Machine, wall_ns
 from hevcl.profiling.model import Replayer
 from hevcl.profiling.timeline import Run
 
@@ -72,12 +72,12 @@ def _proposals(
     elif not machine.device_is_cpu:
         doubled = limits[0]._replace(threads=2 * run.threads)
         yield "twice the cores", {"limits": doubled, "cores": 2 * replayer.as_recorded.cores}, {}
-    up, down = (stage_figures(run, machine)[way].gbps or math.inf for way in BUS)
+    up, down = replayer.reached_gbps
     if min(up, down) == math.inf:
         return
     yield "a bus twice as fast", {"gbps": (2 * up, 2 * down)}, {}
     if better_mode:
-        conditions = {"gbps": better_mode.gbps, "copies_block": False}
+        conditions = {"gbps": better_mode.gbps, "copies_are_staged": False}
         yield f"--transfer {better_mode.name}", conditions, {"transfer": better_mode.name}
     if run.output == "host" and {"inter", "sao"} <= set(run.offload):
         yield _FRAMES_STAY, {"downloads_frames": False}, {"output": "device"}

@@ -80,9 +80,9 @@ class Load:
         return min(self.busy.get("parsing", 0) + self.busy.get("host", 0), 1.0)
 
 
-def copies_block(transfer: str, machine: Machine) -> bool:
-    """A GPU's driver does not return from a copy of pageable memory until the copy is over."""
-    return transfer == "copy" and not machine.device_is_cpu
+def copies_are_staged(transfer: str, device_is_cpu: bool) -> bool:
+    """See `staging`. The driver does that for one copy at a time, whatever its direction."""
+    return transfer == "copy" and not device_is_cpu
 
 
 def wall_ns(run: Run) -> int:
@@ -120,7 +120,7 @@ def measure_load(run: Run, machine: Machine) -> Load:
     }
     transfers = spans.get("upload", []) + spans.get("download", [])
     blocked = 0.0
-    if copies_block(run.transfer, machine):
+    if copies_are_staged(run.transfer, machine.device_is_cpu):  # some drivers do that within the call
         submits = [span for span in spans.get("submitting", []) if span.stage == "submit"]
         blocked = overlap_ns(submits, transfers) / wall
     cores = None

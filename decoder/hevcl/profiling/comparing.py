@@ -1,6 +1,5 @@
 """Runs the decoder for a comparison."""
 
-import math
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -9,7 +8,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from hevcl.errors import DeviceError
 from hevcl.output.files import PathLike
 from hevcl.profiling import running
-from hevcl.profiling.analysis import BUS, copies_block
 from hevcl.profiling.comparison import Comparison
 from hevcl.profiling.model import BusModel, Replayer
 from hevcl.profiling.provenance import provenance
@@ -134,8 +132,7 @@ def _model_checks(entries: list[Entry]) -> Iterator[ModelCheck]:
         if run.bus:
             predicted = model.predict_fps(run.bus, run.bus)
         elif (run.transfer, model.replayer.run.transfer) == ("copy", "pinned"):
-            speeds = tuple(result.stages[way].gbps or math.inf for way in BUS)
-            predicted = model.replayer.fps(gbps=speeds, copies_block=copies_block("copy", result.machine))
+            predicted = model.replayer.fps_with_copies_of(Replayer(run, result.machine))
         else:
             continue
         offload, error = running.offload_spelling(run.offload), predicted / result.fps - 1

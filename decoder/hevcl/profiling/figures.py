@@ -110,5 +110,6 @@ def _run_json(run: Run, timeline: bool) -> dict[str, Any]:
             "tasks": list(map(list, line.tasks)),
             "reads": {str(number): {str(k): v for k, v in own.items()} for number, own in line.reads.items()},
             "limits": list(map(list, line.limits)),
+            "pictures_a_pass": line.pictures_a_pass,
         }
     return data

@@ -174,4 +174,5 @@ def sweep(pictures: Pictures, own: OwnKernels, turns: int, progress: Callable[[]
         attempt({stage: change for stage, change in zip(STAGES, together, strict=True) if change})
     columns = ["setting", "yours", "with it", "change", "interval", "verdict"]
     note = "The time of the kernel that the setting is for. Set what is faster in tuning.toml."
+    note += " Decoding cannot do without transform_uses_local, which only shows what local memory gains."
     return Table("Other tunings", columns, [row for own_rows in rows.values() for row in own_rows], note)

@@ -15,6 +15,7 @@ from hevcl.container.source import Source, open_source
 from hevcl.container.units import UnitBatch
 from hevcl.errors import DecodeWarning, InputError
 from hevcl.output.digest import Digest
+from hevcl.profiling.analysis import copies_are_staged
 from hevcl.profiling.plans import first_units
 from hevcl.profiling.recorder import Recorder
 from hevcl.profiling.survey import Survey, survey
@@ -62,7 +63,7 @@ class Subject:
             decoding = self._passes(opened, repeat, None, checked, feed, recorder)
             frames = damaged = 0
             if recorder and feed.stream:
-                feed.stream.spans()
+                recorder.stream_ends(feed.stream)
                 recorder.clear()
             with _no_garbage_collection():
                 cpu_start, start = time.process_time_ns(), time.perf_counter_ns()
@@ -73,8 +74,8 @@ class Subject:
                 end, cpu_end = time.perf_counter_ns(), time.process_time_ns()
         if not frames:
             raise InputError(f"{opened.name}: has no picture that can be decoded")
-        with placement.in_use():
-            clock_offset = placement.runtime.clock_offset() if placement.runtime and recorder else 0
+        is_on_cpu = not placement.runtime or placement.runtime.is_cpu
+        is_staged = copies_are_staged(placement.transfer_name, is_on_cpu) and not bus
         return Run(
             source=opened.name,
             device=placement.device_name,
@@ -85,7 +86,7 @@ class Subject:
             frames=frames,
             start_ns=start,
             end_ns=end,
-            timeline=recorder.timeline(clock_offset) if recorder else Timeline(),
+            timeline=recorder.timeline(is_staged) if recorder else Timeline(),
             md5=digest.hexdigest() if md5 else None,
             damaged=damaged,
             bus=bus if placement.runtime else None,

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from hevcl.errors import UsageError
-from hevcl.profiling.analysis import BUS, Load, Machine, copies_block, wall_ns
+from hevcl.profiling.analysis import BUS, Load, Machine, copies_are_staged, wall_ns
 from hevcl.profiling.replay import Conditions, Outcome, replay
 from hevcl.profiling.timeline import Run
 from hevcl.profiling.workload import Workload, workload_of
@@ -28,7 +28,7 @@ class Replayer:
             machine.cores or run.threads,
             machine.device_is_cpu,
             "inter" in run.offload,
-            copies_block(run.transfer, machine),
+            copies_are_staged(run.transfer, machine.device_is_cpu) and not run.bus,
         )
 
     @cached_property
@@ -59,8 +59,22 @@ class Replayer:
         return self.run.fps / slowdown * miss ** (1 - min(1, slowdown**-2))
 
     def fps_over(self, upload_gbps: float, download_gbps: float) -> float:
-        blocks = self.as_recorded.copies_block and min(upload_gbps, download_gbps) < math.inf
-        return self.fps(gbps=(upload_gbps, download_gbps), copies_block=blocks)
+        """The speeds are the whole copy's, so no staging comes on top."""
+        return self.fps(gbps=(upload_gbps, download_gbps), copies_are_staged=False)
+
+    def fps_with_copies_of(self, other: "Replayer") -> float:
+        """If copies took as long for a byte as in the other run, and were staged as there."""
+        return self.fps(gbps=other.reached_gbps, copies_are_staged=other.as_recorded.copies_are_staged)
+
+    @cached_property
+    def reached_gbps(self) -> tuple[float, float]:
+        """Up and down; infinity where nothing was copied."""
+        rates = []
+        for way in BUS:
+            copies = [c for picture in self._workload.pictures for c in picture.commands() if c.stage == way]
+            nbytes = sum(copy.nbytes for copy in copies)
+            rates.append(nbytes / max(sum(copy.ns for copy in copies), 1) or math.inf)
+        return rates[0], rates[1]
 
 
 @dataclass(frozen=True)

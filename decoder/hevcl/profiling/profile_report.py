@@ -117,7 +117,8 @@ def resource_table(profile: Figures) -> Table:
 
 
 def path_table(profile: Figures) -> Table | None:
-    if not profile.critical_path or max(profile.load.workers, *profile.load.busy.values()) >= SATURATED:
+    load = profile.load
+    if not profile.critical_path or max(load.workers, load.cores or 0, *load.busy.values()) >= SATURATED:
         return None
     rows = [
         [name, f"{share:.0%}", figure(share * 1e3 / profile.fps)]

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-import hevcl
+from hevcl.version import VERSION
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ def provenance(runtimes: Iterable[Any]) -> Provenance:
     devices = {runtime.name: runtime.device for runtime in runtimes if runtime}
     return Provenance(
         date=datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
-        hevcl=hevcl.__version__,
+        hevcl=VERSION,
         system=f"{platform.system()} {platform.release()}",
         cpu=get_host_cpu_name(),
         cores=usable_cores(),

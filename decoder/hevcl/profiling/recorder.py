@@ -15,6 +15,7 @@ from hevcl.engine.stream import Stream
 from hevcl.engine.submitter import MOST_DOWNLOADS
 from hevcl.native.process import usable_cores
 from hevcl.native.records import Records
+from hevcl.profiling.staging import add_staging
 from hevcl.profiling.survey import Survey, Surveyed
 from hevcl.profiling.timeline import Limits, Resource, Span, Task, Timeline
 from hevcl.stages import STAGES
@@ -44,6 +45,7 @@ class Recorder:
     def clear(self) -> None:
         self._laps: list[tuple[str, Sequence[int], int, int, int]] = []
         self._engine_spans: list[Records] = [np.empty(0, SPAN)]
+        self.copying_ns = 0  # that copies really took
         self._begun = 0  # pictures whose headers have been met
         self.resume()
 
@@ -72,20 +74,29 @@ class Recorder:
             self.has_read(begun())
 
     def stream_ends(self, stream: Stream) -> None:
-        self._engine_spans.append(stream.spans())
+        spans = stream.spans()
+        if (runtime := self._placement.runtime) and (commands := np.flatnonzero(spans["event"])).size:
+            from hevcl.opencl.runtime import take_times
 
-    @property
-    def copying_ns(self) -> int:
-        spans = np.concatenate(self._engine_spans)
-        return int(spans["real_ns"][spans["nbytes"] > 0].sum())
+            with runtime.in_use():
+                starts, ends = np.array([take_times(event) for event in spans["event"][commands].tolist()]).T
+                starts, ends = np.array([starts, ends]) + runtime.clock_offset()
+            own, real_ns = spans[commands], ends - starts
+            self.copying_ns += int(real_ns[own["nbytes"] > 0].sum())
+            starts = np.where(own["start_ns"], own["start_ns"], starts)
+            spans["start_ns"][commands], spans["end_ns"][commands] = (
+                starts,
+                np.maximum(starts + real_ns, own["end_ns"]),
+            )
+        self._engine_spans.append(spans)
 
-    def timeline(self, clock_offset: int) -> Timeline:
-        """Call once the feed is closed. `clock_offset` leads from the device's clock to the host's."""
+    def timeline(self, is_staged: bool) -> Timeline:
+        """Call once the feed is closed."""
         timeline = Timeline(threads={"parsing": self._threads, "submitting": 1})
         counts = dict.fromkeys([self._threads, max(usable_cores() or 1, self._threads)])
         timeline.limits = [self._limits(threads) for threads in counts]
-        counted = set()
-        for span, task in (*self._caller_spans(), *self._spans_of_engine(clock_offset)):
+        timeline.pictures_a_pass, counted = len(self._survey.pictures), set()
+        for span, task in (*self._caller_spans(), *self._spans_of_engine()):
             number, picture = span.picture, self._surveyed(span.picture)
             if span.stage in STAGES and (number, span.stage) not in counted:
                 counted.add((number, span.stage))
@@ -98,6 +109,8 @@ class Recorder:
                 timeline.reads[number] = {first + source: rows for source, rows in picture.reads.items()}
             timeline.spans.append(span)
             timeline.tasks.append(task)
+        if is_staged:
+            add_staging(timeline.spans)
         return timeline
 
     def _surveyed(self, number: int) -> Surveyed:
@@ -137,14 +150,12 @@ class Recorder:
                 )
         return [(span, Task()) for span in reversed(spans)]
 
-    def _spans_of_engine(self, clock_offset: int) -> Iterator[tuple[Span, Task]]:
+    def _spans_of_engine(self) -> Iterator[tuple[Span, Task]]:
         spans = np.concatenate(self._engine_spans)
-        for name in ("start_ns", "end_ns"):
-            spans[name] += clock_offset * spans["is_on_device"]
-        names = "activity", "is_on_device", "thread", "picture", "start_ns", "end_ns", "nbytes", *Task._fields
+        names = "activity", "event", "thread", "picture", "start_ns", "end_ns", "nbytes", *Task._fields
         rows = spans[np.argsort(spans["start_ns"], kind="stable")][list(names)].tolist()
-        for activity, is_on_device, thread, picture, start, end, nbytes, *task in rows:
+        for activity, event, thread, picture, start, end, nbytes, *task in rows:
             stage = ACTIVITIES[activity]
-            resource = _RESOURCES.get(stage, "kernels" if is_on_device else "host")
+            resource = _RESOURCES.get(stage, "kernels" if event else "host")
             track = _SUBMITTER if stage == "submit" else thread
             yield Span(stage, resource, track, picture, start, end, nbytes), Task(*task)

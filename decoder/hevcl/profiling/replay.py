@@ -1,5 +1,6 @@
 """Plays a recorded run's tasks again, by the engine's rules, on a machine that may differ. It is a model."""
 
+import itertools
 import math
 from collections import Counter, deque
 from dataclasses import dataclass, field
@@ -21,7 +22,7 @@ class Conditions(NamedTuple):
     cores: int
     device_is_cpu: bool
     predicts_on_device: bool
-    copies_block: bool
+    copies_are_staged: bool
     gbps: tuple[float, float] | None = None  # up and down; None is as recorded, and infinity shared memory
     downloads_frames: bool = True
 
@@ -60,6 +61,8 @@ class _Replay:
         ]
         self._workspaces = deque(_Workspace() for _ in range(self._limits.workspaces))
         self._submitter, self._device, self._bus = Slots(), Slots(), {str(way): Slots() for way in BUS}
+        if conditions.copies_are_staged:
+            self._bus["download"] = self._bus["upload"]
         self._downloads = Slots(self._limits.queued_downloads or len(self._pictures))
         self._is_shared = conditions.gbps == (math.inf, math.inf)
         self._submitted = self._started = self._finished = self._delivered = self._queued_bytes = 0
@@ -176,45 +179,43 @@ class _Replay:
         self, picture: _Running, workspace: _Workspace, commands: list[Command], is_last: bool = False
     ) -> Process:
         """These are enqueued together. Unless they are the picture's last, the submitter awaits them."""
-        copies = [at for at, command in enumerate(commands) if command.stage in BUS]
-        last_blocking = copies[-1] if copies and self._conditions.copies_block else -1
         yield self._submitter.take
         yield partial(self._clock.compute, "submit", self._workload.call_ns * len(commands))
         before, emptied = workspace.emptied, Gate()
         workspace.emptied = emptied
-        if last_blocking < 0:
-            self._submitter.release()
+        self._submitter.release()
         if is_last:
             self._free(workspace)
-        for at, command in enumerate(commands):
-            awaited = [before] if at or last_blocking else []
-            if command.stage == "inter" and self._conditions.predicts_on_device:
-                awaited += [source.built for source, _ in self._sources(picture)]
-            if at <= last_blocking and not all(gate.is_open for gate in awaited):
-                last_blocking = -1  # what it waits for may need the submitter
-                self._submitter.release()
-            for gate in awaited:
-                yield gate.wait
+        yield before.wait
+        for stage, alike in itertools.groupby(commands, lambda command: command.stage):
+            if stage == "inter" and self._conditions.predicts_on_device:
+                for source, _ in self._sources(picture):
+                    yield source.built.wait
             yield partial(self._clock.wait, HAND_OVER, self._workload.gap_ns)
-            yield from self._copy(command) if command.stage in BUS else self._kernel(command)
-            if at == last_blocking:
-                self._submitter.release()
+            if stage in BUS:
+                yield from self._copies(stage, list(alike))
+            else:
+                for command in alike:
+                    yield from self._kernel(command)
         emptied.open()
         if not is_last:
             yield self._notice
 
-    def _copy(self, command: Command) -> Process:
+    def _copies(self, way: str, commands: list[Command]) -> Process:
+        """Those that follow each other in a queue keep the bus."""
         if self._is_shared:
             return
-        conditions, ns = self._conditions, command.ns
+        conditions, work_ns = self._conditions, sum(command.work_ns for command in commands)
         if conditions.gbps:
-            at_speed = command.nbytes / conditions.gbps[BUS.index(command.stage)]
-            ns = max(at_speed, min(ns, self._workload.least_copy_ns[command.stage]))
-        yield self._bus[command.stage].take
+            gbps, least = conditions.gbps[BUS.index(way)], self._workload.least_copy_ns
+            ns = sum(max(command.nbytes / gbps, least) for command in commands)
+        else:
+            ns = sum(command.ns for command in commands)
+        yield self._bus[way].take
         if conditions.device_is_cpu:
-            self._clock.compute(command.stage, command.work_ns, lambda: None)
-        yield partial(self._clock.wait, command.stage, ns)
-        self._bus[command.stage].release()
+            self._clock.compute(way, work_ns, lambda: None)
+        yield partial(self._clock.wait, way, ns)
+        self._bus[way].release()
 
     def _kernel(self, command: Command) -> Process:
         """Kernels take turns on the device. On a GPU one may outlast its turn, as it leaves others room."""

@@ -34,7 +34,7 @@ class Workers:
                 legs[0].take(*heapq.heappop(legs[0].following))
             else:
                 for leg in self.legs:
-                    leg.send_band()
+                    leg.send_band(is_awaited=True)
                 return
 
     def lines_are_final(self) -> None:
@@ -98,9 +98,10 @@ class RunningLeg:
             self._pool.idle, self.workers, self._is_taken[row] = self._pool.idle - 1, self.workers + 1, True
             self._work(row)
 
-    def send_band(self) -> None:
+    def send_band(self, is_awaited: bool = False) -> None:
+        """Less than all rows go only if a worker has nothing to do."""
         count = self._arrived - self._sent
-        is_enough = self._arrived == self._count or (self._pool.idle and count >= self._band_rows)
+        is_enough = self._arrived == self._count or (is_awaited and count >= self._band_rows)
         if count and is_enough and self._returned == self._sent:
             self._sent = self._arrived
             self._carry(count / self._count, self._return_band)

@@ -77,6 +77,8 @@ def profile(
         result = replace(
             result, model=model, payoff=payoff_of(run, machine, on_host, subject.survey.plan_bytes)
         )
+    if stages := _without_slow_kernels(result):
+        tried[f"--offload {stages}"] = attempt(offload=stages)
     if output != "host":  # the host's stages leave their frames elsewhere
         tried.pop("--offload none", None)
     if (result.load.withheld or 0) < HELD:
@@ -163,6 +165,14 @@ def _with_ceilings(machine: Machine, run: Run) -> Machine:
             upload_gbps=min(found.upload_gbps, run.bus), download_gbps=min(found.download_gbps, run.bus)
         )
     return replace(machine, **found._asdict())
+
+
+def _without_slow_kernels(result: Profile) -> str:
+    """The stages that are faster on the device, if kernels are the limit and others are not."""
+    if result.payoff is None or result.diagnosis.limit != "kernels":
+        return ""
+    kept = [name for name, stage in result.payoff.stages.items() if stage.device_ms < stage.host_shared_ms]
+    return ",".join(kept) if len(kept) < len(result.run.offload) else ""
 
 
 def _has_gpu(device: str | int, transfer: str) -> bool:

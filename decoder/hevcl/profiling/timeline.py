@@ -57,6 +57,7 @@ class Timeline:
     # By picture and reference picture: for each CTB row, how many rows of the reference it needs.
     reads: dict[int, dict[int, list[int]]] = field(default_factory=dict)
     limits: list[Limits] = field(default_factory=list)  # of this run, and then with a thread a core
+    pictures_a_pass: int = 1
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hevcl.profiling.analysis import BUS, POOLS, Machine, copies_block
-from hevcl.profiling.intervals import overlap_ns, summed_ns
+from hevcl.profiling.analysis import BUS, POOLS, Machine, copies_are_staged
 from hevcl.profiling.timeline import Run, Span, Task
 from hevcl.stages.order import NO_STEP, NOTHING, OUTPUT, THE_DEVICE
 
-MOST_SPANS = 40_000  # of a longer run, the first pictures are replayed
+MOST_SPANS = 40_000  # of a longer run, the first passes or pictures are replayed
+_COPY_LATENCY_NS = 10_000  # at most
+_USUAL_NOTICE_NS = 80_000  # the shortest sleep that Linux grants, with the submitter's pause
 
 
 class Command(NamedTuple):
@@ -47,13 +48,17 @@ class Picture(NamedTuple):
     delivering_ns: float
     reads: dict[int, list[int]]
 
+    def commands(self) -> list[Command]:
+        trips = [part.band if isinstance(part, Leg) else part for part in self.route]
+        return list(itertools.chain(*trips, self.output))
+
 
 class Workload(NamedTuple):
     pictures: list[Picture]
     call_ns: float  # of the submitter, for a command or a leg
     gap_ns: float  # between two commands of a queue
     notice_ns: float  # until the submitter sees that a command has ended
-    least_copy_ns: dict[str, float]  # by direction
+    least_copy_ns: float  # however fast the bus
 
 
 class _Done(NamedTuple):
@@ -64,31 +69,30 @@ class _Done(NamedTuple):
 
 def workload_of(run: Run, machine: Machine) -> Workload:
     timeline, by_picture = run.timeline, defaultdict(list)
+    is_staged = copies_are_staged(run.transfer, machine.device_is_cpu) and not run.bus
     for done in map(_Done, timeline.spans, timeline.tasks, unshared_times(run, machine)):
+        if is_staged and done.span.resource in BUS:  # without its wait for others
+            done = done._replace(span=done.span._replace(end_ns=done.span.start_ns + round(done.work_ns)))
         by_picture[done.span.picture].append(done)
     counts = itertools.accumulate(len(by_picture[number]) for number in range(len(timeline.picture_types)))
-    spans = [by_picture[number] for number, count in enumerate(counts) if count <= MOST_SPANS or not number]
+    fitting = max(sum(count <= MOST_SPANS for count in counts), 1)
+    spans = [by_picture[number] for number in range(fitting - fitting % timeline.pictures_a_pass or fitting)]
     pictures = [_picture(own, timeline.reads[number]) for number, own in enumerate(spans)]
 
     all_done = list(itertools.chain(*spans))
     submits = [done for done in all_done if done.span.stage == "submit" and done.span.track]
     commands = [done.span for done in all_done if done.span.resource not in POOLS]
     submit_ns = sum(done.work_ns for done in submits)
-    if copies_block(run.transfer, machine) and submits:
-        own = [done.span for done in submits]
-        submit_ns *= 1 - overlap_ns(own, [span for span in commands if span.stage in BUS]) / max(
-            summed_ns(own), 1
-        )
     calls = len(commands) + sum(isinstance(part, Leg) for picture in pictures for part in picture.route)
-    least: dict[str, float] = {
-        way: min((s.end_ns - s.start_ns for s in commands if s.stage == way), default=0.0) for way in BUS
-    }
+    least = min([_COPY_LATENCY_NS, *(span.end_ns - span.start_ns for span in commands if span.stage in BUS)])
     gaps, notices = zip(*map(_pauses, spans), strict=True)
-    return Workload(pictures, submit_ns / max(calls, 1), _median(gaps), _median(notices), least)
+    return Workload(
+        pictures, submit_ns / max(calls, 1), _median(gaps, 0), _median(notices, _USUAL_NOTICE_NS), least
+    )
 
 
-def _median(lists: Iterable[list[int]]) -> float:
-    return float(np.median(list(itertools.chain(*lists)) or 0))
+def _median(lists: Iterable[list[int]], otherwise: int) -> float:
+    return float(np.median(list(itertools.chain(*lists)) or otherwise))
 
 
 def _pauses(own: list[_Done]) -> tuple[list[int], list[int]]:
@@ -96,12 +100,15 @@ def _pauses(own: list[_Done]) -> tuple[list[int], list[int]]:
     commands = sorted(
         (done.span for done in own if done.span.resource not in POOLS), key=lambda s: s.start_ns
     )
+    outputs = [done.span for done in own if done.span.stage == "download" and done.task.need == OUTPUT]
     submits = np.array(
         [done.span.start_ns for done in own if done.span.stage == "submit" and done.span.track]
     )
     gaps, notices = [], []
     for command, following in itertools.zip_longest(commands, commands[1:]):
         later = submits[submits >= command.end_ns]
+        if following in outputs or command in outputs:  # these also wait for their turn
+            continue
         if len(later) and (following is None or later.min() <= following.start_ns):
             notices.append(int(later.min()) - command.end_ns)
         elif following:
@@ -135,6 +142,8 @@ def unshared_times(run: Run, machine: Machine) -> list[float]:
     times = np.where(
         is_kernel, spent((pace if machine.device_is_cpu else 1) / np.maximum(kernels, 1)), spent(pace)
     )
+    if copies_are_staged(run.transfer, machine.device_is_cpu):
+        times = np.where(is_copy, spent(1 / np.maximum(running(is_copy), 1)), times)
     if run.bus:
         times[is_copy] = nbytes[is_copy] * (run.copying_ns or 0) / max(nbytes[is_copy].sum(), 1)
     return list(times.tolist())

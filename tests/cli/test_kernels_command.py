@@ -1,0 +1,171 @@
+"""A user's own kernels: exported, edited, checked, timed and compared."""
+
+import hashlib
+import re
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import hevcl as library
+from decodes import sample
+from hevcl.container.source import open_source
+from hevcl.profiling import kernel_timing
+from hevcl.profiling.kernel_timing import Contender, Pictures
+from hevcl.stages import STAGES
+from hevcl.stages.device.folder import export_folder, read_folder
+from hevcl.stages.device.program import kind_of, tuning_for
+
+CLIP = sample("clip.mp4")
+FAULTS = {
+    "transform": (
+        "(1 << (shift - 1))) >> shift;",
+        "(1 << (shift - 1))) >> shift; value += 99;",
+        "transform_blocks",
+    ),
+    "inter": ("a + weighting.rounding)", "a + weighting.rounding - 4)", "prediction_blocks"),
+    "intra": ("line[i + 1] + 2) >> 2", "line[i + 1] + 1) >> 2", "intra_blocks"),
+    "deblock": ("dp_sum + dq_sum < beta", "dp_sum + dq_sum <= beta", "leaves"),
+    "sao": (
+        "if (type == SAO_OFF) {",
+        "if (address == 5 && plane_index == 2) return;\nif (type == SAO_OFF) {",
+        "ctbs",
+    ),
+}
+
+
+@pytest.fixture
+def folder(tmp_path):
+    export_folder(str(tmp_path / "own"))
+    return tmp_path / "own"
+
+
+def edit(path, old, new):
+    assert old in path.read_text()
+    path.write_text(path.read_text().replace(old, new))
+
+
+def test_an_export_is_exact_and_is_never_overwritten(hevcl, device, tmp_path):
+    folder = tmp_path / "new" / "kernels"
+    assert hevcl("kernels", "export", folder)[0] == 0
+    code, out, _ = hevcl("kernels", "check", folder, CLIP, "--frames", 6, "--device", device)
+    assert code == 0 and out.count("exact") == 6
+    assert "What each kernel gets" in (folder / "README.md").read_text()
+    (folder / "sao.cl").write_text("a day's work")
+    code, _, err = hevcl("kernels", "export", folder)
+    assert code == 1 and "already has" in err and (folder / "sao.cl").read_text() == "a day's work"
+
+
+@pytest.mark.parametrize("stage", STAGES)
+def test_a_planted_fault_is_located_and_fails_the_right_rows(hevcl, device, folder, tmp_path, stage):
+    old, new, section = FAULTS[stage]
+    edit(folder / f"{stage}.cl", old, new)
+    code, out, err = hevcl("kernels", "check", folder, CLIP, "--frames", 8, "--device", device)
+    assert code == 1 and re.findall(r"(\w+) +WRONG", out) == [stage]
+    pattern = r"(\w+) is wrong in picture \d+ \(POC (\d+)\), plane (\w+), at x=(\d+), y=(\d+): "
+    pattern += r".* reference (-?\d+)\. "
+    named, poc, plane, x, y, expected = re.search(pattern, err).groups()
+    assert named == stage
+    index, x, y = int(re.search(rf"That is in {section}\[(\d+)\]", err)[1]), int(x), int(y)
+
+    assert hevcl("inspect", CLIP, "--frame", poc, "--stages", tmp_path / "s.npz")[0] == 0
+    with np.load(tmp_path / "s.npz") as vectors:
+        block = vectors[f"plan/{section}"][index]
+        if stage == "transform":
+            place = (
+                block["residual"] + ((y - int(block["y"])) << int(block["log2_size"])) + x - int(block["x"])
+            )
+            assert vectors["transform"][place] == int(expected)
+        else:
+            assert vectors[f"{stage}/{plane.lower()}"][y, x] == int(expected)
+    if stage == "sao":
+        assert (index, plane, x, y) == (5, "Cr", 32, 32)
+    elif stage != "transform":
+        shift = stage != "intra" and plane != "Y"
+        assert 0 <= (x << shift) - block["x"] < 64 and 0 <= (y << shift) - block["y"] < 64
+
+    others = ",".join(each for each in STAGES if each != stage)
+    result = library.compare(
+        CLIP, device=device, offload=[stage, others], transfer="pinned", kernels=folder, repeat=1, frames=8
+    )
+    assert [result.label(each) for each in result.differing] == [
+        f"offload {stage} with pinned and kernels {folder}"
+    ]
+    assert len(result.entries) == 4 and result.truth.basis == "the stream's picture hashes"
+    assert hevcl("decode", CLIP, "--kernels", folder, "--verify", "--device", device)[0] == 3
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new", "message"),
+    [
+        ("tuning.toml", 'plan_layout = "', 'plan_layout = "old', "its kernels are for plan layout old"),
+        ("tuning.toml", "[gpu]", "[gpu", "tuning.toml: "),
+        ("tuning.toml", "[gpu]", "[tpu]", "tpu is none of the sections"),
+        ("tuning.toml", "sao_width = 4", "sao_width = 0", "sao_width must be a whole number"),
+        ("tuning.toml", "sao_width = 4", "sao_width = true", "sao_width must be a whole number"),
+        (
+            "tuning.toml",
+            "sao_width = 4",
+            "transform_uses_local = false",
+            "has no setting transform_uses_local",
+        ),
+        ("sao.cl", "void sao(", "void offsets(", "has no kernel named sao"),
+    ],
+)
+def test_a_folder_that_cannot_be_used_is_refused_by_name(hevcl, device, folder, name, old, new, message):
+    edit(folder / name, old, new)
+    code, _, err = hevcl("decode", sample("tiny.hevc"), "--kernels", folder, "--device", device)
+    assert code == 1 and message in err and str(folder) in err
+
+
+def test_every_error_of_a_build_is_shown(hevcl, device, folder):
+    edit(folder / "inter.cl", "weighting.offset = 0;", "weighting.offset = first_typo;")
+    edit(folder / "sao.cl", "values_t which;", "values_t which = second_typo;")
+    code, _, err = hevcl("kernels", "check", folder, "--device", device)
+    lines = [line for line in err.splitlines() if "_typo" in line]
+    assert code == 1 and len(lines) == 2 and "inter.cl" in lines[0] and "sao.cl" in lines[1]
+
+
+def test_the_tuning_is_the_folders(folder, runtime):
+    assert tuning_for(runtime, read_folder(folder)) == tuning_for(runtime)
+    header = (folder / "tuning.toml").read_text().partition("[")[0]
+    (folder / "tuning.toml").write_text(f"{header}[{kind_of(runtime)}]\nsao_width = 8\n")
+    assert tuning_for(runtime, read_folder(folder)) == replace(tuning_for(runtime), sao_width=8)
+
+
+def test_time_gives_before_and_after_and_sweeps(hevcl, device, folder, monkeypatch):
+    """On whole pictures and with the optimiser on, which the twin tests of these tunings go without."""
+    every = kernel_timing.changes_for
+    monkeypatch.setattr(
+        kernel_timing,
+        "changes_for",
+        lambda *given: [
+            change for change in every(*given) if "uses_local" in str(change) or change == {"sao_width": 8}
+        ],
+    )
+    code, out, _ = hevcl("kernels", "time", folder, "--frames", 4, "--repeat", 2, "--device", device)
+    rows = dict(re.findall(r"^(\w+(?: = \w+)?) +[\d.,]+ .*% to .*%  +(.*?) *$", out, re.MULTILINE))
+    swept = {
+        "transform_uses_local = false",
+        "inter_uses_local = false",
+        "deblock_uses_local = true",
+        "sao_width = 8",
+    }
+    assert code == 0 and rows.keys() == {*STAGES, *swept}
+    assert set(rows.values()) <= {"faster", "slower", "within the noise"}
+
+
+def test_time_refuses_kernels_that_give_other_pictures(hevcl, device, folder):
+    edit(folder / "sao.cl", *FAULTS["sao"][:2])
+    code, out, err = hevcl("kernels", "time", folder, CLIP, "--repeat", 1, "--device", device)
+    assert code == 1 and "OTHER PICTURES" in out and "kernels check" in err
+
+
+def test_what_is_timed_is_what_the_decoder_does(runtime):
+    with open_source(sample("tiny.hevc")) as source:
+        pictures = Pictures(source, runtime, 5)
+    with library.open(sample("tiny.hevc"), offload="none") as video:
+        by_poc = {frame.poc: frame.planes for frame in video}
+    times, md5 = pictures.decoder(Contender(tuning_for(runtime)))(True)
+    samples = b"".join(plane.tobytes() for each in pictures.parsed for plane in by_poc[each.coded.poc])
+    assert md5 == hashlib.md5(samples).hexdigest() and set(+times) == set(STAGES)
