@@ -51,6 +51,7 @@ def compare(
     from hevcl.container.source import open_source
     from hevcl.output.files import check_outputs, write
     from hevcl.profiling.comparison import chart_format
+    from hevcl.profiling.comparison_report import bus_image
     from hevcl.profiling.figures import SCHEMA
 
     for path in filter(None, (chart, bus_chart)):
@@ -91,9 +92,7 @@ def compare(
     if chart is not None:
         results[0].write_chart(chart)
     if bus_chart is not None:
-        from hevcl.profiling import charts
-
-        write(bus_chart, charts.bus_chart(results, chart_format(bus_chart)))
+        write(bus_chart, bus_image(results, chart_format(bus_chart)))
     show(reports_of(results), records_of(results), json, html=html, csv=csv)
     for result in results:
         if not result.identical:

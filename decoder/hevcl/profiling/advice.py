@@ -1,8 +1,8 @@
-"""What to change, and what that gains. Replays propose changes, and the best of them is then tried."""
+"""What to change, and what that gains. Replays propose changes, and those that promise a gain are tried."""
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from hevcl.profiling.analysis import Machine, wall_ns
@@ -49,16 +49,11 @@ def find_remedies(
     """The largest gain first. `tried` has runs by their flag, and `attempt` makes one with other options."""
     run = replayer.run
     remedies = [Remedy(flag, measured_gain=other.fps / run.fps - 1) for flag, other in tried.items()]
-    proposed = [
-        (Remedy(change, replayer.fps(**conditions) / run.fps - 1), options)
-        for change, conditions, options in _proposals(replayer, machine, better_mode)
-        if change not in tried
-    ]
-    for remedy, options in sorted(proposed, key=lambda pair: -pair[0].gain):
-        sure = [each.gain for each in remedies if each.measured_gain and each.change != _FRAMES_STAY]
-        if options and remedy.gain > max([WORTHWHILE, *sure]):
-            remedy = replace(remedy, measured_gain=attempt(**options).fps / run.fps - 1)
-        remedies.append(remedy)
+    for change, conditions, options in _proposals(replayer, machine, better_mode):
+        if change not in tried:
+            gain = replayer.fps(**conditions) / run.fps - 1
+            is_tried = options and gain >= WORTHWHILE
+            remedies.append(Remedy(change, gain, attempt(**options).fps / run.fps - 1 if is_tried else None))
     return sorted(remedies, key=lambda remedy: -remedy.gain)
 
 
@@ -87,12 +82,11 @@ def advice_of(run: Run, remedies: list[Remedy]) -> str:
     worthwhile = [remedy for remedy in remedies if remedy.gain >= WORTHWHILE]
     flags, sentences = [remedy for remedy in worthwhile if remedy.is_flag], []
     for remedy in flags:
-        how = "by a replay" if remedy.measured_gain is None else "when tried"
         if remedy.change != _FRAMES_STAY:
-            sentences.append(f"Use {remedy.change}: {remedy.gain:+.0%} {how}.")
+            sentences.append(f"Use {remedy.change}: {remedy.gain:+.0%} when tried.")
             break
         sentences.append(
-            f"If the frames are used on the device, use {remedy.change}: {remedy.gain:+.0%} {how}."
+            f"If the frames are used on the device, use {remedy.change}: {remedy.gain:+.0%} when tried."
         )
     if not flags:
         sentences.append(f"No other setting gains {WORTHWHILE:.0%}.")

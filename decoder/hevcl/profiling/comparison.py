@@ -36,6 +36,6 @@ class Comparison(Ranking):
 
     def write_chart(self, path: PathLike) -> None:
         """Write the stacked bars as PNG or SVG, by the name's ending."""
-        from hevcl.profiling.charts import bar_chart
+        from hevcl.profiling.charts.bars import bar_chart
 
         files.write(path, bar_chart(self, chart_format(path), comparison_summary(self)[0]), self.source)

@@ -3,31 +3,28 @@
 from collections.abc import Sequence
 
 from hevcl.profiling.analysis import HELD
-from hevcl.profiling.curves import curves_of
 from hevcl.profiling.figures import offload_name
-from hevcl.profiling.profile_report import crossover_words
+from hevcl.profiling.model import Curve
+from hevcl.profiling.profile_report import BUS_NOTE, BUS_TITLE, crossover_words
 from hevcl.profiling.ranking import Ranking
 from hevcl.profiling.spreadsheet import Records, setting_record
 from hevcl.profiling.tables import Chart, Report, Table, figure, file_name, mode_name, size
 
-_BUS_TITLE = "Frames a second against the bus"
-_BUS_NOTE = (
-    "Lines are a model: a run's tasks, replayed at each speed. A tick marks where a set meets the host."
-)
-
 
 def comparison_report(comparison: Ranking) -> Report:
-    note = "The three overlap, so a bar can be longer than the wall time of a frame."
-    charts = [Chart("Where a frame's time goes", lambda drawing: drawing.bar_chart(comparison), note)]
-    if curves_of(comparison):
-        charts.append(Chart(_BUS_TITLE, lambda drawing: drawing.bus_chart([comparison]), _BUS_NOTE))
     held = sum((entry.profile.load.withheld or 0) >= HELD for entry in comparison.entries)
     warning = (
         f"Other processes held the cores during {held} of the settings, so run it again." if held else ""
     )
     name, summary = file_name(comparison.source), comparison_summary(comparison)
     return Report(
-        "compare", name, summary, comparison.verdict, warning, comparison_tables(comparison), charts
+        "compare",
+        name,
+        summary,
+        comparison.verdict,
+        warning,
+        comparison_tables(comparison),
+        lambda: [_bars(comparison), *_bus_charts([comparison])],
     )
 
 
@@ -55,8 +52,42 @@ def study_report(comparisons: Sequence[Ranking]) -> Report:
     table = Table(
         "The GB/s below which each set loses to the host", ["input", "coded", "down", *names], rows, note
     )
-    charts = [Chart(_BUS_TITLE, lambda drawing: drawing.bus_chart(comparisons), _BUS_NOTE)] if names else []
-    return Report("compare", f"{len(comparisons)} inputs", [], "", "", [table], charts)
+    return Report(
+        "compare", f"{len(comparisons)} inputs", [], "", "", [table], lambda: _bus_charts(comparisons)
+    )
+
+
+def _bars(comparison: Ranking) -> Chart:
+    from hevcl.profiling.charts.bars import bar_chart
+
+    note = "The three overlap, so a bar can be longer than the wall time of a frame."
+    return Chart("Where a frame's time goes", bar_chart(comparison), note)
+
+
+def _bus_charts(comparisons: Sequence[Ranking]) -> list[Chart]:
+    return [Chart(BUS_TITLE, bus_image(comparisons), BUS_NOTE)] if any(map(curves_of, comparisons)) else []
+
+
+def bus_image(comparisons: Sequence[Ranking], kind: str = "svg") -> bytes:
+    from hevcl.profiling.charts.buses import bus_chart
+
+    return bus_chart([(file_name(each.source), curves_of(each)) for each in comparisons], kind)
+
+
+def curves_of(comparison: Ranking) -> list[Curve]:
+    """A setting that gave wrong frames has none."""
+    curves: dict[str, Curve] = {}
+    for entry in comparison.entries:
+        run, model = entry.profile.run, entry.profile.model
+        if model and model.curve and run.md5 == comparison.md5:
+            name = offload_name(run.offload) + (
+                f" with {run.transfer}" if run.bus and run.transfer != "pinned" else ""
+            )
+            name += f", kernels {run.kernels}" if run.kernels else ""
+            name += f" on {entry.device}" if comparison.several_devices else ""
+            curve = curves.setdefault(name, Curve(name, model, []))
+            curve.measured.extend([(run.bus, entry.fps)] if run.bus else [])
+    return list(curves.values())
 
 
 def comparison_summary(comparison: Ranking) -> list[str]:

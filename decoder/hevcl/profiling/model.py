@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from hevcl.errors import UsageError
 from hevcl.profiling.analysis import BUS, Load, Machine, copies_are_staged, wall_ns
@@ -104,6 +104,12 @@ class BusModel:
     def break_even_gbps(self) -> float:
         """The speed below which the bus is the busiest resource."""
         return max(self.upload_bytes, self.download_bytes) / self.other_ns
+
+
+class Curve(NamedTuple):
+    name: str
+    model: BusModel
+    measured: list[Point]  # on an emulated bus
 
 
 def fit(replayer: Replayer, load: Load, host_fps: float | None) -> BusModel | None:

@@ -8,7 +8,6 @@ import jinja2
 from markupsafe import Markup
 
 from hevcl.output.files import printable
-from hevcl.profiling import charts
 from hevcl.profiling.tables import Chart, Report
 
 _NARROW_COLUMNS = 4  # such tables share a row
@@ -26,10 +25,10 @@ def _as_text(value: Any) -> Any:
 
 def _rows(report: Report) -> list[list[Any]]:
     narrow = [table for table in report.tables if len(table.columns) <= _NARROW_COLUMNS]
-    rows: list[list[Any]] = [[_drawn(chart)] for chart in report.charts]
+    rows: list[list[Any]] = [[_inline(chart)] for chart in report.charts()]
     return rows + [[table] for table in report.tables if table not in narrow] + [narrow]
 
 
-def _drawn(chart: Chart) -> dict[str, Any]:
-    text = chart.draw(charts).decode()  # matplotlib has escaped the words in it
+def _inline(chart: Chart) -> dict[str, Any]:
+    text = chart.svg.decode()  # matplotlib has escaped the words in it
     return {"title": chart.title, "svg": Markup(text[text.index("<svg") :]), "note": chart.note}

@@ -7,10 +7,12 @@ from collections import Counter
 from hevcl.profiling.analysis import POOLS, RESOURCE_NAMES, thread_count
 from hevcl.profiling.diagnosis import SATURATED
 from hevcl.profiling.figures import Figures, offload_name
-from hevcl.profiling.model import BUSES, BusModel
+from hevcl.profiling.model import BUSES, BusModel, Curve
 from hevcl.profiling.payoff import TRANSFERS
 from hevcl.profiling.tables import NOISY, Chart, Report, Table, figure, file_name, size
 
+BUS_TITLE = "Frames a second against the bus"
+BUS_NOTE = "Lines are a model: a run's tasks, replayed at each speed. A tick marks where one meets the host."
 _LANES = {BUSES["PCIe 3"] / 2**power: f"PCIe 3, {16 >> power} lanes" for power in range(1, 4)}
 _BUS_NAMES = {gbps: name for name, gbps in BUSES.items()} | _LANES | {BUSES["PCIe 3"] / 16: "PCIe 3, 1 lane"}
 _PLATEAU = 0.97  # of the best rate: faster buses than the last that reaches this get no row
@@ -18,29 +20,27 @@ _PLATEAU = 0.97  # of the best rate: faster buses than the last that reaches thi
 
 def profile_report(profile: Figures) -> Report:
     makers = stage_table, type_table, resource_table, path_table, payoff_table, projection_table, remedy_table
-    close_up = (
-        "A row is a thread or a queue. Of a long run, this is the stretch between the dashed lines above."
-    )
-    charts = [
-        Chart(
-            "Load over the run",
-            lambda drawing: drawing.load_chart(profile),
-            "A full band is a resource that never rests.",
-        ),
-        Chart("Timeline", lambda drawing: drawing.timeline_chart(profile), close_up),
-        Chart("Time a frame", lambda drawing: drawing.stage_chart(profile)),
-    ]
-    if profile.model and profile.model.curve:
-        charts.append(
-            Chart(
-                "Frames a second against the bus",
-                lambda drawing: drawing.projection_chart(profile),
-                "A model.",
-            )
-        )
     tables, diagnosis = [table for make in makers if (table := make(profile))], profile.diagnosis
     name, summary = file_name(profile.run.source), profile_summary(profile)
-    return Report("profile", name, summary, diagnosis.finding, diagnosis.advice, tables, charts)
+    return Report(
+        "profile", name, summary, diagnosis.finding, diagnosis.advice, tables, lambda: _charts(profile)
+    )
+
+
+def _charts(profile: Figures) -> list[Chart]:
+    from hevcl.profiling.charts.buses import bus_chart
+    from hevcl.profiling.charts.stages import load_chart, stage_chart, timeline_chart
+
+    close_up = "A row is a thread or a queue. Of a long run, this is the stretch between the dashed lines."
+    charts = [
+        Chart("Load over the run", load_chart(profile), "A full band is a resource that never rests."),
+        Chart("Timeline", timeline_chart(profile), close_up),
+        Chart("Time a frame", stage_chart(profile)),
+    ]
+    if profile.model and profile.model.curve:
+        curve = Curve(offload_name(profile.run.offload), profile.model, [])
+        charts.append(Chart(BUS_TITLE, bus_chart([("", [curve])]), BUS_NOTE))
+    return charts
 
 
 def profile_summary(profile: Figures) -> list[str]:

@@ -1,6 +1,6 @@
 """What every report is made of, as plain text. The terminal and the pages both show these."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Any
@@ -23,7 +23,7 @@ class Table:
 @dataclass(frozen=True)
 class Chart:
     title: str
-    draw: Callable[[Any], bytes]  # as SVG, with the module `charts`: only a page imports that, as it is slow
+    svg: bytes
     note: str = ""
 
 
@@ -35,7 +35,7 @@ class Report:
     finding: str
     advice: str
     tables: list[Table]
-    charts: Sequence[Chart] = ()
+    charts: Callable[[], list[Chart]] = list  # only a page draws them, as matplotlib is slow to import
 
 
 def figure(value: float | None) -> str:

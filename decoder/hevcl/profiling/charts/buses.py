@@ -1,33 +1,20 @@
 """Frames a second against the speed of the bus."""
 
-from collections.abc import Sequence
-
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, NullLocator
 
 from hevcl.output.files import printable
 from hevcl.profiling.charts.style import INK, blank_page, image
-from hevcl.profiling.curves import Curve, curves_of
-from hevcl.profiling.figures import Figures, offload_name
-from hevcl.profiling.ranking import Ranking
-from hevcl.profiling.tables import figure, file_name
+from hevcl.profiling.model import Curve
+from hevcl.profiling.tables import figure
 
 _COLOURS = ("#228866", "#ee7733", "#4477aa", "#aa3377", "#ccaa22", "#8877cc", "#cc3311", "#555555")
 _COLUMNS = 2
 
 
-def projection_chart(profile: Figures) -> bytes:
-    assert profile.model
-    return _chart([("", [Curve(offload_name(profile.run.offload), profile.model, [])])], "svg")
-
-
-def bus_chart(comparisons: Sequence[Ranking], kind: str = "svg") -> bytes:
-    """A panel for each input."""
-    return _chart([(file_name(each.source), curves_of(each)) for each in comparisons], kind)
-
-
-def _chart(panels: list[tuple[str, list[Curve]]], kind: str) -> bytes:
+def bus_chart(panels: list[tuple[str, list[Curve]]], kind: str = "svg") -> bytes:
+    """A panel is a title and its curves."""
     names = dict.fromkeys(curve.name for _, curves in panels for curve in curves)
     colours = {name: _COLOURS[index % len(_COLOURS)] for index, name in enumerate(names)}
     columns = min(len(panels), _COLUMNS)
