@@ -210,7 +210,7 @@ def test_offload_changes_nothing(offload):
 def test_the_order_of_intra_blocks_changes_nothing(device, gpu_shapes, monkeypatch, on_plan):
     stream, generations = sample("tools.hevc"), []
     in_coding_order = side_data(stream)
-    monkeypatch.setattr(program, "tuning_for", lambda runtime: Tuning())
+    monkeypatch.setattr(program, "tuning_for", lambda *_: Tuning())
     on_plan(lambda picture_plan: generations.append(int(picture_plan.header.generations_count)))
     by_generation = side_data(stream, pixels=True, offload="intra", device=device)
     assert generations[0]

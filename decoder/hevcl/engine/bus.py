@@ -3,11 +3,22 @@
 Each direction carries one copy at a time. Nothing spins and no queue is blocked, so it works on any driver.
 """
 
-from hevcl.engine.records import SUBMITTER
+from hevcl.engine.records import DONE, PICTURE, SUBMITTER
 from hevcl.native.intrinsics import array_at, perf_counter_ns, record_at
 from hevcl.native.jit import native
 from hevcl.native.records import Record
 from hevcl.opencl.calls import COMMAND, DOWNLOAD, UPLOAD, flush, start_time
+
+
+@native
+def _is_queue_taken(stream: Record, picture: Record) -> bool:
+    """By an earlier picture, behind whose commands a real copy would wait."""
+    other = record_at(stream.unfinished, PICTURE)
+    while other.ordinal < picture.ordinal:
+        if other.queue == picture.queue and (other.built != 0 if stream.downloads else other.phase != DONE):
+            return True
+        other = record_at(other.next, PICTURE)
+    return False
 
 
 @native
@@ -23,6 +34,8 @@ def is_on_the_bus(stream: Record, picture: Record, channel: Record, awaited: int
         command, ready = commands[picture.booked], now
         if command.stage == UPLOAD:
             flush(channel)
+            if _is_queue_taken(stream, picture):
+                return True
         elif command.stage == DOWNLOAD:
             if awaited == UPLOAD:
                 break

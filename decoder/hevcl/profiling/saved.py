@@ -55,6 +55,8 @@ def load_profile(path: PathLike) -> Profile:
 def _run(data: dict[str, Any], timeline: dict[str, Any] | None) -> Run:
     times = timeline or {"start_ns": 0, "end_ns": round(data["wall_s"] * 1e9)}
     run = _typed(Run, data | {"start_ns": times["start_ns"], "end_ns": times["end_ns"], "timeline": {}})
+    if run.frames < 1 or run.end_ns <= run.start_ns:
+        raise ValueError("it has no frames, or took no time")
     return typing.cast(Run, dataclasses.replace(run, timeline=_typed(Timeline, timeline or {})))
 
 
@@ -81,6 +83,8 @@ def _comparison(data: dict[str, Any]) -> Comparison:
         )
         for run in data["runs"]
     )
+    if min(min(entry.fps_repeats) for entry in entries) <= 0:
+        raise ValueError("a frame rate is not above 0")
     if "truth" in data:
         truth = _typed(Truth, data["truth"])
     else:  # the first release ran the host only on request, and then first

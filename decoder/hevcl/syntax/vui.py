@@ -145,7 +145,10 @@ def _vui_parameters(*display_window: Construct) -> Syntax:
 
 VUI_PARAMETERS = _vui_parameters(
     "default_display_window_flag" / flag,
-    when(this.default_display_window_flag, "def_disp_win_offsets" / Array(4, ue())),
+    when(
+        this.default_display_window_flag,
+        *(f"def_disp_win_{side}_offset" / ue() for side in ("left", "right", "top", "bottom")),
+    ),
 )
 
 # Some encoders follow a draft of the standard that had no default display window.

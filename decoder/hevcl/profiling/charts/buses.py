@@ -56,7 +56,7 @@ def _panel(axes: Axes, curves: list[Curve], colours: dict[str, str]) -> None:
             if model.crossover_gbps:
                 point = model.crossover_gbps, model.host_fps
                 axes.plot(*point, "|", color=colour, ms=12, mew=1.5)
-                offset, side = ((-4, 5), "right") if index % 2 else ((4, -13), "left")
+                offset, side = ((-6, 6), "right") if index % 2 else ((6, -13), "left")
                 axes.annotate(
                     f"{figure(point[0])} GB/s",
                     point,
@@ -64,6 +64,7 @@ def _panel(axes: Axes, curves: list[Curve], colours: dict[str, str]) -> None:
                     textcoords="offset points",
                     color=colour,
                     ha=side,
+                    bbox={"color": "white", "pad": 0.5, "alpha": 0.8},
                 )
     axes.set(xscale="log", yscale="log", xlabel="bus, GB/s", ylabel="frames a second")
     for axis in (axes.xaxis, axes.yaxis):
