@@ -32,38 +32,42 @@ def sized_profile(path: Path, seconds: float, options: dict[str, Any]) -> tuple[
     return hevcl.profile(path, repeat=repeat, frames=count, **options), subject, repeat
 
 
-def buses(path: Path, seconds: float, turns: int, options: dict[str, Any]) -> None:
-    profile, subject, repeat = sized_profile(path, seconds, options := options | {"transfer": "pinned"})
+def buses(path: Path, arguments: argparse.Namespace, options: dict[str, Any]) -> None:
+    profile, subject, repeat = sized_profile(
+        path, arguments.seconds, options := options | {"transfer": "pinned"}
+    )
     model = profile.model
     assert model and model.replayer
-    middle = model.crossover_gbps or model.break_even_gbps
+    first, middle = model.replayer, model.crossover_gbps or model.break_even_gbps
     print(f"  {profile.fps:.0f} fps, the host {model.host_fps:.0f}; it {crossover_words(model)}")
-    for gbps in (factor * middle for factor in _SPEEDS):
-        predicted = profile.predict_fps(gbps, gbps)
-        passes = math.ceil(repeat * min(2 * predicted / profile.fps, 1))
-        measured = statistics.median(
-            subject.measure(repeat=passes, bus=gbps, **options).fps for _ in range(turns)
-        )
-        _print_check(f"{gbps:.2f} GB/s", predicted, measured)
-    options["transfer"] = "copy"
-    run = sorted((subject.measure(repeat=repeat, **options) for _ in range(turns)), key=lambda run: run.fps)[
-        turns // 2
-    ]
-    _print_check("copy", model.replayer.fps_with_copies_of(Replayer(run, machine_of(run))), run.fps)
+
+    def replayer(passes: int = repeat, **changes: Any) -> Replayer:
+        run = subject.measure(repeat=passes, **options | changes)
+        return Replayer(run, machine_of(run))
+
+    def attempt(gbps: float | None) -> tuple[float, float]:
+        unslowed = replayer() if arguments.fresh else first
+        if gbps is None:
+            copying = replayer(transfer="copy")
+            return unslowed.fps_with_copies_of(copying), copying.run.fps
+        predicted = unslowed.fps_over(gbps, gbps)
+        return predicted, replayer(math.ceil(repeat * min(2 * predicted / profile.fps, 1)), bus=gbps).run.fps
+
+    for gbps in (*(factor * middle for factor in _SPEEDS), None):
+        pairs = sorted((attempt(gbps) for _ in range(arguments.turns)), key=lambda pair: pair[0] / pair[1])
+        (predicted, measured), errors = pairs[len(pairs) // 2], [f"{a / b - 1:+.0%}" for a, b in pairs]
+        name = "copy" if gbps is None else f"{gbps:.2f} GB/s"
+        print(f"  {name}: predicted {predicted:.0f}, measured {measured:.0f}; errors", *errors, flush=True)
 
 
-def _print_check(name: str, predicted: float, measured: float) -> None:
-    print(f"  {name}: predicted {predicted:.0f}, measured {measured:.0f}, {predicted / measured - 1:+.0%}")
-
-
-def advice(path: Path, seconds: float, turns: int, options: dict[str, Any]) -> None:
-    profile, subject, repeat = sized_profile(path, seconds, options)
+def advice(path: Path, arguments: argparse.Namespace, options: dict[str, Any]) -> None:
+    profile, subject, repeat = sized_profile(path, arguments.seconds, options)
     print(f"  {profile.fps:.0f} fps. {profile.diagnosis.finding} {profile.diagnosis.advice}")
     for remedy in [each for each in profile.remedies if each.is_flag and each.gain >= 0.1][:2]:
         changed = options | dict([option(remedy.change.removeprefix("--").replace(" ", "="))])
         gains = [
             subject.measure(repeat=repeat, **changed).fps / subject.measure(repeat=repeat, **options).fps - 1
-            for _ in range(turns)
+            for _ in range(arguments.turns)
         ]
         replayed = "" if remedy.replayed_gain is None else f" (replayed {remedy.replayed_gain:+.0%})"
         followed = statistics.median(gains)
@@ -79,12 +83,15 @@ def main() -> int:
     )
     parser.add_argument("--seconds", type=float, default=1, help="of each run at full speed")
     parser.add_argument("--turns", type=int, default=3)
+    parser.add_argument(
+        "--fresh", action="store_true", help="a new profile for each run, if the machine drifts"
+    )
     arguments = parser.parse_args()
     for path in arguments.files:
         for case in arguments.case or [[("offload", "transform,deblock")], [("offload", "all")]]:
             print(path.name, *(f"{name}={value}" for name, value in case), flush=True)
             check = buses if arguments.check == "buses" else advice
-            check(path, arguments.seconds, arguments.turns, dict(case))
+            check(path, arguments, dict(case))
     return 0
 
 

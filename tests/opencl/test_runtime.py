@@ -47,6 +47,12 @@ def test_a_failed_build_has_a_line_for_each_error():
     assert "no_such_type" in first and "nor_this" in second
 
 
+def test_a_line_of_the_whole_text_is_traced_to_its_file():
+    source = program_source((SourceFile("a.cl", "one\ntwo"), SourceFile("b.cl", "one\ntwo")), "prelude")
+    found = [_in_files(f"<kernel>:{line}:9: error", source) for line in (1, 4, 6)]
+    assert found == ["<kernel>:1:9: error", "a.cl:2:9: error", "b.cl:1:9: error"]
+
+
 def test_device_errors_name_the_cause():
     with pytest.raises(DeviceError, match="out of memory"), device_errors():
         cl.Buffer(runtime_for(choose_device("cpu")).context, cl.mem_flags.READ_WRITE, 1 << 50)

@@ -78,10 +78,14 @@ class Meter(Channel):
         return Launch(kernel, (nbytes // 16,), (self.group,), (data, out), nbytes // 4 * (components + 1))
 
     def fits(self, launch: Launch) -> bool:
-        most = launch.kernel.get_work_group_info(
-            cl.kernel_work_group_info.WORK_GROUP_SIZE, self._runtime.device
-        )
-        return math.prod(launch.group) <= most
+        """It tries, since NVIDIA states 256 as the largest group of any kernel, and runs larger ones."""
+        try:
+            self.gbps(launch)
+        except cl.Error as error:
+            if error.code not in (cl.status_code.INVALID_WORK_GROUP_SIZE, cl.status_code.OUT_OF_RESOURCES):
+                raise
+            return False
+        return True
 
     def gbps(self, launch: Launch) -> float:
         """Run it, and wait. This is by the device's clock."""

@@ -111,13 +111,25 @@ class Runtime:
             except cl.Error as error:
                 lines = [line.strip() for line in str(error).strip().splitlines()]
                 errors = [line for line in lines if re.search(r"\berror\b.*:", line, re.IGNORECASE)]
-                causes = "\n".join(dict.fromkeys(errors or lines[:1]))
+                causes = "\n".join(dict.fromkeys(_in_files(line, source) for line in errors or lines[:1]))
                 raise BuildError(f"kernels failed to build for {self.name}: {causes}") from error
 
 
 def program_source(files: tuple[str | SourceFile, ...], prelude: str) -> str:
     sources = [shipped(file) if isinstance(file, str) else file for file in files]
     return "\n".join([prelude, *(f'#line 1 "{name}"\n{text}' for name, text in sources)])
+
+
+def _in_files(message: str, source: str) -> str:
+    """NVIDIA's compiler ignores #line, and counts the lines of the whole text."""
+
+    def located(place: re.Match[str]) -> str:
+        for distance, line in enumerate(reversed(source.split("\n")[: int(place[1])])):
+            if start := re.fullmatch(r'#line 1 "(.*)"', line):
+                return f"{start[1]}:{distance}"
+        return place[0]
+
+    return re.sub(r"<kernel>:(\d+)", located, message)
 
 
 def take_times(event: int) -> tuple[int, int]:
