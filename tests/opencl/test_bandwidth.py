@@ -88,7 +88,8 @@ def test_both_layouts_give_the_sums_of_a_pixel(runtime, meter, layout, component
 
 
 @pytest.mark.parametrize("mode", MODES)
-def test_a_timed_transfer_really_goes_both_ways(runtime, meter, mode):
+def test_a_timed_transfer_really_goes_both_ways(runtime, mode):
+    meter = Meter(runtime, least=0)  # NVIDIA refuses a kernel whose argument has been an SVM pointer
     if reason := unavailable(runtime, mode):
         pytest.skip(reason)
     storage = Storage(*choose_transfer(runtime, mode).both_sides(SIZE))

@@ -11,8 +11,9 @@ from hevcl.native.records import address, at, new
 from hevcl.opencl import channel
 from hevcl.opencl.calls import FUNCTIONS
 from hevcl.opencl.loader import loader_function
-from hevcl.opencl.runtime import device_errors, runtime_for
+from hevcl.opencl.runtime import _in_files, device_errors, program_source, runtime_for
 from hevcl.opencl.selection import choose_device
+from hevcl.opencl.sources import SourceFile
 
 PROBE = """
 from hevcl.opencl.probe import probe

@@ -10,6 +10,7 @@ from hevcl.opencl.runtime import runtime_for
 from hevcl.opencl.selection import choose_device
 from hevcl.profiling import Comparison, compare
 from hevcl.profiling.analysis import Machine
+from hevcl.profiling.comparison_report import curves_of
 from hevcl.profiling.pairs import paired_ratio
 from hevcl.profiling.ranking import BY_HASHES, BY_THE_HOST, Entry, Truth
 from hevcl.profiling.result import analyse
@@ -135,6 +136,8 @@ def test_a_bus_takes_the_modes_that_copy_and_is_predicted_from_full_speed(calls)
     assert [mode.transfer for mode in result.unavailable] == ["mapped"]
     assert [check.bus for check in result.model_checks] == [1, 2]
     assert result.entries[0].profile.model.replayer.run.bus is None
+    (curve,) = curves_of(result)
+    assert {1, 2} == dict(curve.measured).keys() <= dict(curve.model.curve).keys()
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """Replays of constructed runs, whose rate under other conditions can be worked out by hand."""
 
 import math
+from dataclasses import replace
 
 import pytest
 
@@ -8,6 +9,7 @@ import hevcl
 from hevcl.profiling import running, workload
 from hevcl.profiling.analysis import Machine, measure_load
 from hevcl.profiling.model import Replayer, fit
+from hevcl.profiling.profile_report import profile_summary
 from hevcl.profiling.replay import Conditions, replay
 from hevcl.profiling.simulation import Clock
 from hevcl.profiling.timeline import Limits
@@ -123,6 +125,12 @@ def test_what_would_be_slower_or_gain_little_is_not_advised(card):
     result = card(headers=1)
     assert result.diagnosis.advice.startswith("No other setting gains")
     assert {each.change: each.gain for each in result.remedies}["--offload none"] < -0.4
+
+
+def test_a_profile_says_if_it_slowed_the_run(card):
+    result = card(entropy=6)
+    assert result.unprofiled_fps == result.fps and "without profiling" not in str(profile_summary(result))
+    assert "without profiling gave 9000.0" in str(profile_summary(replace(result, unprofiled_fps=9000)))
 
 
 def test_the_net_gain_of_each_stage(card):

@@ -41,7 +41,7 @@ MOST_DOWNLOADS = 3
 
 @native
 def _empty_log(stream: Record, picture: Record) -> None:
-    """The events are read after the run: asking for their times here would cost a fast stream a third."""
+    """The events are read after the run, so that asking for their times does not slow it."""
     commands = array_at(picture.log.address, picture.log.count, COMMAND)
     if not len(commands):
         return

@@ -1,6 +1,7 @@
 """The words and tables of a comparison, and of several together."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from hevcl.profiling.analysis import HELD
 from hevcl.profiling.figures import offload_name
@@ -85,6 +86,10 @@ def curves_of(comparison: Ranking) -> list[Curve]:
             )
             name += f", kernels {run.kernels}" if run.kernels else ""
             name += f" on {entry.device}" if comparison.several_devices else ""
+            own = (entry.device, offload_name(run.offload), run.transfer, run.kernels)
+            checks = [c for c in comparison.checks if (c.device, c.offload, c.transfer, c.kernels) == own]
+            points = {*model.curve, *((check.bus, check.predicted_fps) for check in checks if check.bus)}
+            model = replace(model, curve=tuple(sorted(points, reverse=True)))
             curve = curves.setdefault(name, Curve(name, model, []))
             curve.measured.extend([(run.bus, entry.fps)] if run.bus else [])
     return list(curves.values())
@@ -123,7 +128,7 @@ def comparison_tables(comparison: Ranking) -> list[Table]:
                 crossover_words(model),
                 size(model.upload_bytes),
                 size(model.download_bytes),
-                figure(model.curve[0][1]),
+                figure(model.projected_fps["PCIe 5"]),
             ]
             for name, model, _ in curves
         ]

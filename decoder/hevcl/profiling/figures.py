@@ -33,6 +33,7 @@ class Figures:
     critical_path: dict[str, float] = field(default_factory=dict, repr=False)  # shares, the largest first
     remedies: tuple[Remedy, ...] = field(default=(), repr=False)
     payoff: Payoff | None = field(default=None, repr=False)
+    unprofiled_fps: float | None = field(default=None, repr=False)  # of such a run with no clocks or events
     provenance: Provenance | None = field(default=None, repr=False)
 
     @property
@@ -66,6 +67,7 @@ class Figures:
         """Plain data. `load_profile` needs the timeline, which is most of it."""
         data: dict[str, Any] = {"schema": SCHEMA} | _run_json(self.run, timeline)
         return data | {
+            "unprofiled_fps": self.unprofiled_fps,
             "stages": {name: asdict(figures) for name, figures in self.stages.items()},
             "load": asdict(self.load),
             "bottleneck": self.bottleneck,

@@ -4,6 +4,7 @@ import itertools
 import math
 from collections import Counter
 
+from hevcl.profiling.advice import WORTHWHILE
 from hevcl.profiling.analysis import POOLS, RESOURCE_NAMES, thread_count
 from hevcl.profiling.diagnosis import SATURATED
 from hevcl.profiling.figures import Figures, offload_name
@@ -54,8 +55,16 @@ def profile_summary(profile: Figures) -> list[str]:
         f"{run.frames} frames{damaged} in {figure(profile.wall_s)} s: {profile.fps:.1f} fps on {run.device}",
         f"offload {offload_name(run.offload)}, transfer {run.transfer}{sharing}{bus}, "
         f"threads {run.threads}{output}{kernels}",
+        *_cost_of_profiling(profile),
         *([str(profile.provenance)] if profile.provenance else []),
     ]
+
+
+def _cost_of_profiling(profile: Figures) -> list[str]:
+    if (profile.unprofiled_fps or 0) < (1 + WORTHWHILE) * profile.fps:
+        return []
+    cause = ": events slow submit most" if profile.run.offload and not profile.machine.device_is_cpu else ""
+    return [f"a run without profiling gave {profile.unprofiled_fps:.1f} fps{cause}"]
 
 
 def stage_table(profile: Figures) -> Table:
@@ -118,7 +127,10 @@ def resource_table(profile: Figures) -> Table:
 
 def path_table(profile: Figures) -> Table | None:
     load = profile.load
-    if not profile.critical_path or max(load.workers, load.cores or 0, *load.busy.values()) >= SATURATED:
+    if (
+        not profile.critical_path
+        or max(load.workers, load.bus, load.cores or 0, *load.busy.values()) >= SATURATED
+    ):
         return None
     rows = [
         [name, f"{share:.0%}", figure(share * 1e3 / profile.fps)]

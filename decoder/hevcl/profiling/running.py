@@ -64,6 +64,9 @@ def profile(
     replayer = Replayer(run, machine)
     result = analyse(run, machine, replayer)
 
+    if not bus:  # which needs the events
+        result = replace(result, unprofiled_fps=attempt(timed=False).fps)
+
     tried = {}
     if run.offload:
         tried["--offload none"] = attempt(offload="none", output="host")
