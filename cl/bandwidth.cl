@@ -38,15 +38,16 @@ KERNEL void write_linear(global T *data) {
     for (uint i = 0; i < STEPS; i++) data[FIRST + i * GROUP] = (T)(FIRST + i * GROUP);
 }
 
-// A work-group puts one vector a work-item in local memory; a work-item then reads LOCAL_STEPS of them,
-// from its own on, so neighbours are always in different banks.
+// A work-group fills a tile in local memory; a work-item then reads LOCAL_STEPS vectors of it, from its own
+// on, so neighbours are always in different banks. None is read twice, which a compiler would do once.
+#define TILE (GROUP > LOCAL_STEPS ? GROUP : LOCAL_STEPS)
 KERNEL void read_local(global const T *data, global uint *sums, uint least) {
-    local T tile[GROUP];
+    local T tile[TILE];
     uint own = get_local_id(0);
-    tile[own] = data[own];
+    for (uint i = 0; i < TILE / GROUP; i++) tile[own + i * GROUP] = data[own + i * GROUP];
     barrier(CLK_LOCAL_MEM_FENCE);
     T sum = 0;
 #pragma unroll
-    for (uint i = 0; i < LOCAL_STEPS; i++) sum += tile[(own + i) % GROUP];
+    for (uint i = 0; i < LOCAL_STEPS; i++) sum += tile[(own + i) % TILE];
     KEEP(sum);
 }

@@ -2,6 +2,7 @@
 
 import re
 
+import numpy as np
 import pytest
 
 from bitwriter import nal_unit, u, ue
@@ -105,3 +106,15 @@ def planes_and_stream(request):
 def test_each_plane_equals_its_monochrome_decode(device, runtime, planes_and_stream, offload, transfer):
     expected, stream = planes_and_stream
     assert_same_frames(frames(stream, device=device, offload=offload, transfer=transfer), expected)
+
+
+def test_the_tools_for_kernels_take_each_plane(hevcl, device, planes_and_stream, tmp_path):
+    path = tmp_path / "planes.hevc"
+    path.write_bytes(planes_and_stream[1])
+    assert hevcl("kernels", "export", tmp_path)[0] == 0
+    for command in (("kernels", "check", tmp_path), ("profile", "--offload", "transform,deblock")):
+        assert hevcl(*command, path, "--frames", 3, "--device", device)[0] == 0
+    assert hevcl("inspect", path, "--frame", 1, "--stages", tmp_path / "s.npz")[0] == 0
+    with np.load(tmp_path / "s.npz") as vectors:
+        for index, plane in enumerate(list(frames(path, offload="none"))[1]):
+            assert np.array_equal(vectors[f"plane{index}/sao/y"][: len(plane), : plane.shape[1]], plane)

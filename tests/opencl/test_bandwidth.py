@@ -51,7 +51,8 @@ def test_kernels_move_the_bytes_that_are_counted(runtime, meter, pattern, width,
     read = {  # for each work-item
         "read one address": linear * 0,
         "read strided": linear * STRIDE % count,
-        "read local memory": (np.arange(len(linear))[:, None] + np.arange(LOCAL_STEPS)) % group,
+        "read local memory": (np.arange(len(linear))[:, None] % group + np.arange(LOCAL_STEPS))
+        % max(group, LOCAL_STEPS),
     }.get(pattern, linear)
     assert moved == read.size * width
     if pattern == "write linear":

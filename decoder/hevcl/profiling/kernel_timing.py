@@ -28,6 +28,7 @@ from hevcl.stages.device.tuning import IntraSchedule, Tuning
 Change = dict[str, Any]
 
 _WIDTHS = {"transform": (4, 8), "inter": (4, 8, 16), "deblock": (4, 8), "sao": (4, 8, 16)}
+_LEAST_CHANGE = 0.02  # one kernel can differ from itself by half of this, with other buffers
 _GPU_LANES = (32, 64, 128, 256)
 # PoCL 3 crashes while it compiles the inter kernel for more than one work-item a group.
 _CPU_LANES = {"transform": (1, 8), "deblock": (1, 8), "sao": (1, 8)}
@@ -48,7 +49,8 @@ class Duel(NamedTuple):
     def cells(self, stage: str) -> list[str]:
         before, after = self.before[stage], self.after[stage]
         ratio = paired_ratio(after, before)
-        verdict = "within the noise" if not ratio.is_clear else "faster" if ratio.value < 1 else "slower"
+        is_clear = ratio.is_clear and abs(ratio.value - 1) > _LEAST_CHANGE
+        verdict = "within the noise" if not is_clear else "faster" if ratio.value < 1 else "slower"
         medians = [figure(statistics.median(times)) for times in (before, after)]
         return [*medians, ratio.change, ratio.interval, verdict if self.is_same else "OTHER PICTURES"]
 

@@ -61,7 +61,7 @@ def profile_summary(profile: Figures) -> list[str]:
 
 
 def _cost_of_profiling(profile: Figures) -> list[str]:
-    if (profile.unprofiled_fps or 0) < (1 + WORTHWHILE) * profile.fps:
+    if profile.unprofiled_fps is None or profile.unprofiled_fps < (1 + WORTHWHILE) * profile.fps:
         return []
     cause = ": events slow submit most" if profile.run.offload and not profile.machine.device_is_cpu else ""
     return [f"a run without profiling gave {profile.unprofiled_fps:.1f} fps{cause}"]

@@ -63,14 +63,10 @@ class RunningLeg:
         self.number, self.workers, self.done = number, 0, Gate()
         self.ready: list[tuple[int, int]] = []  # rows, with the step that each can take
         self.following: list[tuple[int, int]] = []
-        self._pool, self._steps, self._reads, self._frame, self._carry = (
-            workers,
-            leg.steps,
-            reads,
-            frame,
-            carry,
-        )
+        self._pool, self._steps, self._frame, self._carry = workers, leg.steps, frame, carry
         self._count = count = len(leg.steps[0].awaits)
+        # A damaged stream can have other pictures in a later pass than in the one that was surveyed.
+        self._reads = [(source, rows) for source, rows in reads if len(rows) == count]
         self._at, self._is_taken, self._listed = [0] * count, [False] * count, [-1] * count
         self._band_step = next((at for at, step in enumerate(leg.steps) if not step.stages), -1)
         self._band_rows = int(count * band_share) + 1
