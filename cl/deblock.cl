@@ -152,7 +152,7 @@ INLINE segment_t segment_at(plan_t plan, global const short *edges, global const
 }
 
 typedef JOIN(SAMPLE, 4) quad_t;
-#if DEBLOCK_USES_LOCAL  // for the kernel benchmark: the run passes through a tile
+#if DEBLOCK_USES_LOCAL  // the run passes through a tile
 #define RUN local
 #else
 #define RUN global

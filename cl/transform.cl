@@ -19,7 +19,7 @@
 #if TRANSFORM_USES_LOCAL
 #define TILE local
 #define TILE_SYNC() SYNC()
-#else  // for the kernel benchmark: tiles lie in global memory, after the matrices
+#else  // only for `hevcl kernels time`: tiles lie in global memory, after the matrices
 #define TILE global
 #define TILE_SYNC() barrier(CLK_GLOBAL_MEM_FENCE)
 #endif

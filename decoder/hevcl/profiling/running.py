@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from hevcl.profiling.measure import Subject
 
 COPYING_MODES = ("pinned", "copy")
+NO_COPIES = "only the explicit copies of pinned and copy can be slowed"
 Frames = int | slice | Sequence[int] | None
 _SLOWEST_BUS = 0.001  # GB/s
 
@@ -89,9 +90,6 @@ def profile(
         diagnosis = replace(result.diagnosis, advice=advice_of(run, remedies))
         result = replace(result, diagnosis=diagnosis, remedies=tuple(remedies))
     return replace(result, provenance=provenance(each.runtime for each in (run, *tried.values())))
-
-
-NO_COPIES = "only the explicit copies of pinned and copy can be slowed"
 
 
 def open_subject(source: PathLike, frames: Frames) -> "Subject":

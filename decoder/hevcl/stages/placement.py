@@ -98,14 +98,12 @@ def _place_on_device(
     skips_cpus = may_take_host and is_plain  # the host's own stages are faster than kernels on its cores
     chosen = choose_device(device, skips_cpus)
     if chosen is None:
-        if keeps_frames or own or transfer != "auto":
-            wish = (
-                "output=device"
-                if keeps_frames
-                else "a folder of kernels"
-                if own
-                else f"transfer mode {transfer}"
-            )
+        wishes = {
+            "output=device": keeps_frames,
+            "a folder of kernels": own,
+            f"transfer mode {transfer}": transfer != "auto",
+        }
+        if wish := next((name for name, is_made in wishes.items() if is_made), None):
             raise DeviceError(f"{wish} needs an OpenCL device, and none is usable; see `hevcl devices`")
         listed = matching_devices("auto")
         tried = [entry for entry in listed if not (skips_cpus and entry.kind == "cpu")]

@@ -16,13 +16,9 @@ def unescape(data: bytes) -> bytes:
     return data.replace(b"\0\0\3", b"\0\0")
 
 
-def out_of_range(name: str, value: int, low: int, high: int) -> BitstreamError:
-    return BitstreamError(f"{name} is {value}, outside {low}..{high}")
-
-
 def check_range(name: str, value: int, low: int, high: int) -> int:
     if not low <= value <= high:
-        raise out_of_range(name, value, low, high)
+        raise BitstreamError(f"{name} is {value}, outside {low}..{high}")
     return value
 
 
