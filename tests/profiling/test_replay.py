@@ -7,7 +7,7 @@ import pytest
 
 import hevcl
 from hevcl.profiling import running, workload
-from hevcl.profiling.analysis import Machine, measure_load
+from hevcl.profiling.analysis import Machine
 from hevcl.profiling.model import Replayer, fit
 from hevcl.profiling.profile_report import profile_summary
 from hevcl.profiling.replay import Conditions, replay
@@ -23,7 +23,7 @@ ROWS = 8
 
 def model_of(host_fps=None, **stage_ms):
     run = replayable(pipeline(**stage_ms))
-    return run, fit(Replayer(run, GPU), measure_load(run, GPU), host_fps)
+    return run, fit(Replayer(run, GPU), host_fps)
 
 
 def test_a_slower_and_a_faster_bus():

@@ -36,7 +36,7 @@ def profile_of(frames=30, **settings):
         Machine(cores=8, memory_gbps=900.0),
     )
     result = analyse(run, machine)
-    return replace(result, model=fit(Replayer(run, machine), result.load, 300))
+    return replace(result, model=fit(Replayer(run, machine), 300))
 
 
 def comparison():

@@ -5,16 +5,19 @@ import operator
 import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Any, Concatenate, ParamSpec, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar, cast
 
 from hevcl.engine.settings import Settings
 from hevcl.errors import UsageError
 from hevcl.native.memory import Allocator
 from hevcl.native.process import Origin, usable_cores
+from hevcl.native.shelter import load
 from hevcl.opencl import MODES
 from hevcl.stages import DEFAULT_OFFLOAD, STAGES
-from hevcl.stages.device.folder import OwnKernels, read_folder
 from hevcl.stages.placement import Placement, place
+
+if TYPE_CHECKING:
+    from hevcl.stages.device.folder import OwnKernels
 
 OUTPUTS = ("host", "device", "rgb")
 MAX_THREADS = 256
@@ -67,7 +70,7 @@ class Options:
 
     settings: Settings = field(init=False)
     _stages: tuple[str, ...] = field(init=False)
-    _own_kernels: OwnKernels | None = field(init=False)
+    _own_kernels: "OwnKernels | None" = field(init=False, default=None)
     _placement: Placement | None = field(init=False, default=None)
     _placed_in: Origin = field(init=False)
 
@@ -91,7 +94,11 @@ class Options:
         ):
             raise UsageError(f"max_pixels must be a whole number above 0, not {self.max_pixels!r}")
         self.side_data, self._stages = self.side_data or self.residual, offload_set(self.offload)
-        self._own_kernels = None if self.kernels is None else read_folder(self.kernels)
+        if self.kernels is not None:
+            load("hevcl.stages.device.folder")
+            from hevcl.stages.device.folder import read_folder
+
+            self._own_kernels = read_folder(self.kernels)
         self.settings = Settings(
             threads=thread_count(self.threads),
             output=output,

@@ -23,6 +23,7 @@ from hevcl.plan.records import Plan
 from hevcl.sequence.display import DisplayHints
 from hevcl.sequence.faults import error_of
 from hevcl.sequence.sequencer import CodedPictures
+from hevcl.stages.order import GAVE_UP_WAITING
 from hevcl.stages.placement import Placement
 from hevcl.syntax.active_sets import layout_of
 from hevcl.syntax.sps import Sps
@@ -185,7 +186,7 @@ class Stream:
         if failure == records.OUT_OF_MEMORY:
             raise MemoryError
         if failure == records.INTRA_GAVE_UP:
-            raise DeviceError("intra prediction gave up waiting for a neighbouring block on the device")
+            raise DeviceError(GAVE_UP_WAITING)
         if failure == records.RAISED:
             if isinstance(error, Error | MemoryError) or type(error).__module__.startswith("pyopencl"):
                 raise error  # type: ignore[misc]

@@ -80,9 +80,9 @@ class Load:
         return min(self.busy.get("parsing", 0) + self.busy.get("host", 0), 1.0)
 
 
-def copies_are_staged(transfer: str, device_is_cpu: bool) -> bool:
-    """See `staging`. The driver does that for one copy at a time, whatever its direction."""
-    return transfer == "copy" and not device_is_cpu
+def copies_are_staged(transfer: str, device_is_cpu: bool, bus: float | None = None) -> bool:
+    """See `staging`. The driver does that for one copy at a time. An emulated bus's times replace it."""
+    return transfer == "copy" and not (device_is_cpu or bus)
 
 
 def wall_ns(run: Run) -> int:

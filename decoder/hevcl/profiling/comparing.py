@@ -9,7 +9,7 @@ from hevcl.errors import DeviceError
 from hevcl.output.files import PathLike
 from hevcl.profiling import running
 from hevcl.profiling.comparison import Comparison
-from hevcl.profiling.model import BusModel, Replayer
+from hevcl.profiling.model import BusModel, Replayer, fit
 from hevcl.profiling.provenance import provenance
 from hevcl.profiling.ranking import BY_HASHES, BY_THE_HOST, Entry, ModelCheck, Truth, Unavailable
 from hevcl.profiling.result import analyse
@@ -90,18 +90,20 @@ def compare(
     medians = {
         setting: sorted(own, key=lambda run: run.fps)[(repeat - 1) // 2] for setting, own in runs.items()
     }
-    models = {each: running.bus_model(medians[each], medians[host].fps) for each in set(modelled.values())}
+    machines = {setting: running.machine_of(run) for setting, run in medians.items()}
+    replayers = {setting: Replayer(run, machines[setting]) for setting, run in medians.items()}
+    models = {each: fit(replayers[each], medians[host].fps) for each in set(modelled.values())}
     stamp, entries = provenance(run.runtime for run in medians.values()), []
     for setting in settings:
         run = replace(medians[setting], md5=runs[setting][0].md5)
-        machine = running.machine_of(run)
         model = models[modelled[setting]] if setting != host else None
-        result = replace(analyse(run, machine, Replayer(run, machine)), model=model, provenance=stamp)
+        result = replace(analyse(run, machines[setting], replayers[setting]), model=model, provenance=stamp)
         entries.append(Entry(setting.device_name, result, tuple(each.fps for each in runs[setting])))
     truth = _truth(subject, [host, *settings], [entry.profile.run.md5 for entry in entries])
     if progress is not None:
         progress(len(order), len(order))
-    return Comparison(tuple(entries), tuple(unavailable), truth, tuple(_model_checks(entries)))
+    checks = _model_checks(entries, [replayers[setting] for setting in settings])
+    return Comparison(tuple(entries), tuple(unavailable), truth, tuple(checks))
 
 
 def _modelled_by(setting: _Setting, settings: list[_Setting]) -> _Setting:
@@ -122,9 +124,9 @@ def _truth(subject: "Subject", settings: list[_Setting], sums: list[str | None])
     return Truth(host_md5, BY_THE_HOST)
 
 
-def _model_checks(entries: list[Entry]) -> Iterator[ModelCheck]:
+def _model_checks(entries: list[Entry], replayers: list[Replayer]) -> Iterator[ModelCheck]:
     """Of the runs that a model was not made from: those with a slowed bus, and copy beside pinned."""
-    for entry in entries:
+    for entry, replayer in zip(entries, replayers, strict=True):
         result, run = entry.profile, entry.profile.run
         model: BusModel | None = result.model
         if not (model and model.replayer):
@@ -132,7 +134,7 @@ def _model_checks(entries: list[Entry]) -> Iterator[ModelCheck]:
         if run.bus:
             predicted = model.predict_fps(run.bus, run.bus)
         elif (run.transfer, model.replayer.run.transfer) == ("copy", "pinned"):
-            predicted = model.replayer.fps_with_copies_of(Replayer(run, result.machine))
+            predicted = model.replayer.fps_with_copies_of(replayer)
         else:
             continue
         offload, error = running.offload_spelling(run.offload), predicted / result.fps - 1

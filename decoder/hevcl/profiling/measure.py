@@ -75,7 +75,7 @@ class Subject:
         if not frames:
             raise InputError(f"{opened.name}: has no picture that can be decoded")
         is_on_cpu = not placement.runtime or placement.runtime.is_cpu
-        is_staged = copies_are_staged(placement.transfer_name, is_on_cpu) and not bus
+        is_staged = copies_are_staged(placement.transfer_name, is_on_cpu, bus)
         return Run(
             source=opened.name,
             device=placement.device_name,

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from hevcl.errors import UsageError
-from hevcl.profiling.analysis import BUS, Load, Machine, copies_are_staged, wall_ns
+from hevcl.profiling.analysis import BUS, Machine, copies_are_staged, measure_load, wall_ns
 from hevcl.profiling.replay import Conditions, Outcome, replay
 from hevcl.profiling.timeline import Run
 from hevcl.profiling.workload import Workload, workload_of
@@ -22,18 +22,18 @@ Point = tuple[float, float]  # GB/s, and frames a second
 
 class Replayer:
     def __init__(self, run: Run, machine: Machine) -> None:
-        self.run, self._machine = run, machine
+        self.run, self.machine = run, machine
         self.as_recorded = Conditions(
             run.timeline.limits[0],
             machine.cores or run.threads,
             machine.device_is_cpu,
             "inter" in run.offload,
-            copies_are_staged(run.transfer, machine.device_is_cpu) and not run.bus,
+            copies_are_staged(run.transfer, machine.device_is_cpu, run.bus),
         )
 
     @cached_property
     def _workload(self) -> Workload:
-        return workload_of(self.run, self._machine)
+        return workload_of(self.run, self.machine)
 
     @cached_property
     def _unchanged(self) -> Outcome:
@@ -112,9 +112,9 @@ class Curve(NamedTuple):
     measured: list[Point]  # on an emulated bus
 
 
-def fit(replayer: Replayer, load: Load, host_fps: float | None) -> BusModel | None:
+def fit(replayer: Replayer, host_fps: float | None) -> BusModel | None:
     """Of a run with explicit copies. None if nothing crossed the bus."""
-    run = replayer.run
+    run, load = replayer.run, measure_load(replayer.run, replayer.machine)
     up, down = (sum(s.nbytes for s in run.timeline.spans if s.resource == way) / run.frames for way in BUS)
     if not (up or down):
         return None

@@ -10,9 +10,9 @@ from hevcl.errors import DeviceError, UsageError
 from hevcl.native.process import usable_cores
 from hevcl.output.files import PathLike
 from hevcl.profiling.advice import BetterMode, advice_of, find_remedies
-from hevcl.profiling.analysis import HELD, Machine, measure_load
+from hevcl.profiling.analysis import HELD, Machine
 from hevcl.profiling.figures import offload_name
-from hevcl.profiling.model import BusModel, Replayer, fit
+from hevcl.profiling.model import Replayer, fit
 from hevcl.profiling.payoff import payoff_of
 from hevcl.profiling.provenance import provenance
 from hevcl.profiling.result import Profile, analyse
@@ -77,7 +77,7 @@ def profile(
         tried["--transfer pinned"] = attempt(transfer="pinned")
     if on_host := tried.get("--offload none"):
         copying = tried.get("--transfer pinned")
-        model = bus_model(copying, on_host.fps) if copying else fit(replayer, result.load, on_host.fps)
+        model = fit(Replayer(copying, machine_of(copying)) if copying else replayer, on_host.fps)
         result = replace(
             result, model=model, payoff=payoff_of(run, machine, on_host, subject.survey.plan_bytes)
         )
@@ -102,11 +102,6 @@ def check_options(**options: Any) -> None:
     from hevcl.api.options import Options
 
     Options(**options).check_machine()
-
-
-def bus_model(copying: Run, host_fps: float) -> BusModel | None:
-    machine = machine_of(copying)
-    return fit(Replayer(copying, machine), measure_load(copying, machine), host_fps)
 
 
 def machine_of(run: Run) -> Machine:

@@ -69,7 +69,7 @@ class _Done(NamedTuple):
 
 def workload_of(run: Run, machine: Machine) -> Workload:
     timeline, by_picture = run.timeline, defaultdict(list)
-    is_staged = copies_are_staged(run.transfer, machine.device_is_cpu) and not run.bus
+    is_staged = copies_are_staged(run.transfer, machine.device_is_cpu, run.bus)
     for done in map(_Done, timeline.spans, timeline.tasks, unshared_times(run, machine)):
         if is_staged and done.span.resource in BUS:  # without its wait for others
             done = done._replace(span=done.span._replace(end_ns=done.span.start_ns + round(done.work_ns)))
@@ -142,7 +142,7 @@ def unshared_times(run: Run, machine: Machine) -> list[float]:
     times = np.where(
         is_kernel, spent((pace if machine.device_is_cpu else 1) / np.maximum(kernels, 1)), spent(pace)
     )
-    if copies_are_staged(run.transfer, machine.device_is_cpu):
+    if copies_are_staged(run.transfer, machine.device_is_cpu, run.bus):
         times = np.where(is_copy, spent(1 / np.maximum(running(is_copy), 1)), times)
     if run.bus:
         times[is_copy] = nbytes[is_copy] * (run.copying_ns or 0) / max(nbytes[is_copy].sum(), 1)

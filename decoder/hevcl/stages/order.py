@@ -54,6 +54,8 @@ OPERANDS = record(
     waits=("i8", REFERENCE_SLOTS),  # events, of references that are under way on other queues
 )
 
+GAVE_UP_WAITING = "intra prediction gave up waiting for a neighbouring block on the device"
+
 HOST_SCRATCH_BYTES = 1 << 17  # that a thread lends to an operation
 PROGRESS_BYTES = 64  # for each CTB row, so that no two share a cache line
 BORDER_MARGIN = 64  # bytes around the kept lines, where vectors may reach

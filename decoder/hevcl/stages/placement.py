@@ -10,12 +10,12 @@ from hevcl.errors import DecodeWarning, DeviceError
 from hevcl.native.memory import Allocator
 from hevcl.native.process import PerProcess
 from hevcl.native.shelter import sheltered
-from hevcl.stages.device.folder import OwnKernels
 from hevcl.stages.device.tuning import Tuning
 
 if TYPE_CHECKING:  # decoding on the host needs no pyopencl
     from hevcl.opencl.runtime import Runtime
     from hevcl.opencl.transfer import Transfer
+    from hevcl.stages.device.folder import OwnKernels
 
 _said = PerProcess(set[str])
 
@@ -28,7 +28,7 @@ class Placement:
     runtime: "Runtime | None" = None
     transfer: "Transfer | None" = None
     tuning: Tuning | None = None
-    own_kernels: OwnKernels | None = None
+    own_kernels: "OwnKernels | None" = None
 
     @property
     def device_name(self) -> str:
@@ -56,7 +56,7 @@ def place(
     keeps_frames: bool,
     is_plain: bool,
     allocator: Allocator | None,
-    own: OwnKernels | None,
+    own: "OwnKernels | None",
 ) -> Placement:
     """`keeps_frames` asks for a device even if no stage runs there. `is_plain` means that nothing does."""
     if not (offload or keeps_frames) and device == "auto":
@@ -81,7 +81,7 @@ def _place_on_device(
     keeps_frames: bool,
     is_plain: bool,
     allocator: Allocator | None,
-    own: OwnKernels | None,
+    own: "OwnKernels | None",
 ) -> Placement:
     from hevcl.opencl.runtime import runtime_for
     from hevcl.opencl.selection import choose_device, matching_devices

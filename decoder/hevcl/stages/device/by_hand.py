@@ -93,7 +93,7 @@ class Launcher:
     def finish(self) -> None:
         self._channel.finish()
         if self._kernels.alarm[0]:
-            raise DeviceError("intra prediction gave up waiting for a neighbouring block on the device")
+            raise DeviceError(order.GAVE_UP_WAITING)
 
     def take_commands(self) -> list[Command]:
         """Of a timed launcher, since the last call. They have ended."""
