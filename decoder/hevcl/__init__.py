@@ -43,10 +43,12 @@ __all__ = [
     "UsageError",
     "Video",
     "VideoInfo",
+    "batches",
     "compare",
     "load_profile",
     "open",
     "profile",
+    "to_dask",
 ]
 
 # Numba and pyopencl take most of a second to import, so these come on first use.
@@ -60,15 +62,19 @@ _HOMES = {
     "SideData": "output.side_data",
     "Video": "api.video",
     "VideoInfo": "sequence.stream_info",
+    "batches": "api.loader",
     "compare": "profiling",
     "load_profile": "profiling",
     "open": "api.video",
     "profile": "profiling",
+    "to_dask": "api.lazy_array",
 }
 
 if _typing.TYPE_CHECKING:
     from hevcl.api.decoder import Decoder
     from hevcl.api.frame import Frame
+    from hevcl.api.lazy_array import to_dask
+    from hevcl.api.loader import batches
     from hevcl.api.video import Video, open
     from hevcl.container.metadata import MasteringDisplay
     from hevcl.output.side_data import SideData

@@ -3,7 +3,8 @@ import numpy as np
 import pytest
 
 from hevcl.errors import UnsupportedError
-from hevcl.output.rgb import to_rgb
+from hevcl.output import rgb as output
+from rgb_cases import described, wished
 from synthetic import scene
 
 KR_KB = {
@@ -14,6 +15,10 @@ KR_KB = {
     7: (0.212, 0.087),
     9: (0.2627, 0.0593),
 }
+
+
+def to_rgb(planes, depths, matrix, full_range):
+    return output.to_rgb(planes, described(planes, depths, matrix, full_range), wished())
 
 
 def random_planes(depths, shape=(37, 53), steps=(1, 1)):
@@ -72,7 +77,7 @@ def test_a_chroma_sample_serves_the_luma_that_it_covers(steps, shape, matrix):
 
 @pytest.mark.parametrize("depth", [8, 10, 12, 16])
 def test_monochrome_runs_from_black_to_white_whatever_the_matrix(depth):
-    luma = np.array([[0, 16, 235, 255]], np.uint16) << depth - 8
+    luma = np.array([[0, 16, 235, 255]], np.uint8 if depth == 8 else np.uint16) << depth - 8
     white = 255 if depth == 8 else 65535
     for matrix in (0, 2, 14):
         assert to_rgb([luma], (depth, 9), matrix, False).tolist() == [[[0] * 3] * 2 + [[white] * 3] * 2]
@@ -89,7 +94,7 @@ def test_size_decides_an_unspecified_matrix(shape, matrix):
     np.testing.assert_array_equal(to_rgb(planes, (8, 8), 2, False), to_rgb(planes, (8, 8), matrix, False))
 
 
-@pytest.mark.parametrize(("matrix", "name"), [(10, "constant luminance"), (14, "ICtCp"), (3, "reserved")])
+@pytest.mark.parametrize(("matrix", "name"), [(13, "constant luminance"), (14, "ICtCp"), (3, "reserved")])
 def test_other_matrices_are_refused_by_name(matrix, name):
     with pytest.raises(UnsupportedError, match=name):
         to_rgb(random_planes((8, 8)), (8, 8), matrix, False)

@@ -48,9 +48,10 @@ RGB = """
 from hevcl.opencl.runtime import runtime_for
 from hevcl.opencl.selection import choose_device
 from hevcl.plan.layout import Layout, SampleFormat
-from rgb_cases import check_rgb
+from rgb_cases import check_render, check_rgb
 for sample_format in SampleFormat(1, 8, 8, False), SampleFormat(3, 16, 16, False):
     check_rgb(runtime_for(choose_device("oclgrind")), Layout(520, 8, sample_format, False), matrices=[1])
+    check_render(runtime_for(choose_device("oclgrind")), Layout(40, 16, sample_format, False), 12)
 """
 
 
@@ -113,7 +114,7 @@ def test_the_conversion_to_rgb_is_clean(simulate):
     result, log = simulate(RGB)
     assert log == ""
     assert result.returncode == 0, result.stderr
-    assert kernels_run(result) == {"to_rgb"}
+    assert kernels_run(result) == {"to_rgb", "render"}
 
 
 def test_a_planted_race_is_found(simulate):

@@ -1,9 +1,7 @@
 import pytest
 
-from hevcl.errors import UnsupportedError
 from hevcl.plan.layout import Layout, SampleFormat
-from hevcl.stages.colour import conversion_for
-from rgb_cases import check_rgb
+from rgb_cases import check_render, check_rgb
 
 
 @pytest.mark.parametrize(
@@ -23,8 +21,4 @@ def test_kernel_gives_the_hosts_bytes(runtime, chroma_format, depths, separate, 
     layout = Layout(1288, 24, SampleFormat(chroma_format, *depths, False), separate)
     commands = check_rgb(runtime, layout, matrices=(0, 1, 2, 8, 9), like_gpu=like_gpu)
     assert [(stage, nbytes) for stage, nbytes, _ in commands] == [("rgb", 0)] * 30
-
-
-def test_a_refused_matrix_gives_nothing_to_launch():
-    with pytest.raises(UnsupportedError, match="ICtCp"):
-        conversion_for(Layout(16, 16, SampleFormat(1, 8, 8, False), False), (0, 0, 0, 0), 14, False)
+    assert len(check_render(runtime, layout, 60, like_gpu)) == 60

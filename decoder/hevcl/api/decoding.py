@@ -32,12 +32,15 @@ class Pass:
         reports: Reports | None = None,
     ) -> None:
         self.reports = reports or Reports(options.on_error)
+        self._options, self._feed = options, feed
+        self._read_from(batches, name, metadata)
+
+    def _read_from(self, batches: Iterator[UnitBatch], name: str, metadata: Metadata = NO_CONTAINER) -> None:
+        """`metadata` is for the clock."""
         self.headers = HeaderPass(
-            batches, name, self.reports, metadata=metadata, max_pixels=options.max_pixels
+            batches, name, self.reports, metadata=metadata, max_pixels=self._options.max_pixels
         )
         self.sequencer = self.headers.sequencer
-        self.framing = Framing(options, metadata)
-        self._options, self._feed = options, feed
         self._offered: deque[CodedPictures] = deque()  # read, and not yet submitted
 
     def _keep_offering(self, taken: int) -> bool:
@@ -47,7 +50,8 @@ class Pass:
             self._offered.appendleft(run._replace(table=run.table[taken:]))
         return taken == len(run.table)
 
-    def _frame(self, picture: DecodedPicture, index: int, seconds: float | None) -> Frame:
+    def report(self, picture: DecodedPicture, index: int) -> None:
+        """Call before it is handed out as this frame."""
         reports = self.reports
         if reports.pending:
             reports.reach(picture.about.number)
@@ -55,7 +59,6 @@ class Pass:
             reports.verified += picture.detail.has_hash
         if picture.damage:
             reports.frame(picture.damage, index)
-        return Frame(picture, index, seconds, self.framing)
 
     def _conclude(self) -> None:
         state = self.sequencer.state
@@ -73,6 +76,7 @@ class Decoding(Pass):
 
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
         super().__init__(*arguments, **keywords)
+        self.framing = Framing(self._options, keywords.get("metadata", NO_CONTAINER))
         self.headers.faults.ends_pass = self.reports.stops
         self._due: deque[Due] = deque()
         self._decoded: dict[int, DecodedPicture] = {}
@@ -92,7 +96,8 @@ class Decoding(Pass):
                 if index < self.first_wanted:
                     self.reports.pass_over(number)
                 else:
-                    frames = [self._frame(picture, index, seconds)]
+                    self.report(picture, index)
+                    frames = [Frame(picture, index, seconds, self.framing)]
                     del picture
                     yield frames.pop()  # so that only the caller holds it
                     if self.stopwatch:

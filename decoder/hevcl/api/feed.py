@@ -1,20 +1,22 @@
 """Feeds one pass's pictures to the engine, across changes of size and format."""
 
-from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from hevcl.api.options import Options
 from hevcl.container.metadata import Metadata
 from hevcl.engine.stream import DecodedPicture, Stream
 from hevcl.errors import UsageError
-from hevcl.native.records import Record
+from hevcl.native.shelter import load
 from hevcl.output.side_data import SideData
 from hevcl.output.verification import Verifier, compare_hashes, is_recovered
-from hevcl.sequence.display import DisplayHints, check_convertible, colour
+from hevcl.sequence.display import DisplayHints
 from hevcl.sequence.sequencer import CodedPictures
-from hevcl.stages.colour import conversion_for
+from hevcl.stages.conversion import Wishes, conversion_for, original_of
 from hevcl.syntax.active_sets import layout_of
 from hevcl.syntax.sps import Sps
+
+if TYPE_CHECKING:
+    from hevcl.opencl.runtime import Runtime
 
 
 class Findings(NamedTuple):
@@ -49,10 +51,10 @@ class Feed:
             stream = self.stream = Stream(self._settings, placement, pictures.sps)
         if self._is_closed:
             raise UsageError("decoding was closed")
-        converts = self._options.output == "rgb" and placement.runtime
-        return stream.submit(
-            pictures, _conversion(pictures.sps, pictures.hints, metadata) if converts else None
-        )
+        conversion = None
+        if self._options.output == "rgb" and placement.runtime:
+            conversion = _to_packed_rgb(placement.runtime, pictures.sps, pictures.hints, metadata)
+        return stream.submit(pictures, conversion)
 
     def collect(self) -> list[DecodedPicture]:
         """The next pictures that are shown, in decoding order, if any are done within a while."""
@@ -94,12 +96,7 @@ class Feed:
         return picture._replace(damage=damage, detail=Findings(side_data, has_hash and options.verify))
 
 
-def _conversion(sps: Sps, hints: DisplayHints, metadata: Metadata) -> Record:
-    check_convertible(hints, metadata)
-    described = colour(sps, hints, metadata)
-    return _conversion_of(sps, described.matrix, described.full_range)
-
-
-@lru_cache(maxsize=32)
-def _conversion_of(sps: Sps, matrix: int, full_range: bool) -> Record:
-    return conversion_for(layout_of(sps), sps.crop, matrix, full_range)
+def _to_packed_rgb(runtime: "Runtime", sps: Sps, hints: DisplayHints, metadata: Metadata) -> object:
+    conversion = conversion_for(original_of(sps, hints, metadata), Wishes())
+    on_device = load("hevcl.stages.device.conversion").on_device  # it needs pyopencl
+    return on_device(runtime, conversion, layout_of(sps), sps.crop, conversion.curves is None)

@@ -4,18 +4,21 @@ from fractions import Fraction
 from typing import Any, NamedTuple
 
 import numpy as np
+import numpy.typing as npt
 
 from hevcl.api.options import Options
 from hevcl.container.metadata import Metadata
 from hevcl.engine.stream import DecodedPicture
-from hevcl.errors import UsageError
+from hevcl.errors import Error, UsageError
 from hevcl.native.shelter import load
 from hevcl.output.planes import host_planes, packed_rgb
-from hevcl.output.rgb import to_rgb
+from hevcl.output.rgb import as_planes, checked_wishes, png_of, to_rgb
 from hevcl.output.side_data import SideData
-from hevcl.output.upright import set_upright
 from hevcl.plan.layout import Samples
 from hevcl.sequence import display
+from hevcl.stages.conversion import Wishes, original_of
+
+_MOST_SHOWN = 720  # pixels on the shorter side, in a notebook
 
 
 class Framing(NamedTuple):
@@ -40,6 +43,7 @@ class Frame:
         corrupt: Whether damage was concealed in this frame, or in one that it is predicted from.
         poc: The picture order count.
         picture_type: "I", "P" or "B": the most general of its slices.
+        is_key: Whether it is a random-access (IRAP) picture, at which decoding can start.
         side_data: Motion vectors, QP and more, if `side_data=True` was given; else None.
 
     PyTorch has no read-only tensors, and the decoder may still predict from a plane. So use
@@ -47,7 +51,7 @@ class Frame:
     """
 
     __slots__ = (
-        *("corrupt", "index", "picture_type", "planes", "poc", "pts_seconds", "rgb", "side_data"),
+        *("corrupt", "index", "is_key", "picture_type", "planes", "poc", "pts_seconds", "rgb", "side_data"),
         *("_hints", "_metadata", "_sps", "__weakref__"),
     )
 
@@ -62,6 +66,7 @@ class Frame:
         self.corrupt = damage is not None
         self.poc: int = about.poc
         self.picture_type = "BPI"[about.slice_type]
+        self.is_key = about.is_key == 1
         self.planes: tuple[Any, ...] = ()
         self.rgb: Samples | None = None
         self.side_data: SideData | None = findings.side_data if findings else None
@@ -73,7 +78,8 @@ class Frame:
         elif options.placement().runtime:
             self.rgb = packed_rgb(samples, sps)
         else:
-            self.rgb = self._convert(host_planes(samples, sps))
+            original = original_of(sps, self._hints, self._metadata)
+            self.rgb = to_rgb(host_planes(samples, sps), original, Wishes())
             self.rgb.flags.writeable = False
 
     @property
@@ -130,23 +136,49 @@ class Frame:
         """Degrees, from -180 to 179, by which a player turns the frame anticlockwise."""
         return display.orientation(self._hints, self._metadata).rotation
 
-    def to_rgb(self, *, upright: bool = False) -> Samples:
-        """Height × width × 3, by the frame's matrix and range: uint8 for 8-bit video, else uint16.
+    def to_rgb(
+        self,
+        *,
+        crop: tuple[int, int, int, int] | None = None,
+        size: tuple[int, int] | int | None = None,
+        dtype: npt.DTypeLike | None = None,
+        upright: bool = False,
+        sdr: bool = False,
+    ) -> Samples:
+        """Height × width × 3, by the frame's matrix and range. With no keyword, `rgb` if there is one.
 
-        The transfer curve and the primaries stay as they are. With `output="rgb"` this is `rgb` itself.
-        `upright` applies `display_crop`, `mirrored` and `rotation`.
+        Args:
+            crop: x, y, width and height, in the picture as it is after `upright`.
+            size: Height and width, or the shorter side. Resizing is bilinear, with antialiasing.
+            dtype: uint8, uint16, float16 or float32. Floats run from 0 to 1. By default uint8 for 8-bit
+                video, else uint16.
+            upright: Apply `display_crop`, `mirrored` and `rotation`.
+            sdr: Tone-map PQ and HLG, and convert wide primaries to those of BT.709.
         """
-        if upright:
-            return set_upright(
-                self.to_rgb(), self.display_crop, display.orientation(self._hints, self._metadata)
-            )
+        wishes = checked_wishes(crop, size, dtype, upright, sdr)
+        original = original_of(self._sps, self._hints, self._metadata)
         if self.rgb is not None:
-            return self.rgb
+            return self.rgb if wishes == Wishes() else to_rgb(*as_planes(self.rgb, original), wishes)
         if not self.planes:
             raise UsageError("the frame has no samples, as it was decoded with pixels=False")
         if not isinstance(self.planes[0], np.ndarray):
             raise UsageError("the frame is on the device; decode with output='rgb' or output='host' for RGB")
-        return self._convert(self.planes)
+        return to_rgb(self.planes, original, wishes)
+
+    def __array__(self, dtype: npt.DTypeLike | None = None, copy: bool | None = None) -> Samples:
+        """`to_rgb()`. As NumPy expects, another `dtype` has the same values, unscaled."""
+        if copy is False and self.rgb is None:
+            raise UsageError("a frame has no RGB array to share, unless it was decoded with output='rgb'")
+        return np.array(self.to_rgb(), dtype, copy=None if self.rgb is None else copy)
+
+    def _repr_png_(self) -> bytes | None:
+        """For notebooks. They show the text instead if there is no picture."""
+        shorter = min(self.width, self.height)
+        size = _MOST_SHOWN if shorter > _MOST_SHOWN else None
+        try:
+            return png_of(self.to_rgb(size=size, dtype="uint8", upright=True, sdr=True))
+        except Error:
+            return None
 
     def __repr__(self) -> str:
         shape = f"{self.width}x{self.height} {self.chroma_format}"
@@ -155,8 +187,3 @@ class Frame:
     @property
     def _is_ipt(self) -> bool:
         return display.is_ipt(self._hints, self._metadata)
-
-    def _convert(self, planes: tuple[Samples, ...]) -> Samples:
-        display.check_convertible(self._hints, self._metadata)
-        colour = self.colour
-        return to_rgb(planes, self.bit_depths, colour.matrix, colour.full_range)

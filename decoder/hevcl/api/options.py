@@ -4,7 +4,7 @@ import inspect
 import operator
 import os
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar, cast
 
 from hevcl.engine.settings import Settings
@@ -73,6 +73,7 @@ class Options:
     _own_kernels: "OwnKernels | None" = field(init=False, default=None)
     _placement: Placement | None = field(init=False, default=None)
     _placed_in: Origin = field(init=False)
+    _by_output: dict[str, "Options"] = field(init=False, default_factory=dict)
 
     def __post_init__(self) -> None:
         output, allocator = self.output, self.allocator
@@ -125,6 +126,27 @@ class Options:
             self._placed_in, self._placement = Origin(), placement
         return self._placement
 
+    def keywords(self) -> dict[str, Any]:
+        """That make these options again."""
+        given = {each.name: getattr(self, each.name) for each in fields(self) if each.init}
+        return given if isinstance(self.offload, str) else given | {"offload": self._stages}
+
+    def for_batch(self, to: str) -> "Options":
+        """Frames stay on the side where their last stage runs, or go where the batch is wanted."""
+        check_choice("to", to, ("host", "device", "cuda"))
+        if not self.pixels:
+            raise UsageError("a batch needs samples, but pixels is False")
+        if self.verify and to != "host":
+            raise UsageError(f"verify reads the planes on the host, so it cannot go with to={to}")
+        stays = to != "host" or (STAGES[-1] in self.placement().offload and not self.verify)
+        output = "device" if stays else "host"
+        if output == self.output and not self.side_data:
+            return self
+        if output not in self._by_output:
+            changes: dict[str, Any] = {"output": output, "side_data": False, "residual": False}
+            self._by_output.setdefault(output, type(self)(**self.keywords() | changes))
+        return self._by_output[output]
+
     def check_machine(self) -> None:
         """What names a device or a mode is refused at once. The defaults wait until a frame is asked for."""
         if (self.device, self.transfer) != ("auto", "auto") or self.output == "device" or self._own_kernels:
@@ -137,9 +159,16 @@ class OpenOptions(Options):
 
     Args:
         track: Which of a container's HEVC tracks, from 0.
+        seek_mode: "exact" counts and finds frames by the stream's own headers. "approximate" trusts an
+            MP4 or MOV file's table of samples, and reads only the part that is asked for.
     """
 
     track: int | None = None
+    seek_mode: str = "exact"
+
+    def __post_init__(self) -> None:
+        check_choice("seek_mode", self.seek_mode, ("exact", "approximate"))
+        super().__post_init__()
 
 
 def takes(

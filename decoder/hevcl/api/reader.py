@@ -3,23 +3,24 @@
 import contextlib
 import threading
 import weakref
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import TypeVar
 
 from hevcl.api.decoding import Decoding
 from hevcl.api.feed import Feed
 from hevcl.api.frame import Frame
-from hevcl.api.options import OpenOptions
+from hevcl.api.options import OpenOptions, Options
 from hevcl.api.seeking import Seeker
 from hevcl.container.byte_input import Input
 from hevcl.errors import BitstreamError, FrameIndexError, UsageError
 from hevcl.native.process import PerProcess, exit_gate
-from hevcl.sequence.index import Index
+from hevcl.sequence.frame_list import FrameList
 from hevcl.sequence.reports import Reports
 from hevcl.sequence.stream_info import VideoInfo
 from hevcl.sequence.track import Track
 
 Member = TypeVar("Member")
+Answer = TypeVar("Answer")
 
 
 def _members(weak: "weakref.WeakSet[Member]") -> list[Member]:
@@ -34,7 +35,7 @@ class _Work:
     def __init__(self) -> None:
         self.feeds: weakref.WeakSet[Feed] = weakref.WeakSet()
         self.passes: weakref.WeakSet[Generator[Frame, None, None]] = weakref.WeakSet()
-        self.seeker: Seeker | None = None  # absent while it is in use, so that an exception drops it
+        self.seekers: dict[int, Seeker] = {}  # by the id of their options
         self.seeker_lock = threading.RLock()
 
 
@@ -44,7 +45,7 @@ class Reader:
     def __init__(self, source: Input, options: OpenOptions) -> None:
         self.options, self._closed, self._work = options, False, PerProcess(_Work)
         with exit_gate():
-            self.track = Track(source, options.track, options.max_pixels)
+            self.track = Track(source, options.track, options.max_pixels, options.seek_mode == "approximate")
             try:
                 self.track.check_support()  # starting a device takes a second or more
                 options.check_machine()
@@ -56,9 +57,9 @@ class Reader:
         if self._closed:
             raise UsageError(f"{self.track.source.name}: the video is closed") from None
 
-    def index(self) -> Index:
+    def ask(self, question: Callable[[FrameList], Answer]) -> Answer:
         with exit_gate(), self._while_open():
-            return self.track.index()
+            return question(self.track.frame_list())
 
     def info(self) -> VideoInfo:
         with exit_gate(), self._while_open():
@@ -67,7 +68,7 @@ class Reader:
     def frames(self, start: int = 0, reports: Reports | None = None) -> Generator[Frame, None, None]:
         """A pass of its own, from frame `start` to the end."""
         reports = reports or Reports(self.options.on_error)
-        with self._while_open(), contextlib.closing(self._new_feed()) as feed:
+        with self._while_open(), contextlib.closing(self._new_feed(self.options)) as feed:
             seeks = start and self.track.source.seekable
             decoded = (self._seek_and_decode if seeks else self._decode)(start, feed, reports)
             self._work().passes.add(decoded)
@@ -77,22 +78,29 @@ class Reader:
                 del frame
                 yield frames.pop()  # so that only the caller holds it
 
-    def frame(self, index: int) -> Frame:
-        """`index` is within the video, and not negative."""
+    def fetch(self, indices: Sequence[int], reads_on: bool = False) -> list[Frame]:
+        """The indices rise, are within the video, and are not negative."""
+        return self.with_seeker(self.options, lambda seeker: seeker.frames(indices, reads_on))
+
+    def with_seeker(self, options: Options, use: Callable[[Seeker], Answer]) -> Answer:
         work = self._work()
         with self._while_open(), work.seeker_lock:
-            seeker, work.seeker = work.seeker, None
-            seeker = seeker or self._new_seeker(self._new_feed(), Reports(self.options.on_error))
+            seeker = work.seekers.pop(id(options), None)  # so that an exception drops it
+            seeker = seeker or self.new_seeker(options, self._new_feed(options), Reports(options.on_error))
             try:
-                frame = seeker.frame(index)
+                answer = use(seeker)
             except BitstreamError:
-                work.seeker = seeker
+                work.seekers[id(options)] = seeker
                 raise
             except BaseException:
                 seeker.feed.close()
                 raise
-            work.seeker = None if self._closed else seeker
-            return frame
+            if not self._closed:
+                work.seekers[id(options)] = seeker
+            return answer
+
+    def new_seeker(self, options: Options, feed: Feed, reports: Reports) -> Seeker:
+        return Seeker(self.track.source, self.track.frame_list(), options, feed, reports)
 
     def close(self) -> None:
         self._closed, work = True, self._work()
@@ -102,7 +110,7 @@ class Reader:
         for decoded in _members(work.passes):  # a suspended one holds pictures
             with contextlib.suppress(ValueError):  # one that is running ends by itself
                 decoded.close()
-        work.seeker = None
+        work.seekers.clear()
 
     def no_such_frame(self, index: int, count: int) -> FrameIndexError:
         return FrameIndexError(f"{self.track.source.name}: has no frame {index}, only {count} frames")
@@ -118,8 +126,8 @@ class Reader:
             raise
         self.check_open()
 
-    def _new_feed(self) -> Feed:
-        self._work().feeds.add(feed := Feed(self.options))
+    def _new_feed(self, options: Options) -> Feed:
+        self._work().feeds.add(feed := Feed(options))
         self.check_open()
         return feed
 
@@ -138,9 +146,6 @@ class Reader:
             raise self.no_such_frame(start, decoding.index)
 
     def _seek_and_decode(self, start: int, feed: Feed, reports: Reports) -> Generator[Frame, None, None]:
-        if start >= len(self.index()):
-            raise self.no_such_frame(start, len(self.index()))
-        return self._new_seeker(feed, reports).frames_from(start)
-
-    def _new_seeker(self, feed: Feed, reports: Reports) -> Seeker:
-        return Seeker(self.track.source, self.index(), self.options, feed, reports)
+        if not self.ask(lambda frames: frames.has(start)):
+            raise self.no_such_frame(start, self.ask(len))
+        return self.new_seeker(self.options, feed, reports).frames_from(start)

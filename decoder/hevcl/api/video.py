@@ -1,15 +1,22 @@
 """A video that is open for decoding."""
 
 import numbers
-import operator
 from collections.abc import Iterable, Iterator
 from typing import Any, Self, SupportsIndex, overload
 
+import numpy as np
+import numpy.typing as npt
+
+from hevcl.api import pickling
+from hevcl.api.batch import Frames, make_batch
 from hevcl.api.frame import Frame
+from hevcl.api.keys import indices_for, is_several
 from hevcl.api.options import OpenOptions, takes
 from hevcl.api.reader import Reader
+from hevcl.api.reversing import frames_in_reverse
 from hevcl.container.byte_input import Input
 from hevcl.errors import UsageError
+from hevcl.output.rgb import checked_wishes
 from hevcl.sequence.stream_info import VideoInfo
 
 
@@ -19,10 +26,11 @@ class Video:
     Iteration starts from the first frame each time; a pipe can be iterated once, and nothing more.
     `video[i]` gives a frame, and a slice or a list of indices gives a list of them, all exactly as
     iteration would. They are decoded from the nearest random-access point, or from the frame fetched
-    last if that is nearer. The first `len`, index, `frame_at` or `info` reads all headers of the file.
+    last if that is nearer. Headers are read as far as the frame that is asked for; `len` and `info` read all.
     With `on_error="stop"`, `len` counts damaged frames too, and fetching one raises.
 
     Closing or dropping a video ends its work and frees its memory. Its frames stay valid.
+    One that was opened by path can be pickled, with what it has read of its index.
     """
 
     def __init__(self, reader: Reader) -> None:
@@ -48,12 +56,25 @@ class Video:
         """The transfer mode in use: never "auto", and "none" without a device."""
         return self._reader.options.placement().transfer_name
 
+    @property
+    def times(self) -> npt.NDArray[np.float64]:
+        """Each frame's `pts_seconds`, with NaN for None."""
+        return self._reader.ask(lambda frames: frames.times())
+
+    @property
+    def keyframes(self) -> npt.NDArray[np.int64]:
+        """The indices of the frames that are random-access pictures."""
+        return self._reader.ask(lambda frames: frames.keyframes())
+
+    def __reversed__(self) -> Iterator[Frame]:
+        return frames_in_reverse(self._reader, len(self))
+
     def __iter__(self) -> Iterator[Frame]:
         self._reader.check_open()
         return self._reader.frames()
 
     def __len__(self) -> int:
-        return len(self._reader.index())
+        return self._reader.ask(len)
 
     def __bool__(self) -> bool:
         return True
@@ -66,31 +87,57 @@ class Video:
     def __getitem__(self, key: SupportsIndex) -> Frame: ...
 
     def __getitem__(self, key: Any) -> Frame | list[Frame]:
-        count = len(self)
-        if isinstance(key, slice):
-            try:
-                wanted = list(range(count)[key])
-            except (TypeError, ValueError) as error:
-                raise UsageError(str(error)) from None
-        elif (
-            isinstance(key, Iterable) and getattr(key, "ndim", None) != 0 and not isinstance(key, str | bytes)
-        ):
-            wanted = [self._checked_index(index, count) for index in key]
-        else:
-            return self._reader.frame(self._checked_index(key, count))
-        frames = {index: self._reader.frame(index) for index in sorted(set(wanted))}
-        return [frames[index] for index in wanted]
+        wanted = indices_for(self._reader, key if is_several(key) else [key])
+        return self._frames(wanted) if is_several(key) else self._reader.fetch(wanted, reads_on=True)[0]
 
-    def frame_at(self, seconds: float) -> Frame:
-        """The frame on show at this time: the last whose `pts_seconds` is not after it.
+    @overload
+    def frame_at(self, seconds: float) -> Frame: ...
+    @overload
+    def frame_at(self, seconds: Iterable[float]) -> list[Frame]: ...
+
+    def frame_at(self, seconds: Any) -> Frame | list[Frame]:
+        """The frame on show at this time: the last whose `pts_seconds` is not after it. Several give a list.
 
         Times are those of `Frame.pts_seconds`, which need not start at 0. A time less than one frame
         before the start gives the first frame. An earlier one, or one past the end, raises `FrameIndexError`.
         """
         self._reader.check_open()
-        if not isinstance(seconds, numbers.Real):
-            raise UsageError(f"the time must be a number of seconds, not {seconds!r}")
-        return self._reader.frame(self._reader.index().frame_at(float(seconds)))
+        is_list = is_several(seconds) and not isinstance(seconds, slice)
+        moments = [
+            each.item() if getattr(each, "ndim", 1) == 0 else each
+            for each in (seconds if is_list else [seconds])
+        ]
+        for moment in moments:
+            if not isinstance(moment, numbers.Real):
+                raise UsageError(f"the time must be a number of seconds, not {moment!r}")
+        wanted = self._reader.ask(lambda frames: frames.frames_at(list(map(float, moments))))
+        return self._frames(wanted) if is_list else self._reader.fetch(wanted, reads_on=True)[0]
+
+    def batch(
+        self,
+        frames: Frames,
+        *,
+        crop: tuple[int, int, int, int] | None = None,
+        size: tuple[int, int] | int | None = None,
+        dtype: npt.DTypeLike = "uint8",
+        upright: bool = True,
+        sdr: bool = True,
+        layout: str = "NHWC",
+        to: str = "host",
+    ) -> Any:
+        """These frames as one writable, contiguous array of RGB. Only what they depend on is decoded.
+
+        Args:
+            frames: A slice, or indices in any order.
+            crop, size, dtype, upright, sdr: As for `Frame.to_rgb`, which gives the same values.
+            layout: "NHWC" or "NCHW".
+            to: "host" for NumPy, "device" for pyopencl, or "cuda" for an array that PyTorch, CuPy and JAX
+                take through DLPack, with no copy.
+        """
+        reader, wishes = self._reader, checked_wishes(crop, size, dtype, upright, sdr, layout)
+        reader.check_open()
+        options, wanted = reader.options.for_batch(to), indices_for(reader, frames)
+        return reader.with_seeker(options, lambda seeker: make_batch(reader, seeker, wanted, wishes, to))
 
     def close(self) -> None:
         """Stop all decoding and release the input. A file object that the caller gave stays open."""
@@ -105,16 +152,16 @@ class Video:
     def __repr__(self) -> str:
         return f"<hevcl.Video {self._reader.track.source.name}>"  # naming the device would start OpenCL
 
-    def _checked_index(self, key: Any, count: int) -> int:
-        try:
-            if isinstance(key, bool):  # a mask would be read as frames 0 and 1
-                raise TypeError
-            index = operator.index(key)
-        except TypeError:
-            raise UsageError(f"a frame index must be a whole number, not {key!r}") from None
-        if not -count <= index < count:
-            raise self._reader.no_such_frame(index, count)
-        return index % count
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickled, (pickling.saved(self._reader),)
+
+    def _frames(self, wanted: list[int]) -> list[Frame]:
+        frames = {frame.index: frame for frame in self._reader.fetch(sorted(set(wanted)))}
+        return [frames[index] for index in wanted]
+
+
+def _unpickled(saved: pickling.Saved) -> Video:
+    return Video(pickling.restored(saved))
 
 
 @takes(OpenOptions)

@@ -8,7 +8,7 @@ import select
 import stat
 import threading
 import weakref
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 from hevcl.errors import InputError, UsageError
 from hevcl.native.process import PerProcess
@@ -18,13 +18,38 @@ Input = str | os.PathLike[str] | bytes | bytearray | memoryview | BinaryIO
 READ_FAILURES = OSError, ValueError, EOFError
 
 _CHUNK = 1 << 18
+_LEAST_PIECE, _MOST_PIECES = 1 << 15, 16
 _PATIENCE_MILLISECONDS = 50
+
+
+class Stamp(NamedTuple):
+    """A file as it was when it was opened."""
+
+    path: str
+    size: int | None
+    modified_ns: int
+
+
+def name_of(what: Input) -> str:
+    """For messages."""
+    if isinstance(what, str | os.PathLike):
+        path = os.fsdecode(what)
+        return path if path and path.isprintable() else repr(path)
+    name = getattr(what, "name", None)
+    return (
+        name
+        if isinstance(name, str) and name.isprintable()
+        else "<stream>"
+        if hasattr(what, "read")
+        else "<bytes>"
+    )
 
 
 class ByteInput:
     """Offsets count from where the file stood when it was handed over.
 
-    A pipe keeps all that was read, so that its head can be examined, until `stop_keeping`.
+    Until `stop_keeping`, a pipe keeps all that was read, so that its head can be examined. So does a
+    caller's file, as it may be remote, and its headers are read twice.
     """
 
     def __init__(self, what: Input) -> None:
@@ -32,36 +57,45 @@ class ByteInput:
         self._closed = False
         self._finalizer: Any = None
         self._file: Any
+        self._descriptor: int | None = None
         self._kept = bytearray()
         self._kept_from = 0
+        self._pieces: list[tuple[int, bytes]] = []  # that a file has kept, with their offsets
         self._keeping = True
         self._pipe_ended = False
         self._base = 0
         self.size: int | None = None
+        self.stamp: Stamp | None = None
         self.shrunk_to: int | None = None  # where a read has found an end before `size`
 
+        self.name = name_of(what)
         if isinstance(what, str | os.PathLike):
             path = os.fsdecode(what)
-            self.name = path if path and path.isprintable() else repr(path)
             try:
                 self._file = io.FileIO(path)
             except (OSError, ValueError) as error:
                 raise self._failure(error) from error
             self._finalizer = weakref.finalize(self, self._file.close)
+            self._descriptor = self._file.fileno()
         elif isinstance(what, io.TextIOBase):
             raise UsageError("the input file must be opened in binary mode")
         elif hasattr(what, "read"):
-            name = getattr(what, "name", None)
-            self.name = name if isinstance(name, str) and name.isprintable() else "<stream>"
             self._file = what
         else:
-            self.name = "<bytes>"
             try:
                 self._file = io.BytesIO(what if isinstance(what, bytes) else memoryview(what).tobytes())
             except TypeError:
                 kind = type(what).__name__
                 raise UsageError(f"the input must be a path, bytes or a binary file, not {kind}") from None
         self.seekable = self._measure()
+        if self._finalizer and self.seekable:
+            self.stamp = Stamp(os.path.abspath(path), self.size, os.fstat(self._file.fileno()).st_mtime_ns)
+
+    @property
+    def descriptor(self) -> int | None:
+        """Of a file that was opened by path. Call `check_open` after reading from it."""
+        self.check_open()
+        return self._descriptor
 
     def read(self, offset: int, count: int) -> bytes:
         """Up to `count` bytes, without waiting for more than the first. Empty only at the end."""
@@ -77,8 +111,7 @@ class ByteInput:
                     # A forked process shares the file's position, so do not depend on it.
                     chunk = os.pread(self._file.fileno(), count, self._base + offset)
                 else:
-                    self._file.seek(self._base + offset)
-                    chunk = self._checked(self._file.read(count))
+                    chunk = self._read_file(offset, count)
                 if count and not chunk:
                     self.shrunk_to = min(offset, self.shrunk_to or offset)
                 return chunk
@@ -88,17 +121,18 @@ class ByteInput:
 
     def read_fully(self, offset: int, count: int) -> bytes:
         """Fewer than `count` bytes only at the end."""
-        data = bytearray()
-        while len(data) < count and (chunk := self.read(offset + len(data), count - len(data))):
-            data += chunk
-        return bytes(data)
+        chunks = []
+        while count > 0 and (chunk := self.read(offset, count)):
+            chunks.append(chunk)
+            offset, count = offset + len(chunk), count - len(chunk)
+        return b"".join(chunks)
 
     def check_open(self) -> None:
         if self._closed:
             raise InputError(f"{self.name}: the input is closed")
 
     def stop_keeping(self) -> None:
-        self._keeping = False
+        self._keeping, self._pieces = False, []
 
     def close(self) -> None:
         # Without the lock, which a reader that waits on a pipe holds.
@@ -115,6 +149,17 @@ class ByteInput:
                 self._file.seek(0, os.SEEK_END)
                 self.size = max(self._file.tell() - self._base, 0)
         return self.size is not None
+
+    def _read_file(self, offset: int, count: int) -> bytes:
+        for start, piece in self._pieces:
+            if start <= offset < start + len(piece):
+                return piece[offset - start : offset - start + count]
+        self._file.seek(self._base + offset)
+        if not self._keeping:
+            return self._checked(self._file.read(count))
+        piece = self._checked(self._file.read(min(max(count, _LEAST_PIECE), (self.size or 0) - offset)))
+        self._pieces = [(offset, piece), *self._pieces[: _MOST_PIECES - 1]]
+        return piece[:count]
 
     def _read_pipe(self, offset: int, count: int) -> bytes:
         while offset >= self._kept_from + len(self._kept) and not self._pipe_ended:

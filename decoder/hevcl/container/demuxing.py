@@ -17,6 +17,8 @@ from hevcl.container.cursor import Cursor
 from hevcl.container.losses import with_losses
 from hevcl.container.metadata import Metadata
 from hevcl.container.packets import CONTAINERS, PacketSplitter, codec_name, container_name
+from hevcl.container.sample_table import SampleTable, sample_table
+from hevcl.container.samples import sample_batches
 from hevcl.container.stream_facts import stream_fields
 from hevcl.container.units import PacketInfo, Unit, UnitBatch
 from hevcl.container.watching import Watcher
@@ -153,7 +155,8 @@ class ContainerTrack:
         # These read the head of a pipe, so they come before FFmpeg consumes it.
         boxes = mp4.read_header(data) if kind == "mp4" else mp4.Mp4Header()
         entries = matroska.read_tracks(data) if kind == "matroska" else []
-        data.stop_keeping()
+        if not data.seekable:
+            data.stop_keeping()
 
         demuxer = _Demuxer(data, kind)
         try:
@@ -166,17 +169,35 @@ class ContainerTrack:
         fields = entries[track] if len(entries) == len(streams) else boxes.fields.get(stream.id, {})
         self._index, self._id = stream.index, stream.id
         self._unused = [demuxer]
-        self._all_watched: Watcher | None = None  # by a whole pass, for those that start midway
+        self.watcher: Watcher | None = None  # of the pass that leads
         self.metadata = Metadata(kind, track, len(streams), **stream_fields(stream) | fields)
+        self.table: SampleTable | None = None
+        if data.seekable and (tables := boxes.sample_tables.get(stream.id)):
+            with contextlib.closing(self._unused.pop()):
+                first = next(demuxer.packets(stream.index), None)
+                if isinstance(first, av.Packet):
+                    self.table = sample_table(tables, stream, first)
+        data.stop_keeping()
 
-    def batches(self, start: PacketInfo | None) -> Generator[UnitBatch, None, None]:
+    def batches(self, start: PacketInfo | None, skims: bool, leads: bool) -> Generator[UnitBatch, None, None]:
+        if (table := self.table) and not (start and start.loss):
+            start = start or table.packet(0)
+            end = yield from sample_batches(self._data, table, start, skims)
+            if end == len(table.samples):
+                if mp4.is_cut_short(self._data):
+                    yield UnitBatch.of((), [BitstreamError("the file is cut short", self._data.size)])
+                return
+            start = start if end == start.number else table.packet(end)
+        yield from self._demuxed(start, leads)
+
+    def _demuxed(self, start: PacketInfo | None, leads: bool) -> Generator[UnitBatch, None, None]:
         demuxer, skipped = self._fresh_demuxer(), start.number if start else 0
         try:
             packets = demuxer.seek(self._index, start) if start and skipped else None
             if packets is None and skipped:
                 demuxer.close()
                 demuxer = self._fresh_demuxer()
-            watcher = (self._all_watched if packets else None) or demuxer.watcher
+            watcher = (self.watcher if packets else None) or demuxer.watcher
             judged = self._judged(packets or demuxer.packets(self._index), watcher)
             if packets is None:
                 whole = (packet for packet, _ in judged if not isinstance(packet, Exception))
@@ -184,9 +205,10 @@ class ContainerTrack:
                     pass
 
             splitter = PacketSplitter(start, watcher.negative_times if watcher else {})
-            yield from self._batched(judged, splitter)
-            if packets is None and self._data.seekable:
-                self._all_watched = watcher
+            for batch in self._batched(judged, splitter):
+                if leads and watcher and watcher.is_as_far_as(self.watcher):
+                    self.watcher = watcher
+                yield batch
             if self._is_cut_short(demuxer, splitter.number):
                 fault = BitstreamError("the file is cut short", self._data.size or splitter.offset)
                 yield UnitBatch.of((), [fault])

@@ -25,6 +25,8 @@ _DAMAGE = (struct.error, IndexError)
 class Mp4Header:
     fields: dict[int, dict[str, Any]] = field(default_factory=dict)  # Of Metadata, by track or item id.
     primary_item: int | None = None
+    # The boxes of each track's stbl, and its elst, unless the file has fragments.
+    sample_tables: dict[int, dict[bytes, memoryview]] = field(default_factory=dict)
 
 
 def read_header(data: ByteInput) -> Mp4Header:
@@ -97,9 +99,10 @@ def _find(data: memoryview, *path: bytes) -> memoryview:
 
 
 def _read_tracks(moov: memoryview, header: Mp4Header) -> None:
-    mvhd = _find(moov, b"mvhd")
+    movie = list(_boxes(moov))
+    mvhd = dict(movie[::-1]).get(b"mvhd", _EMPTY)
     p, q, _, r, s = struct.unpack_from(">5i", mvhd, 48 if mvhd[0] else 36)
-    for kind, trak in _boxes(moov):
+    for kind, trak in movie:
         if kind != b"trak":
             continue
         tkhd = _find(trak, b"tkhd")
@@ -107,14 +110,16 @@ def _read_tracks(moov: memoryview, header: Mp4Header) -> None:
         a, b, _, c, d, *_, across, down = struct.unpack_from(">9i2I", tkhd, 52 if tkhd[0] else 40)
         # The movie's matrix applies after the track's.
         orientation = Orientation.of_matrix(a * p + b * r, a * q + b * s, c * p + d * r, c * q + d * s)
-        descriptions = _find(trak, b"mdia", b"minf", b"stbl", b"stsd")[8:]
-        _, entry = next(_boxes(descriptions), (b"", _EMPTY))
+        tables = dict(list(_boxes(_find(trak, b"mdia", b"minf", b"stbl")))[::-1])
+        _, entry = next(_boxes(tables.get(b"stsd", _EMPTY)[8:]), (b"", _EMPTY))
         boxes = list(_boxes(entry[_VISUAL_SAMPLE_ENTRY_BYTES:]))
         fields = _fields(boxes, struct.unpack_from(">HH", entry, _SAMPLE_SIZE_AT) if boxes else (0, 0))
         if "crop" in fields and b"pasp" not in dict(boxes):  # FFmpeg would compare with the whole picture
             shown = Fraction(across, 1 << 16), Fraction(down, 1 << 16)
             fields["pixel_aspect"] = fields["crop"].pixel_aspect(shown)
         header.fields[track_id] = fields | {"orientation": orientation}
+        if b"mvex" not in dict(movie):
+            header.sample_tables[track_id] = tables | {b"elst": _find(trak, b"edts", b"elst")}
 
 
 def _read_items(meta: memoryview, header: Mp4Header, name: str) -> None:

@@ -10,6 +10,7 @@ from hevcl.container.metadata import NO_CONTAINER
 from hevcl.container.prefetch import Prefetcher
 from hevcl.container.sniff import sniff
 from hevcl.container.units import PacketInfo, Unit, UnitBatch
+from hevcl.container.watching import Watcher
 from hevcl.errors import BitstreamError, InputError, UsageError
 from hevcl.native.shelter import load
 
@@ -34,22 +35,28 @@ class Source:
         self._track = track
         self._was_read = False
         self.name = data.name
-        self.size = data.size
+        self.size, self.stamp = data.size, data.stamp
         self.seekable = data.seekable
         self.metadata = track.metadata if track else NO_CONTAINER
+        self.table = track.table if track else None
+        self.can_skim = self.table is not None
         if not self.seekable:  # its thread holds the input, and ends when that is closed
             weakref.finalize(self, data.close).atexit = False
 
-    def batches(self, start: Position | None = None) -> Iterator[UnitBatch]:
+    def batches(
+        self, start: Position | None = None, *, skims: bool = False, leads: bool = False
+    ) -> Iterator[UnitBatch]:
         """Iterate from `start`, or from the beginning. Iterators are independent of each other.
 
         Parameter sets from before `start`, also those of the container's header, do not come again.
+        A pass that `skims` needs only the headers of slices. The one that `leads` is ahead of all that start
+        midway, which take the container's losses from it.
         """
         if not self.seekable and (self._was_read or start is not None):
             raise InputError(f"{self.name}: a pipe can be read only once, from its start")
         self._was_read = True
         if self._track:
-            batches = self._track.batches(start.packet if start else None)
+            batches = self._track.batches(start.packet if start else None, skims, leads)
         else:
             batches = _byte_stream_batches(self._data, start.offset - len(START_CODE) if start else 0)
         if self.seekable:
@@ -62,6 +69,16 @@ class Source:
 
     def position_of(self, unit: Unit) -> Position:
         return Position(unit.packet.pos or 0, unit.packet) if unit.packet else Position(unit.offset)
+
+    @property
+    def watcher(self) -> Watcher | None:
+        """Of the pass that leads."""
+        return self._track.watcher if self._track else None
+
+    @watcher.setter
+    def watcher(self, watcher: Watcher | None) -> None:
+        if self._track:
+            self._track.watcher = watcher
 
     def check_open(self) -> None:
         self._data.check_open()

@@ -12,7 +12,8 @@ from hevcl.limits import MAX_NAL_BYTES
 from hevcl.native.records import Records, address_of_bytes, record, words
 
 # `seconds` is NaN without a timestamp. An edit list can hide a picture: it is decoded, but not output.
-UNIT = record(**words("address size offset is_hidden follows_edit loss"), seconds="f8", duration="f8")
+# Of a slice that is wanted for its header alone, the last bytes may be `unread`, and then are not in `size`.
+UNIT = record(**words("address size offset is_hidden follows_edit loss unread"), seconds="f8", duration="f8")
 # Flags of a loss
 IS_DAMAGED = 1  # the packet's own data
 FOLLOWS_LOSS = 2  # whole pictures may be missing before it; of its units, only the first says so
@@ -76,7 +77,7 @@ class UnitBatch:
         table["is_hidden"] = [bool(packet and packet.discard) for packet in packets]
         table["seconds"] = [p.pts_seconds if p and p.pts_seconds is not None else math.nan for p in packets]
         table["duration"] = [packet.duration_seconds if packet else 0 for packet in packets]
-        table["loss"] = table["follows_edit"] = 0
+        table["loss"] = table["follows_edit"] = table["unread"] = 0
         for at, packet in enumerate(packets):
             if packet and (packet.loss or packet.follows_edit):
                 is_first = not at or packets[at - 1] is not packet
@@ -91,6 +92,17 @@ class UnitBatch:
         row = self.table[index]
         data = ctypes.string_at(int(row["address"]), int(row["size"]))
         return Unit(data, int(row["offset"]), self.packets[index] if self.packets else None)
+
+    def outline(self, index: int) -> Unit:
+        """The unit without its data."""
+        return Unit(b"", int(self.table["offset"][index]), self.packets[index] if self.packets else None)
+
+    def units_before(self, index: int) -> int:
+        """Within its packet."""
+        first, packets = index, self.packets
+        while packets and first and packets[first] and packets[first - 1] == packets[first]:
+            first -= 1
+        return index - first
 
     def __iter__(self) -> Iterator[Unit]:
         return map(self.__getitem__, range(len(self)))

@@ -28,6 +28,9 @@ class Watcher:
             used = self._scan(data, self._offset)
             self._offset, self._tail = self._offset + used, data[used:]
 
+    def is_as_far_as(self, other: "Watcher | None") -> bool:
+        return other is None or self._offset >= other._offset
+
     def breaks(self, stream_id: int) -> list[Break]:
         """In the order of the input. The list grows as more is read."""
         raise NotImplementedError

@@ -176,11 +176,8 @@ def _conclude(stream: Record, picture: Record, workspace: Record, channel: Recor
             return
     if converts:
         o = workspace.on_device
-        o.operation, o.frame, o.conversion = (
-            order.RGB,
-            picture.frame_argument,
-            field_address(picture, "conversion"),
-        )
+        o.operation = order.RENDER if picture.conversion.recipe else order.RGB
+        o.frame, o.conversion = picture.frame_argument, field_address(picture, "conversion")
         o.rgb = on_device(channel, picture.rgb, 1, 0)
         launch(channel, record_at(stream.program, PROGRAM), o)
     is_copied = picture.frame.device != 0 and record_at(picture.frame.device, MEMORY).kind == BUFFER

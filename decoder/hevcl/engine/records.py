@@ -167,7 +167,7 @@ STREAM = record(
 )
 
 # A picture that is done. `memory` is lent to the caller, who finds the samples at `start` if on the host.
-DELIVERY = record(**words("number poc slice_type is_shown memory start is_damaged is_doubtful"))
+DELIVERY = record(**words("number poc slice_type is_key is_shown memory start is_damaged is_doubtful"))
 # Filled in if the picture is damaged, or the stream is detailed. Plans are valid until the next delivery.
 DETAIL = record(
     coded=CODED_PICTURE,

@@ -96,7 +96,7 @@ def _deliver(stream: Record, picture: Record, row: Record, detail: Record) -> No
     coded = picture.coded
     row.number, row.poc, row.slice_type = coded.number, coded.poc, coded.slice_type
     row.is_shown, row.is_damaged, row.is_doubtful = coded.is_shown, coded.fault.kind != 0, picture.is_doubtful
-    row.memory, row.start = 0, picture.frame_address
+    row.is_key, row.memory, row.start = coded.is_key, 0, picture.frame_address
     if picture.is_fetched and stream.output == r.TO_RGB:
         row.memory, row.start = picture.rgb.host, picture.rgb_address
     elif picture.is_fetched:

@@ -170,7 +170,7 @@ class Resources:
 
     def _rgb_bytes(self) -> int:
         layout = self._layout
-        rgb_type = arithmetic((layout.format.bit_depth_luma, layout.format.bit_depth_chroma))[0]
+        rgb_type = arithmetic(max(layout.format.bit_depth_luma, layout.format.bit_depth_chroma)).rgb_type
         return round_up(layout.width * layout.height * 3 * rgb_type.itemsize, PAGE)
 
     def _host_memory(self, nbytes: int, *, for_frames: bool = False) -> Memory:
@@ -198,7 +198,7 @@ class Resources:
             from hevcl.stages.device.kernels import Kernels
 
             operations = steps["operation"][steps["is_on_device"] != 0].tolist()
-            operations += [order.RGB] * (state.output == records.TO_RGB)
+            operations += [order.RGB, order.RENDER] * (state.output == records.TO_RGB)
             uses_svm = placement.transfer_name == "svm"
             kernels = self._keep(
                 Kernels(

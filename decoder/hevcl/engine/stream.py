@@ -95,8 +95,8 @@ class Stream:
         """Whether a picture is still to be collected."""
         return bool(self._state.submitted > self._delivered)
 
-    def submit(self, pictures: CodedPictures, conversion: Record = None) -> int:
-        """Returns how many of the pictures there was room for."""
+    def submit(self, pictures: CodedPictures, conversion: Any = None) -> int:
+        """Returns how many of the pictures there was room for. `conversion` is a `DeviceConversion`."""
         self._check_origin()
         if self._state.failure and not self.is_busy:  # or the pictures before it are collected first
             self._check()
@@ -115,8 +115,8 @@ class Stream:
             data=pictures.data.ctypes.data,
         )
         if conversion is not None:
-            offer.conversion = conversion
-        self._resources.codings.append(codings)  # before any worker can read them
+            offer.conversion = conversion.record
+        self._resources.codings.append((codings, conversion))  # before any worker can read them
         count = requests.submit(self._address, address(offer))
         self._offers.append((self._state.submitted, pictures.sps, pictures.hints))
         return count

@@ -95,6 +95,10 @@ move_bytes = operation(3, lambda b, to, source, nbytes: call_symbol(b, "memmove"
 bytes_differ = operation(
     3, lambda b, x, y, nbytes: b.sext(call_symbol(b, "memcmp", _I32, x, y, nbytes), _I64)
 )
+# A C function of four words, by its address.
+call_function = operation(
+    5, lambda b, function, *words: b.call(_pointer(b, function, ir.FunctionType(_I64, [_I64] * 4)), words)
+)
 
 # CPython's own clock and allocator work without the GIL. The allocator gives 0 if it has no memory.
 perf_counter_ns = operation(0, _clock)

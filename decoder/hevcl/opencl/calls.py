@@ -73,6 +73,7 @@ map_buffer = _prototype("qqiqqqiqqq", _I64)
 unmap_buffer = _prototype("qqqiqq")
 map_svm = _prototype("qiqqqiqq")
 unmap_svm = _prototype("qqiqq")
+hand_over = _prototype("qiqiqq")  # to acquire or release external memory
 _mark = _prototype("qiqq")
 _unary = _prototype("q")
 _wait = _prototype("iq")
@@ -147,6 +148,11 @@ def marker(channel: Record) -> int:
 @native
 def flush(channel: Record) -> None:
     note_status(channel, _unary(functions(channel).clFlush, channel.queue))
+
+
+@native
+def finish(channel: Record) -> None:
+    note_status(channel, _unary(functions(channel).clFinish, channel.queue))
 
 
 @native

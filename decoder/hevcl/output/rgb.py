@@ -1,46 +1,76 @@
-"""Planes to RGB on the host. cl/rgb.cl gives the same bytes."""
+"""A frame as RGB on the host, and the keywords that say how."""
 
+import dataclasses
+import io
+import operator
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
+from hevcl.errors import UsageError
+from hevcl.native.process import exit_gate
+from hevcl.native.shelter import load
 from hevcl.plan.layout import Samples
-from hevcl.stages.colour import arithmetic, rgb_weights, usual_matrix
+from hevcl.stages.colour import GBR
+from hevcl.stages.conversion import VALUE_TYPES, Original, Wishes, conversion_for
+from hevcl.stages.host.render import Renderer
 
-_SAMPLES_A_STRIP = 1 << 16  # so that the sums stay in the cache
+_LAYOUTS = ("NHWC", "NCHW")
 
 
-def to_rgb(planes: Sequence[Samples], bit_depths: tuple[int, int], matrix: int, full_range: bool) -> Samples:
-    """Height × width × 3, as uint8 for 8-bit planes, and otherwise as uint16 from 0 to 65535.
+def checked_wishes(
+    crop: Any, size: Any, dtype: Any, upright: bool, sdr: bool, layout: str = "NHWC"
+) -> Wishes:
+    if crop is not None:
+        crop = _whole_numbers(
+            crop, (0, 0, 1, 1), "crop must be x and y from 0, and a width and height from 1"
+        )
+    if size is not None:
+        rule = "size must be a height and a width, or the shorter side, from 1"
+        size = (
+            _whole_numbers(size, (1, 1), rule) if np.iterable(size) else _whole_numbers([size], (1,), rule)[0]
+        )
+    if dtype is not None:
+        name = dtype if isinstance(dtype, str) else getattr(dtype, "__name__", str(dtype))
+        # PyTorch's types have these names after a dot.
+        known = [each for each in VALUE_TYPES if each.name == name.rpartition(".")[2]]
+        if not known:
+            raise UsageError(f"dtype must be one of {', '.join(map(str, VALUE_TYPES))}, not {dtype!r}")
+        dtype = known[0]
+    if layout not in _LAYOUTS:
+        raise UsageError(f"layout must be one of {', '.join(_LAYOUTS)}, not {layout!r}")
+    return Wishes(crop, size, dtype, bool(upright), bool(sdr), layout == "NCHW")
 
-    `matrix` is matrix_coeffs of H.273; if it is unspecified, the picture's size decides. A chroma
-    sample serves all the luma samples that it covers. Primaries and transfer curve stay as they are.
-    """
-    luma, *chroma = planes
-    height, width = luma.shape
-    depths = (bit_depths[0], bit_depths[1 if chroma else 0])
-    weights = rgb_weights(depths, usual_matrix(matrix, width, height) if chroma else None, bool(full_range))
-    rgb_type, sum_type, shift = arithmetic(depths)
-    black, white = sum_type.type(0), sum_type.type(np.iinfo(rgb_type).max)
-    shift_x = int(bool(chroma) and chroma[0].shape[1] < width)
-    shift_y = int(bool(chroma) and chroma[0].shape[0] < height)
 
-    rgb = np.empty((height, width, 3), rgb_type)
-    rows = 2 * (_SAMPLES_A_STRIP // (2 * width) + 1)
-    for top in range(0, height, rows):
-        y = luma[top : top + rows].astype(sum_type)
-        strips = [plane[top >> shift_y : (top + rows) >> shift_y] for plane in chroma]
-        if shift_x:
-            strips = [np.stack([strip, strip], 2).reshape(len(strip), -1)[:, :width] for strip in strips]
-        strips = [strip.astype(sum_type) for strip in strips]
-        for channel, (luma_weight, *chroma_weights, constant) in enumerate(weights):
-            terms = [weight * strip for weight, strip in zip(chroma_weights, strips, strict=False) if weight]
-            total, rest = luma_weight * y, sum(terms, constant)
-            if shift_y and terms:
-                total[::2] += rest
-                total[1::2] += np.asarray(rest)[: len(total) // 2]
-            else:
-                total += rest
-            total >>= shift
-            rgb[top : top + rows, :, channel] = total.clip(black, white, out=total)
+def _whole_numbers(given: Any, least: tuple[int, ...], rule: str) -> Any:
+    try:
+        numbers = tuple(operator.index(each) for each in given if not isinstance(each, bool))
+    except TypeError:
+        numbers = ()
+    if len(numbers) != len(least) or any(map(operator.lt, numbers, least)):
+        raise UsageError(f"{rule}, all whole numbers, not {given[0] if len(least) == 1 else given!r}")
+    return numbers
+
+
+def to_rgb(planes: Sequence[Samples], original: Original, wishes: Wishes) -> Samples:
+    conversion = conversion_for(original, wishes)
+    rgb = np.empty(conversion.shape, conversion.dtype)
+    with exit_gate():
+        Renderer(conversion).render(planes, rgb)
     return rgb
+
+
+def as_planes(rgb: Samples, original: Original) -> tuple[list[Samples], Original]:
+    """What is left of a frame that has been converted already."""
+    colour, depth = dataclasses.replace(original.colour, matrix=GBR, full_range=True), 8 * rgb.itemsize
+    described = original._replace(
+        bit_depths=(depth, depth), colour=colour, has_chroma=True, shift_x=0, shift_y=0
+    )
+    return [np.ascontiguousarray(rgb[..., channel]) for channel in (1, 2, 0)], described
+
+
+def png_of(rgb: Samples) -> bytes:
+    file = io.BytesIO()
+    load("PIL.Image").fromarray(rgb).save(file, "png", compress_level=1)
+    return file.getvalue()

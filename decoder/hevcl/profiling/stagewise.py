@@ -84,9 +84,9 @@ def _decode(parsed: Parsed, plan: Plan, planes: range, sources: list[Bytes], bla
 
 def stage_vectors(source: Source, index: Index, frame: int, max_pixels: int | None) -> dict[str, Any]:
     """One frame's inputs and outputs of every stage, under the keys that docs/kernels.md lists."""
-    if frame >= len(index):
+    if not index.has(frame):
         raise FrameIndexError(f"{source.name}: has no frame {frame}; it has {len(index)}")
-    number, needs = index.numbers[frame], []
+    number, needs = int(index.numbers(frame)), []
     for parsed in parsed_pictures(source, max_pixels=max_pixels):
         needs.append(parsed.sources)
         if parsed.coded.number == number:

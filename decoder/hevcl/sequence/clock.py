@@ -14,7 +14,7 @@ import numpy as np
 import numpy.typing as npt
 
 from hevcl.container.metadata import CLOCK_JUMP_SECONDS, Metadata
-from hevcl.sequence.sequencer import CodedPictures
+from hevcl.native.records import Records
 
 Due = tuple[int, float | None]  # a picture's number, or ~number if it is never shown, and its time
 
@@ -58,8 +58,9 @@ class Clock:
         self._offset = self._stated_duration = 0.0
         self._steps: deque[float] = deque(maxlen=_RECENT_STEPS)
 
-    def add(self, run: CodedPictures) -> None:
-        columns, rate = [run.table[name].tolist() for name in _COLUMNS], run.sps.vui.frame_rate
+    def add(self, pictures: Records, rate: Fraction | None) -> None:
+        """The rate is that of their VUI."""
+        columns = [pictures[name].tolist() for name in _COLUMNS]
         for number, is_shown, starts, restarts, follows_edit, stamp, duration in zip(*columns, strict=True):
             self._sequence += starts | restarts
             self._edit += follows_edit

@@ -12,7 +12,7 @@ from hevcl.sequence.joining import Scout
 from hevcl.sequence.pictures import UndecidedStart
 from hevcl.sequence.reports import Reports
 from hevcl.sequence.sequencer import CodedPictures, Sequencer
-from hevcl.sequence.state import DECODES_AT_ONCE
+from hevcl.sequence.state import DECODES_AT_ONCE, MOST_PICTURES
 
 
 class _Faults:
@@ -41,9 +41,10 @@ class HeaderPass:
         *,
         metadata: Metadata = NO_CONTAINER,
         max_pixels: int | None = None,
+        most_pictures: int = MOST_PICTURES,
     ) -> None:
         self.batches, self.faults = batches, _Faults(reports)
-        self.sequencer, self.clock = Sequencer(self.faults, max_pixels), Clock(metadata)
+        self.sequencer, self.clock = Sequencer(self.faults, max_pixels, most_pictures), Clock(metadata)
         self.expects_more = False  # of a live source: the stream goes on after these batches
         self.has_ended = False
         self.failure: Error | None = None  # to be raised once the frames before it are out
@@ -53,6 +54,14 @@ class HeaderPass:
 
     def read(self, *, may_wait: bool = True) -> tuple[list[CodedPictures], list[Due]]:
         """More pictures and more of the output order. Both are empty at the end, or if there is none yet."""
+        runs, due = self.read_untimed(may_wait=may_wait)
+        for run in runs:
+            self.clock.add(run.table, run.sps.vui.frame_rate)
+        timed = self.clock.timed(due)
+        return runs, timed + self.clock.stop_waiting() if self.has_ended else timed
+
+    def read_untimed(self, *, may_wait: bool = True) -> tuple[list[CodedPictures], list[int]]:
+        """Like `read`, for a pass that has no use for the clock."""
         sequencer, state = self.sequencer, self.sequencer.state
         try:
             while not (self.has_ended or state.pictures.count):
@@ -63,11 +72,7 @@ class HeaderPass:
         except Error as error:
             self.failure = error
             self._end()
-        runs, due = sequencer.take()
-        for run in runs:
-            self.clock.add(run)
-        timed = self.clock.timed(due)
-        return runs, timed + self.clock.stop_waiting() if self.has_ended else timed
+        return sequencer.take()
 
     def is_ready(self) -> bool:
         """Whether reading on needs no wait for a pipe."""

@@ -1,25 +1,30 @@
 """What a pass over the headers learns: which picture each frame is, and where to start for it."""
 
 import math
+import threading
 from array import array
-from functools import cached_property, partial
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from fractions import Fraction
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import numpy.typing as npt
 
 from hevcl.container.source import Position, Source
 from hevcl.container.units import UnitBatch
-from hevcl.errors import FrameIndexError, InputError
-from hevcl.plan.records import SLICE_I
+from hevcl.errors import InputError
+from hevcl.native.process import PerProcess
+from hevcl.native.records import BYTE, INT32, Records, address, copy_of, new
+from hevcl.sequence.clock import Clock
+from hevcl.sequence.entries import ASKED, ENTRY, NEWS, PROGRESS, add_news, mark_needed
+from hevcl.sequence.frame_list import FrameList, Seconds
 from hevcl.sequence.headers import HeaderPass
 from hevcl.sequence.sequencer import Checkpoint, CodedPictures, Sequencer
-from hevcl.sequence.state import MISSING
 
 # An all-intra stream has a point for each picture, so each further lot of points lies further apart.
 _POINTS_A_LOT = 4096
-# Forgives the rounding in a time that the caller worked out.
-_SLACK_SECONDS = 1e-9
+_PICTURES_A_READ = 256
 
 
 class Point(NamedTuple):
@@ -31,108 +36,206 @@ class Point(NamedTuple):
     checkpoint: Checkpoint | None = None
 
 
-class Index:
-    """Takes 21 bytes a frame. It is whole, or not made: it covers the frames that iteration gives."""
+class _Reading:
+    def __init__(self, headers: HeaderPass) -> None:
+        self.headers, self.due = headers, 0
 
-    def __init__(self, source: Source, max_pixels: int | None = None) -> None:
-        self.points = [Point()]
-        # By frame
-        self.numbers = array("i")
-        self._seconds = array("d")
-        # By picture number
-        self.frames = array("i")  # -1 if the picture is not output
-        self.origins = array("i")  # the last point from which all that it is predicted from can be decoded
-        self.is_reference = bytearray()
 
-        self.lost_starts: list[int] = []  # the pictures that follow a lost IDR picture
-        self.coded_bytes = 0  # of all slices
+class _Timing:
+    """The clock is slower than the headers, so it runs only as far as times are asked for."""
 
-        self._name, self._origin = source.name, 0
-        headers = HeaderPass(source.batches(), source.name, metadata=source.metadata, max_pixels=max_pixels)
-        sequencer = headers.sequencer
-        sequencer.on_irap_picture = partial(self._add_point, source, sequencer)
-        sequencer.state.wants_irap_pictures = 1
-        while not headers.has_ended:
-            runs, due = headers.read()
-            for run in runs:
-                self._add_pictures(run)
-            for number, seconds in due:
-                if number >= 0:
-                    self._add_frame(number, seconds)
-        self._last_duration = headers.clock.last_duration(
-            is_whole=not (headers.faults.first or headers.failure)
-        )
-        sequencer.on_irap_picture = None
-        source.check_open()
-        # A stream that is refused midway ends there for every pass. A failure to read may not come again.
-        if headers.failure and (isinstance(headers.failure, InputError) or not self.numbers):
-            raise headers.failure
+    def __init__(self, clock: Clock) -> None:
+        self.clock, self.pictures, self.due, self.seconds = clock, 0, 0, array("d")
+
+
+class Index(FrameList):
+    """Of the frames that iteration gives from `start` on. It takes 48 bytes a frame, and grows on demand.
+
+    Any thread may ask. What is known never changes. After an exception, the pass goes over it again.
+    """
+
+    def __init__(self, source: Source, max_pixels: int | None = None, start: Position | None = None) -> None:
+        self.name, self.points = source.name, [Point(position=start)]
+        self._source, self._max_pixels, self._lock = source, max_pixels, PerProcess(threading.RLock)
+        self._progress = new(PROGRESS)
+        self._arrays = np.empty(0, ENTRY), np.empty(0, INT32), np.empty(0, INT32)  # entries, due and numbers
+        self._rates: list[tuple[int, Fraction | None]] = []  # the VUI's, each from this picture on
+        self._is_sound: bool | None = None  # known at the end
+        self._skims, self._passes = True, 0
+        # Both are absent while in use, so that an exception drops them.
+        self._reading: _Reading | None = None
+        self._timing: _Timing | None = None
 
     def __len__(self) -> int:
-        return len(self.numbers)
+        self._read_while(lambda: True)
+        return int(self._progress.frames)
+
+    def has(self, frame: int) -> bool:
+        if frame >= self._progress.frames:
+            self._read_while(lambda: frame >= self._progress.frames)
+        return bool(frame < self._progress.frames)
+
+    @property
+    def edition(self) -> tuple[int, int]:
+        """When this changes, a pass that has started midway lacks what the index has learnt."""
+        return self._passes, self._progress.lost_starts
+
+    def numbers(self, frames: Any) -> Any:
+        """The pictures of frames that it `has`."""
+        return self._arrays[2][frames]
+
+    def entries(self, first: int, end: int) -> Records:
+        """Of those of these pictures that there are."""
+        if end > self._progress.pictures:
+            self._read_while(lambda: end > self._progress.pictures)
+        end = min(end, self._progress.pictures)
+        return self._arrays[0][first:end]
+
+    def lost_starts(self) -> list[int]:
+        """The pictures that follow a lost IDR picture."""
+        known = self.entries(0, self._progress.pictures if self._progress.lost_starts else 0)
+        return np.flatnonzero(known["follows_lost_start"]).tolist()  # type: ignore[no-any-return]
+
+    def roles(self, point: int, asked: Records) -> Records:
+        """Of the pictures from a point, no later than their origins, to the last that is asked for."""
+        first = self.points[point].number
+        entries = self.entries(first, int(asked.max()) + 1)
+        roles = np.zeros(len(entries), BYTE)
+        roles[asked - first] = ASKED
+        mark_needed(entries.ctypes.data, roles.ctypes.data, len(roles))
+        return roles
+
+    def parts(self, frames: Sequence[int]) -> Iterator[tuple["Index", Sequence[int], Sequence[int]]]:
+        yield self, frames, frames
+
+    def keyframes(self) -> npt.NDArray[np.int64]:
+        count = len(self)
+        return np.flatnonzero(self._arrays[0]["is_key"][self.numbers(slice(count))])
+
+    def coded_bytes(self) -> int:
+        """Of all slices."""
+        len(self)
+        return int(self._progress.coded_bytes)
 
     def seconds(self, frame: int) -> float | None:
-        return None if math.isnan(self._seconds[frame]) else self._seconds[frame]
+        with self._lock():
+            seconds = self._time_while(lambda known: len(known) <= frame).seconds[frame]
+        return None if math.isnan(seconds) else seconds
 
-    def frame_at(self, seconds: float) -> int:
-        """The frame that is on show at this time."""
-        times, frames = self._by_time
-        if not len(times):
-            raise InputError(f"{self._name}: has neither timestamps nor a frame rate; use frame numbers")
-        start, end = times[0], times[-1] + self._last_duration
-        step = min(np.diff(times[:3]), default=self._last_duration)  # the first frame may be a held one
-        slack = max(_SLACK_SECONDS, 2 * math.ulp(end))
-        if not (start - step + slack < seconds < end - slack or abs(seconds - times[-1]) <= slack):
-            raise FrameIndexError(
-                f"{self._name}: has no frame at {seconds:.13g} s; it runs from {start:.13g} s to {end:.13g} s"
-            )
-        return int(frames[max(int(np.searchsorted(times, seconds + slack, "right")) - 1, 0)])
+    def times(self, past: float = math.inf) -> Seconds:
+        with self._lock():
+            return np.array(self._time_while(lambda known: not (known and known[-1] > past)).seconds)
 
-    @property
-    def times(self) -> npt.NDArray[np.float64]:
-        """Those that are known. They rise."""
-        return self._by_time[0]
+    def last_duration(self) -> float:
+        with self._lock():
+            return self._time_while(lambda _: True).clock.last_duration(is_whole=bool(self._is_sound))
 
-    @property
-    def duration_seconds(self) -> float | None:
-        if not len(times := self.times):
+    def pause(self) -> None:
+        """Let go of the input."""
+        self._reading = None
+
+    def saved(self) -> dict[str, Any]:
+        """All that is known, to be pickled."""
+        with self._lock():
+            arrays = tuple(each[: self._progress.pictures].copy() for each in self._arrays)
+            lists = {"points": self.points[:], "_rates": self._rates[:], "_arrays": arrays}
+            return lists | {"_progress": bytes(self._progress), "_is_sound": self._is_sound}
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        vars(self).update(saved, _progress=copy_of(saved["_progress"], PROGRESS))
+        self._arrays = tuple(np.array(each) for each in self._arrays)  # type: ignore[assignment]
+
+    def _read_while(self, is_wanted: Callable[[], bool]) -> None:
+        with self._lock():
+            reading, self._reading = self._reading, None
+            while self._is_sound is None and is_wanted():
+                reading = self._read(reading or self._begin())
+            self._reading = reading
+
+    def _begin(self) -> _Reading:
+        known, source = self._progress.pictures, self._source
+        self.points[1:] = [point for point in self.points[1:] if point.number < known]
+        self._rates, self._passes = [rate for rate in self._rates if rate[0] < known], self._passes + 1
+        batches = source.batches(self.points[0].position, skims=self._skims, leads=True)
+        headers = HeaderPass(batches, self.name, max_pixels=self._max_pixels, most_pictures=_PICTURES_A_READ)
+        headers.sequencer.on_irap_picture = partial(_add_point, self.points, source)
+        headers.sequencer.state.wants_irap_pictures = 1
+        return _Reading(headers)
+
+    def _read(self, reading: _Reading) -> _Reading | None:
+        headers = reading.headers
+        runs, due = headers.read_untimed()
+        self._source.check_open()
+        is_sound = not (headers.faults.first or headers.failure)
+        # A stream that is refused midway ends there for every pass. A failure to read may not come again.
+        if self._skims and self._source.can_skim and headers.faults.first:
+            self._skims = False  # the fault may be a header that was cut short
             return None
-        digits = 9 if abs(times[-1]) < 1e6 else 6  # a recorder counts from 1970, which leaves fewer
-        return round(float(times[-1] - times[0]) + self._last_duration, digits)
+        if isinstance(headers.failure, InputError):
+            raise headers.failure
+        self._add(runs, due[max(self._progress.due - reading.due, 0) :])
+        reading.due += len(due)
+        if not headers.has_ended:
+            return reading
+        if headers.failure and not self._progress.frames:
+            raise headers.failure
+        self._is_sound = is_sound
+        return None
 
-    @cached_property
-    def _by_time(self) -> tuple[npt.NDArray[np.float64], npt.NDArray[np.intp]]:
-        times = np.array(self._seconds)
-        frames = np.flatnonzero(~np.isnan(times))
-        return times[frames], frames
+    def _add(self, runs: list[CodedPictures], due: list[int]) -> None:
+        count, progress = 0, self._progress
+        for run in runs:
+            first, rate = int(run.table["number"][0]), run.sps.vui.frame_rate
+            if not self._rates or (first >= progress.pictures and rate != self._rates[-1][1]):
+                self._rates.append((first, rate))
+            count += len(run.table)
+        if progress.pictures + count > len(self._arrays[0]):
+            room = max(2 * (progress.pictures + count), _PICTURES_A_READ)
+            self._arrays = tuple(_grown(each, room) for each in self._arrays)  # type: ignore[assignment]
+        listed, points = (
+            array("q", due),
+            array("q", [point.number for point in self.points[progress.origin + 1 :]]),
+        )
+        news = new(NEWS, pictures=runs[0].table.ctypes.data if runs else 0, picture_count=count)
+        (news.due, news.due_count), (news.points, news.point_count) = (
+            listed.buffer_info(),
+            points.buffer_info(),
+        )
+        news.entries, news.all_due, news.numbers = (each.ctypes.data for each in self._arrays)
+        add_news(address(progress), address(news))
 
-    def _add_point(self, source: Source, sequencer: Sequencer, batch: UnitBatch, place: int) -> None:
-        number, last = sequencer.state.picture.number, self.points[-1]
-        is_whole = sequencer.state.first.first_slice_segment_in_pic_flag
-        if is_whole and number > last.number + len(self.points) // _POINTS_A_LOT:
-            unit = batch[place]
-            units_before = sum(packet is unit.packet for packet in batch.packets[:place] if packet)
-            checkpoint = sequencer.checkpoint(last.checkpoint)
-            self.points.append(Point(number, source.position_of(unit), units_before, checkpoint))
+    def _time_while(self, is_wanted: Callable[["array[float]"], bool]) -> _Timing:
+        timing, self._timing = self._timing or _Timing(Clock(self._source.metadata)), None
+        clock, progress = timing.clock, self._progress
+        while is_wanted(timing.seconds):
+            self._read_while(lambda: timing.due == progress.due)
+            due = self._arrays[1][timing.due : min(timing.due + _PICTURES_A_READ, progress.due)].tolist()
+            end = max([timing.pictures, *(max(entry, ~entry) + 1 for entry in due)])
+            for (first, rate), (after, _) in zip(self._rates, [*self._rates[1:], (end, None)], strict=True):
+                if first < end and after > timing.pictures:
+                    clock.add(self._arrays[0][max(first, timing.pictures) : min(after, end)], rate)
+            timing.pictures, timing.due = end, timing.due + len(due)
+            timed = clock.timed(due) if due else clock.stop_waiting()
+            timing.seconds.extend([math.nan if at is None else at for entry, at in timed if entry >= 0])
+            if not due:
+                break
+        self._timing = timing
+        return timing
 
-    def _add_pictures(self, run: CodedPictures) -> None:
-        names = "number", "slice_type", "slot_count", "slot_numbers"
-        columns = (run.table[name].tolist() for name in names)
-        for number, slice_type, slot_count, slots in zip(*columns, strict=True):
-            while self._origin + 1 < len(self.points) and self.points[self._origin + 1].number <= number:
-                self._origin += 1
-            origin = self._origin
-            for other in slots[: 0 if slice_type == SLICE_I else slot_count]:
-                if other != MISSING:
-                    origin = min(origin, self.origins[other])
-                    self.is_reference[other] = True
-            self.frames.append(-1)
-            self.origins.append(origin)
-            self.is_reference.append(False)
-        self.coded_bytes += int(run.table["nbytes"].sum())
-        self.lost_starts += run.table["number"][run.table["follows_lost_start"] != 0].tolist()
 
-    def _add_frame(self, number: int, seconds: float | None) -> None:
-        self.frames[number] = len(self.numbers)
-        self.numbers.append(number)
-        self._seconds.append(math.nan if seconds is None else seconds)
+def _grown(items: Records, length: int) -> Records:
+    grown = np.empty(length, items.dtype)
+    grown.view(BYTE)[: items.nbytes] = items.view(BYTE)
+    return grown
+
+
+def _add_point(
+    points: list[Point], source: Source, sequencer: Sequencer, batch: UnitBatch, place: int
+) -> None:
+    number, last = sequencer.state.picture.number, points[-1]
+    is_whole = sequencer.state.first.first_slice_segment_in_pic_flag
+    if is_whole and number > last.number + len(points) // _POINTS_A_LOT:
+        position = source.position_of(batch.outline(place))
+        points.append(
+            Point(number, position, batch.units_before(place), sequencer.checkpoint(last.checkpoint))
+        )

@@ -44,12 +44,14 @@ class ListedUnit(NamedTuple):
 
 
 def list_pictures(source: Source, index: Index, max_pixels: int | None) -> Iterator[ListedPicture]:
-    headers = HeaderPass(source.batches(), source.name, metadata=source.metadata, max_pixels=max_pixels)
+    len(index)  # or the last pictures that it has read would not be shown yet
+    headers = HeaderPass(source.batches(), source.name, max_pixels=max_pixels)
     while not headers.has_ended:
-        for run in headers.read()[0]:
+        for run in headers.read_untimed()[0]:
             for coded in run.table:
                 slices = run.segments["slice"][coded["first_segment"] :][: coded["segment_count"]]
-                number, frame = int(coded["number"]), index.frames[coded["number"]]
+                number = int(coded["number"])
+                frame = int(index.entries(number, number + 1)["frame"][0])
                 yield ListedPicture(
                     number,
                     frame if frame >= 0 else None,

@@ -129,6 +129,7 @@ def begin_picture(s: Record, h: Record, unit: Record) -> None:
     picture.first_segment, picture.first_weights = s.segments.count, s.weights.count
     picture.first_byte, picture.collocated_slot = s.data.count, MISSING
     picture.follows_edit, s.follows_edit = s.follows_edit, 0
+    picture.is_key = h.nal_unit_type >= nal.BLA_W_LP
     _order_picture(s, h, record_at(h.sets, ACTIVE_SETS))
     copy_record(picture.fault, s.suspicion, FAULT)
     picture.sound_from = picture.number + 1 if picture.fault.kind else 0
@@ -205,4 +206,4 @@ def add_segment(s: Record, h: Record, unit: Record) -> None:
     copy_bytes(s.data.address + s.data.count, unit.address, unit.size)
     s.segments.count, s.data.count = s.segments.count + 1, s.data.count + unit.size
     picture.segment_count, picture.nbytes = picture.segment_count + 1, picture.nbytes + unit.size
-    picture.slice_type = min(picture.slice_type, h.slice_type)
+    picture.slice_type, picture.unread = min(picture.slice_type, h.slice_type), picture.unread + unit.unread

@@ -23,8 +23,9 @@ class _Skip:
 class Reports:
     """Reading runs ahead, so skipped data is `pending` until the frames get there."""
 
-    def __init__(self, on_error: str) -> None:
-        self.stops = on_error == "stop"
+    def __init__(self, on_error: str, name: str | None = None) -> None:
+        """Warnings start with the `name`, if there is one."""
+        self.stops, self._prefix = on_error == "stop", f"{name}: " if name else ""
         self.faults = 0  # all damage that was reached, in frames and outside them
         self.verified = 0  # frames that had a picture hash to check
         self.pending: deque[_Skip] = deque()
@@ -71,6 +72,8 @@ class Reports:
     def _warn(self, message: str) -> None:
         self._warnings += 1
         if self._warnings <= _MOST_WARNINGS:
-            warnings.warn(message, DecodeWarning, stacklevel=1)
+            warnings.warn(self._prefix + message, DecodeWarning, stacklevel=1)
         elif self._warnings == _MOST_WARNINGS + 1:
-            warnings.warn("there is more damage, which is not listed", DecodeWarning, stacklevel=1)
+            warnings.warn(
+                f"{self._prefix}there is more damage, which is not listed", DecodeWarning, stacklevel=1
+            )

@@ -31,13 +31,6 @@ from hevcl.syntax.sps import Sps, check_pixels, parse_sps
 
 _KEPT_SEI_UNITS = 16
 _KEPT_ACTIVE_SETS = 128
-_STORES = {
-    "pictures": (CODED_PICTURE, MOST_PICTURES + 2),
-    "due": (INT64, MOST_PICTURES + 2 + MAX_REFERENCES + 2),
-    "segments": (SEGMENT, 256),
-    "weights": (WEIGHTS, 64),
-    "data": (BYTE, 1 << 20),
-}
 
 
 class Checkpoint(NamedTuple):
@@ -79,19 +72,28 @@ class Sequencer:
     """`on_fault` hears of damage outside any picture, with the next picture's number. It may raise."""
 
     def __init__(
-        self, on_fault: Callable[[BitstreamError, int], None], max_pixels: int | None = None
+        self,
+        on_fault: Callable[[BitstreamError, int], None],
+        max_pixels: int | None = None,
+        most_pictures: int = MOST_PICTURES,
     ) -> None:
-        self.state = new(SEQUENCER, opens_sequence=1, most_pictures=MOST_PICTURES, wants_next_picture=1)
+        self.state = new(SEQUENCER, opens_sequence=1, most_pictures=most_pictures, wants_next_picture=1)
         self.sps_by_id: dict[int, Sps] = {}
         self.pps_by_id: dict[int, Pps] = {}
         self.recovery_point: RecoveryPoint | None = None  # of the picture to come
         self.opening: Opening | None = None
         self.on_opening: Callable[[Opening], None] | None = None
-        self.on_irap_picture: Callable[[UnitBatch, int], None] | None = None  # with its unit's place
+        self.on_irap_picture: Callable[[Sequencer, UnitBatch, int], None] | None = None  # its unit's place
         self._on_fault, self._address, self._max_pixels = on_fault, address(self.state), max_pixels
         self._batch, self._faults_of_batch = NO_UNITS, NO_UNITS.faults
         self._stores: dict[str, Records] = {}
-        for name, (dtype, capacity) in _STORES.items():
+        for name, dtype, capacity in (
+            ("pictures", CODED_PICTURE, most_pictures + 2),
+            ("due", INT64, most_pictures + 2 + MAX_REFERENCES + 2),
+            ("segments", SEGMENT, max(2 * most_pictures, 256)),
+            ("weights", WEIGHTS, max(most_pictures, 64)),
+            ("data", BYTE, 1 << 20),
+        ):
             self._set_store(name, np.empty(capacity, dtype))
         self._sets: dict[int, ActiveSets] = {}
         self._looks: list[tuple[int, Sps, DisplayHints]] = []  # each from this picture on
@@ -300,7 +302,7 @@ class Sequencer:
             if self.on_opening:
                 self.on_opening(self.opening)
         if self.on_irap_picture and s.first.nal_unit_type >= nal.BLA_W_LP:
-            self.on_irap_picture(self._batch, s.next_unit - 1)
+            self.on_irap_picture(self, self._batch, s.next_unit - 1)
 
     def _add_recovery_point(self, poc: int) -> None:
         """Of those that are reached, two stay, since pictures that are output before one may follow it."""

@@ -23,6 +23,7 @@ CODED_PICTURE = record(
     seconds="f8",
     duration="f8",
     is_shown="i8",
+    is_key="i8",  # an IRAP picture
     starts_sequence="i8",  # nothing before it matters to it
     follows_lost_start="i8",
     follows_edit="i8",
@@ -30,6 +31,7 @@ CODED_PICTURE = record(
     may_be_cut="i8",  # the stream ends with it
     sets="i8",  # the address of its ACTIVE_SETS
     **words("first_segment segment_count first_weights weights_count first_byte nbytes"),
+    unread="i8",  # more bytes of its slices, which a pass over the headers has left out
     **words("collocated_slot slot_count long_term_slots"),
     slot_numbers=("i8", REFERENCE_SLOTS),
     slot_poc=("i8", REFERENCE_SLOTS),

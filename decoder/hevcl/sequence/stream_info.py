@@ -6,7 +6,7 @@ from fractions import Fraction
 from hevcl.container.metadata import MasteringDisplay, Metadata
 from hevcl.sequence import display
 from hevcl.sequence.clock import frame_rate
-from hevcl.sequence.index import Index
+from hevcl.sequence.frame_list import FrameList
 from hevcl.sequence.sequencer import Opening
 from hevcl.syntax.sei import parse_prefix_sei
 from hevcl.syntax.tools import coding_tools
@@ -23,6 +23,7 @@ class VideoInfo:
         track: Which of the container's `track_count` HEVC tracks this is, from 0.
         frame_count: Exactly as many as iteration gives. None for a pipe.
         frame_rate: One that agrees with the frames' times, apart from a few gaps.
+        start_seconds: The first frame's `pts_seconds`. None for a pipe.
         duration_seconds: From the first frame to the end of the last. For a pipe, what its container says.
         content_light_level: MaxCLL and MaxFALL, in cd/m².
         dolby_vision: Whether there is Dolby Vision data. Only the base layer is decoded.
@@ -57,16 +58,18 @@ class VideoInfo:
     bit_rate: int | None = None
     ctb_size: int = 0
     coding_tools: tuple[str, ...] = ()
+    start_seconds: float | None = None
 
 
-def describe(opening: Opening, metadata: Metadata, index: Index | None) -> VideoInfo:
+def describe(opening: Opening, metadata: Metadata, index: FrameList | None) -> VideoInfo:
     sps, hints = opening.sps, opening.hints
     messages = [parse_prefix_sei(unit, sps) for unit in opening.prefix_sei]
     mastering = next(filter(None, (sei.mastering_display for sei in messages)), None)
     light = next(filter(None, (sei.content_light_level for sei in messages)), None)
     width, height = display.cropped_size(sps)
-    rate = frame_rate(metadata, sps.vui.frame_rate, None if index is None else index.times)
-    duration = (None if index is None else index.duration_seconds) or metadata.duration_seconds
+    times = None if index is None else index.known_times()
+    rate = frame_rate(metadata, sps.vui.frame_rate, times)
+    duration = (None if index is None else index.duration_seconds()) or metadata.duration_seconds
     orientation = display.orientation(hints, metadata)
     dolby_profile = display.dolby_vision_profile(hints, metadata)
     return VideoInfo(
@@ -94,9 +97,10 @@ def describe(opening: Opening, metadata: Metadata, index: Index | None) -> Video
         hdr10_plus=any(sei.hdr10_plus for sei in messages),
         dolby_vision=opening.has_dolby_vision or dolby_profile is not None,
         dolby_vision_profile=dolby_profile,
-        bit_rate=round(8 * index.coded_bytes / duration) if index and duration else None,
+        bit_rate=round(8 * index.coded_bytes() / duration) if index and duration else None,
         ctb_size=1 << sps.ctb_log2,
         coding_tools=coding_tools(sps, opening.pps),
+        start_seconds=float(times[0]) if times is not None and len(times) else None,
     )
 
 

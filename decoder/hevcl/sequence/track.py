@@ -9,17 +9,24 @@ from hevcl.container.source import open_source
 from hevcl.container.units import UnitBatch
 from hevcl.errors import InputError, NotSeekableError, UnsupportedError
 from hevcl.limits import MAX_SLICE_SEGMENTS
+from hevcl.sequence.frame_list import FrameList
 from hevcl.sequence.headers import HeaderPass
 from hevcl.sequence.index import Index
 from hevcl.sequence.sequencer import Opening
 from hevcl.sequence.stream_info import VideoInfo, describe
+from hevcl.sequence.table_index import TableIndex
 
 
 class Track:
-    def __init__(self, source: Input, track: int | None, max_pixels: int | None = None) -> None:
+    def __init__(
+        self, source: Input, track: int | None, max_pixels: int | None = None, is_approximate: bool = False
+    ) -> None:
         self.source, self._max_pixels = open_source(source, track=track), max_pixels
         self._opening: Opening | None = None
-        self._index: Index | None = None
+        self._index, self._table_index = Index(self.source, max_pixels), None
+        if is_approximate and self.source.table:
+            by_table = TableIndex(self.source, self.source.table, max_pixels)
+            self._table_index = by_table if by_table.is_usable else None
         self._info: VideoInfo | None = None
         self._unread: list[Iterator[UnitBatch]] = []  # a pipe's, if only `info` has looked at it
 
@@ -29,8 +36,10 @@ class Track:
     def check_support(self) -> None:
         """Refuse a file whose first picture cannot be decoded here. A pipe is not waited for."""
         if self.source.seekable:
-            headers = self._first_picture(_at_most(self.source.batches(), 2 * MAX_SLICE_SEGMENTS))
+            headers = self._first_picture(_at_most(self.source.batches(skims=True), 2 * MAX_SLICE_SEGMENTS))
             failure = headers.failure
+            if not (failure or headers.faults.first):
+                self._opening = headers.sequencer.opening
             if isinstance(failure, UnsupportedError) and not headers.sequencer.state.next_number:
                 raise failure
             if isinstance(failure, InputError) and isinstance(failure.__cause__, READ_FAILURES):
@@ -39,15 +48,19 @@ class Track:
     def index(self) -> Index:
         if not self.source.seekable:
             raise NotSeekableError(f"{self.source.name}: a pipe has no length, and can only be iterated")
-        if self._index is None:
-            self._index = Index(self.source, self._max_pixels)
         return self._index
+
+    def frame_list(self) -> FrameList:
+        """By the seek mode."""
+        return self.index() if self._table_index is None else self._table_index
+
+    def opening(self) -> Opening:
+        return self._opening or self._read_opening()
 
     def info(self) -> VideoInfo:
         if self._info is None:
-            opening = self._opening or self._read_opening()
             self._info = describe(
-                opening, self.source.metadata, self.index() if self.source.seekable else None
+                self.opening(), self.source.metadata, self.frame_list() if self.source.seekable else None
             )
         return self._info
 
@@ -55,7 +68,7 @@ class Track:
         """As in `info`. A bare stream needs no pass over the whole file for it."""
         if self.source.metadata.has_timestamps:
             return self.info().frame_rate
-        return (self._opening or self._read_opening()).sps.vui.frame_rate
+        return self.opening().sps.vui.frame_rate
 
     def note_opening(self, opening: Opening) -> None:
         """For the pass over a pipe, which no other can follow."""
@@ -63,12 +76,14 @@ class Track:
 
     def close(self) -> None:
         self._unread.clear()
+        self._index.pause()
+        if self._table_index is not None:
+            self._table_index.pause()
         self.source.close()
 
     def _first_picture(self, batches: Iterator[UnitBatch]) -> HeaderPass:
-        headers = HeaderPass(batches, self.source.name, max_pixels=self._max_pixels)
-        headers.sequencer.state.most_pictures = 1
-        headers.read()
+        headers = HeaderPass(batches, self.source.name, max_pixels=self._max_pixels, most_pictures=1)
+        headers.read_untimed()
         return headers
 
     def _read_opening(self) -> Opening:

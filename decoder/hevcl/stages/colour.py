@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hevcl.errors import UnsupportedError
-from hevcl.native.records import Record, new
-from hevcl.plan.layout import Layout
-from hevcl.stages.order import CONVERSION
+from hevcl.stages.curves import CONSTANT_LUMINANCE
+from hevcl.stages.resampling import RESIZED_BITS
 
 GBR, BT709, UNSPECIFIED, BT601, YCGCO = 0, 1, 2, 6, 8
 
@@ -22,7 +21,6 @@ _LUMA_WEIGHTS = {
     9: (0.2627, 0.0593),  # BT.2020, non-constant luminance
 }
 _REFUSED = {
-    10: "BT.2020 constant luminance",
     11: "SMPTE ST 2085",
     12: "chromaticity-derived non-constant luminance",
     13: "chromaticity-derived constant luminance",
@@ -41,13 +39,17 @@ class Arithmetic(NamedTuple):
     shift: int
 
 
-def arithmetic(bit_depths: tuple[int, int]) -> Arithmetic:
+def arithmetic(depth: int, rgb_depth: int | None = None) -> Arithmetic:
     """32 bits serve as long as the weights' rounding adds well under half a step."""
-    if max(bit_depths) == 8:
-        return Arithmetic(np.dtype("u1"), np.dtype("i4"), 20)
-    if max(bit_depths) <= 10:
-        return Arithmetic(np.dtype("u2"), np.dtype("i4"), 13)
-    return Arithmetic(np.dtype("u2"), np.dtype("i8"), 28)
+    rgb_bits = 8 if (rgb_depth or depth) == 8 else 16
+    sum_bits = 32 if rgb_bits == 8 or depth <= 10 else 64
+    return Arithmetic(
+        np.dtype(f"u{rgb_bits // 8}"), np.dtype(f"i{sum_bits // 8}"), fraction_bits(sum_bits, rgb_bits)
+    )
+
+
+def fraction_bits(sum_bits: int, rgb_bits: int) -> int:
+    return 28 if sum_bits == 64 else 20 if rgb_bits == 8 else 13
 
 
 def usual_matrix(matrix: int, width: int, height: int) -> int:
@@ -59,7 +61,7 @@ def usual_matrix(matrix: int, width: int, height: int) -> int:
 
 def _signal_weights(matrix: int) -> list[tuple[float, float, float]]:
     """R, G and B from the three planes' signals."""
-    if matrix == GBR:
+    if matrix in (GBR, CONSTANT_LUMINANCE):  # with the latter, the curves go on from Cr, Y and Cb
         return [(0, 0, 1), (1, 0, 0), (0, 1, 0)]
     if matrix == YCGCO:
         return [(1, -1, 1), (1, 1, 0), (1, -1, -1)]
@@ -73,7 +75,7 @@ def _signal_weights(matrix: int) -> list[tuple[float, float, float]]:
 
 @lru_cache(maxsize=64)
 def rgb_weights(
-    bit_depths: tuple[int, int], matrix: int | None, full_range: bool
+    bit_depths: tuple[int, int], matrix: int | None, full_range: bool, sums: Arithmetic, is_resized: bool
 ) -> tuple[tuple[int, ...], ...]:
     """For each of R, G and B: a weight for each plane, then a constant. No matrix means grey.
 
@@ -91,31 +93,16 @@ def rgb_weights(
         second = 1 << chroma - 1, like_luma(luma)[1] * 2.0 ** (chroma - luma)
     else:
         second = 1 << chroma - 1, (1 << chroma) - 1 if full_range else 224 << chroma - 8
-    zeros = like_luma(luma)[0], second[0], second[0]
-    units = like_luma(luma)[1], second[1], second[1]
+    scales = [1 << RESIZED_BITS - depth if is_resized else 1 for depth in (luma, chroma, chroma)]
+    zeros, units = (
+        [code * scale for code, scale in zip(codes, scales, strict=True)]
+        for codes in zip(like_luma(luma), second, second, strict=True)
+    )
 
-    rgb_type, _, shift = arithmetic(bit_depths)
-    white, rows = int(np.iinfo(rgb_type).max) << shift, []
+    white, rows = int(np.iinfo(sums.rgb_type).max) << sums.shift, []
     for signals in [(1.0, 0.0, 0.0)] * 3 if matrix is None else _signal_weights(matrix):
         weights = [round(white * signal / unit) for signal, unit in zip(signals, units, strict=True)]
-        black = sum(weight * zero for weight, zero in zip(weights, zeros, strict=True))
-        rows.append((*weights, (1 << shift - 1) - black))
+        black = sum(weight * int(zero) for weight, zero in zip(weights, zeros, strict=True))
+        middle = 32768 << sums.shift if matrix == CONSTANT_LUMINANCE and not signals[0] else 0
+        rows.append((*weights, (1 << sums.shift - 1) - black + middle))
     return tuple(rows)
-
-
-def conversion_for(layout: Layout, crop: tuple[int, int, int, int], matrix: int, full_range: bool) -> Record:
-    """What rgb.cl needs, unless the matrix is refused. `crop` is left, right, top and bottom."""
-    (left, right, top, bottom), sample_format = crop, layout.format
-    width, height = layout.width - left - right, layout.height - top - bottom
-    depths = sample_format.bit_depth_luma, sample_format.bit_depth_chroma
-    chosen = usual_matrix(matrix, width, height) if len(layout.planes) > 1 else None
-    luma, cb, cr = (layout.planes * 3)[:3]
-    corner = (top >> sample_format.shift_y) * cb.pitch + (left >> sample_format.shift_x)
-    starts = luma.origin + top * luma.pitch + left, cb.origin + corner, cr.origin + corner
-    return new(
-        CONVERSION,
-        place=(*starts, luma.pitch, cb.pitch, width, height),
-        weights=tuple(weight for row in rgb_weights(depths, chosen, bool(full_range)) for weight in row),
-        height=height,
-        nbytes=height * width * 3 * arithmetic(depths)[0].itemsize,
-    )

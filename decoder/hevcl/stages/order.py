@@ -16,10 +16,8 @@ CARGOES = ("plan", "residual", "picture", "output")
 PLAN, RESIDUAL, UNFINISHED_PICTURE, OUTPUT = range(4)
 
 # Operations. The host applies SAO in place, and so first keeps the lines between CTB rows aside.
-DRAW_MAPS, TRANSFORM, INTER, ADD_RESIDUALS, TRANSFORM_AND_ADD, INTRA, DEBLOCK, KEEP_BORDER, SAO, RGB = range(
-    10
-)
-OPERATIONS = RGB + 1
+DRAW_MAPS, TRANSFORM, INTER, ADD_RESIDUALS, TRANSFORM_AND_ADD, INTRA, DEBLOCK, KEEP_BORDER, SAO = range(9)
+RGB, RENDER, OPERATIONS = range(SAO + 1, SAO + 4)
 
 # What a plan holds. A step is skipped unless the plan has one of the things that it is for.
 HAS_RESIDUALS, HAS_INTER, HAS_INTER_RESIDUALS, HAS_INTRA, HAS_CONSTRAINED_INTRA = (
@@ -50,6 +48,7 @@ OPERANDS = record(
     **words("mailbox mailbox_bytes stamp"),  # see intra.cl
     **words("top bottom"),  # the luma lines to deblock, or zeros for all
     **words("rgb conversion"),
+    **words("batch slot"),  # a plain buffer in place of `rgb`, and the place in it
     wait_count="i8",
     waits=("i8", REFERENCE_SLOTS),  # events, of references that are under way on other queues
 )
@@ -60,8 +59,8 @@ HOST_SCRATCH_BYTES = 1 << 17  # that a thread lends to an operation
 PROGRESS_BYTES = 64  # for each CTB row, so that no two share a cache line
 BORDER_MARGIN = 64  # bytes around the kept lines, where vectors may reach
 
-# How one picture becomes RGB; see rgb.cl.
-CONVERSION = record(place=("i4", 8), weights=("i8", 16), **words("height nbytes"))
+# How one picture becomes RGB; see rgb.cl. With the buffer of a recipe, render.cl does it.
+CONVERSION = record(place=("i4", 8), weights=("i8", 16), **words("width height nbytes recipe curves"))
 
 
 class _Step(NamedTuple):

@@ -20,7 +20,7 @@ from hevcl.stages.device.launches import UNSET, launch_from_python
 from hevcl.stages.device.program import transform_matrices
 from hevcl.stages.device.tuning import CPU_GROUPS
 
-DECODING = [each for each in range(order.OPERATIONS) if each not in (order.KEEP_BORDER, order.RGB)]
+DECODING = [each for each in range(order.RGB) if each != order.KEEP_BORDER]
 
 _TILE_BYTES = 3 * 4 * (32 * 33 + 16)  # a group's tiles in transform.cl, when they lie in global memory
 

@@ -29,6 +29,7 @@ _KERNELS = {
     order.DEBLOCK: ("deblock", "deblock", "deblock"),
     order.SAO: ("sao", "sao", "sao"),
     order.RGB: ("to_rgb", "rgb", "rgb"),
+    order.RENDER: ("render", "rgb", "rgb"),
 }
 
 
@@ -49,7 +50,7 @@ class Kernels:
         self.table["arguments"], self.table["uses_svm"] = UNSET, uses_svm
         for operation in operations:
             name, activity, tuned_as = _KERNELS[operation]
-            if operation == order.RGB:
+            if operation >= order.RGB:
                 program = rgb_program(runtime, layout, tuning)
             else:
                 program = decoding_program(runtime, layout, tuning, own)

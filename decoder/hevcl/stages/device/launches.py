@@ -109,11 +109,28 @@ def _rgb(channel: Record, program: Record, kernel: Record, o: Record) -> None:
 
 
 @native
+def render(channel: Record, kernel: Record, o: Record) -> None:
+    conversion = record_at(o.conversion, CONVERSION)
+    for index in range(4):  # these buffers do not last, and a freed one's handle may come again
+        kernel.arguments[index] = UNSET
+    _set(channel, kernel, 0, _PICTURE, o.frame)
+    _set(channel, kernel, 1, _BUFFER if o.batch else _PICTURE, o.batch or o.rgb)
+    _set(channel, kernel, 2, _BUFFER, conversion.recipe)
+    _set(channel, kernel, 3, _BUFFER, conversion.curves)
+    _set(channel, kernel, 4, _INTEGER, o.slot)
+    groups = (conversion.width * conversion.height - 1) // kernel.lanes + 1
+    _launch(channel, kernel, CPU_GROUPS if kernel.lanes == 1 else groups, 1, 0, 0)
+
+
+@native
 def launch(channel: Record, program: Record, o: Record) -> None:
     operation = o.operation
     kernel = array_at(program.kernels, order.OPERATIONS, KERNEL)[operation]
     if operation == order.RGB:
         _rgb(channel, program, kernel, o)
+        return
+    if operation == order.RENDER:
+        render(channel, kernel, o)
         return
     h = record_at(o.header, HEADER)
     planes, rows = 3 if h.chroma_format else 1, 1

@@ -20,7 +20,7 @@ def c_type(dtype: np.dtype[Any]) -> str:
     return _C_TYPES[dtype.base.str[1:]]
 
 
-def _struct(name: str, dtype: np.dtype[Any]) -> str:
+def c_struct(name: str, dtype: np.dtype[Any]) -> str:
     fields = "".join(
         f" {c_type(dtype[field])} {field}{''.join(f'[{size}]' for size in dtype[field].shape)};"
         for field in dtype.names or ()
@@ -37,7 +37,7 @@ def shared_definitions() -> str:
         if isinstance(value, int):
             lines.append(f"#define {name} {value}")
         elif isinstance(value, np.dtype):
-            lines.append(_struct(name, value))
+            lines.append(c_struct(name, value))
         elif isinstance(value, np.ndarray):
             lines.append(
                 f"constant {c_type(value.dtype)} {name}[] = {{{', '.join(map(str, value.ravel()))}}};"

@@ -9,9 +9,10 @@ from hevcl.opencl.allocations import missing_feature
 from hevcl.opencl.runtime import Runtime
 from hevcl.plan import tables
 from hevcl.plan.layout import Layout
+from hevcl.stages import conversion, curves, resampling
 from hevcl.stages.colour import arithmetic
 from hevcl.stages.device.folder import OwnKernels
-from hevcl.stages.device.prelude import FILES, c_type, decoding_prelude
+from hevcl.stages.device.prelude import FILES, c_struct, c_type, decoding_prelude
 from hevcl.stages.device.tuning import TUNINGS, Tuning
 
 
@@ -35,7 +36,7 @@ def decoding_program(
 
 def rgb_program(runtime: Runtime, layout: Layout, tuning: Tuning) -> cl.Program:
     sample_format = layout.format
-    rgb_type, sum_type, shift = arithmetic((sample_format.bit_depth_luma, sample_format.bit_depth_chroma))
+    rgb_type, sum_type, shift = arithmetic(max(sample_format.bit_depth_luma, sample_format.bit_depth_chroma))
     defines = {
         "SAMPLE": c_type(layout.sample_type),
         "RGB": c_type(rgb_type),
@@ -48,8 +49,15 @@ def rgb_program(runtime: Runtime, layout: Layout, tuning: Tuning) -> cl.Program:
         "LANES": tuning.rgb_lanes,
         "ON_CPU": int(runtime.takes_cpu_shape),
     }
-    prelude = "\n".join(f"#define {name} {value}" for name, value in defines.items())
-    return runtime.program(("dialect.cl", "rgb.cl"), prelude)
+    for module, names in (
+        (conversion, "UINT8 UINT16 FLOAT16"),
+        (curves, "WEIGHT_BITS GAIN_BITS MANTISSA_BITS MOST_LIGHT"),
+        (resampling, "FILTER_BITS BLENDED_BITS RESIZED_BITS"),
+    ):
+        defines |= {name: getattr(module, name) for name in names.split()}
+    lines = [f"#define {name} {value}" for name, value in defines.items()]
+    lines += c_struct("recipe", conversion.RECIPE), c_struct("curves", curves.CURVES)
+    return runtime.program(("dialect.cl", "rgb.cl", "render.cl"), "\n".join(lines))
 
 
 def transform_matrices() -> np.ndarray:

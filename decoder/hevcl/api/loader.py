@@ -1,0 +1,231 @@
+"""Batches of many videos, with several clips in flight on the shared engine."""
+
+import _thread
+import contextlib
+import queue
+import threading
+import weakref
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Self
+
+import numpy.typing as npt
+
+from hevcl.api.batch import Frames, make_batch
+from hevcl.api.feed import Feed
+from hevcl.api.keys import indices_for
+from hevcl.api.options import OpenOptions, Options
+from hevcl.api.reader import Reader
+from hevcl.api.video import Video
+from hevcl.container.byte_input import Input, name_of
+from hevcl.errors import Error, UsageError
+from hevcl.native.memory_at_hand import memory_at_hand
+from hevcl.native.process import Origin, exit_gate, usable_cores
+from hevcl.native.shelter import load
+from hevcl.output.rgb import checked_wishes
+from hevcl.sequence.reports import Reports
+from hevcl.stages.conversion import Wishes
+from hevcl.syntax.active_sets import layout_of
+
+Clip = tuple[Input | Video, Frames | Callable[[Video], Frames]]
+
+_MOST_THREADS = 16
+_LOOK_SECONDS = 0.1
+_MOST_BYTES = 4 << 30  # of all clips in flight
+_FRAMES_A_CLIP = 32  # that decoding one holds, with its references and scratch memory
+
+
+class _Job:
+    """It has a batch or a failure before `done` is released."""
+
+    def __init__(self, clip: Any, failure: BaseException | None = None) -> None:
+        self.clip, self.failure, self.done, self.nbytes = clip, failure, threading.Lock(), 0
+        self.batch: Any = None
+        self.done.acquire()
+
+
+class _Crew:
+    """What the threads share. They do not refer to the iterator, so dropping that ends them."""
+
+    def __init__(self, options: OpenOptions, wishes: Wishes, to: str) -> None:
+        self.jobs: queue.SimpleQueue[object] = queue.SimpleQueue()  # anything but a job ends the work
+        self.is_closed = False
+        self._options, self._wishes, self._to = options, wishes, to
+        # A stream's memory and kernels cost more to make than a small clip does to decode.
+        self._idle: list[Feed] = []
+        self._feeds: list[Feed] = []
+        self._lock = threading.Lock()
+
+    def work(self, owner: "weakref.ref[Batches]") -> None:
+        while isinstance(job := self.jobs.get(), _Job):
+            try:
+                if self.is_closed or owner() is None:
+                    raise UsageError("the batches are closed")
+                job.batch = self._batch(job)
+            except BaseException as error:
+                job.failure = error
+            job.clip = None
+            job.done.release()
+            del job
+        self.close()
+
+    def close(self) -> None:
+        self.is_closed = True
+        self.jobs.put(None)
+        for feed in self._feeds[:]:
+            feed.close()
+
+    def _batch(self, job: _Job) -> Any:
+        try:
+            source, frames = job.clip
+        except (TypeError, ValueError):
+            raise UsageError(f"a clip must be a source and its frames, not {job.clip!r:.80}") from None
+        is_open = isinstance(source, Video)
+        with (
+            _naming(source._reader.track.source.name if is_open else name_of(source)),
+            contextlib.ExitStack() as stack,
+        ):
+            video = source if is_open else stack.enter_context(Video(Reader(source, self._options)))
+            reader, options = video._reader, self._options.for_batch(self._to)
+            wanted = indices_for(reader, frames(video) if callable(frames) else frames)
+            layout = layout_of(reader.ask(lambda _: reader.track.opening()).sps)
+            feed = self._take_feed(options, layout.key)
+            try:
+                seeker = reader.new_seeker(options, feed, Reports(options.on_error, reader.track.source.name))
+                batch = make_batch(reader, seeker, wanted, self._wishes, self._to)
+            except BaseException:
+                self._feeds.remove(feed)
+                feed.close()
+                raise
+            self._idle.append(feed)
+            job.nbytes = batch.nbytes + _FRAMES_A_CLIP * layout.nbytes
+            return batch
+
+    def _take_feed(self, options: Options, key: object) -> Feed:
+        """The one used last of those that suit, or else the one used longest ago."""
+        with self._lock:
+            suiting = [feed for feed in self._idle if feed.stream and feed.stream.layout.key == key]
+            if suiting or self._idle:
+                self._idle.remove(feed := suiting[-1] if suiting else self._idle[0])
+                return feed
+        self._feeds.append(feed := Feed(options))
+        if self.is_closed:
+            feed.close()
+        return feed
+
+
+class Batches(Iterator[Any]):
+    """What `batches` returns. For one thread at a time, though any may close it. So does dropping it."""
+
+    def __init__(self, clips: Iterable[Clip], crew: _Crew) -> None:
+        self._clips: Iterator[Clip] | None = iter(clips)
+        self._crew, self._origin, self._jobs = crew, Origin(), deque[_Job]()
+        self._owner = weakref.ref(self, crew.jobs.put)  # the callback runs no Python
+        self._threads, self._most_threads = 0, min((usable_cores() or 1) + 1, _MOST_THREADS)
+        self._budget, self._sizes = (
+            min(_MOST_BYTES, memory_at_hand() / 2),
+            deque[int](maxlen=2 * _MOST_THREADS),
+        )
+
+    def __next__(self) -> Any:
+        if self._origin.is_inherited:
+            raise UsageError("the batches were begun before a fork, which stops their threads; begin again")
+        if self._crew.is_closed:
+            raise StopIteration
+        self._take_clips()
+        if not (jobs := self._jobs):
+            self.close()
+            raise StopIteration
+        job = jobs[0]
+        while job.batch is None and job.failure is None:
+            if not job.done.acquire(timeout=_LOOK_SECONDS) and self._crew.is_closed:
+                break
+        jobs.popleft()
+        if self._crew.is_closed:
+            raise UsageError("the batches are closed")
+        if job.failure:
+            raise job.failure
+        self._sizes.append(job.nbytes)
+        self._take_clips()
+        return job.batch
+
+    def close(self) -> None:
+        """Stop all decoding. Batches that were returned stay valid."""
+        if not self._origin.is_inherited:
+            self._crew.close()
+            self._jobs = deque()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _take_clips(self) -> None:
+        """Twice the threads, so that a slow clip holds up none. Until a batch's size is known, two."""
+        fitting = int(self._budget // max(self._sizes)) if self._sizes else 0
+        while self._clips and len(self._jobs) < min(max(fitting, 2), 2 * self._most_threads):
+            try:
+                job = _Job(next(self._clips))
+            except StopIteration:
+                self._clips = None
+                return
+            except Exception as error:  # it comes in its turn
+                self._jobs.append(_Job(None, error))
+                return
+            if self._threads <= min(len(self._jobs), self._most_threads - 1):
+                self._start_thread()
+            self._crew.jobs.put(job)  # first, so that Ctrl-C leaves no job to wait for that nobody has
+            self._jobs.append(job)
+
+    def _start_thread(self) -> None:
+        try:
+            _thread.start_new_thread(self._crew.work, (self._owner,))
+            self._threads += 1
+        except RuntimeError as error:
+            if not self._threads:
+                raise MemoryError("cannot start a thread") from error
+
+
+@contextlib.contextmanager
+def _naming(name: str) -> Iterator[None]:
+    """Among thousands of files, an error is of no use without the name."""
+    try:
+        yield
+    except Error as error:
+        if name not in str(error):
+            error.args = (f"{name}: {error}",)
+        raise
+    except Exception as error:
+        error.add_note(f"in the clip of {name}")
+        raise
+
+
+def batches(
+    clips: Iterable[Clip],
+    *,
+    crop: tuple[int, int, int, int] | None = None,
+    size: tuple[int, int] | int | None = None,
+    dtype: npt.DTypeLike = "uint8",
+    upright: bool = True,
+    sdr: bool = True,
+    layout: str = "NHWC",
+    to: str = "host",
+    **options: Any,
+) -> Batches:
+    """One array for each clip, in their order, as `Video.batch` gives it. Many are decoded at once.
+
+    A clip is a source, or an open `Video`, and its frames: a slice, indices, or a function of the video
+    that gives either, which runs in another thread. `clips` may be endless; a few are taken ahead.
+    The further options are those of `hevcl.open`.
+
+    A bad clip raises an error that names its file. The next call of `next` goes on with the clip after it.
+    """
+    wishes, checked = checked_wishes(crop, size, dtype, upright, sdr, layout), OpenOptions(**options)
+    if not isinstance(clips, Iterable):
+        raise UsageError(f"clips must be pairs of a source and its frames, not {clips!r:.80}")
+    with exit_gate():
+        placement = checked.for_batch(to).placement()
+        if to == "cuda":
+            load("hevcl.opencl.cuda").pool_for(placement.runtime)
+    return Batches(clips, _Crew(checked, wishes, to))

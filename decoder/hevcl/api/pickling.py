@@ -1,0 +1,43 @@
+"""A video in another process: its path, its options, and what has been read of its index."""
+
+import copy
+from typing import Any, NamedTuple
+
+from hevcl.api.options import OpenOptions
+from hevcl.api.reader import Reader
+from hevcl.container.byte_input import Stamp
+from hevcl.container.watching import Watcher
+from hevcl.errors import InputError, UsageError
+from hevcl.stages import DEFAULT_OFFLOAD
+from hevcl.version import VERSION
+
+
+class Saved(NamedTuple):
+    version: str
+    stamp: Stamp
+    options: dict[str, Any]
+    known: dict[str, Any]
+    watcher: Watcher | None
+
+
+def saved(reader: Reader) -> Saved:
+    source = reader.track.source
+    if source.stamp is None:
+        raise UsageError(f"{source.name}: only a video that was opened by the path of a file can be pickled")
+    options = {
+        name: value for name, value in reader.options.keywords().items() if value is not DEFAULT_OFFLOAD
+    }
+    return Saved(VERSION, source.stamp, options, reader.track.index().saved(), copy.deepcopy(source.watcher))
+
+
+def restored(video: Saved) -> Reader:
+    reader = Reader(video.stamp.path, OpenOptions(**video.options))
+    if reader.track.source.stamp != video.stamp:
+        reader.close()
+        raise InputError(
+            f"{reader.track.source.name}: has changed since its video was pickled; open it again"
+        )
+    if video.version == VERSION:  # another's index may differ, and is read anew
+        reader.track.index().restore(video.known)
+        reader.track.source.watcher = video.watcher
+    return reader

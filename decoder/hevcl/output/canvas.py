@@ -1,0 +1,39 @@
+"""Where the pictures of a batch are put together."""
+
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+import numpy as np
+
+from hevcl.engine.stream import DecodedPicture
+from hevcl.output.planes import host_planes
+from hevcl.plan.layout import Samples
+from hevcl.stages.conversion import Conversion
+from hevcl.stages.host.render import Renderer
+
+
+class Canvas(Protocol):
+    """All conversions of one canvas give the same shape and type."""
+
+    def draw(self, picture: DecodedPicture, conversion: Conversion, slots: Sequence[int]) -> None: ...
+    def finish(self, conversion: Conversion) -> Any: ...
+
+
+class HostCanvas:
+    def __init__(self, count: int) -> None:
+        self._count = count
+        self._array: Samples | None = None
+        self._renderers: dict[Conversion, Renderer] = {}
+
+    def draw(self, picture: DecodedPicture, conversion: Conversion, slots: Sequence[int]) -> None:
+        array = self.finish(conversion)
+        if conversion not in self._renderers:
+            self._renderers = {conversion: Renderer(conversion)}
+        self._renderers[conversion].render(host_planes(picture.samples, picture.sps), array[slots[0]])
+        for slot in slots[1:]:
+            array[slot] = array[slots[0]]
+
+    def finish(self, conversion: Conversion) -> Samples:
+        if self._array is None:
+            self._array = np.empty((self._count, *conversion.shape), conversion.dtype)
+        return self._array

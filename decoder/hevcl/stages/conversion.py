@@ -1,0 +1,162 @@
+"""How one kind of picture becomes one kind of array. The host and render.cl follow the same recipe."""
+
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hevcl.container.metadata import Metadata
+from hevcl.container.shape import UPRIGHT, Orientation, Rectangle, Size
+from hevcl.errors import UnsupportedError, UsageError
+from hevcl.limits import MAX_LUMA_SAMPLES, MAX_SIDE
+from hevcl.native.records import BYTE, integers, record
+from hevcl.sequence import display
+from hevcl.stages.colour import arithmetic, rgb_weights, usual_matrix
+from hevcl.stages.curves import curves_for
+from hevcl.stages.resampling import filters
+from hevcl.syntax.active_sets import layout_of
+from hevcl.syntax.sps import Sps
+
+VALUE_TYPES = tuple(np.dtype(name) for name in ("uint8", "uint16", "float16", "float32"))
+UINT8, UINT16, FLOAT16, FLOAT32 = range(4)
+
+# The filters follow it in memory. Those of resampling.py go across and down luma, and then chroma.
+RECIPE = record(
+    weights=("i8", 12),  # see colour.py
+    **integers("shift white has_curves is_resized shift_x shift_y"),
+    depths=("i4", 2),
+    **integers("left top window_width"),  # of what is read, in luma samples
+    **integers("width height value_type"),  # of the result, before it is turned
+    **integers("first step_x step_y step_channel"),  # where its values go
+    **dict.fromkeys(("taps", "filter_starts", "filter_pitches"), ("i4", 4)),  # in 16-bit words from here
+    **dict.fromkeys(("origins", "pitches"), ("i4", 3)),  # of the planes in a device's frame
+)
+
+# Where the first chroma sample of 4:2:0 is centred, in luma samples from the corner (Figure E.1).
+_SITES = {
+    "left": (0.5, 1),
+    "centre": (1, 1),
+    "top-left": (0.5, 0.5),
+    "top": (1, 0.5),
+    "bottom-left": (0.5, 1.5),
+    "bottom": (1, 1.5),
+}
+
+
+class Original(NamedTuple):
+    """All that matters of a picture, but for its samples."""
+
+    size: Size
+    bit_depths: tuple[int, int]
+    colour: display.Colour
+    has_chroma: bool = True
+    shift_x: int = 0
+    shift_y: int = 0
+    display_crop: Rectangle | None = None
+    orientation: Orientation = UPRIGHT
+
+
+class Wishes(NamedTuple):
+    """The keywords of `to_rgb` and `batch`, checked."""
+
+    crop: Rectangle | None = None
+    size: tuple[int, int] | int | None = None
+    dtype: np.dtype[Any] | None = None
+    upright: bool = False
+    sdr: bool = False
+    channels_first: bool = False
+
+
+def original_of(sps: Sps, hints: display.DisplayHints, metadata: Metadata) -> Original:
+    display.check_convertible(hints, metadata)
+    sample_format = layout_of(sps).format
+    return Original(
+        display.cropped_size(sps),
+        display.bit_depths(sps),
+        display.colour(sps, hints, metadata),
+        bool(sps.chroma_format_idc),
+        sample_format.shift_x,
+        sample_format.shift_y,
+        display.display_crop(sps, metadata),
+        display.orientation(hints, metadata),
+    )
+
+
+class Conversion:
+    """Get one from `conversion_for`. `data` is the recipe and its filters."""
+
+    def __init__(self, original: Original, wishes: Wishes) -> None:
+        self.original, depths, colour = original, original.bit_depths, original.colour
+        self.dtype = VALUE_TYPES[max(depths) > 8] if wishes.dtype is None else wishes.dtype
+        white, is_resized = 255 if self.dtype.itemsize == 1 else 65535, wishes.size is not None
+        matrix = usual_matrix(colour.matrix, *original.size) if original.has_chroma else None
+        self.curves = curves_for(colour, original.has_chroma, wishes.sdr, white)
+        is_final = self.curves is None and white == 255
+        self.arithmetic = arithmetic(16 if is_resized else max(depths), 8 if is_final else 16)
+        weights = rgb_weights(depths, matrix, bool(colour.full_range), self.arithmetic, is_resized)
+
+        self.shape, window, (width, height), places = _geometry(original, wishes)
+        made = _filters(original, window, (width, height)) if is_resized else []
+        starts = np.cumsum([RECIPE.itemsize // 2, *(table.size for _, table in made)])
+        self.data = np.concatenate([np.zeros(starts[0], np.int16), *(table.ravel() for _, table in made)])
+        recipe = self.recipe = self.data.view(BYTE)[: RECIPE.itemsize].view(RECIPE)[0]
+        recipe["weights"], recipe["shift"] = np.ravel(weights), self.arithmetic.shift
+        recipe["white"], recipe["has_curves"] = 255 if is_final else 65535, self.curves is not None
+        recipe["shift_x"], recipe["shift_y"], recipe["depths"] = original.shift_x, original.shift_y, depths
+        recipe["left"], recipe["top"], recipe["window_width"] = window[:3]
+        recipe["width"], recipe["height"] = width, height
+        recipe["value_type"], recipe["is_resized"] = VALUE_TYPES.index(self.dtype), is_resized
+        recipe["first"], recipe["step_x"], recipe["step_y"], recipe["step_channel"] = places
+        if made:
+            recipe["taps"], recipe["filter_starts"] = [taps for taps, _ in made], starts[:-1]
+            recipe["filter_pitches"] = [table.shape[1] for _, table in made]
+        self.nbytes = 3 * width * height * self.dtype.itemsize
+
+
+conversion_for = lru_cache(maxsize=64)(Conversion)
+
+
+def _geometry(
+    original: Original, wishes: Wishes
+) -> tuple[tuple[int, int, int], Rectangle, Size, tuple[int, int, int, int]]:
+    """The array's shape. Then, as the picture is coded: the window, its new size, and where values go."""
+    mirrored, rotation = original.orientation if wishes.upright else UPRIGHT
+    if rotation % 90:
+        raise UnsupportedError(f"cannot turn a picture by {rotation} degrees, only by right angles")
+    turns = rotation // 90 % 4
+    left, top, *sides = (original.display_crop if wishes.upright else None) or (0, 0, *original.size)
+    whole_width, whole_height = sides[:: -1 if turns & 1 else 1]
+    x, y, across, down = wishes.crop or (0, 0, whole_width, whole_height)
+    if x + across > whole_width or y + down > whole_height:
+        raise UsageError(f"the crop {wishes.crop} reaches out of a picture of {whole_width}x{whole_height}")
+    height, width = _new_size(wishes.size, across, down)
+    shape = (3, height, width) if wishes.channels_first else (height, width, 3)
+    step_x, step_channel = (1, width * height) if wishes.channels_first else (3, 1)
+    first, step_y = 0, step_x * width
+    for _ in range(turns):
+        x, y, across, down = whole_height - y - down, x, down, across
+        first, step_x, step_y = first + (height - 1) * step_y, -step_y, step_x
+        width, height, whole_width, whole_height = height, width, whole_height, whole_width
+    if mirrored:
+        x, first, step_x = whole_width - x - across, first + (width - 1) * step_x, -step_x
+    return shape, (left + x, top + y, across, down), (width, height), (first, step_x, step_y, step_channel)
+
+
+def _new_size(size: tuple[int, int] | int | None, width: int, height: int) -> tuple[int, int]:
+    if isinstance(size, int):
+        size = round(height * size / min(width, height)), round(width * size / min(width, height))
+    if size and (max(size) > MAX_SIDE or size[0] * size[1] > MAX_LUMA_SAMPLES):
+        raise UsageError(
+            f"a size of {size[1]}x{size[0]} is past the limit of {MAX_SIDE} a side "
+            f"and {MAX_LUMA_SAMPLES} in all"
+        )
+    return size or (height, width)
+
+
+def _filters(original: Original, window: Rectangle, size: Size) -> list[tuple[int, Any]]:
+    site = _SITES[original.colour.chroma_location if original.shift_y else "left"]
+    return [
+        filters(window[axis], window[2 + axis], size[axis], shift, site[axis] if shift else 0.5)
+        for shifts in ((0, 0), (original.shift_x, original.shift_y))
+        for axis, shift in enumerate(shifts)
+    ]

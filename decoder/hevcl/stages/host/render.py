@@ -1,0 +1,164 @@
+"""Follows a recipe of conversion.py, row by row. cl/render.cl gives the same bytes."""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from hevcl.native.intrinsics import address_of, array_at, call_entry, clip3, leading_zeros, record_at
+from hevcl.native.jit import entry_address, entry_point, inlined, specialised_entry
+from hevcl.native.records import Record, address, new, record, words
+from hevcl.plan.layout import Samples
+from hevcl.stages.conversion import RECIPE, UINT16, Conversion
+from hevcl.stages.curves import CURVES, GAIN_BITS, MANTISSA_BITS, MOST_LIGHT, WEIGHT_BITS
+from hevcl.stages.host.matrix import ROW, convert_row
+from hevcl.stages.host.resize import RESIZING, resize_row
+from hevcl.stages.resampling import VECTOR
+
+_JOB = record(
+    **words("recipe target value_size sample_size curves floats scratch scratch_pitch"),
+    **words("resize convert apply_curves place"),  # entry points, or 0 for a step that is not needed
+    planes=("i8", 3),
+    pitches=("i8", 3),
+    row=ROW,
+    resizing=RESIZING,
+)
+_WORDS = np.dtype("u2")
+
+
+@inlined
+def _place_of(light: int) -> int:
+    light = clip3(0, MOST_LIGHT, light)
+    shift = 64 - MANTISSA_BITS - leading_zeros(light | 1 << MANTISSA_BITS - 1)
+    return (shift << MANTISSA_BITS - 1) + (light >> shift)
+
+
+@inlined
+def _plus_difference(c: Record, luma: int, value: int, first: int) -> int:
+    difference = value - 32768
+    return clip3(
+        0, 65535, luma + (difference * c.difference_weights[first + (difference > 0)] >> WEIGHT_BITS)
+    )
+
+
+@entry_point()
+def _apply_curves(curves: int, row: int, count: int) -> int:
+    c, values = record_at(curves, CURVES), array_at(row, 3 * count, _WORDS)
+    own, k = c.matrix, (c.luma_weights[0] + 0, c.luma_weights[1] + 0, c.luma_weights[2] + 0)
+    m = (
+        own[0] + 0,
+        own[1] + 0,
+        own[2] + 0,
+        own[3] + 0,
+        own[4] + 0,
+        own[5] + 0,
+        own[6] + 0,
+        own[7] + 0,
+        own[8] + 0,
+    )
+    for at in range(0, 3 * count, 3):
+        x, y, z = values[at] + 0, values[at + 1] + 0, values[at + 2] + 0
+        if c.is_constant_luminance:
+            x, z = _plus_difference(c, y, x, 0), _plus_difference(c, y, z, 2)
+        x, y, z = c.light[x] + 0, c.light[y] + 0, c.light[z] + 0
+        r = m[0] * x + m[1] * y + m[2] * z >> WEIGHT_BITS
+        g = m[3] * x + m[4] * y + m[5] * z >> WEIGHT_BITS
+        b = m[6] * x + m[7] * y + m[8] * z >> WEIGHT_BITS
+        gain = c.gain_by_luminance[_place_of(k[0] * r + k[1] * g + k[2] * b >> WEIGHT_BITS)] + 0
+        gain = gain * c.gain_by_largest[_place_of(max(r, max(g, b)) * gain >> GAIN_BITS)] >> GAIN_BITS
+        values[at] = c.signal[_place_of(r * gain >> GAIN_BITS)]
+        values[at + 1] = c.signal[_place_of(g * gain >> GAIN_BITS)]
+        values[at + 2] = c.signal[_place_of(b * gain >> GAIN_BITS)]
+    return 0
+
+
+def place_row(value: np.dtype[Any], stored: np.dtype[Any], is_float: bool) -> Callable[[int, int, int], int]:
+    def run(address: int, row: int, y: int) -> int:
+        job = record_at(address, _JOB)
+        r = record_at(job.recipe, RECIPE)
+        width, step, floats = r.width + 0, r.step_x + 0, array_at(job.floats, 1 << 16, stored)
+        values, target = array_at(row, 3 * width, value), array_at(job.target, 3 * width * r.height, stored)
+        for channel in range(3):
+            first = r.first + y * r.step_y + channel * r.step_channel
+            for x in range(width):
+                found = values[3 * x + channel]
+                target[first + x * step] = floats[found] if is_float else found
+        return 0
+
+    return run
+
+
+@entry_point()
+def _render(address: int) -> None:
+    job = record_at(address, _JOB)
+    r, row, resizing = record_at(job.recipe, RECIPE), job.row, job.resizing
+    row.recipe, row.shift_x = job.recipe, 0 if job.resize else r.shift_x
+    resizing.recipe, resizing.blended = job.recipe, job.scratch + 3 * job.scratch_pitch
+    skipped, packed = r.left & row.shift_x, job.scratch + 4 * job.scratch_pitch
+    for y in range(r.height):
+        for plane in range(3):
+            is_chroma = int(plane > 0)
+            if job.resize:
+                resizing.samples, resizing.pitch = job.planes[plane], job.pitches[plane]
+                resizing.is_chroma, row.planes[plane] = is_chroma, job.scratch + plane * job.scratch_pitch
+                if job.planes[plane] != job.planes[0] or not plane:
+                    call_entry(job.resize, address_of(resizing), y, row.planes[plane])
+            else:
+                line, x = r.top + y >> r.shift_y * is_chroma, r.left - skipped >> r.shift_x * is_chroma
+                row.planes[plane] = job.planes[plane] + line * job.pitches[plane] + x * job.sample_size
+        if job.place:
+            call_entry(job.convert, address_of(row), packed, r.width + skipped)
+            start = packed + skipped * (3 if r.white == 255 else 6)
+            if job.apply_curves:
+                call_entry(job.apply_curves, job.curves, start, r.width)
+            call_entry(job.place, address, start, y)
+        else:
+            call_entry(
+                job.convert, address_of(row), job.target + (r.first + y * r.step_y) * job.value_size, r.width
+            )
+
+
+@cache
+def _floats(dtype: np.dtype[Any]) -> Samples:
+    return (np.arange(1 << 16, dtype=np.float32) * np.float32(1 / 65535)).astype(dtype)
+
+
+def _entry(make: Callable[..., Any], *choices: object) -> int:
+    return entry_address(specialised_entry(make, *choices))
+
+
+class Renderer:
+    """For one thread at a time."""
+
+    def __init__(self, conversion: Conversion) -> None:
+        self._conversion, recipe, dtype = conversion, conversion.recipe, conversion.dtype
+        sample = np.dtype("u1" if max(conversion.original.bit_depths) == 8 else "u2")
+        value, total, _ = conversion.arithmetic
+        pitch = 2 * (int(max(recipe["width"], recipe["window_width"])) + 2 * VECTOR)
+        self._scratch = np.empty(7 * pitch, np.uint8)
+        job = self._job = new(
+            _JOB,
+            recipe=conversion.data.ctypes.data,
+            value_size=dtype.itemsize,
+            sample_size=sample.itemsize,
+            scratch=self._scratch.ctypes.data,
+            scratch_pitch=pitch,
+            convert=_entry(convert_row, _WORDS if recipe["is_resized"] else sample, total, value),
+        )
+        if recipe["is_resized"]:
+            job.resize = _entry(resize_row, sample)
+        if conversion.curves is not None:
+            job.curves, job.apply_curves = conversion.curves.data.ctypes.data, entry_address(_apply_curves)
+        if is_float := bool(recipe["value_type"] > UINT16):
+            job.floats = _floats(dtype).ctypes.data
+        starts_between = recipe["left"] & recipe["shift_x"] and not job.resize
+        if job.curves or is_float or starts_between or (recipe["step_x"], recipe["step_channel"]) != (3, 1):
+            job.place = _entry(place_row, value, np.dtype(f"u{dtype.itemsize}"), is_float)
+
+    def render(self, planes: Sequence[Samples], target: Samples) -> None:
+        """The planes' rows, and the target, are contiguous and as the conversion has them."""
+        job, three = self._job, (*planes, planes[0], planes[0])[:3]
+        job.planes[:] = [plane.ctypes.data for plane in three]
+        job.pitches[:], job.target = [plane.strides[0] for plane in three], target.ctypes.data
+        _render(address(job))
