@@ -16,11 +16,11 @@ Frames = slice | Iterable[SupportsIndex]
 
 def first_conversion(reader: Reader, wishes: Wishes) -> Conversion:
     opening = reader.ask(lambda _: reader.track.opening())
-    return conversion_for(original_of(opening.sps, opening.hints, reader.track.source.metadata), wishes)
+    return conversion_for(original_of(opening.sps, opening.hints, reader.track.source.looks), wishes)
 
 
 def make_batch(reader: Reader, seeker: Seeker, frames: list[int], wishes: Wishes, to: str) -> Any:
-    placement, metadata = seeker.options.placement(), seeker.source.metadata
+    placement, metadata = seeker.options.placement(), seeker.source.looks
     canvas: Canvas = HostCanvas(len(frames))
     if seeker.options.output == "device":
         with exit_gate(), placement.in_use():  # the module needs pyopencl

@@ -134,10 +134,8 @@ class Reader:
     def _decode(self, start: int, feed: Feed, reports: Reports) -> Generator[Frame, None, None]:
         source = self.track.source
         with exit_gate():
-            batches = self.track.start_pass()
-        decoding = Decoding(
-            batches, self.options, feed, name=source.name, metadata=source.metadata, reports=reports
-        )
+            metadata, batches = source.metadata, self.track.start_pass()
+        decoding = Decoding(batches, self.options, feed, name=source.name, metadata=metadata, reports=reports)
         decoding.first_wanted = start
         if not source.seekable:
             decoding.sequencer.on_opening = self.track.note_opening

@@ -89,7 +89,7 @@ class Replay(Pass):
         places = roles.nonzero()[0]
         table = run.table.take(places)
         table["is_shown"] = roles[places] >= ASKED
-        taken = self._feed.submit(run._replace(table=table), self._source.metadata) if len(table) else 0
+        taken = self._feed.submit(run._replace(table=table), self._source.looks) if len(table) else 0
         passed = len(roles) if taken == len(table) else int(places[taken])
         self._next_number += passed
         self._keep_offering(passed)

@@ -26,13 +26,15 @@ class Seeker:
         self, source: Source, frames: FrameList, options: Options, feed: Feed, reports: Reports
     ) -> None:
         self.source, self.options, self.feed = source, options, feed
-        self._list, self._reports, self._framing = frames, reports, Framing(options, source.metadata)
+        self._list, self._reports = frames, reports
         self._replay: Replay | None = None
         self._last_asked: int | None = None
 
     def frames(self, frames: Sequence[int], reads_on: bool = False) -> list[Frame]:
+        with exit_gate():
+            framing = Framing(self.options, self.source.metadata)
         return [
-            Frame(picture, frame, self._list.seconds(frame), self._framing)
+            Frame(picture, frame, self._list.seconds(frame), framing)
             for frame, picture in self.pictures(frames, reads_on)
         ]
 

@@ -48,8 +48,8 @@ def name_of(what: Input) -> str:
 class ByteInput:
     """Offsets count from where the file stood when it was handed over.
 
-    Until `stop_keeping`, a pipe keeps all that was read, so that its head can be examined. So does a
-    caller's file, as it may be remote, and its headers are read twice.
+    Until `stop_keeping`, a pipe keeps all that was read, so that its head can be examined. Of a
+    caller's file, which may be remote, the last of those reads stay for good, as every demuxer repeats them.
     """
 
     def __init__(self, what: Input) -> None:
@@ -132,7 +132,7 @@ class ByteInput:
             raise InputError(f"{self.name}: the input is closed")
 
     def stop_keeping(self) -> None:
-        self._keeping, self._pieces = False, []
+        self._keeping = False
 
     def close(self) -> None:
         # Without the lock, which a reader that waits on a pipe holds.

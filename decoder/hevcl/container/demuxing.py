@@ -17,8 +17,7 @@ from hevcl.container.cursor import Cursor
 from hevcl.container.losses import with_losses
 from hevcl.container.metadata import Metadata
 from hevcl.container.packets import CONTAINERS, PacketSplitter, codec_name, container_name
-from hevcl.container.sample_table import SampleTable, sample_table
-from hevcl.container.samples import sample_batches
+from hevcl.container.sample_table import SampleTable, as_demuxed
 from hevcl.container.stream_facts import stream_fields
 from hevcl.container.units import PacketInfo, Unit, UnitBatch
 from hevcl.container.watching import Watcher
@@ -149,14 +148,14 @@ def probe(data: ByteInput) -> str | None:
 class ContainerTrack:
     """One HEVC track of a container. Each pass over it has a demuxer of its own."""
 
-    def __init__(self, data: ByteInput, kind: str, track: int) -> None:
+    table = None
+
+    def __init__(self, data: ByteInput, kind: str, track: int, boxes: mp4.Mp4Header) -> None:
         self._data = data
         self._kind = kind
-        # These read the head of a pipe, so they come before FFmpeg consumes it.
-        boxes = mp4.read_header(data) if kind == "mp4" else mp4.Mp4Header()
+        # This reads the head of a pipe, so it comes before FFmpeg consumes it.
         entries = matroska.read_tracks(data) if kind == "matroska" else []
-        if not data.seekable:
-            data.stop_keeping()
+        data.stop_keeping()
 
         demuxer = _Demuxer(data, kind)
         try:
@@ -167,30 +166,22 @@ class ContainerTrack:
         streams.sort(key=lambda stream: stream.id != boxes.primary_item)
         stream = streams[track]
         fields = entries[track] if len(entries) == len(streams) else boxes.fields.get(stream.id, {})
-        self._index, self._id = stream.index, stream.id
+        self._index, self.id = stream.index, stream.id
         self._unused = [demuxer]
         self.watcher: Watcher | None = None  # of the pass that leads
-        self.metadata = Metadata(kind, track, len(streams), **stream_fields(stream) | fields)
-        self.table: SampleTable | None = None
-        if data.seekable and (tables := boxes.sample_tables.get(stream.id)):
-            with contextlib.closing(self._unused.pop()):
-                first = next(demuxer.packets(stream.index), None)
-                if isinstance(first, av.Packet):
-                    self.table = sample_table(tables, stream, first)
-        data.stop_keeping()
+        self.looks = self.metadata = Metadata(kind, track, len(streams), **stream_fields(stream) | fields)
+
+    def edited(self, table: SampleTable) -> SampleTable | None:
+        """The track's table with its edit list applied, if it agrees with FFmpeg's."""
+        with contextlib.closing(self._fresh_demuxer()) as demuxer:
+            first = next(demuxer.packets(self._index), None)
+            return (
+                as_demuxed(table, demuxer.container.streams[self._index], first)
+                if isinstance(first, av.Packet)
+                else None
+            )
 
     def batches(self, start: PacketInfo | None, skims: bool, leads: bool) -> Generator[UnitBatch, None, None]:
-        if (table := self.table) and not (start and start.loss):
-            start = start or table.packet(0)
-            end = yield from sample_batches(self._data, table, start, skims)
-            if end == len(table.samples):
-                if mp4.is_cut_short(self._data):
-                    yield UnitBatch.of((), [BitstreamError("the file is cut short", self._data.size)])
-                return
-            start = start if end == start.number else table.packet(end)
-        yield from self._demuxed(start, leads)
-
-    def _demuxed(self, start: PacketInfo | None, leads: bool) -> Generator[UnitBatch, None, None]:
         demuxer, skipped = self._fresh_demuxer(), start.number if start else 0
         try:
             packets = demuxer.seek(self._index, start) if start and skipped else None
@@ -225,7 +216,7 @@ class ContainerTrack:
         if watcher is None:
             return ((packet, None) for packet in packets)
         fastest = max(self.metadata.frame_rate or 0, self.metadata.opening_rate or 0)
-        return with_losses(packets, watcher.breaks(self._id), float(1 / fastest) if fastest else 0)
+        return with_losses(packets, watcher.breaks(self.id), float(1 / fastest) if fastest else 0)
 
     def _batched(
         self, packets: Iterator[tuple[Any, int | None]], splitter: PacketSplitter

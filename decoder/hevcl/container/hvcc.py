@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-_FIXED_BYTES = 23
+_FIXED_BYTES, _FIXED_LAYERED_BYTES = 23, 6
 
 
 class Configuration(NamedTuple):
@@ -14,6 +14,13 @@ class Configuration(NamedTuple):
 def is_hvcc(extradata: bytes) -> bool:
     """Early muxers wrote version 0, so only a start code rules a record out."""
     return len(extradata) >= _FIXED_BYTES and not extradata.startswith((b"\0\0\1", b"\0\0\0\1"))
+
+
+def with_layers(record: bytes, layered: bytes) -> bytes:
+    """With the arrays of an lhvC box after its own, as FFmpeg gives them."""
+    if len(layered) < _FIXED_LAYERED_BYTES or record[22] + layered[5] > 255:
+        return record
+    return record[:22] + bytes([record[22] + layered[5]]) + record[23:] + layered[_FIXED_LAYERED_BYTES:]
 
 
 def parse_hvcc(record: bytes) -> Configuration:

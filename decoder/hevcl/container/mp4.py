@@ -2,13 +2,13 @@
 
 import contextlib
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Any
 
 from hevcl.container.byte_input import ByteInput
-from hevcl.container.metadata import MasteringDisplay
+from hevcl.container.metadata import ContainerColour, MasteringDisplay
 from hevcl.container.shape import UPRIGHT, Crop, Orientation, Size
 from hevcl.errors import InputError, UnsupportedError
 
@@ -25,8 +25,9 @@ _DAMAGE = (struct.error, IndexError)
 class Mp4Header:
     fields: dict[int, dict[str, Any]] = field(default_factory=dict)  # Of Metadata, by track or item id.
     primary_item: int | None = None
-    # The boxes of each track's stbl, and its elst, unless the file has fragments.
-    sample_tables: dict[int, dict[bytes, memoryview]] = field(default_factory=dict)
+    # Of each video track, unless the file has fragments: the boxes of its sample entry and its stbl, the
+    # entry under its own type, and elst, mdhd and mvhd.
+    videos: dict[int, dict[bytes, memoryview]] = field(default_factory=dict)
 
 
 def read_header(data: ByteInput) -> Mp4Header:
@@ -92,6 +93,11 @@ def _boxes(data: memoryview) -> Iterator[tuple[bytes, memoryview]]:
         data = data[size:]
 
 
+def _by_type(data: memoryview) -> dict[bytes, memoryview]:
+    """The first of each."""
+    return dict(list(_boxes(data))[::-1])
+
+
 def _find(data: memoryview, *path: bytes) -> memoryview:
     for name in path:
         data = next((body for kind, body in _boxes(data) if kind == name), _EMPTY)
@@ -99,7 +105,7 @@ def _find(data: memoryview, *path: bytes) -> memoryview:
 
 
 def _read_tracks(moov: memoryview, header: Mp4Header) -> None:
-    movie = list(_boxes(moov))
+    movie, videos = list(_boxes(moov)), {}
     mvhd = dict(movie[::-1]).get(b"mvhd", _EMPTY)
     p, q, _, r, s = struct.unpack_from(">5i", mvhd, 48 if mvhd[0] else 36)
     for kind, trak in movie:
@@ -110,16 +116,38 @@ def _read_tracks(moov: memoryview, header: Mp4Header) -> None:
         a, b, _, c, d, *_, across, down = struct.unpack_from(">9i2I", tkhd, 52 if tkhd[0] else 40)
         # The movie's matrix applies after the track's.
         orientation = Orientation.of_matrix(a * p + b * r, a * q + b * s, c * p + d * r, c * q + d * s)
-        tables = dict(list(_boxes(_find(trak, b"mdia", b"minf", b"stbl")))[::-1])
-        _, entry = next(_boxes(tables.get(b"stsd", _EMPTY)[8:]), (b"", _EMPTY))
+        media = _by_type(_find(trak, b"mdia"))
+        tables = _by_type(_find(media.get(b"minf", _EMPTY), b"stbl"))
+        codec, entry = next(_boxes(tables.get(b"stsd", _EMPTY)[8:]), (b"", _EMPTY))
         boxes = list(_boxes(entry[_VISUAL_SAMPLE_ENTRY_BYTES:]))
+        boxes = [(kind, body) for kind, body in boxes if kind != b"colr" or body[:3] == b"ncl"]  # not ICC
         fields = _fields(boxes, struct.unpack_from(">HH", entry, _SAMPLE_SIZE_AT) if boxes else (0, 0))
         if "crop" in fields and b"pasp" not in dict(boxes):  # FFmpeg would compare with the whole picture
             shown = Fraction(across, 1 << 16), Fraction(down, 1 << 16)
             fields["pixel_aspect"] = fields["crop"].pixel_aspect(shown)
         header.fields[track_id] = fields | {"orientation": orientation}
-        if b"mvex" not in dict(movie):
-            header.sample_tables[track_id] = tables | {b"elst": _find(trak, b"edts", b"elst")}
+        if media.get(b"hdlr", _EMPTY)[8:12] == b"vide":
+            timing = {
+                b"elst": _find(trak, b"edts", b"elst"),
+                b"mdhd": media.get(b"mdhd", _EMPTY),
+                b"mvhd": mvhd,
+            }
+            videos[track_id] = dict(boxes) | tables | timing | {codec: entry}
+    if b"mvex" not in dict(movie):
+        header.videos = videos
+
+
+def colour_of(boxes: Mapping[bytes, memoryview]) -> ContainerColour | None:
+    colr = boxes.get(b"colr", _EMPTY)
+    if colr[:4] not in (b"nclx", b"nclc") or len(colr) < 10:
+        return None
+    codes = zip(struct.unpack_from(">3H", colr, 4), ((*range(13), 22), range(19), range(18)), strict=True)
+    primaries, transfer, matrix = (
+        code if code in known else 2 for code, known in codes
+    )  # as FFmpeg has them
+    return ContainerColour(
+        primaries, transfer, matrix, colr[10] > 127 if colr[:4] == b"nclx" and colr[10:] else None
+    )
 
 
 def _read_items(meta: memoryview, header: Mp4Header, name: str) -> None:

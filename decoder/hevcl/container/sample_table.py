@@ -1,35 +1,34 @@
 """An MP4 track's table of samples (ISO/IEC 14496-12, 8.6 and 8.7), where it says all that FFmpeg would.
 
-It spares a pass Python's work for each packet, and lets it leave bytes unread. FFmpeg keeps the last word:
-a table is used only if it agrees with FFmpeg's index and first packet, which have the edit list applied.
+It spares a pass Python's work for each packet, and lets it leave bytes unread. What an edit list hides is
+left to FFmpeg: such a table is used only if it agrees with FFmpeg's index and first packet.
 """
 
 import struct
 from collections.abc import Mapping
-from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
-from hevcl.container.hvcc import is_hvcc, parse_hvcc
+from hevcl.container.hvcc import is_hvcc, parse_hvcc, with_layers
 from hevcl.container.units import PacketInfo
 from hevcl.native.records import Records, record, words
 
 SAMPLE = record(**words("pos pts dts"), size="u4", duration="u4", is_key="u1", is_hidden="u1")
 
 Boxes = Mapping[bytes, memoryview]
+_PAUSE = -1  # as the start of an edit
 _DAMAGE = (struct.error, ValueError, IndexError, KeyError)
 
 
 class SampleTable:
-    """In decoding order. A sample's place is its packet's number."""
+    """In decoding order. A sample's place is its packet's number. Unless it `is_final`, see `as_demuxed`."""
 
-    def __init__(self, samples: Records, time_base: Fraction, extradata: bytes) -> None:
-        self.samples, self.extradata = samples, extradata
-        self.numerator, self.denominator = time_base.numerator, time_base.denominator
+    def __init__(self, samples: Records, timescale: int, extradata: bytes, is_final: bool) -> None:
+        self.samples, self.timescale, self.extradata, self.is_final = samples, timescale, extradata, is_final
 
     def seconds(self, ticks: Any) -> Any:
-        return ticks * float(self.numerator) / self.denominator
+        return ticks / self.timescale
 
     def packet(self, number: int) -> PacketInfo:
         pos, pts, dts, size, duration, is_key, is_hidden = self.samples[number].item()
@@ -37,22 +36,43 @@ class SampleTable:
         return PacketInfo(*shown, number, pos, pts, dts, size, self.extradata, not number)
 
 
-def sample_table(boxes: Boxes, stream: Any, first: Any) -> SampleTable | None:
-    """`boxes` are those of the track's stbl, and its elst. `first` is the first packet of PyAV's `stream`."""
-    extradata, entries = stream.codec_context.extradata or b"", stream.index_entries
-    if not (is_hvcc(extradata) and parse_hvcc(extradata).complete) or first.pts is None or first.dts is None:
+def sample_table(boxes: Boxes) -> SampleTable | None:
+    """Of a track of `Mp4Header.videos`, if it is HEVC of one description, and has one edit at most."""
+    extradata = bytes(boxes.get(b"hvcC", b""))
+    if not (boxes.keys() & {b"hvc1", b"hev1"} and is_hvcc(extradata) and parse_hvcc(extradata).complete):
         return None
-    if first.is_corrupt or first.has_sidedata("encryption_info") or first.has_sidedata("new_extradata"):
-        return None
+    extradata = with_layers(extradata, bytes(boxes.get(b"lhvC", b"")))
     try:
-        if int.from_bytes(boxes[b"stsd"][4:8]) != 1 or _edit_count(boxes.get(b"elst")) > 1:
-            return None
-        samples = _samples(boxes)
-        start = int(np.flatnonzero(samples["pos"] == first.pos)[0])
+        samples, edits = _samples(boxes), _edits(boxes[b"elst"])
+        timescale, movie_timescale = _timescale(boxes[b"mdhd"]), _timescale(boxes[b"mvhd"])
     except _DAMAGE:
         return None
+    if int.from_bytes(boxes[b"stsd"][4:8]) != 1 or min(timescale, movie_timescale) <= 0:
+        return None
+    if len(edits) > 1 + bool(edits and edits[0][1] == _PAUSE):
+        return None
+    is_final = bool(samples["is_key"][0])
+    for length, start, rate in edits:
+        pts = samples["pts"]
+        shows_all = start == pts.min() and (int(pts.max()) - start + 1) * movie_timescale < length * timescale
+        if is_final := is_final and shows_all and rate == 1 << 16:
+            pts -= start
+            samples["dts"] -= start
+    return SampleTable(samples, timescale, extradata, is_final)
+
+
+def as_demuxed(table: SampleTable, stream: Any, first: Any) -> SampleTable | None:
+    """`first` is the first packet of PyAV's `stream`."""
+    samples, entries, base = table.samples, stream.index_entries, stream.time_base
+    if first.pts is None or first.dts is None or (base.numerator, base.denominator) != (1, table.timescale):
+        return None
+    start = int((samples["pos"] == first.pos).argmax())
     samples = samples[start : start + len(entries)]
-    if len(samples) != len(entries) or not len(entries) or entries[0].timestamp != first.dts:
+    if (
+        len(samples) != len(entries)
+        or not len(entries)
+        or (entries[0].pos, entries[0].timestamp) != (first.pos, first.dts)
+    ):
         return None
     pts, dts = samples["pts"], samples["dts"]
     pts += first.pts - pts[0]
@@ -65,16 +85,17 @@ def sample_table(boxes: Boxes, stream: Any, first: Any) -> SampleTable | None:
             return None
     if any(entry.is_discard for _, entry in looked_at):
         samples["is_hidden"] = [entry.is_discard for entry in entries]
-    base = stream.time_base
-    return SampleTable(samples, Fraction(base.numerator, base.denominator), extradata)
+    return SampleTable(samples, table.timescale, table.extradata, is_final=True)
 
 
-def _edit_count(elst: memoryview | None) -> int:
-    """Without a pause at the start."""
-    if not elst:
-        return 0
-    count, _, media_time = struct.unpack_from(">IQq" if elst[0] else ">IIi", elst, 4)
-    return int(count - (media_time == -1))
+def _edits(elst: memoryview) -> list[tuple[int, int, int]]:
+    """The first three: a length in the movie's ticks, a start in the track's, and a rate."""
+    form = struct.Struct(">Qqi" if elst and elst[0] else ">Iii")
+    return [form.unpack_from(elst, 8 + at * form.size) for at in range(min(int.from_bytes(elst[4:8]), 3))]
+
+
+def _timescale(header: memoryview) -> int:
+    return int(struct.unpack_from(">i", header, 20 if header[0] else 12)[0])
 
 
 def _entries(box: memoryview, kind: str, columns: int = 1, start: int = 4) -> Records:
@@ -106,6 +127,11 @@ def _samples(boxes: Boxes) -> Records:
     samples["size"], samples["duration"] = sizes, durations
     samples["pts"] = samples["dts"] = durations.cumsum() - durations
     if b"ctts" in boxes:
-        samples["pts"] += _expanded(*_entries(boxes[b"ctts"], ">i4", 2), len(sizes))  # type: ignore[call-arg]
+        counts, offsets = _entries(boxes[b"ctts"], ">i4", 2)
+        if abs(offsets).max() >> 28:
+            raise ValueError("FFmpeg drops such offsets")
+        samples["pts"] += _expanded(counts, offsets, len(sizes))
+        if (least := offsets.min()) < 0:
+            samples["dts"] += least
     samples["is_key"][_entries(boxes[b"stss"], ">u4")[0] - 1 if b"stss" in boxes else slice(None)] = True
     return samples

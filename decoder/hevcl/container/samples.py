@@ -23,8 +23,7 @@ from hevcl.native.values import Value, load, minimum
 _WALK = record(
     **words("samples next end length_size skims least_gap"),
     **words("sets set_count"),  # units that come before the next sample's
-    numerator="f8",
-    denominator="f8",
+    timescale="f8",
     **words("pread file"),  # if compiled code can read for itself
     **words("units packets unit_count unit_capacity"),  # with the number of each one's packet
     **words("memory memory_used memory_size"),  # what is read stays here, and the units point into it
@@ -36,7 +35,7 @@ _DONE, _FULL, _WANTS_BYTES, _IRREGULAR = range(4)
 _HEAD_BYTES = 512  # hold all but the rarest slice headers
 # Less is read over, as asking again would take longer.
 _LEAST_GAP, _LEAST_GAP_IN_PYTHON = 4 << 10, 32 << 10
-_FIRST_SAMPLES, _MOST_SAMPLES, _UNITS_A_SAMPLE = 4, 256, 4
+_FIRST_SAMPLES, _FIRST_SKIMMED, _MOST_SAMPLES, _UNITS_A_SAMPLE = 16, 64, 256, 4
 _RUN = 32  # bytes
 _PREAD = ctypes.cast(ctypes.CDLL(None).pread, ctypes.c_void_p).value if hasattr(os, "pread") else 0
 
@@ -100,8 +99,8 @@ def _add(w: Record, sample: Record, start: int, size: int, offset: int, unread: 
     unit = array_at(w.units, w.unit_capacity, UNIT)[w.unit_count]
     unit.address, unit.size, unit.offset, unit.unread = start, size, offset, unread
     unit.is_hidden, unit.follows_edit, unit.loss = sample.is_hidden, 0, 0
-    unit.seconds = sample.pts * w.numerator / w.denominator
-    unit.duration = sample.duration * w.numerator / w.denominator
+    unit.seconds = sample.pts / w.timescale
+    unit.duration = sample.duration / w.timescale
     array_at(w.packets, w.unit_capacity, INT64)[w.unit_count] = w.next
     w.unit_count += 1
 
@@ -154,17 +153,20 @@ def _walk(address: int) -> int:
 
 
 class _Packets(Sequence[PacketInfo]):
-    """Few are ever looked at."""
+    """Few are ever looked at, and those several times in a row."""
 
     def __init__(self, table: SampleTable, numbers: Records) -> None:
-        self._table, self._numbers = table, numbers
+        self._table, self._numbers, self._made = table, numbers, dict[int, PacketInfo]()
 
     def __len__(self) -> int:
         return len(self._numbers)
 
     def __getitem__(self, key: Any) -> Any:
-        numbers = self._numbers[key]
-        return _Packets(self._table, numbers) if isinstance(key, slice) else self._table.packet(int(numbers))
+        if isinstance(key, slice):
+            return _Packets(self._table, self._numbers[key])
+        if (number := self._numbers.item(key)) not in self._made:
+            self._made[number] = self._table.packet(number)
+        return self._made[number]
 
 
 @lru_cache(maxsize=16)
@@ -187,12 +189,11 @@ def sample_batches(
         least_gap=_LEAST_GAP if skims and file is not None else _LEAST_GAP_IN_PYTHON,
         sets=sets.table.ctypes.data,
         set_count=len(sets) * start.extradata_is_new,
-        numerator=table.numerator,
-        denominator=table.denominator,
+        timescale=table.timescale,
         pread=0 if file is None else _PREAD,
         file=file or 0,
     )
-    most, growth, status = _FIRST_SAMPLES, 1, _DONE
+    most, growth, status = _FIRST_SKIMMED if skims else _FIRST_SAMPLES, 1, _DONE
     while w.next < len(table.samples) and status != _IRREGULAR:
         w.end = min(w.next + most, len(table.samples))
         first_size = min(int(table.samples["size"][w.next]), MAX_NAL_BYTES)

@@ -4,11 +4,14 @@ import weakref
 from collections.abc import Generator, Iterator
 from typing import TYPE_CHECKING, NamedTuple, Self
 
+from hevcl.container import mp4
 from hevcl.container.annexb import CHUNK_BYTES, START_CODE, AnnexBSplitter
 from hevcl.container.byte_input import ByteInput, Input
-from hevcl.container.metadata import NO_CONTAINER
+from hevcl.container.metadata import NO_CONTAINER, Metadata
 from hevcl.container.prefetch import Prefetcher
+from hevcl.container.sample_table import sample_table
 from hevcl.container.sniff import sniff
+from hevcl.container.tabled import TabledTrack
 from hevcl.container.units import PacketInfo, Unit, UnitBatch
 from hevcl.container.watching import Watcher
 from hevcl.errors import BitstreamError, InputError, UsageError
@@ -30,18 +33,21 @@ class Position(NamedTuple):
 class Source:
     """One HEVC track."""
 
-    def __init__(self, data: ByteInput, track: "ContainerTrack | None") -> None:
+    def __init__(self, data: ByteInput, track: "ContainerTrack | TabledTrack | None") -> None:
         self._data = data
         self._track = track
         self._was_read = False
         self.name = data.name
         self.size, self.stamp = data.size, data.stamp
         self.seekable = data.seekable
-        self.metadata = track.metadata if track else NO_CONTAINER
+        self.looks = track.looks if track else NO_CONTAINER  # as much of `metadata` as RGB needs
         self.table = track.table if track else None
-        self.can_skim = self.table is not None
         if not self.seekable:  # its thread holds the input, and ends when that is closed
             weakref.finalize(self, data.close).atexit = False
+
+    @property
+    def metadata(self) -> Metadata:
+        return self._track.metadata if self._track else NO_CONTAINER
 
     def batches(
         self, start: Position | None = None, *, skims: bool = False, leads: bool = False
@@ -77,7 +83,7 @@ class Source:
 
     @watcher.setter
     def watcher(self, watcher: Watcher | None) -> None:
-        if self._track:
+        if watcher and self._track and not isinstance(self._track, TabledTrack):
             self._track.watcher = watcher
 
     def check_open(self) -> None:
@@ -130,11 +136,35 @@ def open_source(what: Input, *, track: int | None = None) -> Source:
             if track:
                 raise InputError(f"{data.name}: has no HEVC track {track}, only track 0")
             return Source(data, None)
-        # PyAV is slow to import, and a byte stream needs none of it.
-        load("hevcl.container.demuxing")
-        from hevcl.container.demuxing import ContainerTrack
-
-        return Source(data, ContainerTrack(data, kind, track or 0))
+        return Source(data, _track_of(data, kind, track or 0))
     except BaseException:
         data.close()
         raise
+
+
+def _track_of(data: ByteInput, kind: str, track: int) -> "ContainerTrack | TabledTrack":
+    header = mp4.read_header(data) if kind == "mp4" else mp4.Mp4Header()
+
+    def demux() -> "ContainerTrack":
+        # PyAV is slow to import, and a byte stream or a plain MP4 file may need none of it.
+        load("hevcl.container.demuxing")
+        from hevcl.container.demuxing import ContainerTrack
+
+        return ContainerTrack(data, kind, track, header)
+
+    videos = header.videos if data.seekable else {}
+    if len(videos) == 1 and not track:
+        ((track_id, boxes),) = videos.items()
+        if (table := sample_table(boxes)) and table.is_final:
+            data.stop_keeping()
+            return TabledTrack(
+                data, table, Metadata(kind, colour=mp4.colour_of(boxes), **header.fields[track_id]), demux
+            )
+    demuxed = demux()
+    if (
+        demuxed.id in videos
+        and (table := sample_table(videos[demuxed.id]))
+        and (table := demuxed.edited(table))
+    ):
+        return TabledTrack(data, table, demuxed.metadata, lambda: demuxed)
+    return demuxed

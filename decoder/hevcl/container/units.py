@@ -89,9 +89,8 @@ class UnitBatch:
         return len(self.table)
 
     def __getitem__(self, index: int) -> Unit:
-        row = self.table[index]
-        data = ctypes.string_at(int(row["address"]), int(row["size"]))
-        return Unit(data, int(row["offset"]), self.packets[index] if self.packets else None)
+        address, size, offset, *_ = self.table.item(index)
+        return Unit(ctypes.string_at(address, size), offset, self.packets[index] if self.packets else None)
 
     def outline(self, index: int) -> Unit:
         """The unit without its data."""
@@ -99,8 +98,8 @@ class UnitBatch:
 
     def units_before(self, index: int) -> int:
         """Within its packet."""
-        first, packets = index, self.packets
-        while packets and first and packets[first] and packets[first - 1] == packets[first]:
+        first, packet = index, self.packets[index] if self.packets else None
+        while packet and first and self.packets[first - 1] == packet:
             first -= 1
         return index - first
 

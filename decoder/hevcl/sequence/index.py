@@ -20,7 +20,7 @@ from hevcl.sequence.clock import Clock
 from hevcl.sequence.entries import ASKED, ENTRY, NEWS, PROGRESS, add_news, mark_needed
 from hevcl.sequence.frame_list import FrameList, Seconds
 from hevcl.sequence.headers import HeaderPass
-from hevcl.sequence.sequencer import Checkpoint, CodedPictures, Sequencer
+from hevcl.sequence.sequencer import Checkpoint, CodedPictures, Opening, Sequencer
 
 # An all-intra stream has a point for each picture, so each further lot of points lies further apart.
 _POINTS_A_LOT = 4096
@@ -62,6 +62,7 @@ class Index(FrameList):
         self._rates: list[tuple[int, Fraction | None]] = []  # the VUI's, each from this picture on
         self._is_sound: bool | None = None  # known at the end
         self._skims, self._passes = True, 0
+        self.opening: Opening | None = None  # once the first picture is known
         # Both are absent while in use, so that an exception drops them.
         self._reading: _Reading | None = None
         self._timing: _Timing | None = None
@@ -168,13 +169,13 @@ class Index(FrameList):
         self._source.check_open()
         is_sound = not (headers.faults.first or headers.failure)
         # A stream that is refused midway ends there for every pass. A failure to read may not come again.
-        if self._skims and self._source.can_skim and headers.faults.first:
+        if self._skims and self._source.table and headers.faults.first:
             self._skims = False  # the fault may be a header that was cut short
             return None
         if isinstance(headers.failure, InputError):
             raise headers.failure
         self._add(runs, due[max(self._progress.due - reading.due, 0) :])
-        reading.due += len(due)
+        reading.due, self.opening = reading.due + len(due), headers.sequencer.opening
         if not headers.has_ended:
             return reading
         if headers.failure and not self._progress.frames:

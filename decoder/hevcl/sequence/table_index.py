@@ -24,9 +24,9 @@ class _Excerpt(NamedTuple):
 class TableIndex(FrameList):
     """The headers that decoding needs are read from the nearest sync sample, by an `Index` of their own."""
 
-    def __init__(self, source: Source, table: SampleTable, max_pixels: int | None) -> None:
+    def __init__(self, source: Source, table: SampleTable, whole: Index, max_pixels: int | None) -> None:
         self.name, self._source, self._table, self._max_pixels = source.name, source, table, max_pixels
-        samples = table.samples
+        self._whole, samples = whole, table.samples
         stamps = np.sort(samples["pts"][samples["is_hidden"] == 0])
         self.is_usable = bool(len(stamps) and (stamps[1:] > stamps[:-1]).all())
         self._times: Seconds = table.seconds(stamps)
@@ -95,8 +95,7 @@ class TableIndex(FrameList):
                 if error.__cause__:  # or else there is no picture from here on
                     raise
             key, step = key - step, 2 * step  # decoding cannot start there
-        index = Index(self._source, self._max_pixels)
-        return _Excerpt(index, self._first_frame(index) if index.has(0) else 0, 0)
+        return _Excerpt(self._whole, self._first_frame(self._whole) if self._whole.has(0) else 0, 0)
 
     def _first_frame(self, index: Index) -> int:
         number = int(index.numbers(0))

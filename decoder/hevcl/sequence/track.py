@@ -7,7 +7,7 @@ from hevcl.container.byte_input import READ_FAILURES, Input
 from hevcl.container.prefetch import Prefetcher
 from hevcl.container.source import open_source
 from hevcl.container.units import UnitBatch
-from hevcl.errors import InputError, NotSeekableError, UnsupportedError
+from hevcl.errors import Error, InputError, NotSeekableError, UnsupportedError
 from hevcl.limits import MAX_SLICE_SEGMENTS
 from hevcl.sequence.frame_list import FrameList
 from hevcl.sequence.headers import HeaderPass
@@ -25,7 +25,7 @@ class Track:
         self._opening: Opening | None = None
         self._index, self._table_index = Index(self.source, max_pixels), None
         if is_approximate and self.source.table:
-            by_table = TableIndex(self.source, self.source.table, max_pixels)
+            by_table = TableIndex(self.source, self.source.table, self._index, max_pixels)
             self._table_index = by_table if by_table.is_usable else None
         self._info: VideoInfo | None = None
         self._unread: list[Iterator[UnitBatch]] = []  # a pipe's, if only `info` has looked at it
@@ -35,15 +35,22 @@ class Track:
 
     def check_support(self) -> None:
         """Refuse a file whose first picture cannot be decoded here. A pipe is not waited for."""
-        if self.source.seekable:
-            headers = self._first_picture(_at_most(self.source.batches(skims=True), 2 * MAX_SLICE_SEGMENTS))
-            failure = headers.failure
-            if not (failure or headers.faults.first):
-                self._opening = headers.sequencer.opening
-            if isinstance(failure, UnsupportedError) and not headers.sequencer.state.next_number:
-                raise failure
-            if isinstance(failure, InputError) and isinstance(failure.__cause__, READ_FAILURES):
-                raise failure  # the file's own exception, which may not come again
+        failure: Error | None = None
+        if self.source.table:  # its index starts as cheaply, and is mostly wanted
+            try:
+                self._index.entries(0, 1)
+                self._opening = self._index.opening
+            except (InputError, UnsupportedError) as error:
+                failure = error
+        elif self.source.seekable:
+            headers = self._first_picture(_at_most(self.source.batches(), 2 * MAX_SLICE_SEGMENTS))
+            if isinstance(headers.failure, InputError) or not headers.sequencer.state.next_number:
+                failure = headers.failure
+        # A file's own exception may not come again.
+        if failure and (
+            isinstance(failure, UnsupportedError) or isinstance(failure.__cause__, READ_FAILURES)
+        ):
+            raise failure
 
     def index(self) -> Index:
         if not self.source.seekable:

@@ -121,6 +121,10 @@ def picture_hash(payload: bytes, planes: int) -> PictureHash | None:
 
 def parse_prefix_sei(nal: bytes, sps: Sps | None) -> PrefixSei:
     """The known messages of a prefix SEI NAL unit. Picture timing can be read only with the active SPS."""
+    return _parse_recurring(nal, sps) if len(nal) <= _LONGEST_KEPT_UNIT else _parse_prefix_sei(nal, sps)
+
+
+def _parse_prefix_sei(nal: bytes, sps: Sps | None) -> PrefixSei:
     sei = PrefixSei()
     for payload_type, payload in sei_messages(nal):
         if payload_type == PIC_TIMING:
@@ -137,6 +141,10 @@ def parse_prefix_sei(nal: bytes, sps: Sps | None) -> PrefixSei:
         elif payload_type == ALTERNATIVE_TRANSFER:
             sei.preferred_transfer_characteristics = payload[0]
     return sei
+
+
+# An encoder repeats most of them, in each GOP and in each file.
+_parse_recurring, _LONGEST_KEPT_UNIT = lru_cache(maxsize=64)(_parse_prefix_sei), 4096
 
 
 def recovery_point_in(nal: bytes) -> RecoveryPoint | None:

@@ -1,0 +1,50 @@
+"""An MP4 track that is read by its table of samples. FFmpeg opens it only for what that cannot give."""
+
+from collections.abc import Callable, Generator
+from typing import TYPE_CHECKING
+
+from hevcl.container import mp4
+from hevcl.container.byte_input import ByteInput
+from hevcl.container.metadata import Metadata
+from hevcl.container.sample_table import SampleTable
+from hevcl.container.samples import sample_batches
+from hevcl.container.units import PacketInfo, UnitBatch
+from hevcl.errors import BitstreamError
+
+if TYPE_CHECKING:
+    from hevcl.container.demuxing import ContainerTrack
+
+
+class TabledTrack:
+    watcher = None
+
+    def __init__(
+        self, data: ByteInput, table: SampleTable, looks: Metadata, demux: Callable[[], "ContainerTrack"]
+    ) -> None:
+        self.table, self.looks, self._data, self._demux = table, looks, data, demux
+        self._demuxed: ContainerTrack | None = None
+
+    @property
+    def metadata(self) -> Metadata:
+        return self._with_ffmpeg().metadata
+
+    def batches(self, start: PacketInfo | None, skims: bool, leads: bool) -> Generator[UnitBatch, None, None]:
+        """From the first sample that is not plain, FFmpeg and Python take over, and name the damage."""
+        start = start or self.table.packet(0)
+        end = (
+            start.number if start.loss else (yield from sample_batches(self._data, self.table, start, skims))
+        )
+        if end < len(self.table.samples):
+            start = start if end == start.number else self.table.packet(end)
+            yield from self._with_ffmpeg().batches(start, skims, leads)
+        elif mp4.is_cut_short(self._data):
+            yield UnitBatch.of((), [BitstreamError("the file is cut short", self._data.size)])
+
+    def close(self) -> None:
+        pass
+
+    def _with_ffmpeg(self) -> "ContainerTrack":
+        if self._demuxed is None:
+            self._demuxed = self._demux()
+            self._demuxed.close()
+        return self._demuxed
