@@ -1,7 +1,9 @@
 """The manual's Python examples run, its links resolve, and it names every flag."""
 
+import importlib.util
 import re
 import shutil
+import warnings
 from pathlib import Path
 
 import pytest
@@ -47,6 +49,9 @@ def test_examples_run(page, tmp_path, monkeypatch, runtime):
     monkeypatch.chdir(tmp_path)
     namespace = {"__name__": "__main__"}
     for example in examples(page):
+        if "import torch" in example and not importlib.util.find_spec("torch"):
+            warnings.warn(f"an example of {page.name} needs PyTorch, and was not run", stacklevel=1)
+            continue
         exec(compile(example, str(page), "exec"), namespace)
 
 

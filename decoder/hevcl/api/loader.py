@@ -54,7 +54,7 @@ class _Crew:
         # A stream's memory and kernels cost more to make than a small clip does to decode.
         self._idle: list[Feed] = []
         self._feeds: list[Feed] = []
-        self._lock = threading.Lock()
+        self._lock, self._closing = threading.Lock(), threading.RLock()
 
     def work(self, owner: "weakref.ref[Batches]") -> None:
         while isinstance(job := self.jobs.get(), _Job):
@@ -72,8 +72,10 @@ class _Crew:
     def close(self) -> None:
         self.is_closed = True
         self.jobs.put(None)
-        for feed in self._feeds[:]:
-            feed.close()
+        with self._closing:  # so that whoever closes returns only when all is freed
+            for feed in self._feeds[:]:
+                feed.close()
+            self._feeds.clear()
 
     def _batch(self, job: _Job) -> Any:
         try:
@@ -94,8 +96,9 @@ class _Crew:
                 seeker = reader.new_seeker(options, feed, Reports(options.on_error, reader.track.source.name))
                 batch = make_batch(reader, seeker, wanted, self._wishes, self._to)
             except BaseException:
-                self._feeds.remove(feed)
                 feed.close()
+                with contextlib.suppress(ValueError):
+                    self._feeds.remove(feed)
                 raise
             self._idle.append(feed)
             job.nbytes = batch.nbytes + _FRAMES_A_CLIP * layout.nbytes

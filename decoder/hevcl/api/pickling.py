@@ -1,12 +1,11 @@
 """A video in another process: its path, its options, and what has been read of its index."""
 
-import copy
 from typing import Any, NamedTuple
 
 from hevcl.api.options import OpenOptions
 from hevcl.api.reader import Reader
 from hevcl.container.byte_input import Stamp
-from hevcl.container.watching import Watcher
+from hevcl.container.watching import Watched
 from hevcl.errors import InputError, UsageError
 from hevcl.stages import DEFAULT_OFFLOAD
 from hevcl.version import VERSION
@@ -17,7 +16,7 @@ class Saved(NamedTuple):
     stamp: Stamp
     options: dict[str, Any]
     known: dict[str, Any]
-    watcher: Watcher | None
+    watched: Watched | None
 
 
 def saved(reader: Reader) -> Saved:
@@ -27,7 +26,7 @@ def saved(reader: Reader) -> Saved:
     options = {
         name: value for name, value in reader.options.keywords().items() if value is not DEFAULT_OFFLOAD
     }
-    return Saved(VERSION, source.stamp, options, reader.track.index().saved(), copy.deepcopy(source.watcher))
+    return Saved(VERSION, source.stamp, options, reader.track.index().saved(), source.watched())
 
 
 def restored(video: Saved) -> Reader:
@@ -39,5 +38,5 @@ def restored(video: Saved) -> Reader:
         )
     if video.version == VERSION:  # another's index may differ, and is read anew
         reader.track.index().restore(video.known)
-        reader.track.source.watcher = video.watcher
+        reader.track.source.adopt(video.watched)
     return reader

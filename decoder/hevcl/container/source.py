@@ -13,7 +13,7 @@ from hevcl.container.sample_table import sample_table
 from hevcl.container.sniff import sniff
 from hevcl.container.tabled import TabledTrack
 from hevcl.container.units import PacketInfo, Unit, UnitBatch
-from hevcl.container.watching import Watcher
+from hevcl.container.watching import Watched
 from hevcl.errors import BitstreamError, InputError, UsageError
 from hevcl.native.shelter import load
 
@@ -76,15 +76,16 @@ class Source:
     def position_of(self, unit: Unit) -> Position:
         return Position(unit.packet.pos or 0, unit.packet) if unit.packet else Position(unit.offset)
 
-    @property
-    def watcher(self) -> Watcher | None:
-        """Of the pass that leads."""
-        return self._track.watcher if self._track else None
+    def watched(self) -> Watched | None:
+        """What the pass that leads has found, for `adopt` of another source of this file."""
+        track = self._track
+        if track is None or isinstance(track, TabledTrack) or track.watcher is None:
+            return None
+        return Watched(track.watcher, track.id)
 
-    @watcher.setter
-    def watcher(self, watcher: Watcher | None) -> None:
-        if watcher and self._track and not isinstance(self._track, TabledTrack):
-            self._track.watcher = watcher
+    def adopt(self, watched: Watched | None) -> None:
+        if self._track and not isinstance(self._track, TabledTrack):
+            self._track.watcher = watched
 
     def check_open(self) -> None:
         self._data.check_open()

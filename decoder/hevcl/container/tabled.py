@@ -16,8 +16,6 @@ if TYPE_CHECKING:
 
 
 class TabledTrack:
-    watcher = None
-
     def __init__(
         self, data: ByteInput, table: SampleTable, looks: Metadata, demux: Callable[[], "ContainerTrack"]
     ) -> None:

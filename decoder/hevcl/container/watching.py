@@ -38,3 +38,15 @@ class Watcher:
     def _scan(self, data: bytes, offset: int) -> int:
         """Returns how many bytes it is done with, which may be more than it was given."""
         raise NotImplementedError
+
+
+class Watched(Watcher):
+    """What a watcher has found of one stream so far. It can be pickled."""
+
+    def __init__(self, watcher: Watcher, stream_id: int) -> None:
+        super().__init__()
+        self._offset, self._breaks = watcher._offset, watcher.breaks(stream_id)[:]
+        self.negative_times = watcher.negative_times.copy()
+
+    def breaks(self, stream_id: int) -> list[Break]:
+        return self._breaks

@@ -89,7 +89,11 @@ class TableIndex(FrameList):
             packet = self._table.packet(sample)._replace(extradata_is_new=True)
             index = Index(self._source, self._max_pixels, Position(packet.pos or 0, packet))
             try:
-                if index.has(0) and (first := self._first_frame(index)) <= frame:
+                if (
+                    index.entries(0, 1)["is_key"].any()
+                    and index.has(0)
+                    and (first := self._first_frame(index)) <= frame
+                ):
                     return _Excerpt(index, first, key)
             except InputError as error:
                 if error.__cause__:  # or else there is no picture from here on
