@@ -12,7 +12,10 @@ import recordings as r
 from clips import SAMPLES, damaged, eventually, note_submissions, threads_end, without_slice
 from cuda_batches import downloaded
 from hevcl.api import loader
+from hevcl.container.shape import Orientation
+from hevcl.sequence import display
 from hevcl.stages.device import painter
+from hevcl.stages.host import render
 
 CLIP, OPEN_GOP = SAMPLES / "clip.mp4", SAMPLES / "open-gop.hevc"
 AS_BATCH = {"dtype": "uint8", "upright": True, "sdr": True}
@@ -194,3 +197,15 @@ def test_dropping_the_batches_ends_their_threads():
     assert _thread._count() > before
     del batches
     assert threads_end() and eventually(lambda: _thread._count() <= before)
+
+
+@pytest.mark.parametrize("rotation", [0, 90, 180])
+def test_several_threads_give_the_picture_that_one_does(rotation, monkeypatch):
+    monkeypatch.setattr(render, "_PIXELS_A_THREAD", 1000)
+    monkeypatch.setattr(render, "_PIXELS_A_SHARE", 1000)
+    monkeypatch.setattr(display, "orientation", lambda *_: Orientation(rotation=rotation))
+    with hevcl.open(SAMPLES / "clip.mp4", threads=1, offload="none") as video:
+        expected = np.rot90(video[3].to_rgb(), rotation // 90)
+    with hevcl.open(SAMPLES / "clip.mp4", threads=4, offload="none") as video:
+        np.testing.assert_array_equal(video[3].to_rgb(upright=True), expected)
+        np.testing.assert_array_equal(video.batch([3])[0], expected)

@@ -18,10 +18,11 @@ import pytest
 
 import hevcl
 from clips import SAMPLES, eventually, facts, threads_end
-from hevcl.container import demuxing
+from hevcl.container import byte_input, demuxing, samples
 from hevcl.container.cursor import Cursor
 from hevcl.container.source import open_source
 from hevcl.engine.threads import engine
+from hevcl.sequence import index
 
 PATIENCE_SECONDS = 120  # against hangs; it may have to cover a compilation
 
@@ -62,8 +63,11 @@ def in_a_thread(function):
 
 @pytest.mark.parametrize("name", ["clip.mkv", "clip.mp4", "clip.ts", "open-gop.hevc"])
 @pytest.mark.parametrize("failure", [TimeoutError, KeyboardInterrupt])
-def test_an_index_is_whole_or_absent(name, failure):
+def test_an_index_is_whole_or_absent(name, failure, monkeypatch):
     data, expected = (SAMPLES / name).read_bytes(), frames_of(name)
+    monkeypatch.setattr(samples, "_FIRST_SKIMMED", 2)  # or opening reads a short MP4 file's whole index
+    monkeypatch.setattr(index, "_PICTURES_A_READ", 2)
+    monkeypatch.setattr(byte_input, "_MOST_PIECES", 1)
     with hevcl.open(file := Flaky(data), offload="none") as video:
         file.reads = 0
         assert len(video) == len(expected) and file.reads > 3
@@ -172,6 +176,7 @@ class Interrupter:
 @pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
 def test_ctrl_c_is_never_swallowed_while_pyav_reads(name, monkeypatch, capfd):
     data, cursors, tracer = (SAMPLES / name).read_bytes(), [], sys.gettrace()
+    monkeypatch.setattr("hevcl.container.source.sample_table", lambda _: None)  # so that PyAV reads MP4 too
     # Cursors are freed only between the runs: their finalisers hear no signal, but would be traced.
     monkeypatch.setattr(demuxing, "Cursor", lambda *given: cursors.append(Cursor(*given)) or cursors[-1])
     expected = list(open_source(data).units())

@@ -5,6 +5,9 @@ import pickle
 import shutil
 import subprocess
 import sys
+import threading
+import time
+import weakref
 
 import numpy as np
 import pytest
@@ -13,7 +16,11 @@ from dask.distributed import Client
 import hevcl
 import recordings as r
 from clips import SAMPLES, facts
+from hevcl.api.batch import first_conversion
+from hevcl.native.process import compiler_gate
 from hevcl.sequence import index
+from hevcl.stages.conversion import Wishes
+from hevcl.stages.host import render
 
 CLIP = SAMPLES / "clip.mp4"
 
@@ -109,3 +116,31 @@ def test_what_cannot_be_a_dask_array_is_refused(tmp_path):
     shutil.copy(SAMPLES / "clip.mkv", path)
     with pytest.raises(hevcl.InputError, match="has changed"):
         array[0].compute()
+
+
+def test_a_renderer_keeps_the_table_that_the_cache_has_lost(monkeypatch):
+    """Two threads that ask at once each make one."""
+    made, table = [], render._floats.__wrapped__
+
+    def uncached(dtype):
+        made.append(weakref.ref(floats := table(dtype)))
+        return floats
+
+    monkeypatch.setattr(render, "_floats", uncached)
+    with hevcl.open(CLIP) as video:
+        renderer = render.Renderer(first_conversion(video._reader, Wishes(dtype=np.dtype("f4"))))
+    assert renderer._job.floats == made[0]().ctypes.data
+
+
+def test_a_fork_waits_for_the_compiler():
+    def compile_slowly():
+        with compiler_gate:
+            has_begun.set()
+            time.sleep(0.5)
+
+    has_begun = threading.Event()
+    threading.Thread(target=compile_slowly).start()
+    has_begun.wait()
+    if (child := os.fork()) == 0:
+        os._exit(not compiler_gate.acquire(blocking=False))
+    assert os.waitpid(child, 0)[1] == 0

@@ -21,7 +21,7 @@ def first_conversion(reader: Reader, wishes: Wishes) -> Conversion:
 
 def make_batch(reader: Reader, seeker: Seeker, frames: list[int], wishes: Wishes, to: str) -> Any:
     placement, metadata = seeker.options.placement(), seeker.source.looks
-    canvas: Canvas = HostCanvas(len(frames))
+    canvas: Canvas = HostCanvas(len(frames), seeker.options.settings.threads)
     if seeker.options.output == "device":
         with exit_gate(), placement.in_use():  # the module needs pyopencl
             canvas = load("hevcl.output.device_canvas").DeviceCanvas(len(frames), placement, to)

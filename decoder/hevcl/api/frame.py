@@ -52,7 +52,7 @@ class Frame:
 
     __slots__ = (
         *("corrupt", "index", "is_key", "picture_type", "planes", "poc", "pts_seconds", "rgb", "side_data"),
-        *("_hints", "_metadata", "_sps", "__weakref__"),
+        *("_hints", "_metadata", "_sps", "_threads", "__weakref__"),
     )
 
     def __init__(
@@ -60,7 +60,7 @@ class Frame:
     ) -> None:
         options, self._metadata = framing
         about, sps, self._hints, samples, damage, findings = picture
-        self._sps = sps
+        self._sps, self._threads = sps, options.settings.threads
         self.index = index
         self.pts_seconds = pts_seconds
         self.corrupt = damage is not None
@@ -163,7 +163,7 @@ class Frame:
             raise UsageError("the frame has no samples, as it was decoded with pixels=False")
         if not isinstance(self.planes[0], np.ndarray):
             raise UsageError("the frame is on the device; decode with output='rgb' or output='host' for RGB")
-        return to_rgb(self.planes, original, wishes)
+        return to_rgb(self.planes, original, wishes, self._threads)
 
     def __array__(self, dtype: npt.DTypeLike | None = None, copy: bool | None = None) -> Samples:
         """`to_rgb()`. As NumPy expects, another `dtype` has the same values, unscaled."""

@@ -131,6 +131,10 @@ class ByteInput:
         if self._closed:
             raise InputError(f"{self.name}: the input is closed")
 
+    def has_shrunk(self) -> bool:
+        """Whether a read has come short for that reason."""
+        return self.shrunk_to is not None and not self.read((self.size or 0) - 1, 1)
+
     def stop_keeping(self) -> None:
         self._keeping = False
 

@@ -113,15 +113,12 @@ def _byte_stream_batches(data: ByteInput, offset: int) -> Generator[UnitBatch, N
 
 
 def _noting_shrinkage(batches: Generator[UnitBatch, None, None], data: ByteInput) -> Iterator[UnitBatch]:
-    def has_shrunk() -> bool:
-        return data.shrunk_to is not None and not data.read((data.size or 0) - 1, 1)
-
     try:
         yield from batches
     except InputError:
-        if not has_shrunk():
+        if not data.has_shrunk():
             raise
-    if has_shrunk():
+    if data.has_shrunk():
         cause = f"the file has shrunk from {data.size} bytes since it was opened"
         yield UnitBatch.of((), [BitstreamError(cause, data.shrunk_to)])
 

@@ -9,7 +9,7 @@ from hevcl.container.metadata import Metadata
 from hevcl.container.sample_table import SampleTable
 from hevcl.container.samples import sample_batches
 from hevcl.container.units import PacketInfo, UnitBatch
-from hevcl.errors import BitstreamError
+from hevcl.errors import BitstreamError, InputError
 
 if TYPE_CHECKING:
     from hevcl.container.demuxing import ContainerTrack
@@ -43,6 +43,11 @@ class TabledTrack:
 
     def _with_ffmpeg(self) -> "ContainerTrack":
         if self._demuxed is None:
-            self._demuxed = self._demux()
+            try:
+                self._demuxed = self._demux()
+            except InputError as error:
+                if self._data.has_shrunk():
+                    raise InputError(f"{self._data.name}: has shrunk since it was opened") from error
+                raise
             self._demuxed.close()
         return self._demuxed

@@ -20,7 +20,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from hevcl.native import second_compiler
 from hevcl.native.cache import cache_folder
 from hevcl.native.cache_key import function_key, machine_key
-from hevcl.native.process import new_fork_gate
+from hevcl.native.process import compiler_gate
 from hevcl.native.shelter import sheltered
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -29,7 +29,6 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _njit: Any = numba.njit  # its stubs lack the private options
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 _slowest: list[Callable[..., Any]] = []
-_loading = new_fork_gate()
 
 
 class _LinkOnlyLibrary(codegen.JITCodeLibrary):
@@ -116,13 +115,13 @@ def _load_or_compile(dispatcher: "weakref.ref[Any]", signature: Any) -> Any:
     own: Any = dispatcher()
 
     def load() -> Any:
-        with _loading:
+        with compiler_gate:
             return type(own).compile(own, signature)
 
     hears_signals = threading.current_thread() is threading.main_thread()
     if hears_signals and not global_compiler_lock.is_locked() and own._cache.path(signature).exists():
         return sheltered(load)
-    return type(own).compile(own, signature)
+    return load()
 
 
 @cache

@@ -20,12 +20,14 @@ _stoppers: list[Callable[[], None]] = []
 _spared: set[weakref.ref[object]] = set()
 _fork_gates: set[weakref.ref["threading.RLock"]] = set()
 _forking = threading.RLock()
+compiler_gate = threading.RLock()  # a fork waits for it however long: the child could compile nothing
 _held_for_fork: list["threading.RLock"] = []
 
 
 def _before_fork() -> None:
-    _forking.acquire()
-    _held_for_fork.append(_forking)
+    for lock in (compiler_gate, _forking):
+        lock.acquire()
+        _held_for_fork.append(lock)
     deadline = time.monotonic() + _FORK_PATIENCE_SECONDS
     for reference in _fork_gates.copy():
         if (gate := reference()) and gate.acquire(timeout=max(deadline - time.monotonic(), 0)):

@@ -20,8 +20,8 @@ class Canvas(Protocol):
 
 
 class HostCanvas:
-    def __init__(self, count: int) -> None:
-        self._count = count
+    def __init__(self, count: int, threads: int) -> None:
+        self._count, self._threads = count, threads
         self._array: Samples | None = None
         self._renderers: dict[Conversion, Renderer] = {}
 
@@ -29,7 +29,9 @@ class HostCanvas:
         array = self.finish(conversion)
         if conversion not in self._renderers:
             self._renderers = {conversion: Renderer(conversion)}
-        self._renderers[conversion].render(host_planes(picture.samples, picture.sps), array[slots[0]])
+        self._renderers[conversion].render(
+            host_planes(picture.samples, picture.sps), array[slots[0]], self._threads
+        )
         for slot in slots[1:]:
             array[slot] = array[slots[0]]
 

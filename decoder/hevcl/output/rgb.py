@@ -53,11 +53,11 @@ def _whole_numbers(given: Any, least: tuple[int, ...], rule: str) -> Any:
     return numbers
 
 
-def to_rgb(planes: Sequence[Samples], original: Original, wishes: Wishes) -> Samples:
+def to_rgb(planes: Sequence[Samples], original: Original, wishes: Wishes, threads: int = 1) -> Samples:
     conversion = conversion_for(original, wishes)
     rgb = np.empty(conversion.shape, conversion.dtype)
     with exit_gate():
-        Renderer(conversion).render(planes, rgb)
+        Renderer(conversion).render(planes, rgb, threads)
     return rgb
 
 

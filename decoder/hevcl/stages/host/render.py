@@ -1,13 +1,15 @@
 """Follows a recipe of conversion.py, row by row. cl/render.cl gives the same bytes."""
 
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
-from hevcl.native.intrinsics import address_of, array_at, call_entry, clip3, leading_zeros, record_at
+from hevcl.native.helpers import with_helpers
+from hevcl.native.intrinsics import address_of, array_at, call_entry, clip3, leading_zeros, record_at, size_of
 from hevcl.native.jit import entry_address, entry_point, inlined, specialised_entry
+from hevcl.native.memory import round_up
 from hevcl.native.records import Record, address, new, record, words
 from hevcl.plan.layout import Samples
 from hevcl.stages.conversion import RECIPE, UINT16, Conversion
@@ -18,6 +20,7 @@ from hevcl.stages.resampling import VECTOR
 
 _JOB = record(
     **words("recipe target value_size sample_size curves floats scratch scratch_pitch"),
+    **words("band_lines held_lines"),  # that are converted before they are placed: at most, and now
     **words("resize convert apply_curves place"),  # entry points, or 0 for a step that is not needed
     planes=("i8", 3),
     pitches=("i8", 3),
@@ -25,6 +28,8 @@ _JOB = record(
     resizing=RESIZING,
 )
 _WORDS = np.dtype("u2")
+_TURNED_BAND = 32  # lines: a column of them fills whole cache lines of the result
+_PIXELS_A_THREAD, _PIXELS_A_SHARE = 1 << 19, 1 << 18
 
 
 @inlined
@@ -73,30 +78,40 @@ def _apply_curves(curves: int, row: int, count: int) -> int:
     return 0
 
 
-def place_row(value: np.dtype[Any], stored: np.dtype[Any], is_float: bool) -> Callable[[int, int, int], int]:
-    def run(address: int, row: int, y: int) -> int:
+def place_band(value: np.dtype[Any], stored: np.dtype[Any], is_float: bool) -> Callable[..., int]:
+    def run(address: int, band: int, top: int) -> int:
         job = record_at(address, _JOB)
-        r = record_at(job.recipe, RECIPE)
-        width, step, floats = r.width + 0, r.step_x + 0, array_at(job.floats, 1 << 16, stored)
-        values, target = array_at(row, 3 * width, value), array_at(job.target, 3 * width * r.height, stored)
-        for channel in range(3):
-            first = r.first + y * r.step_y + channel * r.step_channel
-            for x in range(width):
-                found = values[3 * x + channel]
-                target[first + x * step] = floats[found] if is_float else found
+        lines = job.held_lines
+        r, floats = record_at(job.recipe, RECIPE), array_at(job.floats, 1 << 16, stored)
+        pitch = 3 * job.scratch_pitch // size_of(value)
+        values, target = (
+            array_at(band, lines * pitch, value),
+            array_at(job.target, 3 * r.width * r.height, stored),
+        )
+        outer, inner = (lines, pitch, r.step_y + 0), (r.width + 0, 3, r.step_x + 0)
+        if lines > 1:
+            outer, inner = inner, outer
+        first, channel_step = r.first + top * r.step_y, r.step_channel + 0
+        for run in range(outer[0]):
+            source, to = run * outer[1], first + run * outer[2]
+            for _ in range(inner[0]):
+                for channel in range(3):
+                    found = values[np.uint64(source + channel)]
+                    target[np.uint64(to + channel * channel_step)] = floats[found] if is_float else found
+                source, to = source + inner[1], to + inner[2]
         return 0
 
     return run
 
 
 @entry_point()
-def _render(address: int) -> None:
+def _render(address: int, top: int, bottom: int) -> None:
     job = record_at(address, _JOB)
     r, row, resizing = record_at(job.recipe, RECIPE), job.row, job.resizing
     row.recipe, row.shift_x = job.recipe, 0 if job.resize else r.shift_x
     resizing.recipe, resizing.blended = job.recipe, job.scratch + 3 * job.scratch_pitch
     skipped, packed = r.left & row.shift_x, job.scratch + 4 * job.scratch_pitch
-    for y in range(r.height):
+    for y in range(top, bottom):
         for plane in range(3):
             is_chroma = int(plane > 0)
             if job.resize:
@@ -108,11 +123,13 @@ def _render(address: int) -> None:
                 line, x = r.top + y >> r.shift_y * is_chroma, r.left - skipped >> r.shift_x * is_chroma
                 row.planes[plane] = job.planes[plane] + line * job.pitches[plane] + x * job.sample_size
         if job.place:
-            call_entry(job.convert, address_of(row), packed, r.width + skipped)
-            start = packed + skipped * (3 if r.white == 255 else 6)
+            held, start = (y - top) % job.band_lines, packed + skipped * (3 if r.white == 255 else 6)
+            call_entry(job.convert, address_of(row), packed + 3 * held * job.scratch_pitch, r.width + skipped)
             if job.apply_curves:
-                call_entry(job.apply_curves, job.curves, start, r.width)
-            call_entry(job.place, address, start, y)
+                call_entry(job.apply_curves, job.curves, start + 3 * held * job.scratch_pitch, r.width)
+            if held + 1 == job.band_lines or y + 1 == bottom:
+                job.held_lines = held + 1
+                call_entry(job.place, address, start, y - held)
         else:
             call_entry(
                 job.convert, address_of(row), job.target + (r.first + y * r.step_y) * job.value_size, r.width
@@ -136,7 +153,8 @@ class Renderer:
         sample = np.dtype("u1" if max(conversion.original.bit_depths) == 8 else "u2")
         value, total, _ = conversion.arithmetic
         pitch = 2 * (int(max(recipe["width"], recipe["window_width"])) + 2 * VECTOR)
-        self._scratch = np.empty(7 * pitch, np.uint8)
+        band_lines = _TURNED_BAND if abs(recipe["step_x"]) > abs(recipe["step_y"]) else 1
+        self._scratch = np.empty((4 + 3 * band_lines) * pitch, np.uint8)
         job = self._job = new(
             _JOB,
             recipe=conversion.data.ctypes.data,
@@ -144,6 +162,7 @@ class Renderer:
             sample_size=sample.itemsize,
             scratch=self._scratch.ctypes.data,
             scratch_pitch=pitch,
+            band_lines=band_lines,
             convert=_entry(convert_row, _WORDS if recipe["is_resized"] else sample, total, value),
         )
         if recipe["is_resized"]:
@@ -151,14 +170,26 @@ class Renderer:
         if conversion.curves is not None:
             job.curves, job.apply_curves = conversion.curves.data.ctypes.data, entry_address(_apply_curves)
         if is_float := bool(recipe["value_type"] > UINT16):
-            job.floats = _floats(dtype).ctypes.data
+            self._floats = _floats(dtype)  # of two threads that fill a cache at once, it keeps only one's
+            job.floats = self._floats.ctypes.data
         starts_between = recipe["left"] & recipe["shift_x"] and not job.resize
         if job.curves or is_float or starts_between or (recipe["step_x"], recipe["step_channel"]) != (3, 1):
-            job.place = _entry(place_row, value, np.dtype(f"u{dtype.itemsize}"), is_float)
+            job.place = _entry(place_band, value, np.dtype(f"u{dtype.itemsize}"), is_float)
 
-    def render(self, planes: Sequence[Samples], target: Samples) -> None:
+    def render(self, planes: Sequence[Samples], target: Samples, threads: int = 1) -> None:
         """The planes' rows, and the target, are contiguous and as the conversion has them."""
+        width, height = int(self._conversion.recipe["width"]), int(self._conversion.recipe["height"])
+        helpers = min(threads, width * height // _PIXELS_A_THREAD) - 1
+        if helpers <= 0:
+            self._render_lines(planes, target, range(height))
+            return
+        step = round_up(_PIXELS_A_SHARE // width, _TURNED_BAND)
+        shares = [range(top, min(top + step, height)) for top in range(0, height, step)]
+        own = [self, *(Renderer(self._conversion) for _ in range(helpers))]
+        with_helpers([partial(each._render_lines, planes, target) for each in own], shares)
+
+    def _render_lines(self, planes: Sequence[Samples], target: Samples, lines: range) -> None:
         job, three = self._job, (*planes, planes[0], planes[0])[:3]
         job.planes[:] = [plane.ctypes.data for plane in three]
         job.pitches[:], job.target = [plane.strides[0] for plane in three], target.ctypes.data
-        _render(address(job))
+        _render(address(job), lines.start, lines.stop)
