@@ -205,7 +205,7 @@ def test_several_threads_give_the_picture_that_one_does(rotation, monkeypatch):
     monkeypatch.setattr(render, "_PIXELS_A_SHARE", 1000)
     monkeypatch.setattr(display, "orientation", lambda *_: Orientation(rotation=rotation))
     with hevcl.open(SAMPLES / "clip.mp4", threads=1, offload="none") as video:
-        expected = np.rot90(video[3].to_rgb(), rotation // 90)
+        expected = np.rot90(video[3].to_rgb(dtype="uint8"), rotation // 90)
     with hevcl.open(SAMPLES / "clip.mp4", threads=4, offload="none") as video:
-        np.testing.assert_array_equal(video[3].to_rgb(upright=True), expected)
+        np.testing.assert_array_equal(video[3].to_rgb(dtype="uint8", upright=True), expected)
         np.testing.assert_array_equal(video.batch([3])[0], expected)
