@@ -138,41 +138,40 @@ def with_clap(data, crop, shown=None):
     return edited(data, (b"moov", b"trak", b"tkhd"), lambda body: body[:-8] + size)
 
 
-def still(size, seed=0):
+def plain_mp4(head, samples, layered=()):
+    """Of Annex B access units at 25 a second, in output order. `layered` units go into an lhvC box."""
+    full, count = bytes(4), len(samples)
+    payloads = [prefixed([unit.data for unit in split_whole(sample)], 4) for sample in samples]
+    keys = [at for at, payload in enumerate(payloads, 1) if 16 <= payload[4] >> 1 <= 21]
+    more = box(b"lhvC", b"\1\xf0\0\xfc\xcb", hvcc(layered)[22:]) if layered else b""
+    entry = box(b"hvc1", bytes(24), struct.pack(">HH", 64, 32), bytes(50), box(b"hvcC", hvcc(head)), more)
+    opening = box(b"ftyp", b"isom", full, b"isom")
+
+    def numbers(kind, *values):
+        return box(kind, struct.pack(f">{len(values) + 1}I", 0, *values))
+
+    tables = box(
+        b"stbl",
+        box(b"stsd", full, (1).to_bytes(4), entry),
+        numbers(b"stts", 1, count, 1),
+        numbers(b"stss", len(keys), *keys),
+        numbers(b"stsc", 1, 1, count, 1),
+        numbers(b"stsz", 0, count, *map(len, payloads)),
+        numbers(b"stco", 1, len(opening) + 8),
+    )
+    matrix = 1 << 16, 0, 0, 0, 1 << 16, 0, 0, 0, 1 << 30
+    handler = box(b"hdlr", bytes(8), b"vide", bytes(13))
+    media = box(b"mdia", numbers(b"mdhd", 0, 0, 25, count, 0), handler, box(b"minf", tables))
+    track = box(b"trak", numbers(b"tkhd", 0, 0, 1, 0, count, 0, 0, 0, 0, *matrix, 64 << 16, 32 << 16), media)
+    movie = numbers(b"mvhd", 0, 0, 25, count, 1 << 16, 1 << 24, 0, 0, *matrix, *[0] * 6, 2)
+    return opening + box(b"mdat", *payloads) + box(b"moov", movie, track)
+
+
+def still(size, seed=0, **keywords):
     """The parameter sets and the other units of one picture."""
-    nals = [unit.data for unit in split_whole(encode(scene(size, size, 1, seed=seed)))]
+    nals = [unit.data for unit in split_whole(encode(scene(size, size, 1, seed=seed), **keywords))]
     sets = parameter_sets(nals)
     return sets, [unit for unit in nals if unit not in sets]
-
-
-def heic(pictures, properties=(), primary_kind=b"hvc1"):
-    """Items 1, 2, ... of 64x64, with the last as the primary one."""
-    count, full = len(pictures), bytes(4)
-    head = box(b"ftyp", b"heic", full, b"mif1heic")
-    payloads = [prefixed(rest, 4) for _, rest in pictures]
-    shared = [box(b"ispe", full, struct.pack(">II", 64, 64)), *properties]
-    own = [box(b"hvcC", hvcc(sets)) for sets, _ in pictures]
-
-    def meta(at):
-        infos, places, links = [], [], []
-        for item, payload in enumerate(payloads, 1):
-            kind = primary_kind if item == count else b"hvc1"
-            infos.append(box(b"infe", b"\2\0\0\0", struct.pack(">HH4sx", item, 0, kind)))
-            places.append(struct.pack(">HHHII", item, 0, 1, at, len(payload)))
-            numbers = [0x80 + len(shared) + item, 1, *range(0x82, 0x81 + len(shared))]
-            links.append(item.to_bytes(2) + bytes([len(numbers), *numbers]))
-            at += len(payload)
-        return box(
-            b"meta",
-            full,
-            box(b"hdlr", bytes(8), b"pict", bytes(13)),
-            box(b"pitm", full, count.to_bytes(2)),
-            box(b"iloc", full, b"\x44\0", count.to_bytes(2), *places),
-            box(b"iinf", full, count.to_bytes(2), *infos),
-            box(b"iprp", box(b"ipco", *shared, *own), box(b"ipma", full, count.to_bytes(4), *links)),
-        )
-
-    return head + meta(len(head) + len(meta(0)) + 8) + box(b"mdat", *payloads)
 
 
 # Matroska

@@ -6,7 +6,7 @@ import numpy as np
 
 from hevcl.container.units import UNIT, Unit, UnitBatch
 from hevcl.errors import BitstreamError
-from hevcl.native.intrinsics import array_at, field_address, record_at
+from hevcl.native.intrinsics import array_at, record_at
 from hevcl.native.jit import entry_point
 from hevcl.native.records import INT64, address
 from hevcl.sequence.sequencer import Sequencer
@@ -18,7 +18,7 @@ from hevcl.syntax.slice_header import NO_MSB, PPS_IDS, SLICE_HEADER, InactivePps
 @entry_point()
 def _read_header(sequencer, unit):
     s = record_at(sequencer, SEQUENCER)
-    active = array_at(field_address(s, "active"), PPS_IDS, INT64)
+    active = array_at(s.layers, PPS_IDS, INT64)
     slice_segment_header(s.reader, record_at(unit, UNIT), active, s.header, s.previous)
 
 
@@ -46,7 +46,9 @@ def _weights(table, counts):
 
 def parse_slice_header(nal, pps_by_id, sps_by_id, previous):
     sequencer, batch = Sequencer(on_fault=None), UnitBatch.of([Unit(nal, 0)])
-    sequencer.pps_by_id, sequencer.sps_by_id, state = pps_by_id, sps_by_id, sequencer.state
+    state = sequencer.state
+    sequencer.parameter_sets.sps = {set_id: {0: sps} for set_id, sps in sps_by_id.items()}
+    sequencer.parameter_sets.pps = {set_id: {0: pps} for set_id, pps in pps_by_id.items()}
     if previous:
         state.previous = previous.state.header
     while True:

@@ -21,6 +21,7 @@ BLA, IDR, IDR_N_LP, CRA = 16, 19, 20, 21
 _VPS, _AUD, END_OF_SEQUENCE, END_OF_BITSTREAM = 32, 35, 36, 37
 
 _START_CODE = b"\0\0\0\1"
+LEVEL = u(8, 186) + u(16, 0)  # and nothing about the sub-layers
 
 
 def flags(*values):
@@ -64,6 +65,9 @@ class Stream:
     uniform_spacing: bool = False  # the PPS then gives only how many there are
     deblocking: bool = False  # never across tiles or slices
     filters_pcm: bool = False
+    layer_id: int = 0  # also that of its parameter sets
+    sps_changes: dict = field(default_factory=dict)  # as for `bitwriter.sps`
+    pps_changes: dict = field(default_factory=dict)
     chunks: list = field(default_factory=list)  # what each call added
 
     def __bytes__(self):
@@ -71,7 +75,7 @@ class Stream:
 
     def samples(self, poc):
         """Noise that differs from picture to picture, and survives PCM's bit depths."""
-        rng = np.random.default_rng(poc % 2**32)
+        rng = np.random.default_rng(poc % 2**32 + (self.layer_id << 32))
         return [
             (
                 rng.integers(1 << depth, size=(self.height // scale, self.width // scale))
@@ -111,23 +115,28 @@ class Stream:
         output=True,
         no_output_of_prior_pics=False,
         temporal_id=0,
+        more_references=0,  # pictures of other layers, or the current one
+        inter_layer="",  # bits from inter_layer_pred_enabled_flag on
+        extension=None,  # the bits of the header's extension
     ):
         """Append a slice (7.3.6.1)."""
-        total = len(refs) + sum(entry.used for entry in long_term)  # NumPicTotalCurr
+        total = len(refs) + sum(entry.used for entry in long_term) + more_references  # NumPicTotalCurr
         counts = counts or (total, 0)
         slice_type = "B" if counts[1] else "P" if counts[0] else "I"
         own = list(itertools.chain(*self.tile_ctbs()))[ctbs]
 
-        bits = flags(own[0] == (0, 0)) + flags(no_output_of_prior_pics) * (kind >= BLA) + ue(0)
+        bits = flags(own[0] == (0, 0)) + flags(no_output_of_prior_pics) * (kind >= BLA) + ue(self.layer_id)
         if own[0] != (0, 0):
             raster = sorted(itertools.chain(*self.tile_ctbs()), key=lambda ctb: ctb[::-1])
             bits += _index(raster.index(own[0]), len(raster))
         bits += ue("BPI".index(slice_type)) + flags(output)
+        if kind not in (IDR, IDR_N_LP) or self.layer_id:
+            bits += u(self.poc_bits, poc % 2**self.poc_bits)
         if kind not in (IDR, IDR_N_LP):
             deltas = ([other - poc for other in pocs] for pocs in (refs, keeps))
-            bits += u(self.poc_bits, poc % 2**self.poc_bits)
             bits += short_term or "0" + "0" * bool(self.short_term_sets) + explicit_set(*deltas)
             bits += self._long_term_set(poc, long_term) + flags(collocated is not None)
+        bits += inter_layer
         if slice_type != "I":
             bits += self._lists(counts, total, list_entries, collocated) + ue(5 - merge_candidates)
         bits += se(qp - 26)
@@ -142,39 +151,54 @@ class Stream:
         ]
         if self.tiles:
             bits += _entry_points(substreams)
-        self.chunks.append(_START_CODE + nal_unit(kind, bits, b"".join(substreams), temporal_id))
+        if extension is not None:
+            bits += ue(-(-len(extension) // 8)) + extension + "0" * (-len(extension) % 8)
+        self.chunks.append(self._framed(nal_unit(kind, bits, b"".join(substreams), temporal_id)))
         return self
 
     def end(self, kind=END_OF_SEQUENCE):
-        self.chunks.append(_START_CODE + bytes([kind << 1, 1]))
+        self.chunks.append(self._framed(bytes([kind << 1, 1])))
         return self
 
     def parameter_sets(self):
-        """With two temporal sub-layers."""
-        profile = u(5, 1 if self.bit_depth == 8 else 2)
-        level = u(8, 186) + u(16, 0)  # and nothing about the sub-layers
-        ordering = "0" + ue(self.buffers - 1, self.reorder, self.latency_plus1)
-        vps = u(4, 0) + "11" + u(6, 0) + u(3, 1) + "0" + u(16, 0xFFFF) + u(3, 0) + profile + u(80, 0) + level
-        vps = nal_unit(_VPS, vps + ordering + u(6, 0) + ue(0) + "00")
-        return b"".join(
-            _START_CODE + unit for unit in (vps, self._sps(profile, level, ordering), self._pps())
+        vps = nal_unit(_VPS, self.vps_opening(1) + u(6, 0) + ue(0) + "00")
+        return _START_CODE + vps + self.own_sets()
+
+    def vps_opening(self, layers):
+        """Up to vps_max_layer_id, with two temporal sub-layers."""
+        head = u(4, 0) + "11" + u(6, layers - 1) + u(3, 1) + "0" + u(16, 0xFFFF)
+        return head + u(3, 0) + self._profile() + u(80, 0) + LEVEL + self._ordering()
+
+    def own_sets(self):
+        return self._framed(self._sps()) + self._framed(self._pps())
+
+    def _framed(self, unit):
+        return (
+            _START_CODE + bytes([unit[0] | self.layer_id >> 5, unit[1] | self.layer_id << 3 & 255]) + unit[2:]
         )
 
-    def _sps(self, profile, level, ordering):
+    def _profile(self):
+        return u(5, 1 if self.bit_depth == 8 else 2)
+
+    def _ordering(self):
+        return "0" + ue(self.buffers - 1, self.reorder, self.latency_plus1)
+
+    def _sps(self):
         size_steps = ue(self.ctb_size.bit_length() - 4)
         pcm_depths = "".join(u(4, depth - 1) for depth in self.pcm_depths)
         long_term = "".join(u(self.poc_bits, lsb) + flags(used) for lsb, used in self.long_term_sets)
-        return sps(
+        elements = dict(
+            sps_seq_parameter_set_id=ue(self.layer_id),
             sps_max_sub_layers_minus1=u(3, 1),
             sps_temporal_id_nesting_flag="0",
-            general_profile_idc=profile,
-            general_level_idc=level,
+            general_profile_idc=self._profile(),
+            general_level_idc=LEVEL,
             pic_width_in_luma_samples=ue(self.width),
             pic_height_in_luma_samples=ue(self.height),
             bit_depth_luma_minus8=ue(self.bit_depth - 8),
             bit_depth_chroma_minus8=ue(self.bit_depth - 8),
             log2_max_pic_order_cnt_lsb_minus4=ue(self.poc_bits - 4),
-            sps_sub_layer_ordering_info_present_flag=ordering,
+            sps_sub_layer_ordering_info_present_flag=self._ordering(),
             log2_diff_max_min_luma_coding_block_size=size_steps,
             amp_enabled_flag="1",
             pcm_enabled_flag="1" + pcm_depths + ue(0) + size_steps + flags(not self.filters_pcm),
@@ -182,6 +206,7 @@ class Stream:
             long_term_ref_pics_present_flag="1" + ue(len(self.long_term_sets)) + long_term,
             sps_temporal_mvp_enabled_flag="1",
         )
+        return sps(**elements | self.sps_changes)
 
     def _pps(self):
         tiles = ""
@@ -190,7 +215,9 @@ class Stream:
             if not self.uniform_spacing:
                 tiles += ue(*(span - 1 for spans in self.tiles for span in spans[:-1]))
             tiles += "0"  # loop_filter_across_tiles_enabled_flag
-        return pps(
+        elements = dict(
+            pps_pic_parameter_set_id=ue(self.layer_id),
+            pps_seq_parameter_set_id=ue(self.layer_id),
             output_flag_present_flag="1",
             num_ref_idx_l0_default_active_minus1=ue(self.default_counts[0] - 1),
             num_ref_idx_l1_default_active_minus1=ue(self.default_counts[1] - 1),
@@ -200,6 +227,7 @@ class Stream:
             lists_modification_present_flag="1",
             log2_parallel_merge_level_minus2=ue(self.merge_level - 2),
         )
+        return pps(**elements | self.pps_changes)
 
     def _long_term_set(self, poc, entries):
         from_sps = sum(entry.sps_index is not None for entry in entries)

@@ -1,6 +1,7 @@
 """Decode every stream of a manifest, and compare each with its md5 and frame count.
 
 A manifest is a JSON list of objects with `path` (relative to the manifest), `md5` and `frames`.
+With `layers`, a list of md5 sums, each layer is checked.
 """
 
 import argparse
@@ -24,6 +25,15 @@ from hevcl.output.digest import Digest
 
 def check(folder: Path, entry: dict[str, Any], **options: Any) -> str | None:
     """What is wrong with the stream's output, or None."""
+    if problem := _check_layer(folder, entry, **options):
+        return problem
+    for layer, md5 in list(enumerate(entry.get("layers", ())))[1:]:
+        if problem := _check_layer(folder, {"path": entry["path"], "md5": md5}, layer=layer, **options):
+            return f"layer {layer}: {problem}"
+    return None
+
+
+def _check_layer(folder: Path, entry: dict[str, Any], **options: Any) -> str | None:
     digest, corrupt = Digest(), 0
     try:
         with hevcl.open(folder / entry["path"], **options) as video:
@@ -34,7 +44,7 @@ def check(folder: Path, entry: dict[str, Any], **options: Any) -> str | None:
                 corrupt += frame.corrupt
     except hevcl.Error as error:
         return str(error)
-    if digest.frames != entry["frames"]:
+    if digest.frames != entry.get("frames", digest.frames):
         return f"{digest.frames} frames, not {entry['frames']}"
     if digest.hexdigest() != entry["md5"]:
         return f"md5 {digest.hexdigest()}, not {entry['md5']}"

@@ -130,7 +130,7 @@ def main() -> None:
     add("--tiny", action="store_true", help="only three pictures of a few blocks, for a simulator")
     add("--formats", choices=("few", "any"), help="by default few with a device, where each costs a build")
     add("--no-containers", action="store_true", help="do without PyAV")
-    add("--streams", type=Path, nargs="+", help="Annex B files up to 720p, in place of the samples")
+    add("--streams", type=Path, nargs="+", help="files up to 720p, in place of the samples")
     add("--timeout", type=float, default=300, help="seconds until a case, with its compiling, is a hang")
     add("--save", type=Path, metavar="FOLDER", help="write the streams that fail here")
     given = parser.parse_args()

@@ -13,6 +13,7 @@ from hevcl.container.units import UnitBatch
 from hevcl.errors import Error
 from hevcl.plan.layout import SampleFormat
 from hevcl.sequence.sequencer import Sequencer
+from hevcl.sequence.track import Track
 from hevcl.syntax import nal
 from hevcl.syntax.active_sets import layout_of
 from hevcl.syntax.sps import parse_sps
@@ -80,6 +81,8 @@ class Scope:
 class Case:
     data: bytes = b""
     steps: list[str] = field(default_factory=list)
+    is_bare: bool = True
+    layers: int = 1  # that it had before the damage
 
 
 @cache
@@ -89,6 +92,16 @@ def _sample(name: str) -> bytes:
 
 def _split(data: bytes) -> Units:
     return [unit.data for unit in split_whole(data)]
+
+
+def _is_bare(name: str) -> bool:
+    return _sample(name).startswith((START_CODE, b"\0" + START_CODE))
+
+
+@cache
+def _layer_count(name: str) -> int:
+    with contextlib.closing(Track(_sample(name), None)) as track:
+        return len(track.layers())
 
 
 @cache
@@ -238,17 +251,39 @@ def end_sequence(units: Units, at: int, rng: random.Random) -> None:
     units.insert(at, bytes([nal.EOS_NUT << 1, 1]))
 
 
+def relayer(units: Units, at: int, rng: random.Random) -> None:
+    units[at] = units[at][:1] + bytes([rng.randrange(4) << 3 | rng.choice([1, 1, 2])]) + units[at][2:]
+
+
+def flip_set_bits(units: Units, at: int, rng: random.Random) -> None:
+    """Those of the VPS and of higher layers, which are not rewritten."""
+    sets = [place for place, unit in enumerate(units) if nal.VPS_NUT <= unit[0] >> 1 <= nal.PPS_NUT]
+    flip_bits(units, rng.choice([0, *sets]), rng)
+
+
 _MUTATIONS: list[Callable[[Units, int, random.Random], None]] = [
     *(flip_bits, flip_bits, flip_bits, flip_header_bits, flip_header_bits, garble),
-    *(cut_unit, cut_end, cut_start, drop, repeat, swap, retype, end_sequence),
+    *(
+        cut_unit,
+        cut_end,
+        cut_start,
+        drop,
+        repeat,
+        swap,
+        retype,
+        end_sequence,
+        relayer,
+        flip_set_bits,
+        flip_set_bits,
+    ),
 ]
 
 
 def _stream(rng: random.Random, scope: Scope, steps: list[str]) -> Units:
-    name = TINY if scope.tiny else rng.choice(scope.streams)
+    name = TINY if scope.tiny else rng.choice(list(filter(_is_bare, scope.streams)))
     steps.append(name)
     readings = _opening(name, rng)[: 9 if scope.tiny else None]  # three pictures
-    if scope.tiny or rng.random() < 0.55:
+    if scope.tiny or rng.random() < 0.55 / _layer_count(name):
         return _rewritten(readings, rng, scope, steps)
     return [unit for unit, _, _ in readings]
 
@@ -268,8 +303,8 @@ def _bare(rng: random.Random, scope: Scope, steps: list[str]) -> bytes:
     return b"".join(START_CODE + unit for unit in units)
 
 
-def _container(rng: random.Random, steps: list[str]) -> bytes:
-    steps.append(name := rng.choice(CONTAINERS))
+def _container(name: str, rng: random.Random, steps: list[str]) -> bytes:
+    steps.append(name)
     data = _sample(name)
     for _ in range(rng.randint(1, 3)):
         at, length = rng.randrange(len(data)), rng.choice([4, 188, 2000])
@@ -319,7 +354,12 @@ def make_case(rng: random.Random, scope: Scope) -> Case:
     while True:
         case = Case()
         if scope.containers and not scope.tiny and rng.random() < 0.06:
-            return Case(_container(rng, case.steps), case.steps)
+            name = rng.choice(CONTAINERS)
+        else:
+            name = TINY if scope.tiny else rng.choice(scope.streams)
+        if not _is_bare(name):
+            return Case(_container(name, rng, case.steps), case.steps, False, _layer_count(name))
         case.data = _bare(rng, scope, case.steps)
+        case.layers = _layer_count(case.steps[0])
         if _is_within(case.data, scope) and (rng.random() < 0.2 or _has_picture(case.data)):
             return case

@@ -225,6 +225,7 @@ class _Parser:
             return int(header.data_offset)
         if unit[0] >> 1 == nal.SPS_NUT:
             values = syntax.inferred_values(sps.Sps)
+            values.layer, values.nuh_layer_id = None, 0
             with mock.patch.object(sps, "sets_of_sps", _short_term_sets):
                 sps._SEQ_PARAMETER_SET.read(reader, values)
             values.has_extensions = sps._has_extensions(values)

@@ -22,10 +22,11 @@ from hevcl.native.memory import Bytes, page_aligned
 from hevcl.native.records import Record
 from hevcl.opencl import allocations, transfer
 from hevcl.opencl.runtime import Runtime
-from mutations import CONTAINERS, Case, Scope, make_case
+from mutations import Case, Scope, make_case
 
 _POISONED_LIST_BYTES = 1 << 18
 _NEVER = 1 << 60
+_MOST_PIXELS = 1 << 22
 _parsers = weakref.WeakSet[parser.Parser]()  # they outlast a video, with their threads
 
 
@@ -47,6 +48,8 @@ def attempt(settings: Settings, number: int) -> str:
     """Returns how the case ended: clean, damaged or refused. Any exception is a failure."""
     case, rng = case_of(settings, number), random.Random(f"use {settings.seed} {number}")
     options: dict[str, Any] = {"offload": settings.offload, "threads": rng.choice([1, 2, 3])}
+    if case.layers > 1 or not case.is_bare:  # only a base layer's size is checked beforehand
+        options |= {"layer": rng.randrange(case.layers), "max_pixels": _MOST_PIXELS}
     if settings.offload != "none":
         options |= {"device": settings.device, "transfer": settings.transfer}
     with contextlib.ExitStack() as stack:
@@ -110,33 +113,33 @@ def _use(case: Case, options: dict[str, Any], rng: random.Random) -> Iterator[he
         "rgb": {"output": "rgb"},
     }
     options |= extras.get(way, {})
-    if way == "live" and case.steps[0] not in CONTAINERS:
+    if way == "live" and case.is_bare:
         with hevcl.Decoder(**options) as decoder:
             size = rng.choice([61, 1400, 1 << 20])
             for start in range(0, len(case.data), size):
-                yield from decoder.decode(case.data[start : start + size])
-            yield from decoder.flush()
+                yield from map(_look_at, decoder.decode(case.data[start : start + size]))
+            yield from map(_look_at, decoder.flush())
         return
     with hevcl.open(case.data, **options) as video:
         frames: Iterable[hevcl.Frame] = video
         if way == "seek":
             frames = (video[rng.randrange(count)] for count in [video.info.frame_count] * 3 if count)
-        for frame in frames:
-            _look_at(frame)
-            yield frame
+        yield from map(_look_at, frames)
 
 
-def _look_at(frame: hevcl.Frame) -> None:
+def _look_at(frame: hevcl.Frame) -> hevcl.Frame:
     for thing in filter(None, (frame, frame.side_data)):
         for name in dir(thing):
             if not name.startswith("_"):
                 getattr(thing, name)
+    return frame
 
 
 def _compare(case: Case, options: dict[str, Any]) -> str:
     """Frames must be the same on the host and as asked, whatever the memory held before."""
     with _dirty_memory(0x00), mock.patch.object(resources, "LEAST_SPLIT_BYTES", _NEVER):
-        expected = _summary(case, {"offload": "none", "threads": 1})
+        shared = {name: options[name] for name in options.keys() & {"layer", "max_pixels"}}
+        expected = _summary(case, shared | {"offload": "none", "threads": 1})
     for filler in (0xA5, 0x7E):
         with _dirty_memory(filler):
             actual = _summary(case, options)

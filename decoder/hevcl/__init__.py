@@ -34,6 +34,7 @@ __all__ = [
     "Frame",
     "FrameIndexError",
     "InputError",
+    "Layer",
     "MasteringDisplay",
     "NotSeekableError",
     "OutputError",
@@ -57,6 +58,7 @@ _HOMES = {
     "Comparison": "profiling",
     "Decoder": "api.decoder",
     "Frame": "api.frame",
+    "Layer": "sequence.layers",
     "MasteringDisplay": "container.metadata",
     "Profile": "profiling",
     "SideData": "output.side_data",
@@ -80,6 +82,7 @@ if _typing.TYPE_CHECKING:
     from hevcl.output.side_data import SideData
     from hevcl.profiling import Comparison, Profile, compare, load_profile, profile
     from hevcl.sequence.display import Colour
+    from hevcl.sequence.layers import Layer
     from hevcl.sequence.stream_info import VideoInfo
 else:
 

@@ -48,3 +48,9 @@ class FrameIndexError(Error, IndexError):
 
 class DecodeWarning(UserWarning):
     """Decoding goes on, but not as asked: a fallback, or damage in the stream."""
+
+
+def no_such(kind: str, index: int, count: int) -> str:
+    """For a message about one of several things that count from 0."""
+    short = kind.split()[-1]
+    return f"has no {kind} {index}, only {f'{short}s 0 to {count - 1}' if count > 1 else f'{short} 0'}"

@@ -208,4 +208,4 @@ def test_several_threads_give_the_picture_that_one_does(rotation, monkeypatch):
         expected = np.rot90(video[3].to_rgb(dtype="uint8"), rotation // 90)
     with hevcl.open(SAMPLES / "clip.mp4", threads=4, offload="none") as video:
         np.testing.assert_array_equal(video[3].to_rgb(dtype="uint8", upright=True), expected)
-        np.testing.assert_array_equal(video.batch([3])[0], expected)
+        np.testing.assert_array_equal(video.batch([3], sdr=False)[0], expected)

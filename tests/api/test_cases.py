@@ -1,6 +1,8 @@
 """Outside files that users' reports describe, with the values that `cases/cases.json` gives."""
 
+import hashlib
 import json
+import os
 
 import numpy as np
 import pytest
@@ -17,10 +19,7 @@ def cases():
     (listed,) = outside("cases/cases.json") or [pytest.param(None, marks=pytest.mark.skip(reason="no cases"))]
     if (path := listed.values[0]) is None:
         return [listed]
-    # Tiles and alpha are not decoded, and a case without values is too large to try.
-    known = [
-        c for c in json.loads(path.read_text()) if len(c) > 2 and not c.keys() & {"luma_md5", "alpha_md5"}
-    ]
+    known = [case for case in json.loads(path.read_text()) if len(case) > 2]  # the rest are too large to try
     return [pytest.param(case | {"path": path.parent / case["path"]}, id=case["path"]) for case in known]
 
 
@@ -69,6 +68,25 @@ def test_the_command(case, capsys):
     found = {"frames": info["frame_count"], "duration_seconds": info["duration_seconds"]}
     found["frame_rate"] = info["frame_rate"] and info["frame_rate"][0] / info["frame_rate"][1]
     assert {key: found[key] for key in found.keys() & case} == {key: case[key] for key in found.keys() & case}
-    assert info["mirrored"] == ("shown" in case) and (info["display_crop"] or [])[2:] == case.get(
-        "upright", []
-    )
+    crop = [] if "size" in case else case.get("upright", [])
+    assert info["mirrored"] == ("shown" in case) and (info["display_crop"] or [])[2:] == crop
+
+
+@pytest.mark.parametrize("offload", ["none", "transform,deblock", "all"])
+@pytest.mark.parametrize("case", cases())
+def test_tiles_alpha_and_layers(case, offload):
+    def md5_of(planes):
+        return hashlib.md5(b"".join(plane.tobytes() for plane in planes)).hexdigest()
+
+    if not case.keys() & {"luma_md5", "alpha_md5", "layers"}:
+        pytest.skip("it has none")
+    options = {"offload": offload, "device": os.environ.get("HEVCL_TEST_DEVICE", "auto")}
+    frames = list(iter(hevcl.open(case["path"], **options)))
+    assert not any(frame.corrupt for frame in frames)
+    if "size" in case:
+        assert [frames[0].width, frames[0].height] == case["size"]
+        assert md5_of(frame.planes[0] for frame in frames) == case["luma_md5"]
+    if "alpha_md5" in case:
+        assert md5_of(frame.alpha for frame in frames) == case["alpha_md5"]
+    for layer, expected in enumerate(case.get("layers", ())):
+        assert md5(hevcl.open(case["path"], layer=layer, **options)) == expected

@@ -14,8 +14,9 @@ from hevcl.container.metadata import ContainerColour
 from hevcl.container.packets import PacketSplitter
 from hevcl.container.source import open_source
 from hevcl.container.units import FOLLOWS_LOSS, IS_DAMAGED
-from hevcl.errors import InputError, UnsupportedError
-from recordings import box, heic, hvcc, prefixed, still
+from hevcl.errors import InputError
+from photos import heic
+from recordings import box, hvcc, prefixed, still
 from synthetic import encode, reference_md5, scene, to_frame
 
 MP4, MKV, TS = ((files("hevcl.samples") / f"clip.{kind}").read_bytes() for kind in ("mp4", "mkv", "ts"))
@@ -235,11 +236,6 @@ def test_a_heic_photo_gives_its_primary_picture():
     assert (source.metadata.orientation.rotation, source.metadata.content_light_level) == (90, (1000, 400))
     display = source.metadata.mastering_display
     assert (display.red, display.max_luminance, display.min_luminance) == ((0.68, 0.32), 1000, 0.005)
-
-
-def test_a_tiled_heic_photo_is_refused():
-    with pytest.raises(UnsupportedError, match="HEIC photo made of tiles"):
-        open_source(heic([still(64)] * 3, primary_kind=b"grid"))
 
 
 @pytest.mark.parametrize("head", [random.Random(0).randbytes(3000), bytes(70000)], ids=["noise", "zeros"])

@@ -14,6 +14,7 @@ import recordings as r
 from bitwriter import aligned, sei, u
 from clips import joined, md5
 from hevcl.cli import main
+from photos import heic
 from readings import column, read, read_by_index, read_by_packet
 from synthetic import encode, scene
 
@@ -73,7 +74,7 @@ def test_heif_properties_apply_in_their_order(names):
             rgb = HEIF_STEPS[name][1](rgb)
         return rgb
 
-    assert_shown_as(r.heic([r.still(64)], [HEIF_STEPS[name][0] for name in names]), change)
+    assert_shown_as(heic([r.still(64)], [HEIF_STEPS[name][0] for name in names]), change)
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,9 @@ import fuzz
 import rewriting
 from clips import units_of
 from hevcl.syntax.pps import parse_pps
+from layer_writer import stereo, with_alpha
 from mutations import STREAMS, Scope
+from photos import grid_with_alpha
 from trials import Settings, case_of
 
 FEW = Scope(few_formats=True)
@@ -30,6 +32,15 @@ def test_the_host_survives():
 def test_a_device_conceals_like_the_host_in_dirty_memory(runtime, device):
     settings = Settings(1, "all", device, compare=True, scope=FEW)
     assert outcomes(settings, 40)["damaged"] > 15
+
+
+def test_photos_alpha_and_views_survive(tmp_path):
+    files = {"grid.heic": grid_with_alpha()[0], "stereo.hevc": stereo()[0], "alpha.hevc": with_alpha()}
+    for name, data in files.items():
+        (tmp_path / name).write_bytes(bytes(data))
+    scope = Scope(few_formats=True, containers=False, streams=tuple(str(tmp_path / name) for name in files))
+    counts = outcomes(Settings(scope=scope), 150)
+    assert min(counts[outcome] for outcome in fuzz.OUTCOMES) > 5
 
 
 def test_a_hang_is_caught_and_the_run_goes_on():

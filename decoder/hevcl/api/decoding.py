@@ -1,72 +1,19 @@
 """One pass over a stream: read ahead, and hand out frames in output order."""
 
-import math
 from collections import deque
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator
 from typing import Any
 
-from hevcl.api.feed import Feed
-from hevcl.api.frame import Frame, Framing
-from hevcl.api.options import Options
-from hevcl.container.metadata import NO_CONTAINER, Metadata
-from hevcl.container.units import UnitBatch
+from hevcl.api.alpha import LiveAlpha
+from hevcl.api.frame import AlphaSource, Frame, Framing
+from hevcl.api.passes import Pass
+from hevcl.container.metadata import NO_CONTAINER
 from hevcl.engine.stream import DecodedPicture
 from hevcl.native.process import exit_gate
 from hevcl.sequence.clock import Due
-from hevcl.sequence.headers import HeaderPass
-from hevcl.sequence.reports import Reports
-from hevcl.sequence.sequencer import CodedPictures
+from hevcl.sequence.layers import alpha_of
 
-
-class Pass:
-    """What iterating and seeking share. Whoever made the feed closes it."""
-
-    def __init__(
-        self,
-        batches: Iterator[UnitBatch],
-        options: Options,
-        feed: Feed,
-        *,
-        name: str = "<stream>",
-        metadata: Metadata = NO_CONTAINER,
-        reports: Reports | None = None,
-    ) -> None:
-        self.reports = reports or Reports(options.on_error)
-        self._options, self._feed = options, feed
-        self._read_from(batches, name, metadata)
-
-    def _read_from(self, batches: Iterator[UnitBatch], name: str, metadata: Metadata = NO_CONTAINER) -> None:
-        """`metadata` is for the clock."""
-        self.headers = HeaderPass(
-            batches, name, self.reports, metadata=metadata, max_pixels=self._options.max_pixels
-        )
-        self.sequencer = self.headers.sequencer
-        self._offered: deque[CodedPictures] = deque()  # read, and not yet submitted
-
-    def _keep_offering(self, taken: int) -> bool:
-        """Drop the first pictures that are on offer. Returns whether that was all of their run."""
-        run = self._offered.popleft()
-        if taken < len(run.table):
-            self._offered.appendleft(run._replace(table=run.table[taken:]))
-        return taken == len(run.table)
-
-    def report(self, picture: DecodedPicture, index: int) -> None:
-        """Call before it is handed out as this frame."""
-        reports = self.reports
-        if reports.pending:
-            reports.reach(picture.about.number)
-        if picture.detail:
-            reports.verified += picture.detail.has_hash
-        if picture.damage:
-            reports.frame(picture.damage, index)
-
-    def _conclude(self) -> None:
-        state = self.sequencer.state
-        self.reports.reach(math.inf)
-        self.reports.leading_pictures(state.skipped_leading)
-        state.skipped_leading = 0
-        if self.headers.failure:
-            raise self.headers.failure
+_MOST_EARLY_BATCHES = 256  # from the parameter sets to the end of the first picture
 
 
 class Decoding(Pass):
@@ -74,8 +21,14 @@ class Decoding(Pass):
     first_wanted = 0  # frames before this one, and their damage, are of no interest
     stopwatch: Any = None  # is told what the caller's thread does
 
-    def __init__(self, *arguments: Any, **keywords: Any) -> None:
+    def __init__(
+        self, *arguments: Any, find_alpha: Callable[[], AlphaSource | None] | None = None, **keywords: Any
+    ) -> None:
+        """`find_alpha` is called once the first picture is known. Without it, alpha is decoded alongside."""
         super().__init__(*arguments, **keywords)
+        self._find_alpha, self._seeks_alpha = find_alpha, self._options.pixels
+        if self._seeks_alpha and not find_alpha:
+            self.headers.copies = deque(maxlen=_MOST_EARLY_BATCHES)
         self.framing = Framing(self._options, keywords.get("metadata", NO_CONTAINER))
         self.headers.faults.ends_pass = self.reports.stops
         self._due: deque[Due] = deque()
@@ -103,6 +56,8 @@ class Decoding(Pass):
                     if self.stopwatch:
                         self.stopwatch.lap("submit", [number])
         if self.headers.has_ended:
+            if isinstance(self.framing.alpha, LiveAlpha):
+                self.framing.alpha.end_stream()
             self._conclude()
 
     def _work(self) -> bool:
@@ -127,9 +82,20 @@ class Decoding(Pass):
         runs, due = self.headers.read(may_wait=may_wait)
         self._offered += runs
         self._due += due
+        if self._seeks_alpha and self.sequencer.opening:
+            self._seeks_alpha, self.framing = False, self.framing._replace(alpha=self._alpha())
         if self.stopwatch:
             self.stopwatch.has_read(self.sequencer.state.next_number)
         return bool(runs or due)
+
+    def _alpha(self) -> AlphaSource | None:
+        if self._find_alpha:
+            return self._find_alpha()
+        assert self.sequencer.opening
+        if layer := alpha_of(self.sequencer.opening.layers(), self.sequencer.layer):
+            return LiveAlpha(layer, self.headers, self._options, self._feed)
+        self.headers.copies = None
+        return None
 
     def _submit(self) -> bool:
         run = self._offered[0]

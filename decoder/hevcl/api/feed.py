@@ -30,7 +30,8 @@ class Feed:
     """For one thread at a time, though any may close it. With a `watcher`, its streams are timed."""
 
     def __init__(self, options: Options, watcher: Any = None) -> None:
-        self._options, self._watcher = options, watcher
+        self.options, self._watcher = options, watcher
+        self._companion: Feed | None = None
         self._settings = options.settings._replace(is_timed=True) if watcher else options.settings
         self._verifier = Verifier()
         self._is_closed = False
@@ -42,7 +43,7 @@ class Feed:
 
     def submit(self, pictures: CodedPictures, metadata: Metadata) -> int:
         """Returns how many were taken. Collect before offering the rest."""
-        stream, placement = self.stream, self._options.placement()
+        stream, placement = self.stream, self.options.placement()
         if stream is None or stream.layout.key != layout_of(pictures.sps).key:
             if stream and stream.is_busy:
                 return 0
@@ -52,7 +53,7 @@ class Feed:
         if self._is_closed:
             raise UsageError("decoding was closed")
         conversion = None
-        if self._options.output == "rgb" and placement.runtime:
+        if self.options.output == "rgb" and placement.runtime:
             conversion = _to_packed_rgb(placement.runtime, pictures.sps, pictures.hints, metadata)
         return stream.submit(pictures, conversion)
 
@@ -69,8 +70,16 @@ class Feed:
         if self.stream:
             self.stream.restart()
 
+    def add_companion(self, options: Options) -> "Feed":
+        """A feed for other pictures of the same pass, which is closed with this one."""
+        companion = self._companion = Feed(options)
+        companion._is_closed = self._is_closed
+        return companion
+
     def close(self) -> None:
         self._is_closed = True
+        if self._companion:
+            self._companion.close()
         if stream := self.stream:
             self._end(stream)
 
@@ -80,7 +89,7 @@ class Feed:
         stream.close()
 
     def _examine(self, picture: DecodedPicture) -> DecodedPicture:
-        options, detail, damage = self._options, picture.detail, picture.damage
+        options, detail, damage = self.options, picture.detail, picture.damage
         if damage and is_recovered(picture, detail.coded.sound_from):
             damage = None
         has_hash, mismatch = False, None

@@ -1,7 +1,8 @@
 """A decoded frame, as the caller gets it."""
 
+from collections.abc import Callable
 from fractions import Fraction
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import numpy.typing as npt
@@ -12,7 +13,8 @@ from hevcl.engine.stream import DecodedPicture
 from hevcl.errors import Error, UsageError
 from hevcl.native.shelter import load
 from hevcl.output.planes import host_planes, packed_rgb
-from hevcl.output.rgb import as_planes, checked_wishes, png_of, to_rgb
+from hevcl.output.png import opacity, png_of
+from hevcl.output.rgb import as_planes, checked_wishes, to_rgb
 from hevcl.output.side_data import SideData
 from hevcl.plan.layout import Samples
 from hevcl.sequence import display
@@ -21,11 +23,19 @@ from hevcl.stages.conversion import Wishes, original_of
 _MOST_SHOWN = 720  # pixels on the shorter side, in a notebook
 
 
+class AlphaSource(Protocol):
+    is_premultiplied: bool
+
+    def for_frame(self, index: int, base_offset: int) -> Callable[[], "Frame | None"]:
+        """What gives the frame of the alpha layer, when it is asked for."""
+
+
 class Framing(NamedTuple):
     """What all frames of a pass have in common."""
 
     options: Options
     metadata: Metadata
+    alpha: AlphaSource | None = None
 
 
 class Frame:
@@ -52,15 +62,17 @@ class Frame:
 
     __slots__ = (
         *("corrupt", "index", "is_key", "picture_type", "planes", "poc", "pts_seconds", "rgb", "side_data"),
-        *("_hints", "_metadata", "_sps", "_threads", "__weakref__"),
+        *("_alpha", "_is_premultiplied", "_hints", "_metadata", "_sps", "_threads", "__weakref__"),
     )
 
     def __init__(
         self, picture: DecodedPicture, index: int, pts_seconds: float | None, framing: Framing
     ) -> None:
-        options, self._metadata = framing
+        options, self._metadata, alpha = framing
         about, sps, self._hints, samples, damage, findings = picture
         self._sps, self._threads = sps, options.settings.threads
+        self._alpha: Any = alpha and alpha.for_frame(index, about.base_offset)
+        self._is_premultiplied = alpha and alpha.is_premultiplied
         self.index = index
         self.pts_seconds = pts_seconds
         self.corrupt = damage is not None
@@ -81,6 +93,15 @@ class Frame:
             original = original_of(sps, self._hints, self._metadata)
             self.rgb = to_rgb(host_planes(samples, sps), original, Wishes())
             self.rgb.flags.writeable = False
+
+    @property
+    def alpha(self) -> Any:
+        """The alpha plane, like one of `planes` and with its values as coded; or None if the file has none.
+
+        A file's is decoded when it is first asked for, and the file must then still be there.
+        """
+        frame = self._alpha_frame()
+        return frame and frame.planes[0]
 
     @property
     def width(self) -> int:
@@ -176,9 +197,24 @@ class Frame:
         shorter = min(self.width, self.height)
         size = _MOST_SHOWN if shorter > _MOST_SHOWN else None
         try:
-            return png_of(self.to_rgb(size=size, dtype="uint8", upright=True, sdr=True))
+            return self._png(size)
         except Error:
             return None
+
+    def _alpha_frame(self) -> "Frame | None":
+        if callable(decode := self._alpha):
+            self._alpha = decode()
+        return self._alpha  # type: ignore[no-any-return]
+
+    def _png(self, size: int | None = None) -> bytes:
+        """As a viewer shows it."""
+        rgb, alpha = self.to_rgb(size=size, dtype="uint8", upright=True, sdr=True), self._alpha_frame()
+        if alpha is None:
+            return png_of(rgb)
+        original = original_of(self._sps, self._hints, self._metadata)
+        return png_of(
+            rgb, opacity(alpha.planes[0], alpha.bit_depths[0], original, size), bool(self._is_premultiplied)
+        )
 
     def __repr__(self) -> str:
         shape = f"{self.width}x{self.height} {self.chroma_format}"

@@ -88,10 +88,11 @@ class _Crew:
             contextlib.ExitStack() as stack,
         ):
             video = source if is_open else stack.enter_context(Video(Reader(source, self._options)))
-            reader, options = video._reader, self._options.for_batch(self._to)
+            reader = video._reader
+            options = reader.options_for_batch(self._options, self._to)
             wanted = indices_for(reader, frames(video) if callable(frames) else frames)
             layout = layout_of(reader.ask(lambda _: reader.track.opening()).sps)
-            feed = self._take_feed(options, layout.key)
+            feed = self._take_feed(options, layout_of(reader.track.coded_opening().sps).key)
             try:
                 seeker = reader.new_seeker(options, feed, Reports(options.on_error, reader.track.source.name))
                 batch = make_batch(reader, seeker, wanted, self._wishes, self._to)
@@ -107,9 +108,10 @@ class _Crew:
     def _take_feed(self, options: Options, key: object) -> Feed:
         """The one used last of those that suit, or else the one used longest ago."""
         with self._lock:
-            suiting = [feed for feed in self._idle if feed.stream and feed.stream.layout.key == key]
-            if suiting or self._idle:
-                self._idle.remove(feed := suiting[-1] if suiting else self._idle[0])
+            idle = [feed for feed in self._idle if feed.options is options]
+            suiting = [feed for feed in idle if feed.stream and feed.stream.layout.key == key]
+            if idle:
+                self._idle.remove(feed := suiting[-1] if suiting else idle[0])
                 return feed
         self._feeds.append(feed := Feed(options))
         if self.is_closed:

@@ -5,7 +5,7 @@ import operator
 import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, fields
-from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar, cast
 
 from hevcl.engine.settings import Settings
 from hevcl.errors import UsageError
@@ -52,6 +52,7 @@ class Options:
         pixels: False only parses: frames have no planes, and no OpenCL device is needed.
         max_pixels: Refuse pictures of more than this width × height, before any memory is taken for them.
         kernels: A folder from `hevcl kernels export`, whose kernels run in place of the shipped ones.
+        layer: Which of `VideoInfo.layers` to give the frames of, such as a second view.
     """
 
     device: str | int = "auto"
@@ -67,6 +68,7 @@ class Options:
     pixels: bool = True
     max_pixels: int | None = None
     kernels: str | os.PathLike[str] | None = None
+    layer: int = 0
 
     settings: Settings = field(init=False)
     _stages: tuple[str, ...] = field(init=False)
@@ -94,6 +96,9 @@ class Options:
             hasattr(self.max_pixels, "__index__") and self.max_pixels > 0
         ):
             raise UsageError(f"max_pixels must be a whole number above 0, not {self.max_pixels!r}")
+        if not hasattr(self.layer, "__index__") or self.layer < 0:
+            raise UsageError(f"layer must be a whole number from 0, not {self.layer!r}")
+        self.layer = operator.index(self.layer)
         self.side_data, self._stages = self.side_data or self.residual, offload_set(self.offload)
         if self.kernels is not None:
             load("hevcl.stages.device.folder")
@@ -131,21 +136,33 @@ class Options:
         given = {each.name: getattr(self, each.name) for each in fields(self) if each.init}
         return given if isinstance(self.offload, str) else given | {"offload": self._stages}
 
-    def for_batch(self, to: str) -> "Options":
-        """Frames stay on the side where their last stage runs, or go where the batch is wanted."""
+    def for_batch(self, to: str, is_joined: bool = False) -> "Options":
+        """Frames stay where their last stage runs or their tiles are joined, or go to the batch's place."""
         check_choice("to", to, ("host", "device", "cuda"))
         if not self.pixels:
             raise UsageError("a batch needs samples, but pixels is False")
         if self.verify and to != "host":
             raise UsageError(f"verify reads the planes on the host, so it cannot go with to={to}")
-        stays = to != "host" or (STAGES[-1] in self.placement().offload and not self.verify)
-        output = "device" if stays else "host"
+        stays = to != "host" or (not (is_joined or self.verify) and STAGES[-1] in self.placement().offload)
+        return self.for_planes("device" if stays else "host")
+
+    def for_planes(self, output: str) -> "Options":
+        """With this output, and no side data."""
         if output == self.output and not self.side_data:
             return self
         if output not in self._by_output:
             changes: dict[str, Any] = {"output": output, "side_data": False, "residual": False}
             self._by_output.setdefault(output, type(self)(**self.keywords() | changes))
         return self._by_output[output]
+
+    def for_alpha(self, layer: int) -> Self:
+        changes: dict[str, Any] = {
+            "layer": layer,
+            "output": "device" if self.output == "device" else "host",
+            "side_data": False,
+            "residual": False,
+        }
+        return type(self)(**self.keywords() | changes)
 
     def check_machine(self) -> None:
         """What names a device or a mode is refused at once. The defaults wait until a frame is asked for."""

@@ -6,15 +6,18 @@ import weakref
 from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import TypeVar
 
+from hevcl.api.alpha import FileAlpha
 from hevcl.api.decoding import Decoding
 from hevcl.api.feed import Feed
 from hevcl.api.frame import Frame
 from hevcl.api.options import OpenOptions, Options
 from hevcl.api.seeking import Seeker
-from hevcl.container.byte_input import Input
-from hevcl.errors import BitstreamError, FrameIndexError, UsageError
+from hevcl.api.tiles import GridSeeker
+from hevcl.container.byte_input import ByteInput, Input
+from hevcl.errors import BitstreamError, FrameIndexError, UnsupportedError, UsageError
 from hevcl.native.process import PerProcess, exit_gate
 from hevcl.sequence.frame_list import FrameList
+from hevcl.sequence.layers import alpha_of
 from hevcl.sequence.reports import Reports
 from hevcl.sequence.stream_info import VideoInfo
 from hevcl.sequence.track import Track
@@ -42,12 +45,19 @@ class _Work:
 class Reader:
     """Any thread may use it, and any may close it: those that are reading then get a UsageError."""
 
-    def __init__(self, source: Input, options: OpenOptions) -> None:
+    def __init__(self, source: Input | ByteInput, options: OpenOptions) -> None:
         self.options, self._closed, self._work = options, False, PerProcess(_Work)
+        self._alpha: FileAlpha | None = None
         with exit_gate():
-            self.track = Track(source, options.track, options.max_pixels, options.seek_mode == "approximate")
+            self.track = Track(
+                source, options.track, options.max_pixels, options.seek_mode == "approximate", options.layer
+            )
             try:
                 self.track.check_support()  # starting a device takes a second or more
+                if options.side_data and self.track.source.grid:
+                    raise UnsupportedError(
+                        f"{self.track.source.name}: side data of a photo made of tiles is not supported"
+                    )
                 options.check_machine()
             except BaseException:
                 self.track.close()
@@ -69,7 +79,7 @@ class Reader:
         """A pass of its own, from frame `start` to the end."""
         reports = reports or Reports(self.options.on_error)
         with self._while_open(), contextlib.closing(self._new_feed(self.options)) as feed:
-            seeks = start and self.track.source.seekable
+            seeks = (start and self.track.source.seekable) or self.track.source.grid
             decoded = (self._seek_and_decode if seeks else self._decode)(start, feed, reports)
             self._work().passes.add(decoded)
             for frame in decoded:
@@ -81,6 +91,11 @@ class Reader:
     def fetch(self, indices: Sequence[int], reads_on: bool = False) -> list[Frame]:
         """The indices rise, are within the video, and are not negative."""
         return self.with_seeker(self.options, lambda seeker: seeker.frames(indices, reads_on))
+
+    def frame_beside(self, base_offset: int, guess: int) -> Frame | None:
+        """The one that goes with a frame of another layer."""
+        own = self.ask(lambda _: self.track.frame_beside(base_offset, guess))
+        return None if own is None else self.fetch([own], reads_on=True)[0]
 
     def with_seeker(self, options: Options, use: Callable[[Seeker], Answer]) -> Answer:
         work = self._work()
@@ -100,11 +115,18 @@ class Reader:
             return answer
 
     def new_seeker(self, options: Options, feed: Feed, reports: Reports) -> Seeker:
-        return Seeker(self.track.source, self.track.frame_list(), options, feed, reports)
+        if self.track.source.grid:
+            return GridSeeker(self.track, options, feed, reports, self._find_alpha())
+        return Seeker(self.track.source, self.track.frame_list(), options, feed, reports, self._find_alpha())
+
+    def options_for_batch(self, options: Options, to: str) -> Options:
+        return options.for_batch(to, is_joined=self.track.source.grid is not None)
 
     def close(self) -> None:
         self._closed, work = True, self._work()
         self.track.close()
+        if self._alpha:
+            self._alpha.close()
         for feed in _members(work.feeds):
             feed.close()
         for decoded in _members(work.passes):  # a suspended one holds pictures
@@ -126,6 +148,13 @@ class Reader:
             raise
         self.check_open()
 
+    def _find_alpha(self) -> FileAlpha | None:
+        with exit_gate():
+            layer = alpha_of(self.track.layers(), self.options.layer) if self.options.pixels else None
+        if layer and self._alpha is None:
+            self._alpha = FileAlpha(layer, self.options, self.track.source.input_again, Reader)
+        return self._alpha
+
     def _new_feed(self, options: Options) -> Feed:
         self._work().feeds.add(feed := Feed(options))
         self.check_open()
@@ -135,10 +164,17 @@ class Reader:
         source = self.track.source
         with exit_gate():
             metadata, batches = source.metadata, self.track.start_pass()
-        decoding = Decoding(batches, self.options, feed, name=source.name, metadata=metadata, reports=reports)
-        decoding.first_wanted = start
-        if not source.seekable:
-            decoding.sequencer.on_opening = self.track.note_opening
+        decoding = Decoding(
+            batches,
+            self.options,
+            feed,
+            name=source.name,
+            metadata=metadata,
+            reports=reports,
+            layer=source.layer,
+            find_alpha=self._find_alpha if source.seekable else None,
+        )
+        decoding.first_wanted, decoding.sequencer.on_opening = start, self.track.note_opening
         yield from decoding.frames()
         if start and start >= decoding.index:
             raise self.no_such_frame(start, decoding.index)

@@ -3,9 +3,9 @@
 import itertools
 from collections.abc import Iterator, Sequence
 
-from hevcl.api.decoding import Pass
 from hevcl.api.feed import Feed
 from hevcl.api.options import Options
+from hevcl.api.passes import Pass
 from hevcl.container.source import Source
 from hevcl.container.units import UnitBatch
 from hevcl.engine.stream import DecodedPicture
@@ -26,7 +26,9 @@ class Replay(Pass):
     ) -> None:
         self.index, self._source, self._wanted = index, source, -1
         self._kept: dict[int, DecodedPicture] = {}  # by number, from the wanted frame on
-        super().__init__(self._batches(point), options, feed, name=source.name, reports=reports)
+        super().__init__(
+            self._batches(point), options, feed, name=source.name, reports=reports, layer=source.layer
+        )
         self._resume(point)
 
     def leads_to(self, frame: int, origin: int) -> bool:

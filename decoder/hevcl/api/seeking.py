@@ -3,7 +3,7 @@
 from collections.abc import Generator, Iterator, Sequence
 
 from hevcl.api.feed import Feed
-from hevcl.api.frame import Frame, Framing
+from hevcl.api.frame import AlphaSource, Frame, Framing
 from hevcl.api.options import Options
 from hevcl.api.replay import OpenReplay, Replay, StrictReplay
 from hevcl.container.source import Source
@@ -23,16 +23,22 @@ class Seeker:
     """
 
     def __init__(
-        self, source: Source, frames: FrameList, options: Options, feed: Feed, reports: Reports
+        self,
+        source: Source,
+        frames: FrameList,
+        options: Options,
+        feed: Feed,
+        reports: Reports,
+        alpha: AlphaSource | None,
     ) -> None:
         self.source, self.options, self.feed = source, options, feed
-        self._list, self._reports = frames, reports
+        self._list, self._reports, self._alpha = frames, reports, alpha
         self._replay: Replay | None = None
         self._last_asked: int | None = None
 
     def frames(self, frames: Sequence[int], reads_on: bool = False) -> list[Frame]:
         with exit_gate():
-            framing = Framing(self.options, self.source.metadata)
+            framing = Framing(self.options, self.source.metadata, self._alpha)
         return [
             Frame(picture, frame, self._list.seconds(frame), framing)
             for frame, picture in self.pictures(frames, reads_on)

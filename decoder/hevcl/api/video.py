@@ -136,7 +136,7 @@ class Video:
         """
         reader, wishes = self._reader, checked_wishes(crop, size, dtype, upright, sdr, layout)
         reader.check_open()
-        options, wanted = reader.options.for_batch(to), indices_for(reader, frames)
+        options, wanted = reader.options_for_batch(reader.options, to), indices_for(reader, frames)
         return reader.with_seeker(options, lambda seeker: make_batch(reader, seeker, wanted, wishes, to))
 
     def close(self) -> None:

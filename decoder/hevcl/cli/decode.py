@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from hevcl.cli import options
-from hevcl.cli.writers import RawWriter, Y4mWriter
+from hevcl.cli.writers import PngWriter, RawWriter, Y4mWriter
 from hevcl.errors import UsageError
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ def decode(
     ] = None,
     file_format: Annotated[
         str | None,
-        typer.Option("--format", metavar="FORMAT", help="yuv or y4m; by default y4m only for a .y4m name."),
+        typer.Option("--format", metavar="FORMAT", help="yuv, y4m or png; by default the name tells."),
     ] = None,
     md5: Annotated[bool, typer.Option("--md5", help="Print the md5 of all frames' planes.")] = False,
     verify: Annotated[bool, typer.Option("--verify", help="Check the stream's picture hashes.")] = False,
@@ -39,6 +39,7 @@ def decode(
         str, typer.Option(metavar="ACTION", help="At damage: conceal and go on, or stop.")
     ] = "conceal",
     track: options.Track = None,
+    layer: options.Layer = 0,
     max_pixels: options.MaxPixels = None,
     device: options.Device = "auto",
     offload: options.Offload = "all",
@@ -46,16 +47,19 @@ def decode(
     threads: options.Threads = None,
     kernels: options.Kernels = None,
 ) -> None:
-    """Decode to raw YUV or Y4M, or only to an md5."""
+    """Decode to raw YUV or Y4M, one frame to a PNG, or only to an md5."""
     from hevcl.api.options import OpenOptions
     from hevcl.api.reader import Reader
     from hevcl.output.digest import Digest, plane_bytes
     from hevcl.output.files import check_outputs, is_same_output
     from hevcl.sequence.reports import Reports
 
-    is_y4m = _is_y4m(out, file_format)
+    file_format = _format_of(out, file_format)
+    if file_format == "png" and (frames := frames or 1) > 1:
+        raise UsageError("a PNG holds one frame; choose it with --start")
     checked = OpenOptions(
         track=track,
+        layer=layer,
         max_pixels=max_pixels,
         device=device,
         offload=options.offload_of(context),
@@ -72,7 +76,11 @@ def decode(
         reader = stack.enter_context(contextlib.closing(Reader(options.input_of(source), checked)))
         writer = None
         if out is not None:
-            writer = Y4mWriter(out, reader.track.frame_rate) if is_y4m else RawWriter(out)
+            writer = (
+                Y4mWriter(out, reader.track.frame_rate)
+                if file_format == "y4m"
+                else (PngWriter if file_format == "png" else RawWriter)(out)
+            )
             stack.callback(writer.close)
         decoded = stack.enter_context(contextlib.closing(reader.frames(start, reports)))
         show = stack.enter_context(_progress(_expected_frames(reader, start, frames)))
@@ -104,12 +112,12 @@ def decode(
         raise typer.Exit(options.EXIT_DAMAGED)
 
 
-def _is_y4m(out: str | None, file_format: str | None) -> bool:
-    if file_format not in (None, "yuv", "y4m"):
-        raise UsageError(f"--format must be yuv or y4m, not {file_format!r}")
+def _format_of(out: str | None, file_format: str | None) -> str:
+    if file_format not in (None, "yuv", "y4m", "png"):
+        raise UsageError(f"--format must be yuv, y4m or png, not {file_format!r}")
     if file_format and out is None:
         raise UsageError("--format needs an output; give -o OUT, or -o - for standard output")
-    return file_format == "y4m" if file_format else (out or "").lower().endswith(".y4m")
+    return file_format or {".y4m": "y4m", ".png": "png"}.get((out or "")[-4:].lower(), "yuv")
 
 
 def _expected_frames(reader: "Reader", start: int, limit: int | None) -> int | None:

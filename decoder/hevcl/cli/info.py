@@ -13,6 +13,7 @@ from hevcl.cli import options
 from hevcl.cli.writers import format_words
 
 if TYPE_CHECKING:
+    from hevcl.sequence.layers import Layer
     from hevcl.sequence.listing import ListedPicture
     from hevcl.sequence.stream_info import VideoInfo
 
@@ -34,6 +35,7 @@ def info(
     ] = False,
     headers: Annotated[bool, typer.Option("--headers", help="List every field of every header.")] = False,
     track: options.Track = None,
+    layer: options.Layer = 0,
     max_pixels: options.MaxPixels = None,
 ) -> None:
     """Describe a stream: its format, length, colour and HDR metadata."""
@@ -45,7 +47,7 @@ def info(
     check_outputs([], source)
     with contextlib.ExitStack() as stack:
         data = stack.enter_context(rereadable(source)) if pictures or headers else options.input_of(source)
-        opened = stack.enter_context(contextlib.closing(Track(data, track, max_pixels)))
+        opened = stack.enter_context(contextlib.closing(Track(data, track, max_pixels, layer=layer)))
         described = opened.info()
         lists: dict[str, Iterable[Any]] = {}
         if pictures:
@@ -133,7 +135,17 @@ def _rows(info: "VideoInfo") -> dict[str, str | None]:
         points = {"R": display.red, "G": display.green, "B": display.blue, "white": display.white_point}
         gamut = ", ".join(f"{name} ({x:.4g}, {y:.4g})" for name, (x, y) in points.items())
         rows["mastered on"] = f"{display.min_luminance:g} to {display.max_luminance:g} cd/m²; {gamut}"
+    if len(info.layers) > 1:
+        rows |= {f"layer {layer.index}": _layer_words(layer) for layer in info.layers}
     return rows
+
+
+def _layer_words(layer: "Layer") -> str:
+    words = [f"view {layer.view}" if layer.kind == "view" else f"{layer.kind} of view {layer.view}"]
+    words += [f"{layer.eye} eye"] * bool(layer.eye) + ["premultiplied"] * layer.premultiplied
+    if layer.references:
+        words.append(f"predicted from layer {' and '.join(map(str, layer.references))}")
+    return ", ".join(words)
 
 
 def _named(code: int, names: dict[int, str]) -> str:

@@ -44,6 +44,7 @@ def inspect(
         typer.Option(metavar="OUT.npz", help="Save the frame's inputs and outputs of every stage."),
     ] = None,
     track: options.Track = None,
+    layer: options.Layer = 0,
     max_pixels: options.MaxPixels = None,
     device: options.Device = "auto",
     offload: options.Offload = "all",
@@ -74,6 +75,7 @@ def inspect(
                 path,
                 side_data=True,
                 track=track,
+                layer=layer,
                 max_pixels=max_pixels,
                 device=device,
                 offload=options.offload_of(context),
@@ -91,12 +93,13 @@ def inspect(
                 residual=residual,
                 pixels=False,
                 track=track,
+                layer=layer,
                 max_pixels=max_pixels,
                 threads=threads,
             ) as video:
                 damaged |= _export(video, start or 0, frames, npz)
         if stages is not None:
-            damaged |= _save_stages(path, track, max_pixels, frame or 0, stages)
+            damaged |= _save_stages(path, track, layer, max_pixels, frame or 0, stages)
     if damaged:
         raise typer.Exit(options.EXIT_DAMAGED)
 
@@ -136,14 +139,16 @@ def _export(video: "Video", start: int, count: int | None, path: str) -> bool:
     return export(itertools.islice(itertools.chain([first], frames), count), path)
 
 
-def _save_stages(source: str, track: int | None, max_pixels: int | None, frame: int, path: str) -> bool:
+def _save_stages(
+    source: str, track: int | None, layer: int, max_pixels: int | None, frame: int, path: str
+) -> bool:
     import numpy as np
 
     from hevcl.output.files import write
     from hevcl.profiling.stagewise import stage_vectors
     from hevcl.sequence.track import Track
 
-    with contextlib.closing(Track(source, track, max_pixels)) as opened:
+    with contextlib.closing(Track(source, track, max_pixels, layer=layer)) as opened:
         arrays = stage_vectors(opened.source, opened.index(), frame, max_pixels)
     np.savez_compressed(archive := io.BytesIO(), **arrays)
     write(path, archive.getvalue())

@@ -26,6 +26,9 @@ Threads = Annotated[
 Track = Annotated[
     int | None, typer.Option("--track", min=0, metavar="N", help="Which HEVC track of a container, from 0.")
 ]
+Layer = Annotated[
+    int, typer.Option("--layer", min=0, metavar="N", help="Which layer, as `hevcl info` lists them.")
+]
 MaxPixels = Annotated[
     int | None, typer.Option("--max-pixels", min=1, metavar="N", help="Refuse pictures of more pixels.")
 ]

@@ -1,4 +1,4 @@
-"""Writes frames as raw planes or as Y4M."""
+"""Writes frames as raw planes, as Y4M or as a PNG."""
 
 import contextlib
 import logging
@@ -81,6 +81,11 @@ class RawWriter:
             if self._path == "-" or isinstance(error, BrokenPipeError):
                 raise  # `main` sees to these
             raise OutputError(f"cannot write {self._path}: {error.strerror}") from error
+
+
+class PngWriter(RawWriter):
+    def write(self, frame: "Frame", planes: Sequence[memoryview]) -> None:
+        self._put([frame._png()])
 
 
 class Y4mWriter(RawWriter):

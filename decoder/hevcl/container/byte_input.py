@@ -1,6 +1,7 @@
 """Paths, bytes, files and pipes behind one way of reading: by offset."""
 
 import contextlib
+import copy
 import functools
 import io
 import os
@@ -10,7 +11,7 @@ import threading
 import weakref
 from typing import Any, BinaryIO, NamedTuple
 
-from hevcl.errors import InputError, UsageError
+from hevcl.errors import InputError, UnsupportedError, UsageError
 from hevcl.native.process import PerProcess
 
 Input = str | os.PathLike[str] | bytes | bytearray | memoryview | BinaryIO
@@ -130,6 +131,28 @@ class ByteInput:
     def check_open(self) -> None:
         if self._closed:
             raise InputError(f"{self.name}: the input is closed")
+
+    def again(self) -> "ByteInput":
+        """The same seekable input, also if this one is closed."""
+        if self.stamp is None:
+            twin = copy.copy(self)
+            twin._closed = False
+            return twin
+        twin = ByteInput(self.stamp.path)
+        if twin.stamp != self.stamp:
+            twin.close()
+            raise InputError(f"{self.name}: has changed since it was opened")
+        twin.name = self.name
+        return twin
+
+    def in_memory(self, most: int) -> "ByteInput":
+        """All of a pipe, in its place."""
+        whole = ByteInput(self.read_fully(0, most + 1))
+        whole.name = self.name
+        self.close()
+        if (whole.size or 0) > most:
+            raise UnsupportedError(f"{self.name}: is larger than the limit of {most >> 20} MiB for a pipe")
+        return whole
 
     def has_shrunk(self) -> bool:
         """Whether a read has come short for that reason."""

@@ -21,7 +21,7 @@ from hevcl.container.sample_table import SampleTable, as_demuxed
 from hevcl.container.stream_facts import stream_fields
 from hevcl.container.units import PacketInfo, Unit, UnitBatch
 from hevcl.container.watching import Watcher
-from hevcl.errors import BitstreamError, Error, InputError
+from hevcl.errors import BitstreamError, Error, InputError, no_such
 from hevcl.native.process import new_fork_gate
 
 # A tag that is not UTF-8 must not stop a video. PyAV 19 sees to that itself, and dropped the option.
@@ -163,7 +163,6 @@ class ContainerTrack:
         except InputError:
             demuxer.close()
             raise
-        streams.sort(key=lambda stream: stream.id != boxes.primary_item)
         stream = streams[track]
         fields = entries[track] if len(entries) == len(streams) else boxes.fields.get(stream.id, {})
         self._index, self.id = stream.index, stream.id
@@ -270,6 +269,5 @@ class ContainerTrack:
         if not streams:
             raise InputError(f"{name}: the video is not HEVC but {codec_name(videos[0])}")
         if track >= len(streams):
-            known = "track 0" if len(streams) == 1 else f"tracks 0 to {len(streams) - 1}"
-            raise InputError(f"{name}: has no HEVC track {track}, only {known}")
+            raise InputError(f"{name}: {no_such('HEVC track', track, len(streams))}")
         return streams

@@ -38,6 +38,7 @@ class Metadata:
     container: str
     track: int = 0
     track_count: int = 1
+    is_photo: bool = False
     frame_rate: Fraction | None = None
     opening_rate: Fraction | None = None  # By the timestamps of the first packets.
     duration_seconds: float | None = None

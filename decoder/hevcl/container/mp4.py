@@ -1,4 +1,4 @@
-"""What PyAV does not tell about an MP4, MOV or HEIF file: its shape, HDR boxes and image items."""
+"""What PyAV does not tell about an MP4 or MOV file: its shape and its HDR boxes."""
 
 import contextlib
 import struct
@@ -7,41 +7,39 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Any
 
+from hevcl.container.boxes import EMPTY, box_header, boxes_in, by_type, find_box
 from hevcl.container.byte_input import ByteInput
 from hevcl.container.metadata import ContainerColour, MasteringDisplay
 from hevcl.container.shape import UPRIGHT, Crop, Orientation, Size
-from hevcl.errors import InputError, UnsupportedError
+from hevcl.errors import InputError
 
 _MAX_HEADER_BYTES = 64 << 20
 _MAX_TOP_BOXES = 10_000
 _VISUAL_SAMPLE_ENTRY_BYTES, _SAMPLE_SIZE_AT = 78, 24
-_DERIVED_IMAGES = {b"grid": "made of tiles (a grid)", b"iovl": "made of overlaid pictures"}
-_EMPTY = memoryview(b"")
 # These boxes only add to the metadata, so a damaged one is no reason to refuse the video.
 _DAMAGE = (struct.error, IndexError)
 
 
 @dataclass
 class Mp4Header:
-    fields: dict[int, dict[str, Any]] = field(default_factory=dict)  # Of Metadata, by track or item id.
-    primary_item: int | None = None
+    fields: dict[int, dict[str, Any]] = field(default_factory=dict)  # Of Metadata, by track id.
+    items: memoryview | None = None  # the meta box of a HEIF file
     # Of each video track, unless the file has fragments: the boxes of its sample entry and its stbl, the
     # entry under its own type, and elst, mdhd and mvhd.
     videos: dict[int, dict[bytes, memoryview]] = field(default_factory=dict)
 
 
 def read_header(data: ByteInput) -> Mp4Header:
-    """Read the movie box, or else the image items. Refuses what would demux into wrong pictures."""
+    """Read the movie box, or else find the image items. Refuses what would demux into wrong pictures."""
     header = Mp4Header()
     top = _top_boxes(data)
     if b"moov" in top:
         with contextlib.suppress(*_DAMAGE):
             _read_tracks(top[b"moov"], header)
     elif b"meta" in top:
-        if top.get(b"ftyp", _EMPTY)[:4] == b"avif":
+        if top.get(b"ftyp", EMPTY)[:4] == b"avif":
             raise InputError(f"{data.name}: is not HEVC but an AVIF (AV1) picture")
-        with contextlib.suppress(*_DAMAGE):
-            _read_items(top[b"meta"][4:], header, data.name)
+        header.items = top[b"meta"][4:]
     elif b"moof" in top:
         raise InputError(f"{data.name}: is an MP4 fragment without its initialisation segment")
     elif b"mdat" in top and not data.seekable:
@@ -61,7 +59,7 @@ def _walk(data: ByteInput, limit: int) -> Iterator[tuple[bytes, int, int]]:
     for _ in range(_MAX_TOP_BOXES):
         if end >= limit or len(head := data.read_fully(end, 16)) < 8:
             return
-        kind, skip, size = _box_header(head)
+        kind, skip, size = box_header(head)
         yield kind, end + skip, end + (size or limit - end)
         if size < skip:
             return
@@ -78,58 +76,32 @@ def _top_boxes(data: ByteInput) -> dict[bytes, memoryview]:
     return top
 
 
-def _box_header(head: bytes | memoryview) -> tuple[bytes, int, int]:
-    """The type, the header's size and the box's size."""
-    size, kind = int.from_bytes(head[:4]), bytes(head[4:8])
-    return (kind, 16, int.from_bytes(head[8:16])) if size == 1 else (kind, 8, size)
-
-
-def _boxes(data: memoryview) -> Iterator[tuple[bytes, memoryview]]:
-    while len(data) >= 8:
-        kind, skip, size = _box_header(data)
-        if size < skip:
-            return
-        yield kind, data[skip:size]
-        data = data[size:]
-
-
-def _by_type(data: memoryview) -> dict[bytes, memoryview]:
-    """The first of each."""
-    return dict(list(_boxes(data))[::-1])
-
-
-def _find(data: memoryview, *path: bytes) -> memoryview:
-    for name in path:
-        data = next((body for kind, body in _boxes(data) if kind == name), _EMPTY)
-    return data
-
-
 def _read_tracks(moov: memoryview, header: Mp4Header) -> None:
-    movie, videos = list(_boxes(moov)), {}
-    mvhd = dict(movie[::-1]).get(b"mvhd", _EMPTY)
+    movie, videos = list(boxes_in(moov)), {}
+    mvhd = dict(movie[::-1]).get(b"mvhd", EMPTY)
     p, q, _, r, s = struct.unpack_from(">5i", mvhd, 48 if mvhd[0] else 36)
     for kind, trak in movie:
         if kind != b"trak":
             continue
-        tkhd = _find(trak, b"tkhd")
+        tkhd = find_box(trak, b"tkhd")
         (track_id,) = struct.unpack_from(">i", tkhd, 20 if tkhd[0] else 12)
         a, b, _, c, d, *_, across, down = struct.unpack_from(">9i2I", tkhd, 52 if tkhd[0] else 40)
         # The movie's matrix applies after the track's.
         orientation = Orientation.of_matrix(a * p + b * r, a * q + b * s, c * p + d * r, c * q + d * s)
-        media = _by_type(_find(trak, b"mdia"))
-        tables = _by_type(_find(media.get(b"minf", _EMPTY), b"stbl"))
-        codec, entry = next(_boxes(tables.get(b"stsd", _EMPTY)[8:]), (b"", _EMPTY))
-        boxes = list(_boxes(entry[_VISUAL_SAMPLE_ENTRY_BYTES:]))
+        media = by_type(find_box(trak, b"mdia"))
+        tables = by_type(find_box(media.get(b"minf", EMPTY), b"stbl"))
+        codec, entry = next(boxes_in(tables.get(b"stsd", EMPTY)[8:]), (b"", EMPTY))
+        boxes = list(boxes_in(entry[_VISUAL_SAMPLE_ENTRY_BYTES:]))
         boxes = [(kind, body) for kind, body in boxes if kind != b"colr" or body[:3] == b"ncl"]  # not ICC
-        fields = _fields(boxes, struct.unpack_from(">HH", entry, _SAMPLE_SIZE_AT) if boxes else (0, 0))
+        fields = display_fields(boxes, struct.unpack_from(">HH", entry, _SAMPLE_SIZE_AT) if boxes else (0, 0))
         if "crop" in fields and b"pasp" not in dict(boxes):  # FFmpeg would compare with the whole picture
             shown = Fraction(across, 1 << 16), Fraction(down, 1 << 16)
             fields["pixel_aspect"] = fields["crop"].pixel_aspect(shown)
         header.fields[track_id] = fields | {"orientation": orientation}
-        if media.get(b"hdlr", _EMPTY)[8:12] == b"vide":
+        if media.get(b"hdlr", EMPTY)[8:12] == b"vide":
             timing = {
-                b"elst": _find(trak, b"edts", b"elst"),
-                b"mdhd": media.get(b"mdhd", _EMPTY),
+                b"elst": find_box(trak, b"edts", b"elst"),
+                b"mdhd": media.get(b"mdhd", EMPTY),
                 b"mvhd": mvhd,
             }
             videos[track_id] = dict(boxes) | tables | timing | {codec: entry}
@@ -138,7 +110,7 @@ def _read_tracks(moov: memoryview, header: Mp4Header) -> None:
 
 
 def colour_of(boxes: Mapping[bytes, memoryview]) -> ContainerColour | None:
-    colr = boxes.get(b"colr", _EMPTY)
+    colr = boxes.get(b"colr", EMPTY)
     if colr[:4] not in (b"nclx", b"nclc") or len(colr) < 10:
         return None
     codes = zip(struct.unpack_from(">3H", colr, 4), ((*range(13), 22), range(19), range(18)), strict=True)
@@ -150,34 +122,7 @@ def colour_of(boxes: Mapping[bytes, memoryview]) -> ContainerColour | None:
     )
 
 
-def _read_items(meta: memoryview, header: Mp4Header, name: str) -> None:
-    pitm, iinf = _find(meta, b"pitm"), _find(meta, b"iinf")
-    header.primary_item = int.from_bytes(pitm[4:])
-    kinds = {}
-    for _, infe in _boxes(iinf[8 if iinf[0] else 6 :]):
-        item, _, kind = struct.unpack_from(">IH4s" if infe[0] > 2 else ">HH4s", infe, 4)
-        kinds[item] = kind
-    # The primary item may derive from a grid in turn, as a tone-mapped one does.
-    if kinds.get(header.primary_item) != b"hvc1":
-        for kind, words in _DERIVED_IMAGES.items():
-            if kind in kinds.values():
-                raise UnsupportedError(f"{name}: a HEIC photo {words} is not supported")
-
-    properties = list(_boxes(_find(meta, b"iprp", b"ipco")))
-    ipma = _find(meta, b"iprp", b"ipma")
-    entry = struct.Struct(">IB" if ipma[0] else ">HB")
-    code, width = ("H", 2) if ipma[3] & 1 else ("B", 1)
-    at = 8
-    while at < len(ipma):
-        item, count = entry.unpack_from(ipma, at)
-        links = struct.unpack_from(f">{count}{code}", ipma, at + entry.size)
-        boxes = [properties[number - 1] for link in links if (number := link % (1 << 8 * width - 1))]
-        extents = dict(boxes).get(b"ispe")
-        header.fields[item] = _fields(boxes, struct.unpack_from(">II", extents, 4) if extents else (0, 0))
-        at += entry.size + count * width
-
-
-def _fields(boxes: Sequence[tuple[bytes, memoryview]], size: Size) -> dict[str, Any]:
+def display_fields(boxes: Sequence[tuple[bytes, memoryview]], size: Size) -> dict[str, Any]:
     """The Metadata fields from the boxes of a sample entry, or an item's properties, which apply in turn."""
     fields: dict[str, Any] = {}
     orientation, crop = UPRIGHT, Crop((0, 0, *size), size)

@@ -75,8 +75,13 @@ class PacketSplitter:
             raise UnsupportedError("the video is encrypted")
         # Before the copy, so that a refusal stays cheap. No level allows a picture of this size either.
         check_size(packet.size, offset)
-        data = bytes(packet)
+        units = self.units_of(bytes(packet), info, offset)
+        if is_flagged and self._container in _FLAGS_A_PACKET_EARLY:
+            self._next_loss |= IS_DAMAGED
+        return units
 
+    def units_of(self, data: bytes, info: PacketInfo, offset: int) -> list[Unit]:
+        """Like `split`, for a packet that is described already."""
         units = []
         if info.extradata != self._extradata:
             units = self._configure(info, offset)
@@ -94,8 +99,6 @@ class PacketSplitter:
         self._next_loss = (
             FOLLOWS_LOSS if info.loss & (IS_DAMAGED if units else IS_DAMAGED | FOLLOWS_LOSS) else 0
         )
-        if is_flagged and self._container in _FLAGS_A_PACKET_EARLY:
-            self._next_loss |= IS_DAMAGED
         return units
 
     def note_gap(self, cause: str) -> None:

@@ -8,13 +8,15 @@ from hevcl.container import mp4
 from hevcl.container.annexb import CHUNK_BYTES, START_CODE, AnnexBSplitter
 from hevcl.container.byte_input import ByteInput, Input
 from hevcl.container.metadata import NO_CONTAINER, Metadata
+from hevcl.container.photo import PhotoTrack
 from hevcl.container.prefetch import Prefetcher
 from hevcl.container.sample_table import sample_table
 from hevcl.container.sniff import sniff
 from hevcl.container.tabled import TabledTrack
 from hevcl.container.units import PacketInfo, Unit, UnitBatch
 from hevcl.container.watching import Watched
-from hevcl.errors import BitstreamError, InputError, UsageError
+from hevcl.errors import BitstreamError, InputError, UsageError, no_such
+from hevcl.limits import MAX_NAL_BYTES
 from hevcl.native.shelter import load
 
 if TYPE_CHECKING:
@@ -31,10 +33,15 @@ class Position(NamedTuple):
 
 
 class Source:
-    """One HEVC track."""
+    """One layer of one HEVC track."""
 
-    def __init__(self, data: ByteInput, track: "ContainerTrack | TabledTrack | None") -> None:
-        self._data = data
+    def __init__(
+        self, data: ByteInput, track: "ContainerTrack | TabledTrack | PhotoTrack | None", layer: int = 0
+    ) -> None:
+        self._data, self.input_again = data, data.again
+        self.photo = track if isinstance(track, PhotoTrack) else None
+        self.grid = self.photo.grid if self.photo else None
+        self.layer = 0 if self.photo else layer  # of the stream: a photo's alpha is a stream of its own
         self._track = track
         self._was_read = False
         self.name = data.name
@@ -79,12 +86,12 @@ class Source:
     def watched(self) -> Watched | None:
         """What the pass that leads has found, for `adopt` of another source of this file."""
         track = self._track
-        if track is None or isinstance(track, TabledTrack) or track.watcher is None:
+        if track is None or isinstance(track, TabledTrack | PhotoTrack) or track.watcher is None:
             return None
         return Watched(track.watcher, track.id)
 
     def adopt(self, watched: Watched | None) -> None:
-        if self._track and not isinstance(self._track, TabledTrack):
+        if self._track and not isinstance(self._track, TabledTrack | PhotoTrack):
             self._track.watcher = watched
 
     def check_open(self) -> None:
@@ -123,26 +130,31 @@ def _noting_shrinkage(batches: Generator[UnitBatch, None, None], data: ByteInput
         yield UnitBatch.of((), [BitstreamError(cause, data.shrunk_to)])
 
 
-def open_source(what: Input, *, track: int | None = None) -> Source:
+def open_source(what: Input | ByteInput, *, track: int | None = None, layer: int = 0) -> Source:
     """Open a path, bytes or a binary file by its content. `track` counts HEVC tracks from 0."""
     if track is not None and (not hasattr(track, "__index__") or track < 0):
         raise UsageError(f"track must be 0 or more, not {track!r}")
-    data = ByteInput(what)
+    data = what if isinstance(what, ByteInput) else ByteInput(what)
     try:
         kind = sniff(data)
         if kind == "annexb":
             if track:
-                raise InputError(f"{data.name}: has no HEVC track {track}, only track 0")
-            return Source(data, None)
-        return Source(data, _track_of(data, kind, track or 0))
+                raise InputError(f"{data.name}: {no_such('HEVC track', track, 1)}")
+            return Source(data, None, layer)
+        header = mp4.read_header(data) if kind == "mp4" else mp4.Mp4Header()
+        if header.items is None:
+            return Source(data, _track_of(data, kind, header, track or 0), layer)
+        data = data if data.seekable else data.in_memory(MAX_NAL_BYTES)
+        data.stop_keeping()
+        return Source(data, PhotoTrack(data, header.items, track or 0, layer))
     except BaseException:
         data.close()
         raise
 
 
-def _track_of(data: ByteInput, kind: str, track: int) -> "ContainerTrack | TabledTrack":
-    header = mp4.read_header(data) if kind == "mp4" else mp4.Mp4Header()
-
+def _track_of(
+    data: ByteInput, kind: str, header: mp4.Mp4Header, track: int
+) -> "ContainerTrack | TabledTrack":
     def demux() -> "ContainerTrack":
         # PyAV is slow to import, and a byte stream or a plain MP4 file may need none of it.
         load("hevcl.container.demuxing")

@@ -9,9 +9,8 @@ from hevcl.opencl.storage import STORAGE
 from hevcl.plan.layout import SMALLEST_CTB
 from hevcl.plan.records import REFERENCE_SLOTS
 from hevcl.sequence.faults import FAULT
-from hevcl.sequence.state import CODED_PICTURE
+from hevcl.sequence.state import CODED_PICTURE, MOST_KEPT
 from hevcl.stages.order import CONVERSION, OPERANDS, OPERATIONS
-from hevcl.syntax.ref_pic_set import MAX_REFERENCES
 
 # Of PARSE records, linked by `next`.
 QUEUE = record(**words("first last"))
@@ -149,7 +148,7 @@ STREAM = record(
     **words("newest unstarted unfinished oldest shown"),
     **words("queued_weight has_room intra_run opens_pass has_doubts fetching"),
     held_count="i8",
-    held=("i8", MAX_REFERENCES + 1),  # what a later picture may refer to
+    held=("i8", MOST_KEPT + 1),  # what a later picture may refer to
     # Tasks
     unparsed=QUEUE,
     divided=QUEUE,  # with parts that no worker has taken
@@ -167,7 +166,9 @@ STREAM = record(
 )
 
 # A picture that is done. `memory` is lent to the caller, who finds the samples at `start` if on the host.
-DELIVERY = record(**words("number poc slice_type is_key is_shown memory start is_damaged is_doubtful"))
+DELIVERY = record(
+    **words("number base_offset poc slice_type is_key is_shown memory start is_damaged is_doubtful")
+)
 # Filled in if the picture is damaged, or the stream is detailed. Plans are valid until the next delivery.
 DETAIL = record(
     coded=CODED_PICTURE,

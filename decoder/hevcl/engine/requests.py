@@ -94,7 +94,12 @@ def submit(stream_address: int, offer_address: int) -> int:
 @native
 def _deliver(stream: Record, picture: Record, row: Record, detail: Record) -> None:
     coded = picture.coded
-    row.number, row.poc, row.slice_type = coded.number, coded.poc, coded.slice_type
+    row.number, row.base_offset, row.poc, row.slice_type = (
+        coded.number,
+        coded.base_offset,
+        coded.poc,
+        coded.slice_type,
+    )
     row.is_shown, row.is_damaged, row.is_doubtful = coded.is_shown, coded.fault.kind != 0, picture.is_doubtful
     row.is_key, row.memory, row.start = coded.is_key, 0, picture.frame_address
     if picture.is_fetched and stream.output == r.TO_RGB:

@@ -64,6 +64,12 @@ def _slot(s: Record, which: int, ref_idx: int) -> int:
 
 
 @inlined
+def _share_order_count(job: Record, slot: int, other: int) -> bool:
+    """The standard takes this for the same picture, though two of other layers have it too."""
+    return distance(job, slot) == distance(job, other)
+
+
+@inlined
 def _same_motion(a: Record, b: Record) -> bool:
     vectors = (a.mv[0] ^ b.mv[0]) | (a.mv[1] ^ b.mv[1])
     return vectors | (a.ref_idx[0] ^ b.ref_idx[0]) | (a.ref_idx[1] ^ b.ref_idx[1]) == 0
@@ -90,8 +96,9 @@ def _late_merge_candidate(s: Record, job: Record, place: Place, count: int, want
         count += 1
     for pair in range(count * (count - 1) if is_b else 0):
         first, second = s.merge_candidates[_COMBINED[0, pair]], s.merge_candidates[_COMBINED[1, pair]]
-        if first[2] >= 0 and second[3] >= 0:  # noqa: SIM102
-            if _slot(s, 0, first[2]) != _slot(s, 1, second[3]) or first[0] != second[1]:
+        if first[2] >= 0 and second[3] >= 0:
+            is_same = _share_order_count(job, _slot(s, 0, first[2]), _slot(s, 1, second[3]))
+            if not is_same or first[0] != second[1]:
                 if count == wanted:
                     return first[0], second[1], first[2], second[3]
                 count += 1
@@ -130,10 +137,11 @@ def _merge(s: Record, job: Record, blocks: Records, block: Record, place: Place,
 
 
 @native
-def _unscaled_mv(blocks: Records, index: int, which: int, slot: int) -> int:
+def _unscaled_mv(job: Record, blocks: Records, index: int, which: int, slot: int) -> int:
     if index >= 0:
         for source in (which & 1, ~which & 1):
-            if blocks[index].slot[source] == slot:
+            other = blocks[index].slot[source] + 0
+            if other >= 0 and _share_order_count(job, other, slot):
                 return blocks[index].mv[source] + 0
     return NO_MV
 
@@ -158,7 +166,7 @@ def _predictor(
     lefts = _neighbour(s, blocks, place, A0), _neighbour(s, blocks, place, A1)
     first = second = NO_MV
     for index in lefts:
-        first = _unscaled_mv(blocks, index, which, slot) if first == NO_MV else first
+        first = _unscaled_mv(job, blocks, index, which, slot) if first == NO_MV else first
     for index in lefts:
         first = _scaled_mv(job, blocks, index, which, slot) if first == NO_MV else first
     if first != NO_MV and wanted == 0:
@@ -169,7 +177,7 @@ def _predictor(
         _neighbour(s, blocks, place, B2),
     )
     for index in aboves:
-        second = _unscaled_mv(blocks, index, which, slot) if second == NO_MV else second
+        second = _unscaled_mv(job, blocks, index, which, slot) if second == NO_MV else second
     if max(lefts) < 0:  # isScaledFlag is 0
         first, second = second, NO_MV
         for index in aboves:

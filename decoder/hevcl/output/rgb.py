@@ -1,7 +1,6 @@
 """A frame as RGB on the host, and the keywords that say how."""
 
 import dataclasses
-import io
 import operator
 from collections.abc import Sequence
 from typing import Any
@@ -10,7 +9,6 @@ import numpy as np
 
 from hevcl.errors import UsageError
 from hevcl.native.process import exit_gate
-from hevcl.native.shelter import load
 from hevcl.plan.layout import Samples
 from hevcl.stages.colour import GBR
 from hevcl.stages.conversion import VALUE_TYPES, Original, Wishes, conversion_for
@@ -68,9 +66,3 @@ def as_planes(rgb: Samples, original: Original) -> tuple[list[Samples], Original
         bit_depths=(depth, depth), colour=colour, has_chroma=True, shift_x=0, shift_y=0
     )
     return [np.ascontiguousarray(rgb[..., channel]) for channel in (1, 2, 0)], described
-
-
-def png_of(rgb: Samples) -> bytes:
-    file = io.BytesIO()
-    load("PIL.Image").fromarray(rgb).save(file, "png", compress_level=1)
-    return file.getvalue()

@@ -129,7 +129,9 @@ class Subject:
                 decoding.sequencer.end_stream()
 
         timed = recorder.demuxing(batches(), begun) if recorder else batches()
-        decoding = Decoding(timed, options, feed, name=source.name, metadata=source.metadata)
+        decoding = Decoding(
+            timed, options, feed, find_alpha=lambda: None, name=source.name, metadata=source.metadata
+        )
         decoding.stopwatch = recorder
         return decoding
 

@@ -64,7 +64,9 @@ def parsed_pictures(
         usable_cores() or 1, pixels=False, is_detailed=True, notes_reaches=True, sorts_intra=sorts_intra
     )
     batches = first_units(source, units)
-    headers = HeaderPass(batches, source.name, metadata=source.metadata, max_pixels=max_pixels)
+    headers = HeaderPass(
+        batches, source.name, metadata=source.metadata, max_pixels=max_pixels, layer=source.layer
+    )
     stream: Stream | None = None
     with contextlib.ExitStack() as stack:
         while not headers.has_ended:

@@ -95,7 +95,7 @@ def colour(sps: Sps, hints: DisplayHints, metadata: Metadata) -> Colour:
 
 
 def pixel_aspect(sps: Sps, metadata: Metadata) -> Fraction | None:
-    return metadata.pixel_aspect or sps.vui.pixel_aspect
+    return metadata.pixel_aspect or sps.vui.pixel_aspect or (Fraction(1) if metadata.is_photo else None)
 
 
 def dolby_vision_profile(hints: DisplayHints, metadata: Metadata) -> int | None:

@@ -11,6 +11,7 @@ from hevcl.sequence.state import CODED_PICTURE, MISSING
 NOT_SHOWN, NOT_YET_SHOWN = -1, np.iinfo(np.int32).max  # in place of a frame
 ENTRY = record(
     references="i8",  # bit n for the picture n before it. Bit 0 stands for all that are too far back
+    base_offset="i8",
     seconds="f8",
     duration="f8",
     **integers("number frame"),
@@ -33,7 +34,11 @@ def _add_picture(p: Record, news: Record, coded: Record) -> None:
     entry.number, entry.origin, entry.references = coded.number, p.origin, 0
     entry.frame = NOT_YET_SHOWN if coded.is_shown else NOT_SHOWN
     entry.seconds, entry.duration, entry.is_shown = coded.seconds, coded.duration, coded.is_shown
-    entry.is_key, entry.starts_sequence = coded.is_key, coded.starts_sequence
+    entry.base_offset, entry.is_key, entry.starts_sequence = (
+        coded.base_offset,
+        coded.is_key,
+        coded.starts_sequence,
+    )
     entry.follows_lost_start, entry.follows_edit = coded.follows_lost_start, coded.follows_edit
     for slot in range(0 if coded.slice_type == SLICE_I else coded.slot_count):
         other = coded.slot_numbers[slot]

@@ -9,6 +9,7 @@ from hevcl.container.units import UnitBatch
 from hevcl.errors import BitstreamError, Error, InputError
 from hevcl.sequence.clock import Clock, Due
 from hevcl.sequence.joining import Scout
+from hevcl.sequence.layers import NoSuchLayer
 from hevcl.sequence.pictures import UndecidedStart
 from hevcl.sequence.reports import Reports
 from hevcl.sequence.sequencer import CodedPictures, Sequencer
@@ -42,11 +43,13 @@ class HeaderPass:
         metadata: Metadata = NO_CONTAINER,
         max_pixels: int | None = None,
         most_pictures: int = MOST_PICTURES,
+        layer: int = 0,
     ) -> None:
         self.batches, self.faults = batches, _Faults(reports)
-        self.sequencer, self.clock = Sequencer(self.faults, max_pixels, most_pictures), Clock(metadata)
+        self.sequencer, self.clock = Sequencer(self.faults, max_pixels, most_pictures, layer), Clock(metadata)
         self.expects_more = False  # of a live source: the stream goes on after these batches
         self.has_ended = False
+        self.copies: deque[UnitBatch] | None = None  # gets all that is read, for a pass over another layer
         self.failure: Error | None = None  # to be raised once the frames before it are out
         self._name, self._is_fed = name, False
         self._scout: Scout | None = None
@@ -70,6 +73,8 @@ class HeaderPass:
                 elif not (may_wait or self.is_ready()) or not self._take_batch():
                     break
         except Error as error:
+            if isinstance(error, NoSuchLayer):
+                error = InputError(f"{self._name}: {error}")
             self.failure = error
             self._end()
         return sequencer.take()
@@ -98,6 +103,8 @@ class HeaderPass:
             self._end()
         else:
             self.sequencer.feed(batch)
+            if self.copies is not None and len(batch):
+                self.copies.append(batch)
             self._is_fed = True
         return True
 
@@ -111,9 +118,10 @@ class HeaderPass:
             self.sequencer.end_stream()
         except Error as error:
             self.failure = self.failure or error
-        if not self.sequencer.state.next_number:
+        if not (self.sequencer.state.next_number and self.sequencer.has_begun):
             if self.faults.reports:
                 self.faults.reports.pending.clear()
             cause = self.faults.first or "there are no slices"
-            message = f"{self._name}: has no picture that can be decoded: {cause}"
+            where = f" in layer {self.sequencer.layer}" if self.sequencer.layer else ""
+            message = f"{self._name}: has no picture{where} that can be decoded: {cause}"
             self.failure = self.failure or InputError(message)

@@ -49,7 +49,7 @@ class _Timing:
 
 
 class Index(FrameList):
-    """Of the frames that iteration gives from `start` on. It takes 48 bytes a frame, and grows on demand.
+    """Of the frames that iteration gives from `start` on. It takes 56 bytes a frame, and grows on demand.
 
     Any thread may ask. What is known never changes. After an exception, the pass goes over it again.
     """
@@ -113,6 +113,15 @@ class Index(FrameList):
         count = len(self)
         return np.flatnonzero(self._arrays[0]["is_key"][self.numbers(slice(count))])
 
+    def frame_beside(self, base_offset: int, guess: int) -> int | None:
+        """The frame in the access unit of this base picture, or else the last one before it."""
+        if self.has(guess) and self._arrays[0]["base_offset"][self.numbers(guess)] == base_offset:
+            return guess
+        count = len(self)
+        offsets = self._arrays[0]["base_offset"][self.numbers(slice(count))]
+        frame = int(np.where(offsets <= base_offset, offsets, -1).argmax()) if count else None
+        return frame if frame is not None and offsets[frame] <= base_offset else None
+
     def coded_bytes(self) -> int:
         """Of all slices."""
         len(self)
@@ -158,7 +167,13 @@ class Index(FrameList):
         self.points[1:] = [point for point in self.points[1:] if point.number < known]
         self._rates, self._passes = [rate for rate in self._rates if rate[0] < known], self._passes + 1
         batches = source.batches(self.points[0].position, skims=self._skims, leads=True)
-        headers = HeaderPass(batches, self.name, max_pixels=self._max_pixels, most_pictures=_PICTURES_A_READ)
+        headers = HeaderPass(
+            batches,
+            self.name,
+            max_pixels=self._max_pixels,
+            most_pictures=_PICTURES_A_READ,
+            layer=source.layer,
+        )
         headers.sequencer.on_irap_picture = partial(_add_point, self.points, source)
         headers.sequencer.state.wants_irap_pictures = 1
         return _Reading(headers)

@@ -8,20 +8,23 @@ import numpy as np
 from hevcl.container.source import Source
 from hevcl.container.units import UNIT
 from hevcl.errors import BitstreamError, UnsupportedError
+from hevcl.limits import MAX_LAYERS
 from hevcl.native.intrinsics import array_at, record_at
 from hevcl.native.jit import entry_point
 from hevcl.native.records import INT64, address, new
 from hevcl.sequence.headers import HeaderPass
 from hevcl.sequence.index import Index
+from hevcl.sequence.parameter_sets import ParameterSets
 from hevcl.syntax import nal
-from hevcl.syntax.active_sets import ActiveSets, activate
+from hevcl.syntax.active_sets import ActiveSets
 from hevcl.syntax.bits import BitReader, Field
 from hevcl.syntax.compiled_bits import READER, tracing
 from hevcl.syntax.descriptors import MAX_PARAMETER_SET_BYTES
-from hevcl.syntax.pps import Pps, check_pps, read_pps
+from hevcl.syntax.layers import CodedLayer
+from hevcl.syntax.pps import read_pps
 from hevcl.syntax.sei import sei_messages
 from hevcl.syntax.slice_header import PPS_IDS, SLICE_HEADER, InactivePps, slice_segment_header
-from hevcl.syntax.sps import Sps, read_sps
+from hevcl.syntax.sps import read_sps
 from hevcl.syntax.vps import read_vps
 
 
@@ -45,13 +48,13 @@ class ListedUnit(NamedTuple):
 
 def list_pictures(source: Source, index: Index, max_pixels: int | None) -> Iterator[ListedPicture]:
     len(index)  # or the last pictures that it has read would not be shown yet
-    headers = HeaderPass(source.batches(), source.name, max_pixels=max_pixels)
+    headers = HeaderPass(source.batches(), source.name, max_pixels=max_pixels, layer=source.layer)
     while not headers.has_ended:
         for run in headers.read_untimed()[0]:
             for coded in run.table:
                 slices = run.segments["slice"][coded["first_segment"] :][: coded["segment_count"]]
                 number = int(coded["number"])
-                frame = int(index.entries(number, number + 1)["frame"][0])
+                frame = 0 if source.grid else int(index.entries(number, number + 1)["frame"][0])
                 yield ListedPicture(
                     number,
                     frame if frame >= 0 else None,
@@ -83,31 +86,38 @@ class _Headers:
     """Reads each unit with the decoder's own parsers, also those of pictures that decoding leaves out."""
 
     def __init__(self) -> None:
-        self._sps: dict[int, Sps] = {}
-        self._pps: dict[int, Pps] = {}
+        self._sets, self._layers, self._latest = (
+            ParameterSets(),
+            dict[int, CodedLayer](),
+            dict[int, ActiveSets](),
+        )
         self._previous = new(SLICE_HEADER)
         self._previous_sets: ActiveSets | None = None  # which that header points to
 
     def read(self, kind: int, data: bytes, fields: list[Field]) -> None:
         reader = BitReader(data[:MAX_PARAMETER_SET_BYTES])
         reader.fields = fields
+        layer_id = nal.layer_id_of(data)
+        if layer_id and layer_id not in self._layers:
+            return
         if kind == nal.VPS_NUT:
-            read_vps(reader)
+            vps = read_vps(reader)
+            self._layers = {each.id: each for each in vps.layers[1:] if len(each.references) < MAX_LAYERS}
+            if vps.fault:
+                raise BitstreamError(vps.fault)
         elif kind == nal.SPS_NUT:
-            sps = read_sps(reader)
-            self._sps[sps.sps_seq_parameter_set_id] = sps
+            self._sets.add_sps(read_sps(reader, self._layers.get(layer_id)), layer_id)
         elif kind == nal.PPS_NUT:
-            pps = read_pps(reader)
-            self._pps[pps.pps_pic_parameter_set_id] = pps
+            self._sets.add_pps(read_pps(reader), layer_id)
         elif kind == nal.AUD_NUT:
             reader.u("pic_type", 3)
         elif kind in (nal.PREFIX_SEI_NUT, nal.SUFFIX_SEI_NUT):
             for payload_type, payload in sei_messages(data):
                 fields += [("payloadType", payload_type), ("payloadSize", len(payload))]
         elif nal.is_slice(kind):
-            self._slice(data, fields)
+            self._slice(data, layer_id, fields)
 
-    def _slice(self, data: bytes, fields: list[Field]) -> None:
+    def _slice(self, data: bytes, layer_id: int, fields: list[Field]) -> None:
         header, active, sets = new(SLICE_HEADER), np.zeros(PPS_IDS, INT64), None
         previous = address(self._previous)
         for _ in range(2):  # the first time, it stops at the PPS's id
@@ -118,28 +128,21 @@ class _Headers:
                         address(reader), address(unit), active.ctypes.data, address(header), previous
                     )
                 except InactivePps:
-                    sets = self._activate(reader.value)
+                    sets = self._sets.activate(reader.value, self._layers.get(layer_id), self._latest)
+                    self._latest[layer_id] = sets
                     active[reader.value], reader.trace_count = sets.address, 0
         self._previous, self._previous_sets = header, sets
 
-    def _activate(self, pps_id: int) -> ActiveSets:
-        pps = self._pps.get(pps_id)
-        sps = pps and self._sps.get(pps.pps_seq_parameter_set_id)
-        if not (pps and sps):
-            raise BitstreamError(f"PPS {pps_id} or its SPS is missing")
-        return activate(sps, check_pps(pps, sps))
-
 
 def list_units(source: Source) -> Iterator[ListedUnit]:
-    """Of higher layers, only the NAL unit header is read. After an error, `fields` goes up to it."""
+    """After an error, `fields` goes up to it."""
     headers = _Headers()
     for data, offset, _ in source.units():
         head, cause = int.from_bytes(data[:2]), None
         kind, layer = head >> 9 & 63, head >> 3 & 63
         fields = [("nal_unit_type", kind), ("nuh_layer_id", layer), ("nuh_temporal_id_plus1", head & 7)]
         try:
-            if not layer:
-                headers.read(kind, data, fields)
+            headers.read(kind, data, fields)
         except (BitstreamError, UnsupportedError) as error:
             cause = str(error)
         yield ListedUnit(offset, nal.NAMES.get(kind, f"type {kind}"), len(data), fields, cause)

@@ -29,12 +29,12 @@ def empty_buffer(s: Record, without_output: int) -> None:
 
 
 @native
-def make_room(s: Record, sets: Record) -> None:
+def make_room(s: Record, sets: Record, references: Record) -> None:
     """C.5.2.2, before a picture is decoded."""
     while s.waiting.count:
-        fullness = s.references.count
+        fullness = references.count
         for place in range(s.waiting.count):
-            fullness += place_of(s.references, s.waiting.pocs[place], -1) == s.references.count
+            fullness += place_of(references, s.waiting.pocs[place], -1) == references.count
         if fullness < sets.max_dec_pic_buffering:
             return
         _bump(s, 0)

@@ -16,15 +16,23 @@ from hevcl.native.jit import native
 from hevcl.native.records import INT64, Record
 from hevcl.plan.records import SLICE_I, WEIGHTS
 from hevcl.sequence.faults import AFTER_LOSS, FAULT, MISSING_COLLOCATED, NO_FAULT, SPOILED, note_damage
+from hevcl.sequence.order_counts import note_anchor, order_count
 from hevcl.sequence.output_order import add_for_output, empty_buffer, make_room
 from hevcl.sequence.references import (
     apply_reference_set,
     check_reference_count,
-    picture_order_count,
     put,
     reference_lists,
 )
-from hevcl.sequence.state import CODED_PICTURE, MISSING, REMEMBERED_POCS, SEGMENT, SKIPS_TO_INTRA, UNDECIDED
+from hevcl.sequence.state import (
+    CODED_PICTURE,
+    MISSING,
+    REMEMBERED_POCS,
+    SEGMENT,
+    SKIPS_TO_INTRA,
+    UNDECIDED,
+    layers_of,
+)
 from hevcl.syntax import nal
 from hevcl.syntax.active_sets import ACTIVE_SETS
 from hevcl.syntax.slice_header import SLICE_HEADER
@@ -53,21 +61,26 @@ def end_picture(s: Record) -> None:
     s.previous.sets = 0
     if s.is_open:
         s.is_open = 0
-        s.picture.exact_from = _exact_from(s.recovery_points, s.picture.poc)
+        s.picture.exact_from = _exact_from(layers_of(s)[s.place].recovery_points, s.picture.poc)
         pictures = array_at(s.pictures.address, s.pictures.capacity, CODED_PICTURE)
         copy_record(pictures[s.pictures.count], s.picture, CODED_PICTURE)
         s.pictures.count += 1
-        if s.first.pic_output_flag:
+        if s.first.pic_output_flag and s.place == s.layer_count - 1:
             add_for_output(s, record_at(s.picture.sets, ACTIVE_SETS))
 
 
 @native
 def _goes_back(s: Record, poc: int) -> bool:
     """Whether a picture that was decoded before would be output after this one."""
-    goes_back = poc <= s.previous_poc
-    for place in range(s.waiting.count):
+    goes_back = poc <= layers_of(s)[s.place].progress.previous_poc
+    for place in range(s.waiting.count if s.place == s.layer_count - 1 else 0):
         goes_back |= poc <= s.waiting.pocs[place]
     return goes_back
+
+
+@native
+def _seen_place(s: Record, poc: int) -> int:
+    return (poc * s.layer_count + s.place) & (REMEMBERED_POCS - 1)
 
 
 @native
@@ -75,8 +88,8 @@ def _follows_lost_start(s: Record, poc: int, is_irap: bool) -> bool:
     """Only a lost IDR picture or a splice lets an order count come twice, or an IRAP picture's go back."""
     known = s.lost_starts
     if not known.address:
-        place = poc & (REMEMBERED_POCS - 1)
-        is_seen = s.seen_pocs[place] == poc and s.seen_after[place] > s.first_number
+        place = _seen_place(s, poc)
+        is_seen = s.seen_pocs[place] == poc and s.seen_after[place] > layers_of(s)[s.place].first_number
         return is_seen or (is_irap and (s.picture.follows_edit != 0 or _goes_back(s, poc)))
     numbers = array_at(known.address, known.capacity, INT64)
     while known.count < len(numbers) and numbers[known.count] < s.next_number:
@@ -85,57 +98,94 @@ def _follows_lost_start(s: Record, poc: int, is_irap: bool) -> bool:
 
 
 @native
+def end_sequences(s: Record, first_place: int) -> None:
+    """Of this layer and those above it, which then wait for a random-access picture."""
+    for place in range(first_place, s.layer_count):
+        layers_of(s)[place].progress.opens_sequence = 1
+
+
+@native
+def is_left_out(s: Record, place: int, kind: int) -> bool:
+    """Whether a picture refers to what came before the start of its layer, or of one below it (F.8.1.3)."""
+    layers, own = layers_of(s), layers_of(s)[place].progress
+    lacks_references = own.skips_rasl != 0 and kind >> 1 == nal.RASL_N >> 1
+    for lower in range(place if own.opens_sequence else 0):
+        is_reference = layers[lower].dependents >> place & 1 != 0
+        lacks_references |= is_reference and (
+            kind < nal.BLA_W_LP or layers[lower].progress.opens_sequence != 0
+        )
+    return lacks_references
+
+
+@native
 def _order_picture(s: Record, h: Record, sets: Record) -> None:
-    picture, kind, modulus = s.picture, h.nal_unit_type, 1 << sets.log2_max_poc_lsb
-    is_irap = kind >= nal.BLA_W_LP
-    picture.starts_sequence = s.opens_sequence != 0 or (is_irap and kind != nal.CRA_NUT)
+    picture, kind, layer = s.picture, h.nal_unit_type, layers_of(s)[s.place]
+    is_irap, is_idr = kind >= nal.BLA_W_LP, kind == nal.IDR_W_RADL or kind == nal.IDR_N_LP
+    is_shown = s.place == s.layer_count - 1
+    picture.starts_sequence = layer.progress.opens_sequence != 0 or (is_irap and kind != nal.CRA_NUT)
     if is_irap:
         # An IDR picture has no RASL pictures. Any that follow belong to a lost CRA picture.
-        s.skips_rasl = picture.starts_sequence != 0 and kind != nal.IDR_W_RADL and kind != nal.IDR_N_LP
-    picture.poc = h.slice_pic_order_cnt_lsb
-    if not picture.starts_sequence:
-        picture.poc = picture_order_count(picture.poc, modulus, s.previous_poc)
+        layer.progress.skips_rasl = picture.starts_sequence != 0 and not is_idr
+    if picture.starts_sequence and not (
+        sets.layer.id or s.is_resuming or (is_idr and not h.cross_layer_bla_flag)
+    ):
+        end_sequences(s, 1)  # NoClrasOutputFlag
+    picture.poc = order_count(s, h, sets)
+    if not (picture.starts_sequence or h.poc_reset_idc):
         picture.follows_lost_start = _follows_lost_start(s, picture.poc, is_irap)
     if picture.starts_sequence or picture.follows_lost_start:
         discards = (
             picture.starts_sequence & is_irap & (h.no_output_of_prior_pics_flag | (kind == nal.CRA_NUT))
         )
-        empty_buffer(s, discards)
-        s.references.count = s.missing.count = s.recovery_points.count = 0
-        s.first_number = picture.number
-    apply_reference_set(s, h.references, modulus)
-    make_room(s, sets)
-    put(s.references, picture.number, picture.poc)
-    place = picture.poc & (REMEMBERED_POCS - 1)
+        if is_shown:
+            empty_buffer(s, discards)
+        layer.references.count = layer.missing.count = layer.recovery_points.count = 0
+        layer.first_number = picture.number
+    apply_reference_set(s, sets, h.references)
+    if is_shown:
+        make_room(s, sets, layer.references)
+    put(layer.references, picture.number, picture.poc)
+    place = _seen_place(s, picture.poc)
     s.seen_pocs[place], s.seen_after[place] = picture.poc, picture.number + 1
-    is_anchor = is_irap or (kind < nal.RADL_N and kind & 1 != 0)
-    if picture.starts_sequence or (h.temporal_id == 0 and is_anchor):
-        s.previous_poc = picture.poc
+    note_anchor(s, h, sets)
+    layer.sets, layer.number, layer.poc, layer.access_unit = (
+        h.sets,
+        picture.number,
+        picture.poc,
+        s.access_unit,
+    )
+    layer.progress.opens_sequence = s.is_resuming = 0
+    if sets.infers_scaling_lists:  # from a PPS that may be another by the next picture
+        layer.active[sets.pps_pic_parameter_set_id] = 0
 
 
 @native
-def begin_picture(s: Record, h: Record, unit: Record) -> None:
-    if s.opens_sequence and h.slice_type != SLICE_I and not s.has_pictures:
+def begin_picture(s: Record, h: Record, unit: Record, place: int) -> None:
+    if layers_of(s)[place].progress.opens_sequence and h.slice_type != SLICE_I and not s.has_pictures:
         if s.start == UNDECIDED:
             raise UndecidedStart
         if s.start == SKIPS_TO_INTRA:
             raise BitstreamError("the stream starts within a group of pictures")
     check_reference_count(s.reader, h.references)
-    picture = s.picture
+    picture, opens_access_unit = s.picture, place <= s.place
+    follows_edit, s.follows_edit = s.follows_edit | picture.follows_edit * (not opens_access_unit), 0
+    if opens_access_unit and s.base_offset == picture.base_offset:  # its base picture is lost
+        s.base_offset = unit.offset
+    s.access_unit, s.place = s.access_unit + opens_access_unit, place
     clear_bytes(address_of(picture), size_of(CODED_PICTURE))
     picture.number, picture.sets, picture.slice_type = s.next_number, h.sets, h.slice_type
     picture.offset, picture.seconds, picture.duration = unit.offset, unit.seconds, unit.duration
-    picture.is_shown, picture.follows_another = h.pic_output_flag & ~unit.is_hidden, s.has_pictures
+    picture.is_shown = h.pic_output_flag & ~unit.is_hidden & (place == s.layer_count - 1)
     picture.first_segment, picture.first_weights = s.segments.count, s.weights.count
     picture.first_byte, picture.collocated_slot = s.data.count, MISSING
-    picture.follows_edit, s.follows_edit = s.follows_edit, 0
-    picture.is_key = h.nal_unit_type >= nal.BLA_W_LP
+    picture.follows_edit, picture.follows_another = follows_edit, s.has_pictures
+    picture.is_key, picture.base_offset = h.nal_unit_type >= nal.BLA_W_LP, s.base_offset
     _order_picture(s, h, record_at(h.sets, ACTIVE_SETS))
     copy_record(picture.fault, s.suspicion, FAULT)
     picture.sound_from = picture.number + 1 if picture.fault.kind else 0
     copy_record(s.first, h, SLICE_HEADER)
     s.suspicion.kind, s.is_hidden, s.first_unit_size = NO_FAULT, unit.is_hidden, unit.size
-    s.opens_sequence, s.has_pictures, s.is_open = 0, 1, 1
+    s.has_pictures = s.is_open = 1
     s.next_number += 1
 
 

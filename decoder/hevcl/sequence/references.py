@@ -1,20 +1,13 @@
-"""Picture order counts (8.3.1), reference picture sets (8.3.2) and reference lists (8.3.4)."""
+"""Reference picture sets (8.3.2, G.8.1.3) and reference lists (8.3.4, F.8.3.4)."""
 
 from hevcl.errors import BitstreamError
 from hevcl.native.intrinsics import copy_record, count_ones
 from hevcl.native.jit import native
 from hevcl.native.records import Record
 from hevcl.plan.records import CONCEALMENT_SLOT
-from hevcl.sequence.state import MISSING, PICTURE_LIST
+from hevcl.sequence.state import MISSING, PICTURE_LIST, layers_of
 from hevcl.syntax.ref_pic_set import MAX_REFERENCES
-from hevcl.syntax.slice_header import NO_MSB
-
-
-@native
-def picture_order_count(poc_lsb: int, modulus: int, previous_poc: int) -> int:
-    """`previous_poc` is that of prevTid0Pic."""
-    step = (poc_lsb - previous_poc) & (modulus - 1)
-    return previous_poc + (step - modulus if step > modulus >> 1 else step)
+from hevcl.syntax.slice_header import NO_MSB, used_count
 
 
 @native
@@ -35,65 +28,106 @@ def put(pictures: Record, number: int, poc: int) -> None:
 
 
 @native
-def _keep(s: Record, poc: int, is_used: int) -> None:
-    picture, place = s.picture, place_of(s.references, poc, -1)
-    number = s.references.numbers[place] if place < s.references.count else MISSING
-    if place < s.references.count:
+def _add_slot(picture: Record, number: int, poc: int) -> None:
+    picture.slot_numbers[picture.slot_count], picture.slot_poc[picture.slot_count] = number, poc
+    picture.slot_count += 1
+
+
+@native
+def _keep(s: Record, layer: Record, poc: int, is_used: int) -> None:
+    picture, place = s.picture, place_of(layer.references, poc, -1)
+    number = layer.references.numbers[place] if place < layer.references.count else MISSING
+    if place < layer.references.count:
         put(s.kept, number, poc)
     else:
         if place_of(s.missing_before, poc, -1) == s.missing_before.count:
             # A recovery point that seems to be this picture's may be that of the lost one.
-            s.after_gap = picture.number + 1 - picture.starts_sequence
-        if s.missing.count < MAX_REFERENCES:
-            put(s.missing, MISSING, poc)
+            layer.after_gap = picture.number + 1 - picture.starts_sequence
+        if layer.missing.count < MAX_REFERENCES:
+            put(layer.missing, MISSING, poc)
     if is_used:
-        picture.slot_numbers[picture.slot_count], picture.slot_poc[picture.slot_count] = number, poc
-        picture.slot_count += 1
+        _add_slot(picture, number, poc)
 
 
 @native
 def check_reference_count(r: Record, wanted: Record) -> None:
-    r.value, r.high = count_ones(wanted.short_term.used) + count_ones(wanted.long_term_used), CONCEALMENT_SLOT
+    r.value, r.high = used_count(wanted), CONCEALMENT_SLOT
     if r.value > r.high:
         raise BitstreamError("a picture refers to {value} others, more than {high}")
 
 
 @native
-def apply_reference_set(s: Record, wanted: Record, modulus: int) -> None:
-    """Give the picture its slots, and drop the references that it does not name."""
-    picture, short_term = s.picture, wanted.short_term
-    copy_record(s.missing_before, s.missing, PICTURE_LIST)
-    s.missing.count = 0
+def _add_inter_layer_slots(s: Record, sets: Record, chosen: int) -> None:
+    """They count as long-term. Order counts tell a picture of this access unit from one before a loss."""
+    picture = s.picture
+    for at in range(sets.layer.reference_count):
+        if chosen >> at & 1:
+            other = layers_of(s)[s.places[sets.layer.references[at]]]
+            is_here = other.access_unit == s.access_unit and (other.poc ^ picture.poc) & 15 == 0
+            picture.long_term_slots |= 1 << picture.slot_count
+            _add_slot(picture, other.number if is_here else MISSING, picture.poc)
+            if not is_here:
+                layers_of(s)[s.place].after_gap = picture.number + 1
+
+
+@native
+def _order_lists(s: Record, before: int, after: int, long_term: int, first_set: int) -> None:
+    """Slots hold StCurrBefore, StCurrAfter, LtCurr, and then the two inter-layer sets."""
+    ends = (
+        0,
+        before,
+        before + after,
+        before + after + long_term,
+        before + after + long_term + first_set,
+        s.picture.slot_count + 0,
+    )
+    for which in range(2):
+        place = 0
+        for part in (1, 4, 0, 2, 3) if which else (0, 3, 1, 2, 4):
+            for slot in range(ends[part], ends[part + 1]):
+                s.initial_lists[which, place] = slot
+                place += 1
+
+
+@native
+def apply_reference_set(s: Record, sets: Record, wanted: Record) -> None:
+    """Give the picture its slots, and drop the references of its layer that it does not name."""
+    picture, short_term, modulus = s.picture, wanted.short_term, 1 << sets.log2_max_poc_lsb
+    layers, layer = layers_of(s), layers_of(s)[s.place]
+    copy_record(s.missing_before, layer.missing, PICTURE_LIST)
+    layer.missing.count = 0
     s.kept.count, picture.slot_count = 0, count_ones(short_term.used)
     for i in range(wanted.long_term_count):
         poc, cycle = wanted.poc_lsb_lt[i], wanted.delta_poc_msb_cycle_lt[i]
         if cycle != NO_MSB:
             poc += (picture.poc & -modulus) - cycle * modulus
         else:
-            place = place_of(s.references, poc, modulus - 1)
-            poc = s.references.pocs[place] if place < s.references.count else poc
+            place = place_of(layer.references, poc, modulus - 1)
+            poc = layer.references.pocs[place] if place < layer.references.count else poc
         picture.long_term_slots |= (wanted.long_term_used >> i & 1) << picture.slot_count
-        _keep(s, poc, wanted.long_term_used >> i & 1)
-    total, picture.slot_count = picture.slot_count, 0
+        _keep(s, layer, poc, wanted.long_term_used >> i & 1)
+    picture.slot_count = 0
     for i in range(short_term.count):
-        _keep(s, picture.poc + short_term.delta_poc[i], short_term.used >> i & 1)
-    s.set_sizes[0] = count_ones(short_term.used & (1 << short_term.num_negative_pics) - 1)
-    s.set_sizes[1] = picture.slot_count - s.set_sizes[0]
-    picture.slot_count, picture.kept_count = total, s.kept.count
-    for i in range(s.kept.count):
-        picture.kept[i] = s.kept.numbers[i]
-    picture.after_gap = s.after_gap
-    copy_record(s.references, s.kept, PICTURE_LIST)
+        _keep(s, layer, picture.poc + short_term.delta_poc[i], short_term.used >> i & 1)
+    before = count_ones(short_term.used & (1 << short_term.num_negative_pics) - 1)
+    after, long_term = picture.slot_count - before, count_ones(wanted.long_term_used)
+    picture.slot_count += long_term
+    first_set = wanted.inter_layer & ~sets.layer.second_set
+    _add_inter_layer_slots(s, sets, first_set)
+    _add_inter_layer_slots(s, sets, wanted.inter_layer & sets.layer.second_set)
+    _order_lists(s, before, after, long_term, count_ones(first_set))
+    picture.after_gap = layer.after_gap
+    copy_record(layer.references, s.kept, PICTURE_LIST)
+    for place in range(len(layers)):
+        for i in range(layers[place].references.count):
+            picture.kept[picture.kept_count] = layers[place].references.numbers[i]
+            picture.kept_count += 1
 
 
 @native
 def reference_lists(s: Record, header: Record, segment: Record) -> None:
-    """RefPicList0 and RefPicList1 as slots. The second starts with the pictures that come after."""
-    before, after = s.set_sizes[0], s.set_sizes[1]
+    """RefPicList0 and RefPicList1 as slots."""
     for which in range(2):
         segment.reference_count[which] = header.num_ref_idx_active[which]
         for ref_idx in range(header.num_ref_idx_active[which]):
-            slot = header.list_entry[which, ref_idx] + 0
-            if which and slot < before + after:
-                slot += before if slot < after else -after
-            segment.slots[which, ref_idx] = slot
+            segment.slots[which, ref_idx] = s.initial_lists[which, header.list_entry[which, ref_idx]]

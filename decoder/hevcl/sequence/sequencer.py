@@ -13,21 +13,34 @@ import numpy as np
 
 from hevcl.container.units import NO_UNITS, Unit, UnitBatch
 from hevcl.errors import BitstreamError, UnsupportedError
-from hevcl.native.records import BYTE, INT64, Records, address, copy_of, new
+from hevcl.native.records import BYTE, INT64, Record, Records, address, at, copy_of, new
 from hevcl.plan.records import WEIGHTS
 from hevcl.sequence import unit_loop
 from hevcl.sequence.display import NO_HINTS, DisplayHints, next_hints
 from hevcl.sequence.faults import FAULT, stated
-from hevcl.sequence.state import CODED_PICTURE, MISSING, MOST_PICTURES, SEGMENT, SEQUENCER
+from hevcl.sequence.layers import Layer, described_layers, layers_for
+from hevcl.sequence.parameter_sets import ParameterSets
+from hevcl.sequence.state import (
+    CODED_PICTURE,
+    LAYER,
+    LAYER_IDS,
+    LAYER_PROGRESS,
+    MISSING,
+    MOST_PICTURES,
+    SEGMENT,
+    SEQUENCER,
+)
 from hevcl.syntax import nal
-from hevcl.syntax.active_sets import ActiveSets, activate, layout_of
+from hevcl.syntax.active_sets import ActiveSets, layout_of
 from hevcl.syntax.compiled_bits import explained
 from hevcl.syntax.dolby_vision import describes_ipt
-from hevcl.syntax.pps import Pps, check_pps, parse_pps
+from hevcl.syntax.layers import CodedLayer
+from hevcl.syntax.pps import Pps, parse_pps
 from hevcl.syntax.ref_pic_set import MAX_REFERENCES
 from hevcl.syntax.sei import RecoveryPoint, recovery_point_in
 from hevcl.syntax.slice_header import InactivePps
 from hevcl.syntax.sps import Sps, check_pixels, parse_sps
+from hevcl.syntax.vps import parse_vps
 
 _KEPT_SEI_UNITS = 16
 _KEPT_ACTIVE_SETS = 128
@@ -37,10 +50,9 @@ class Checkpoint(NamedTuple):
     """All that a sequencer needs to go on from the first slice of an IRAP picture."""
 
     number: int
-    poc: int
     starts_sequence: bool
-    sps_by_id: dict[int, Sps]
-    pps_by_id: dict[int, Pps]
+    progress: tuple[bytes, ...]  # of each layer
+    sets: ParameterSets
     hints: DisplayHints
     fault: bytes
 
@@ -53,7 +65,11 @@ class Opening:
     pps: Pps
     hints: DisplayHints
     prefix_sei: Sequence[bytes]
+    vps: bytes | None
     has_dolby_vision: bool = False
+
+    def layers(self) -> tuple[Layer, ...]:
+        return described_layers(parse_vps(self.vps), self.prefix_sei)
 
 
 class CodedPictures(NamedTuple):
@@ -69,17 +85,24 @@ class CodedPictures(NamedTuple):
 
 
 class Sequencer:
-    """`on_fault` hears of damage outside any picture, with the next picture's number. It may raise."""
+    """`on_fault` hears of damage outside any picture, with the next picture's number. It may raise.
+
+    It gives the pictures of `layer`, and those of the layers that it refers to, which are not shown.
+    """
 
     def __init__(
         self,
         on_fault: Callable[[BitstreamError, int], None],
         max_pixels: int | None = None,
         most_pictures: int = MOST_PICTURES,
+        layer: int = 0,
     ) -> None:
-        self.state = new(SEQUENCER, opens_sequence=1, most_pictures=most_pictures, wants_next_picture=1)
-        self.sps_by_id: dict[int, Sps] = {}
-        self.pps_by_id: dict[int, Pps] = {}
+        self.state = new(
+            SEQUENCER, most_pictures=most_pictures, wants_next_picture=1, reads_every_vps=layer > 0
+        )
+        self.parameter_sets, self.layer = ParameterSets(), layer
+        self.has_begun = False  # to give pictures of that layer
+        self._take_layers(() if layer else (None,))
         self.recovery_point: RecoveryPoint | None = None  # of the picture to come
         self.opening: Opening | None = None
         self.on_opening: Callable[[Opening], None] | None = None
@@ -152,7 +175,8 @@ class Sequencer:
             runs.append(CodedPictures(*looks[0][1:], table[:count], self._sets, *arrays))
             table, first = table[count:], first + count
         if len(self._sets) > _KEPT_ACTIVE_SETS:
-            self._sets = {at: sets for at, sets in self._sets.items() if at in (s.picture.sets, *s.active)}
+            in_use = {s.picture.sets, *(at for layer in self._layers for at in (layer.sets, *layer.active))}
+            self._sets = {at: sets for at, sets in self._sets.items() if at in in_use}
         return runs, due
 
     def foresee(self, head: bytes) -> None:
@@ -179,14 +203,12 @@ class Sequencer:
 
     def checkpoint(self, earlier: Checkpoint | None) -> Checkpoint:
         """Call right after the picture's first slice. Shares what has not changed since `earlier`."""
-        picture, sets = self.state.picture, (self.sps_by_id, self.pps_by_id)
-        if earlier and sets == (earlier.sps_by_id, earlier.pps_by_id):
-            sets = earlier.sps_by_id, earlier.pps_by_id
-        else:
-            sets = dict(self.sps_by_id), dict(self.pps_by_id)
+        picture, own = self.state.picture, self.parameter_sets
+        sets = earlier.sets if earlier and earlier.sets == own else own.copy()
         fault = bytes(picture.fault) if picture.fault.kind else b""
+        progress = tuple(bytes(layer.progress) for layer in self._layers)
         return Checkpoint(
-            picture.number, picture.poc, bool(picture.starts_sequence), *sets, self._looks[-1][2], fault
+            picture.number, bool(picture.starts_sequence), progress, sets, self._looks[-1][2], fault
         )
 
     def resume(self, checkpoint: Checkpoint, lost_starts: Sequence[int]) -> None:
@@ -195,9 +217,17 @@ class Sequencer:
         Only references to earlier pictures are missing, and the output order means nothing.
         """
         s = self.state
-        s.next_number, s.previous_poc = checkpoint.number, checkpoint.poc
-        s.opens_sequence, self._resumed_hints = checkpoint.starts_sequence, checkpoint.hints
-        self.sps_by_id, self.pps_by_id = dict(checkpoint.sps_by_id), dict(checkpoint.pps_by_id)
+        self.parameter_sets, self._resumed_hints, self.has_begun = (
+            checkpoint.sets.copy(),
+            checkpoint.hints,
+            True,
+        )
+        if self.layer:
+            self._take_layers(layers_for(parse_vps(checkpoint.sets.vps), self.layer))
+        for layer, progress in zip(self._layers, checkpoint.progress, strict=True):
+            layer.progress = copy_of(progress, LAYER_PROGRESS)
+        s.next_number, s.is_resuming = checkpoint.number, 1
+        self._layers[0].progress.opens_sequence = checkpoint.starts_sequence
         if checkpoint.fault:
             s.suspicion = copy_of(checkpoint.fault, FAULT)
         self._set_store("lost_starts", np.array([MISSING, *lost_starts], INT64))
@@ -208,7 +238,7 @@ class Sequencer:
         try:
             event = unit_loop.run(self._address, unit_loop.READ)
         except InactivePps:
-            self._activate(s.reader.value)
+            self._activate(s.reader.value, s.places[nal.layer_id_of(ctypes.string_at(s.reader.address, 2))])
             return unit_loop.FOR_PYTHON
         except BitstreamError as error:
             raise BitstreamError(explained(error, s.reader)) from None
@@ -223,10 +253,10 @@ class Sequencer:
         if isinstance(error, UnsupportedError):
             if s.is_open and s.picture.number == 0 and kind < nal.VPS_NUT:
                 s.is_open = s.next_number = 0  # the first picture is past a limit
-            if not s.next_number:
+            if not (s.next_number and self.has_begun):
                 raise error
             # In mid-stream this may be damage, so wait for parameter sets that can be decoded.
-            (self.sps_by_id if kind == nal.SPS_NUT else self.pps_by_id).clear()
+            (self.parameter_sets.sps if kind == nal.SPS_NUT else self.parameter_sets.pps).clear()
             self._forget_activations()
             self._refusal, self._refused_at = error, s.next_number
         cause = error.cause if isinstance(error, BitstreamError) else str(error)
@@ -238,6 +268,8 @@ class Sequencer:
             self._prefix_sei = [*self._prefix_sei[-_KEPT_SEI_UNITS:], unit.data]
             self.recovery_point = recovery_point_in(unit.data) or self.recovery_point
             s.wants_next_picture = 1
+        elif kind == nal.VPS_NUT:
+            self._video_parameter_set(unit.data)
         elif kind != nal.DOLBY_VISION_RPU:
             self._parameter_set(unit, kind)
         elif self.opening:
@@ -246,39 +278,65 @@ class Sequencer:
                 self.opening.hints = self.opening.hints._replace(is_ipt=True)
                 self._looks[-1] = *self._looks[-1][:2], self.opening.hints
 
+    def _video_parameter_set(self, unit: bytes) -> None:
+        if self.layer and unit != self.parameter_sets.vps:
+            vps = parse_vps(unit)
+            if self.layer >= len(vps.layers) and not vps.fault and self.has_begun:
+                needed: tuple[CodedLayer, ...] = ()  # a later part of the stream may have it again
+            else:
+                needed = layers_for(vps, self.layer)
+            if needed != self._coded_layers:
+                self.end_picture()
+                self._take_layers(needed)
+        self.parameter_sets.vps = unit
+
+    def _take_layers(self, needed: tuple[CodedLayer | None, ...]) -> None:
+        s, ids, memory = (
+            self.state,
+            [layer.id if layer else 0 for layer in needed],
+            np.zeros(len(needed), LAYER),
+        )
+        layers: list[Record] = [
+            at(memory.ctypes.data + place * LAYER.itemsize, LAYER) for place in range(len(ids))
+        ]
+        ctypes.memset(s.places, MISSING, LAYER_IDS)
+        for place, layer in reversed(list(enumerate(needed))):
+            s.places[ids[place]] = place
+            layers[place].progress.opens_sequence, layers[place].number = 1, MISSING
+            for other in layer.references if layer else ():
+                layers[ids.index(other)].dependents |= 1 << place | layers[place].dependents
+        self._coded_layers, self._layers, self._layer_memory = needed, layers, memory
+        s.layers, s.layer_count, s.place = memory.ctypes.data, len(needed), len(needed)
+
     def _parameter_set(self, unit: Unit, kind: int) -> None:
+        layer_id = nal.layer_id_of(unit.data)
         try:
             if kind == nal.SPS_NUT:
-                sps = parse_sps(unit.data)
+                sps = parse_sps(
+                    unit.data, self._coded_layers[self.state.places[layer_id]] if layer_id else None
+                )
                 check_pixels(sps, self._max_pixels)
-                if self.sps_by_id.get(sps.sps_seq_parameter_set_id) is not sps:
-                    self.sps_by_id[sps.sps_seq_parameter_set_id] = sps
+                if self.parameter_sets.add_sps(sps, layer_id):
                     self._forget_activations()
-            else:
-                pps = parse_pps(unit.data)
-                if self.pps_by_id.get(pps.pps_pic_parameter_set_id) is not pps:
-                    self.pps_by_id[pps.pps_pic_parameter_set_id] = pps
-                    self.state.active[pps.pps_pic_parameter_set_id] = 0
+            elif self.parameter_sets.add_pps(pps := parse_pps(unit.data), layer_id):
+                for layer in self._layers:
+                    layer.active[pps.pps_pic_parameter_set_id] = 0
         except BitstreamError as error:
             self.state.suspicion = stated(f"a parameter set is damaged: {error.cause}", unit.offset)
             raise
 
     def _forget_activations(self) -> None:
-        s = self.state
-        ctypes.memset(s.active, 0, ctypes.sizeof(s.active))
-        s.reads_pic_timing = any(sps.vui.frame_field_info_present_flag for sps in self.sps_by_id.values())
+        for layer in self._layers:
+            ctypes.memset(layer.active, 0, ctypes.sizeof(layer.active))
+        known = (sps for by_layer in self.parameter_sets.sps.values() for sps in by_layer.values())
+        self.state.reads_pic_timing = any(sps.vui.frame_field_info_present_flag for sps in known)
 
-    def _activate(self, pps_id: int) -> None:
-        pps = self.pps_by_id.get(pps_id)
-        if pps is None:
-            raise BitstreamError(f"a slice refers to PPS {pps_id}, which is missing")
-        sps = self.sps_by_id.get(pps.pps_seq_parameter_set_id)
-        if sps is None:
-            raise BitstreamError(
-                f"PPS {pps_id} refers to SPS {pps.pps_seq_parameter_set_id}, which is missing"
-            )
-        sets = activate(sps, check_pps(pps, sps))
-        self._sets[sets.address], self.state.active[pps_id] = sets, sets.address
+    def _activate(self, pps_id: int, place: int = 0) -> None:
+        below = zip(self._coded_layers[:place], self._layers, strict=False)
+        lower = {coded.id: self._sets[layer.sets] for coded, layer in below if coded and layer.sets}
+        sets = self.parameter_sets.activate(pps_id, self._coded_layers[place], lower)
+        check_pixels(sets.sps, self._max_pixels)
+        self._sets[sets.address], self._layers[place].active[pps_id] = sets, sets.address
 
     def _note_picture(self) -> None:
         s, picture = self.state, self.state.picture
@@ -286,8 +344,11 @@ class Sequencer:
         _, earlier_sps, earlier_hints = self._looks[-1] if self._looks else (0, None, NO_HINTS)
         lasting = DisplayHints(is_ipt=earlier_hints.is_ipt)
         before = lasting if picture.starts_sequence else earlier_hints
-        prefix_sei, self._prefix_sei = self._prefix_sei, []
+        prefix_sei, is_shown = self._prefix_sei, s.place == s.layer_count - 1
         hints, self._resumed_hints = self._resumed_hints or next_hints(before, prefix_sei, sps), None
+        if s.place and not prefix_sei:  # the messages of an access unit hold for all its pictures
+            hints = earlier_hints
+        self._prefix_sei = [] if is_shown or self.has_begun else prefix_sei
         if (sps, hints) != (earlier_sps, earlier_hints):
             self._looks.append((picture.number, sps, hints))
         s.wants_next_picture, s.wants_sequence_starts = hints != next_hints(hints, (), sps), hints != lasting
@@ -297,16 +358,17 @@ class Sequencer:
         # An IRAP picture needs none, and a pass that starts at its first slice would not see it.
         if point and point.is_exact and s.first.nal_unit_type < nal.BLA_W_LP:
             self._add_recovery_point(picture.poc + point.poc_count)
-        if picture.number == 0:
-            self.opening = Opening(sps, self._sets[picture.sets].pps, hints, prefix_sei)
+        if is_shown and not self.has_begun:
+            pps, self.has_begun = self._sets[picture.sets].pps, True
+            self.opening = Opening(sps, pps, hints, prefix_sei, self.parameter_sets.vps)
             if self.on_opening:
                 self.on_opening(self.opening)
-        if self.on_irap_picture and s.first.nal_unit_type >= nal.BLA_W_LP:
+        if self.on_irap_picture and s.first.nal_unit_type >= nal.BLA_W_LP and not s.place:
             self.on_irap_picture(self, self._batch, s.next_unit - 1)
 
     def _add_recovery_point(self, poc: int) -> None:
         """Of those that are reached, two stay, since pictures that are output before one may follow it."""
-        picture, known = self.state.picture, self.state.recovery_points
+        picture, known = self.state.picture, self._layers[self.state.place].recovery_points
         points = list(zip(known.numbers[: known.count], known.pocs, strict=False))
         reached = [point for point in points if point[1] <= picture.poc]
         awaited = [point for point in points if point[1] > picture.poc and point[0] >= picture.after_gap]
@@ -316,9 +378,15 @@ class Sequencer:
 
     def _lose_references(self) -> None:
         """Pictures of another size or format still fill the buffer, but serve no prediction."""
-        picture, references = self.state.picture, self.state.references
-        self.state.after_gap = picture.after_gap = picture.number + 1
-        for numbers in (references.numbers, picture.slot_numbers, picture.kept):
+        picture = self.state.picture
+        picture.after_gap = picture.number + 1
+        for layer in self._layers:
+            layer.after_gap = picture.after_gap
+        for numbers in (
+            *(layer.references.numbers for layer in self._layers),
+            picture.slot_numbers,
+            picture.kept,
+        ):
             numbers[:] = [number if number == picture.number else MISSING for number in numbers]
 
     def _set_store(self, name: str, items: Records) -> None:

@@ -7,6 +7,7 @@ from hevcl.container.metadata import MasteringDisplay, Metadata
 from hevcl.sequence import display
 from hevcl.sequence.clock import frame_rate
 from hevcl.sequence.frame_list import FrameList
+from hevcl.sequence.layers import Layer
 from hevcl.sequence.sequencer import Opening
 from hevcl.syntax.sei import parse_prefix_sei
 from hevcl.syntax.tools import coding_tools
@@ -27,8 +28,9 @@ class VideoInfo:
         duration_seconds: From the first frame to the end of the last. For a pipe, what its container says.
         content_light_level: MaxCLL and MaxFALL, in cd/m².
         dolby_vision: Whether there is Dolby Vision data. Only the base layer is decoded.
-        bit_rate: Of the base layer's slices, in bits a second. None for a pipe, or with no duration.
+        bit_rate: Of the slices that are decoded, in bits a second. None for a pipe, or with no duration.
         coding_tools: The optional ones that the parameter sets allow.
+        layers: All that the stream declares, or a photo and its alpha. The rest is of the open one.
     """
 
     container: str
@@ -59,9 +61,12 @@ class VideoInfo:
     ctb_size: int = 0
     coding_tools: tuple[str, ...] = ()
     start_seconds: float | None = None
+    layers: tuple[Layer, ...] = ()
 
 
-def describe(opening: Opening, metadata: Metadata, index: FrameList | None) -> VideoInfo:
+def describe(
+    opening: Opening, layers: tuple[Layer, ...], metadata: Metadata, index: FrameList | None
+) -> VideoInfo:
     sps, hints = opening.sps, opening.hints
     messages = [parse_prefix_sei(unit, sps) for unit in opening.prefix_sei]
     mastering = next(filter(None, (sei.mastering_display for sei in messages)), None)
@@ -101,6 +106,7 @@ def describe(opening: Opening, metadata: Metadata, index: FrameList | None) -> V
         ctb_size=1 << sps.ctb_log2,
         coding_tools=coding_tools(sps, opening.pps),
         start_seconds=float(times[0]) if times is not None and len(times) else None,
+        layers=layers,
     )
 
 

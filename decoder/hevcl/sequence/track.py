@@ -1,17 +1,20 @@
 """An open input, and what its headers tell. Nothing here needs OpenCL."""
 
+import dataclasses
 from collections.abc import Iterator
 from fractions import Fraction
 
-from hevcl.container.byte_input import READ_FAILURES, Input
+from hevcl.container.byte_input import READ_FAILURES, ByteInput, Input
 from hevcl.container.prefetch import Prefetcher
 from hevcl.container.source import open_source
 from hevcl.container.units import UnitBatch
 from hevcl.errors import Error, InputError, NotSeekableError, UnsupportedError
-from hevcl.limits import MAX_SLICE_SEGMENTS
+from hevcl.limits import MAX_SLICE_SEGMENTS, check_picture_size
 from hevcl.sequence.frame_list import FrameList
+from hevcl.sequence.grid import JoinedFrame, joined_sps
 from hevcl.sequence.headers import HeaderPass
 from hevcl.sequence.index import Index
+from hevcl.sequence.layers import Layer, photo_layers
 from hevcl.sequence.sequencer import Opening
 from hevcl.sequence.stream_info import VideoInfo, describe
 from hevcl.sequence.table_index import TableIndex
@@ -19,9 +22,14 @@ from hevcl.sequence.table_index import TableIndex
 
 class Track:
     def __init__(
-        self, source: Input, track: int | None, max_pixels: int | None = None, is_approximate: bool = False
+        self,
+        source: Input | ByteInput,
+        track: int | None,
+        max_pixels: int | None = None,
+        is_approximate: bool = False,
+        layer: int = 0,
     ) -> None:
-        self.source, self._max_pixels = open_source(source, track=track), max_pixels
+        self.source, self._max_pixels = open_source(source, track=track, layer=layer), max_pixels
         self._opening: Opening | None = None
         self._index, self._table_index = Index(self.source, max_pixels), None
         if is_approximate and self.source.table:
@@ -36,7 +44,9 @@ class Track:
     def check_support(self) -> None:
         """Refuse a file whose first picture cannot be decoded here. A pipe is not waited for."""
         failure: Error | None = None
-        if self.source.table:  # its index starts as cheaply, and is mostly wanted
+        if self.source.grid or (self.source.layer and self.source.seekable):
+            self.opening()
+        elif self.source.table:  # its index starts as cheaply, and is mostly wanted
             try:
                 self._index.entries(0, 1)
                 self._opening = self._index.opening
@@ -44,6 +54,7 @@ class Track:
                 failure = error
         elif self.source.seekable:
             headers = self._first_picture(_at_most(self.source.batches(), 2 * MAX_SLICE_SEGMENTS))
+            self._opening = headers.sequencer.opening
             if isinstance(headers.failure, InputError) or not headers.sequencer.state.next_number:
                 failure = headers.failure
         # A file's own exception may not come again.
@@ -59,15 +70,38 @@ class Track:
 
     def frame_list(self) -> FrameList:
         """By the seek mode."""
+        if self.source.grid:
+            return JoinedFrame(self._index)
         return self.index() if self._table_index is None else self._table_index
 
     def opening(self) -> Opening:
-        return self._opening or self._read_opening()
+        """Of the first frame."""
+        if (grid := self.source.grid) is None:
+            return self.coded_opening()
+        check_picture_size(*grid.size, self._max_pixels)
+        return dataclasses.replace(tile := self.coded_opening(), sps=joined_sps(tile.sps, grid.size))
+
+    def coded_opening(self) -> Opening:
+        """Of the first picture, which may be a tile."""
+        return self._opening or self._index.opening or self._read_opening()
+
+    def layers(self) -> tuple[Layer, ...]:
+        photo = self.source.photo
+        return photo_layers(photo.has_alpha, photo.is_premultiplied) if photo else self.opening().layers()
+
+    def frame_beside(self, base_offset: int, guess: int) -> int | None:
+        """The frame that goes with one of another layer."""
+        if self.source.photo:
+            return 0 if self.frame_list().has(0) else None
+        return self._index.frame_beside(base_offset, guess)
 
     def info(self) -> VideoInfo:
         if self._info is None:
             self._info = describe(
-                self.opening(), self.source.metadata, self.frame_list() if self.source.seekable else None
+                self.opening(),
+                self.layers(),
+                self.source.metadata,
+                self.frame_list() if self.source.seekable else None,
             )
         return self._info
 
@@ -78,8 +112,8 @@ class Track:
         return self.opening().sps.vui.frame_rate
 
     def note_opening(self, opening: Opening) -> None:
-        """For the pass over a pipe, which no other can follow."""
-        self._opening = opening
+        """It spares a second reading, which a pipe does not allow."""
+        self._opening = self._opening or opening
 
     def close(self) -> None:
         self._unread.clear()
@@ -89,8 +123,11 @@ class Track:
         self.source.close()
 
     def _first_picture(self, batches: Iterator[UnitBatch]) -> HeaderPass:
-        headers = HeaderPass(batches, self.source.name, max_pixels=self._max_pixels, most_pictures=1)
-        headers.read_untimed()
+        headers = HeaderPass(
+            batches, self.source.name, max_pixels=self._max_pixels, most_pictures=1, layer=self.source.layer
+        )
+        while not (headers.has_ended or headers.sequencer.opening):
+            headers.read_untimed()
         return headers
 
     def _read_opening(self) -> Opening:

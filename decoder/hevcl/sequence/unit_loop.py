@@ -16,8 +16,8 @@ from hevcl.native.jit import entry_point, native
 from hevcl.native.records import BYTE, INT64, Record
 from hevcl.plan.records import WEIGHTS
 from hevcl.sequence.output_order import empty_buffer
-from hevcl.sequence.pictures import add_segment, begin_picture, end_picture
-from hevcl.sequence.state import SEGMENT, SEQUENCER, UNDECIDED
+from hevcl.sequence.pictures import add_segment, begin_picture, end_picture, end_sequences, is_left_out
+from hevcl.sequence.state import MISSING, SEGMENT, SEQUENCER, UNDECIDED, layers_of
 from hevcl.syntax import nal
 from hevcl.syntax.active_sets import ACTIVE_SETS
 from hevcl.syntax.compiled_bits import start_reading, u
@@ -68,22 +68,22 @@ def _is_same_picture(s: Record, h: Record, unit: Record) -> bool:
 
 
 @native
-def _slice_segment(s: Record, unit: Record, kind: int) -> bool:
+def _slice_segment(s: Record, unit: Record, kind: int, place: int) -> bool:
     """Returns whether it begins a picture."""
     is_first = unit.size > 2 and array_at(unit.address, unit.size, BYTE)[2] > 127
     if is_first:
         if kind < nal.BLA_W_LP and _repeats(s, unit, 0, s.first_unit_size):
             raise BitstreamError("a slice is repeated")
         end_picture(s)
-    if s.skips_rasl and kind >> 1 == nal.RASL_N >> 1:
-        s.skipped_leading += is_first
+    if is_left_out(s, place, kind):
+        s.skipped_leading += is_first and place == s.layer_count - 1
         return False
-    h, active = s.header, array_at(field_address(s, "active"), PPS_IDS, INT64)
+    h, active = s.header, array_at(field_address(layers_of(s)[place], "active"), PPS_IDS, INT64)
     slice_segment_header(s.reader, unit, active, h, s.previous)
     begins = not _is_same_picture(s, h, unit)
     if begins:
         end_picture(s)
-        begin_picture(s, h, unit)
+        begin_picture(s, h, unit, place)
     copy_record(s.previous, h, SLICE_HEADER)
     if bytes_differ(address_of(h.references), address_of(s.first.references), size_of(REFERENCE_SET)):
         raise BitstreamError("the slices of a picture differ in their reference picture set")
@@ -150,6 +150,8 @@ def _keep_picture_hash(s: Record, unit: Record) -> None:
 def _is_for_python(s: Record, unit: Record, kind: int) -> bool:
     if kind == nal.PREFIX_SEI_NUT:
         return s.next_number == 0 or _has_news(s, unit)
+    if kind == nal.VPS_NUT:
+        return s.next_number == 0 or s.reads_every_vps != 0
     return kind == nal.SPS_NUT or kind == nal.PPS_NUT or (kind == nal.DOLBY_VISION_RPU and s.next_number == 1)
 
 
@@ -172,22 +174,28 @@ def _read_units(s: Record) -> int:
             return FULL
         unit = array_at(s.units, s.unit_count, UNIT)[s.next_unit]
         head = array_at(unit.address, unit.size, BYTE)
-        kind, begins = head[0] + 0 >> 1, False
+        kind, layer_id, begins = head[0] + 0 >> 1, (head[0] & 1) << 5 | head[1] + 0 >> 3, False
+        place, is_slice = s.places[layer_id] + 0, kind <= nal.RASL_R or nal.BLA_W_LP <= kind <= nal.CRA_NUT
+        if is_slice and not layer_id and unit.size > 2 and head[2] > 127:
+            s.base_offset = unit.offset
+            if place == MISSING:
+                end_picture(s)
         s.follows_edit |= unit.follows_edit
         if unit.loss & FOLLOWS_LOSS:
             s.after_loss = s.next_number
-        if head[0] & 1 or head[1] >> 3:  # a higher layer
+        if place == MISSING and (layer_id or is_slice):  # the base layer's other units serve all
             pass
-        elif kind <= nal.RASL_R or nal.BLA_W_LP <= kind <= nal.CRA_NUT:
+        elif is_slice:
             is_full = s.segments.count == s.segments.capacity or s.weights.count == s.weights.capacity
             if is_full or s.data.count + unit.size > s.data.capacity:
                 return FULL
-            begins = _slice_segment(s, unit, kind)
+            begins = _slice_segment(s, unit, kind, place)
         elif nal.AUD_NUT <= kind <= nal.EOB_NUT:
             end_picture(s)
-            s.opens_sequence |= kind != nal.AUD_NUT
+            if kind != nal.AUD_NUT:
+                end_sequences(s, max(place, 0))
             s.first_unit_size = 0
-        elif kind == nal.SUFFIX_SEI_NUT and s.is_open:
+        elif kind == nal.SUFFIX_SEI_NUT and s.is_open and place == s.place:
             _keep_picture_hash(s, unit)
         elif kind > 63:
             raise BitstreamError("forbidden_zero_bit is 1")
@@ -208,6 +216,6 @@ def run(sequencer: int, action: int) -> int:
     end_picture(s)
     if action == END_STREAM:
         empty_buffer(s, 0)
-        s.references.count = s.has_pictures = s.first_unit_size = 0
-        s.opens_sequence, s.start = 1, UNDECIDED
+        end_sequences(s, 0)
+        s.has_pictures, s.first_unit_size, s.start = 0, 0, UNDECIDED
     return EXHAUSTED

@@ -1,5 +1,6 @@
 """How one kind of picture becomes one kind of array. The host and render.cl follow the same recipe."""
 
+import dataclasses
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -19,6 +20,7 @@ from hevcl.syntax.sps import Sps
 
 VALUE_TYPES = tuple(np.dtype(name) for name in ("uint8", "uint16", "float16", "float32"))
 UINT8, UINT16, FLOAT16, FLOAT32 = range(4)
+_UNSPECIFIED, _BT601 = 2, 6  # matrices
 
 # The filters follow it in memory. Those of resampling.py go across and down luma, and then chroma.
 RECIPE = record(
@@ -69,11 +71,13 @@ class Wishes(NamedTuple):
 
 def original_of(sps: Sps, hints: display.DisplayHints, metadata: Metadata) -> Original:
     display.check_convertible(hints, metadata)
-    sample_format = layout_of(sps).format
+    sample_format, colour = layout_of(sps).format, display.colour(sps, hints, metadata)
+    if metadata.is_photo and colour.matrix == _UNSPECIFIED:  # as in MIAF and JPEG, whatever its size
+        colour = dataclasses.replace(colour, matrix=_BT601)
     return Original(
         display.cropped_size(sps),
         display.bit_depths(sps),
-        display.colour(sps, hints, metadata),
+        colour,
         bool(sps.chroma_format_idc),
         sample_format.shift_x,
         sample_format.shift_y,

@@ -4,8 +4,10 @@ from functools import lru_cache
 
 import numpy as np
 
+from hevcl.limits import MAX_LAYERS
 from hevcl.native.records import address, new, record, words
 from hevcl.plan.layout import Layout, SampleFormat, layout_for
+from hevcl.syntax.layers import CodedLayer
 from hevcl.syntax.pps import Pps
 from hevcl.syntax.scaling_list import factors_of
 from hevcl.syntax.sps import Sps
@@ -27,11 +29,22 @@ _OF_PPS = words(
     "lists_modification_present_flag slice_segment_header_extension_present_flag "
     "chroma_qp_offset_list_enabled_flag"
 )
+_OF_LAYER = words(
+    "id second_set default_ref_layers_active_flag max_one_active_ref_layer_flag vps_poc_lsb_aligned_flag "
+    "poc_lsb_not_present_flag"
+)
 _MOST_LONG_TERM_PICTURES = 32
 
 ACTIVE_SETS = record(
     **_OF_SPS,
     **_OF_PPS,
+    # These are zeros where the base layer is decoded alone, which takes no notice of Annex F.
+    **words("is_layered poc_reset_info_present_flag infers_scaling_lists"),
+    layer=record(
+        **_OF_LAYER,
+        reference_count="i8",
+        **dict.fromkeys(("references", "highest_temporal_ids"), ("i8", MAX_LAYERS)),
+    ),
     sps="i8",  # the same number for the same SPS, while it is in use
     short_term_sets="i8",
     lt_ref_pic_poc_lsb_sps=("i8", _MOST_LONG_TERM_PICTURES),
@@ -42,7 +55,7 @@ ACTIVE_SETS = record(
 class ActiveSets:
     """Get one from `activate`. It owns the record at `address`."""
 
-    def __init__(self, sps: Sps, pps: Pps) -> None:
+    def __init__(self, sps: Sps, pps: Pps, layer: CodedLayer | None = None) -> None:
         self.sps, self.pps = sps, pps
         self._record = new(
             ACTIVE_SETS,
@@ -54,6 +67,17 @@ class ActiveSets:
             used_by_curr_pic_lt_sps_flag=tuple(used for _, used in sps.long_term_pictures),
         )
         self.address = address(self._record)
+        if layer:
+            self._add_layer(layer)
+
+    def _add_layer(self, layer: CodedLayer) -> None:
+        sets, own, count = self._record, self._record.layer, len(layer.references)
+        sets.is_layered, sets.poc_reset_info_present_flag = 1, self.pps.poc_reset_info_present_flag
+        sets.infers_scaling_lists = self.pps.pps_scaling_list_ref_layer_id is not None
+        for name in _OF_LAYER:
+            setattr(own, name, getattr(layer, name))
+        own.reference_count, own.references[:count] = count, layer.references
+        own.highest_temporal_ids[:count] = layer.highest_temporal_ids
 
 
 activate = lru_cache(maxsize=256)(ActiveSets)

@@ -35,7 +35,10 @@ Element = enum.IntEnum(  # type: ignore[misc]
     first_slice_segment_in_pic_flag no_output_of_prior_pics_flag dependent_slice_segment_flag
     entry_point_offset_minus1 slice_segment_header_extension_data_byte alignment_bit_equal_to_one
     delta_rps_sign used_by_curr_pic_flag use_delta_flag inter_ref_pic_set_prediction_flag
-    used_by_curr_pic_s0_flag used_by_curr_pic_s1_flag luma_weight_flag chroma_weight_flag""",
+    used_by_curr_pic_s0_flag used_by_curr_pic_s1_flag luma_weight_flag chroma_weight_flag
+    discardable_flag cross_layer_bla_flag inter_layer_pred_enabled_flag num_inter_layer_ref_pics_minus1
+    inter_layer_pred_layer_idc poc_reset_idc poc_reset_period_id full_poc_reset_flag poc_lsb_val
+    poc_msb_cycle_val_present_flag poc_msb_cycle_val""",
 )
 
 READER = record(

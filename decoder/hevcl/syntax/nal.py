@@ -34,3 +34,8 @@ NAMES = {value: name for name, value in list(vars().items()) if name.isupper()}
 
 def is_slice(kind: int) -> bool:
     return kind <= RASL_R or BLA_W_LP <= kind <= CRA_NUT
+
+
+def layer_id_of(unit: bytes) -> int:
+    """nuh_layer_id."""
+    return int.from_bytes(unit[:2]) >> 3 & 63

@@ -83,6 +83,10 @@ class Pps:
     log2_sao_offset_scale_luma: int = 0
     log2_sao_offset_scale_chroma: int = 0
 
+    poc_reset_info_present_flag: int = 0
+    pps_scaling_list_ref_layer_id: int | None = None
+    resamples: bool = False
+
     # Only the SPS tells whether the extensions mean anything, so both readings wait for `check_pps`.
     without_extensions: "Pps | None" = field(default=None, repr=False)
     extension_fault: tuple[type[Error], str] | None = None
@@ -178,6 +182,29 @@ _PPS_SCC_EXTENSION = Syntax(
     "residual_adaptive_colour_transform_enabled_flag" / flag,
 )
 
+
+def _resamples(reader: BitReader, values: Container) -> bool:
+    """Whether another layer's picture is moved, scaled or recoloured before it serves as a reference."""
+    changes = []
+    for _ in range(reader.ue("num_ref_loc_offsets", 62)):
+        reader.u("ref_loc_offset_layer_id", 6)
+        for area in ("scaled_ref_layer", "ref_region"):
+            sides = ("left", "top", "right", "bottom") * reader.flag(f"{area}_offset_present_flag")
+            changes += [reader.se(f"{area}_{side}_offset", -(1 << 14), (1 << 14) - 1) for side in sides]
+        if reader.flag("resample_phase_set_present_flag"):
+            changes += [reader.ue(f"phase_{axis}_luma", 31) for axis in ("hor", "ver")]
+            changes += [reader.ue(f"phase_{axis}_chroma_plus8", 63) - 8 for axis in ("hor", "ver")]
+    return any([*changes, reader.flag("colour_mapping_enabled_flag")])
+
+
+# F.7.3.2.3.4, up to its table of colours.
+_PPS_MULTILAYER_EXTENSION = Syntax(
+    "poc_reset_info_present_flag" / flag,
+    "pps_infer_scaling_list_flag" / flag,
+    when(this.pps_infer_scaling_list_flag, "pps_scaling_list_ref_layer_id" / u(6)),
+    "resamples" / call(_resamples),
+)
+
 _EXTENSIONS = Syntax(
     "pps_range_extension_flag" / flag,
     "pps_multilayer_extension_flag" / flag,
@@ -185,6 +212,7 @@ _EXTENSIONS = Syntax(
     "pps_scc_extension_flag" / flag,
     "pps_extension_4bits" / u(4),
     when(this.pps_range_extension_flag, _PPS_RANGE_EXTENSION),
+    when(this.pps_multilayer_extension_flag, _PPS_MULTILAYER_EXTENSION),
     # No profile has both, so after multilayer or 3D data nothing matters to the base layer.
     when(
         this.pps_scc_extension_flag > (this.pps_multilayer_extension_flag | this.pps_3d_extension_flag),
@@ -215,7 +243,8 @@ def read_pps(reader: BitReader) -> Pps:
     except (BitstreamError, UnsupportedError) as error:
         # Not the exception itself: raised again for each slice, its traceback would grow without end.
         return replace(plain, without_extensions=plain, extension_fault=(type(error), str(error)))
-    values.without_extensions = plain
+    # A base layer's order counts may be reset along with the others', whatever its profile.
+    values.without_extensions = replace(plain, poc_reset_info_present_flag=values.poc_reset_info_present_flag)
     return to_record(Pps, values)
 
 

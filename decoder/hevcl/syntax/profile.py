@@ -63,7 +63,8 @@ def _profile(prefix: str) -> Syntax:
 
 
 _SUB_LAYER_PROFILE = _profile("sub_layer")
-PROFILE_TIER_LEVEL = Syntax(_profile("general"), "general_level_idc" / u(8), call(_sub_layers))
+LEVEL = Syntax("general_level_idc" / u(8), call(_sub_layers))
+PROFILE_TIER_LEVEL = Syntax(_profile("general"), LEVEL)
 
 
 def profile_idc(values: Container) -> int:

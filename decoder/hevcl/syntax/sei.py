@@ -22,6 +22,8 @@ DECODED_PICTURE_HASH = 132
 _MASTERING_DISPLAY = 137
 _CONTENT_LIGHT_LEVEL = 144
 ALTERNATIVE_TRANSFER = 147
+_ALPHA_CHANNEL_INFO = 165
+_REFERENCE_DISPLAYS = 176
 
 # These bound the work on a NAL unit full of nonsense. Messages beyond them are skipped.
 _MAX_BYTES = 1 << 20
@@ -86,6 +88,8 @@ class PrefixSei:
     pic_struct: int | None = None
     display_orientation: DisplayOrientation | None = None
     hdr10_plus: bool = False
+    is_premultiplied: bool = False  # by its alpha
+    eye_views: tuple[int, int] | None = None  # the view ids of the left and the right
 
 
 _MASTERING_DISPLAY_COLOUR_VOLUME = Struct(
@@ -140,6 +144,10 @@ def _parse_prefix_sei(nal: bytes, sps: Sps | None) -> PrefixSei:
             sei.content_light_level = _content_light_level_info(payload)
         elif payload_type == ALTERNATIVE_TRANSFER:
             sei.preferred_transfer_characteristics = payload[0]
+        elif payload_type == _ALPHA_CHANNEL_INFO:  # F.14.2.8: not cancelled, and alpha_channel_use_idc is 1
+            sei.is_premultiplied = payload[0] >> 4 == 1
+        elif payload_type == _REFERENCE_DISPLAYS:
+            sei.eye_views = _eye_views(payload)
     return sei
 
 
@@ -232,3 +240,16 @@ def _display_orientation(payload: bytes) -> DisplayOrientation | None:
     return DisplayOrientation(
         values.hor_flip, values.ver_flip, degrees, values.display_orientation_persistence_flag
     )
+
+
+def _eye_views(payload: bytes) -> tuple[int, int] | None:
+    """three_dimensional_reference_displays_info() (G.14.2.3), as far as the first display's views."""
+    bits = BitReader(b"\1\1" + payload)
+    try:
+        bits.ue("prec_ref_display_width", 31)
+        if bits.flag("ref_viewing_distance_flag"):
+            bits.ue("prec_ref_viewing_dist", 31)
+        bits.ue("num_ref_displays_minus1", 31)
+        return bits.ue("left_view_id"), bits.ue("right_view_id")
+    except BitstreamError:
+        return None

@@ -15,6 +15,7 @@ from hevcl.native.records import Record, Records, record, words
 from hevcl.plan.records import SLICE_B, SLICE_I, WEIGHTS
 from hevcl.syntax.active_sets import ACTIVE_SETS
 from hevcl.syntax.compiled_bits import Element, fixed, flag, in_range, index, se, start_reading, ue
+from hevcl.syntax.layered_slices import inter_layer_pictures, order_count_extension
 from hevcl.syntax.nal import BLA_W_LP, IDR_N_LP, IDR_W_RADL
 from hevcl.syntax.ref_pic_set import MAX_REFERENCES, SHORT_TERM_SET, st_ref_pic_set
 from hevcl.syntax.weights import pred_weight_table
@@ -27,6 +28,7 @@ REFERENCE_SET = record(
     **words("long_term_count long_term_used"),  # the latter has a bit for each
     poc_lsb_lt=("i8", MAX_REFERENCES),
     delta_poc_msb_cycle_lt=("i8", MAX_REFERENCES),  # summed as in 7.4.7.1, or NO_MSB
+    inter_layer="i8",  # a bit for each direct reference layer
 )
 
 SLICE_HEADER = record(
@@ -38,6 +40,8 @@ SLICE_HEADER = record(
     **words("dependent_slice_segment_flag slice_segment_address"),
     # From here on, a dependent segment has the values of its slice.
     **words("slice_address slice_type pic_output_flag colour_plane_id slice_pic_order_cnt_lsb"),
+    **words("discardable_flag cross_layer_bla_flag poc_reset_idc poc_reset_period_id full_poc_reset_flag"),
+    **words("poc_lsb_val poc_msb_cycle_val_present_flag poc_msb_cycle_val"),
     references=REFERENCE_SET,
     **words("slice_temporal_mvp_enabled_flag slice_sao_luma_flag slice_sao_chroma_flag"),
     num_ref_idx_active=("i8", 2),
@@ -91,9 +95,19 @@ def _reference_pictures(r: Record, sets: Record, pictures: Record) -> None:
 
 
 @native
+def used_count(pictures: Record) -> int:
+    """Of a REFERENCE_SET."""
+    return (
+        count_ones(pictures.short_term.used)
+        + count_ones(pictures.long_term_used)
+        + count_ones(pictures.inter_layer)
+    )
+
+
+@native
 def _ref_pic_lists_modification(r: Record, sets: Record, h: Record) -> None:
     """7.3.6.2."""
-    total = count_ones(h.references.short_term.used) + count_ones(h.references.long_term_used)
+    total = used_count(h.references)
     if not total:
         raise BitstreamError("a P or B slice has no reference picture: NumPicTotalCurr is 0")
     for which in range(2):
@@ -167,21 +181,30 @@ def _loop_filters(r: Record, sets: Record, h: Record) -> None:
 
 
 @native
-def _independent_segment(r: Record, sets: Record, h: Record, nal_unit_type: int) -> None:
+def _independent_segment(r: Record, sets: Record, h: Record, nal_unit_type: int, temporal_id: int) -> None:
     """The part of 7.3.6.1 that a dependent segment leaves out."""
-    for _ in range(sets.num_extra_slice_header_bits):
-        flag(r, Element.slice_reserved_flag)
+    for bit in range(sets.num_extra_slice_header_bits):
+        if bit > 1 or not sets.is_layered:
+            flag(r, Element.slice_reserved_flag)
+        elif bit:
+            h.cross_layer_bla_flag = flag(r, Element.cross_layer_bla_flag)
+        else:
+            h.discardable_flag = flag(r, Element.discardable_flag)
     h.slice_type = r.value = ue(r, Element.slice_type, SLICE_I)
-    if h.slice_type != SLICE_I and nal_unit_type >= BLA_W_LP:
+    if h.slice_type != SLICE_I and nal_unit_type >= BLA_W_LP and not sets.layer.reference_count:
         raise BitstreamError("slice_type is {value} in a random access picture, which has only I slices")
     h.pic_output_flag = flag(r, Element.pic_output_flag) if sets.output_flag_present_flag else 1
     if sets.separate_colour_plane_flag:
         h.colour_plane_id = index(r, Element.colour_plane_id, 3)
-    if nal_unit_type != IDR_W_RADL and nal_unit_type != IDR_N_LP:
+    is_idr = nal_unit_type == IDR_W_RADL or nal_unit_type == IDR_N_LP
+    if not is_idr or (sets.layer.id and not sets.layer.poc_lsb_not_present_flag):
         h.slice_pic_order_cnt_lsb = fixed(r, Element.slice_pic_order_cnt_lsb, sets.log2_max_poc_lsb)
+    if not is_idr:
         _reference_pictures(r, sets, h.references)
         if sets.sps_temporal_mvp_enabled_flag:
             h.slice_temporal_mvp_enabled_flag = flag(r, Element.slice_temporal_mvp_enabled_flag)
+    if sets.layer.reference_count:
+        h.references.inter_layer = inter_layer_pictures(r, sets.layer, temporal_id)
     if sets.sample_adaptive_offset_enabled_flag:
         h.slice_sao_luma_flag = flag(r, Element.slice_sao_luma_flag)
         if sets.chroma_array_type:
@@ -234,7 +257,7 @@ def slice_segment_header(r: Record, unit: Record, active: Records, h: Record, pr
         h.sets = address_of(sets)
         if not is_first:
             h.slice_address = h.slice_segment_address = index(r, Element.slice_segment_address, ctbs)
-        _independent_segment(r, sets, h, nal_unit_type)
+        _independent_segment(r, sets, h, nal_unit_type, temporal_id_plus1 - 1)
     h.nal_unit_type, h.temporal_id = nal_unit_type, temporal_id_plus1 - 1
     h.first_slice_segment_in_pic_flag, h.no_output_of_prior_pics_flag = is_first, no_output_of_prior_pics_flag
 
@@ -246,8 +269,12 @@ def slice_segment_header(r: Record, unit: Record, active: Records, h: Record, pr
             for _ in range(h.num_entry_point_offsets):
                 fixed(r, Element.entry_point_offset_minus1, h.offset_bits)
     if sets.slice_segment_header_extension_present_flag:
-        for _ in range(ue(r, Element.slice_segment_header_extension_length, 256)):
-            fixed(r, Element.slice_segment_header_extension_data_byte, 8)
+        nbytes = ue(r, Element.slice_segment_header_extension_length, 256)
+        if nbytes and sets.is_layered:
+            order_count_extension(r, sets, h, nbytes)
+        else:
+            for _ in range(nbytes):
+                fixed(r, Element.slice_segment_header_extension_data_byte, 8)
     if not flag(r, Element.alignment_bit_equal_to_one):
         raise BitstreamError("alignment_bit_equal_to_one is 0")
     h.data_offset, h.escaped_data_offset = (r.position + 7) >> 3, r.next

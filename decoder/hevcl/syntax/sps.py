@@ -3,12 +3,12 @@
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from construct import Array, Computed, Container, this
+from construct import Array, Computed, Container, IfThenElse, this
 
 from hevcl.errors import BitstreamError, UnsupportedError
-from hevcl.limits import MAX_LUMA_SAMPLES, MAX_SIDE
+from hevcl.limits import check_picture_size
 from hevcl.native.records import Records
-from hevcl.syntax.bits import BitReader, Field
+from hevcl.syntax.bits import MAX_UE, BitReader, Field, check_range
 from hevcl.syntax.descriptors import (
     MAX_PARAMETER_SET_BYTES,
     Syntax,
@@ -20,6 +20,8 @@ from hevcl.syntax.descriptors import (
     ue,
     when,
 )
+from hevcl.syntax.layers import CodedLayer
+from hevcl.syntax.nal import layer_id_of
 from hevcl.syntax.profile import PROFILE_TIER_LEVEL, profile_idc, profile_name, refuse_screen_content
 from hevcl.syntax.ref_pic_set import sets_of_sps
 from hevcl.syntax.scaling_list import ScalingLists, scaling_list_data
@@ -30,6 +32,7 @@ from hevcl.syntax.vui import DRAFT_VUI_PARAMETERS, VUI_PARAMETERS, Vui, to_vui
 class Sps:
     """The syntax elements that outlive parsing, then what is derived from them. Defaults are as inferred."""
 
+    unit: bytes = field(repr=False)  # a higher layer reads it anew
     sps_video_parameter_set_id: int
     sps_max_sub_layers_minus1: int
     sps_temporal_id_nesting_flag: int
@@ -57,6 +60,7 @@ class Sps:
     max_transform_hierarchy_depth_inter: int
     max_transform_hierarchy_depth_intra: int
     scaling_list_enabled_flag: int
+    sps_scaling_list_ref_layer_id: int | None = None
     sps_scaling_list_data_present_flag: int = 0
     scaling_lists: ScalingLists | None = field(default=None, repr=False)
     amp_enabled_flag: int
@@ -114,14 +118,7 @@ class Sps:
     max_latency_increase_plus1: int
 
 
-# 7.3.2.2.1, up to the VUI.
-_SEQ_PARAMETER_SET = Syntax(
-    "sps_video_parameter_set_id" / u(4),
-    "sps_max_sub_layers_minus1" / u(3, 6),
-    "max_sub_layers_minus1" / Computed(this.sps_max_sub_layers_minus1),
-    "sps_temporal_id_nesting_flag" / flag,
-    PROFILE_TIER_LEVEL,
-    "sps_seq_parameter_set_id" / ue(15),
+_FORMAT = Syntax(
     "chroma_format_idc" / ue(3),
     when(this.chroma_format_idc == 3, "separate_colour_plane_flag" / flag),
     "pic_width_in_luma_samples" / ue(low=1),
@@ -136,16 +133,62 @@ _SEQ_PARAMETER_SET = Syntax(
     ),
     "bit_depth_luma_minus8" / ue(8),
     "bit_depth_chroma_minus8" / ue(8),
+)
+_INHERITS = 7  # as sps_ext_or_max_sub_layers_minus1
+
+
+def _format(reader: BitReader, values: Container) -> None:
+    """F.7.4.3.2.1: a higher layer has its VPS's format, unless its own SPS states one."""
+    layer, inherits = values.layer, values.MultiLayerExtSpsFlag
+    if not inherits:
+        _FORMAT.read(reader, values)
+    if inherits and reader.flag("update_rep_format_flag"):
+        index = check_range(
+            "sps_rep_format_idx", reader.u("sps_rep_format_idx", 8), 0, len(layer.rep_formats) - 1
+        )
+        values.update(layer.rep_formats[index])
+    elif inherits or (layer and layer.id and not values.nuh_layer_id):
+        values.update(layer.rep_format)
+    check_range(
+        "the picture's shorter side",
+        min(values.pic_width_in_luma_samples, values.pic_height_in_luma_samples),
+        1,
+        MAX_UE,
+    )
+
+
+def _inherit(reader: BitReader, values: Container) -> None:
+    if not (values.layer and values.layer.inherited):
+        raise BitstreamError("an SPS leaves its format to a VPS that has none for its layer")
+    values.update(values.layer.inherited)
+
+
+# 7.3.2.2.1 and F.7.3.2.2.1, up to the VUI.
+_SEQ_PARAMETER_SET = Syntax(
+    "sps_video_parameter_set_id" / u(4),
+    "sps_max_sub_layers_minus1" / u(3, lambda values: _INHERITS - (not values.nuh_layer_id)),
+    "MultiLayerExtSpsFlag" / Computed(this.sps_max_sub_layers_minus1 == _INHERITS),
+    "max_sub_layers_minus1" / Computed(this.sps_max_sub_layers_minus1),
+    IfThenElse(
+        this.MultiLayerExtSpsFlag,
+        call(_inherit),
+        Syntax("sps_temporal_id_nesting_flag" / flag, PROFILE_TIER_LEVEL),
+    ),
+    "sps_seq_parameter_set_id" / ue(15),
+    call(_format),
     "log2_max_pic_order_cnt_lsb_minus4" / ue(12),
     "log2_max_poc_lsb" / Computed(this.log2_max_pic_order_cnt_lsb_minus4 + 4),
-    "sps_sub_layer_ordering_info_present_flag" / flag,
-    # Each sub-layer overwrites the one before, which leaves the highest.
-    Array(
-        this.sps_sub_layer_ordering_info_present_flag * this.sps_max_sub_layers_minus1 + 1,
-        Syntax(
-            "sps_max_dec_pic_buffering_minus1" / ue(15),
-            "sps_max_num_reorder_pics" / ue(15),
-            "sps_max_latency_increase_plus1" / ue(),
+    when(
+        this.MultiLayerExtSpsFlag == 0,
+        "sps_sub_layer_ordering_info_present_flag" / flag,
+        # Each sub-layer overwrites the one before, which leaves the highest.
+        Array(
+            this.sps_sub_layer_ordering_info_present_flag * this.sps_max_sub_layers_minus1 + 1,
+            Syntax(
+                "sps_max_dec_pic_buffering_minus1" / ue(15),
+                "sps_max_num_reorder_pics" / ue(15),
+                "sps_max_latency_increase_plus1" / ue(),
+            ),
         ),
     ),
     "log2_min_luma_coding_block_size_minus3" / ue(3),
@@ -161,7 +204,15 @@ _SEQ_PARAMETER_SET = Syntax(
     "max_transform_hierarchy_depth_inter" / ue(this.ctb_log2 - this.min_tb_log2),
     "max_transform_hierarchy_depth_intra" / ue(this.ctb_log2 - this.min_tb_log2),
     "scaling_list_enabled_flag" / flag,
-    when(this.scaling_list_enabled_flag, "sps_scaling_list_data_present_flag" / flag),
+    when(
+        this.scaling_list_enabled_flag & this.MultiLayerExtSpsFlag,
+        "sps_infer_scaling_list_flag" / flag,
+        when(this.sps_infer_scaling_list_flag, "sps_scaling_list_ref_layer_id" / u(6)),
+    ),
+    when(
+        lambda values: values.scaling_list_enabled_flag and values.sps_scaling_list_ref_layer_id is None,
+        "sps_scaling_list_data_present_flag" / flag,
+    ),
     when(
         this.sps_scaling_list_data_present_flag,
         "scaling_lists" / call(lambda reader, _: scaling_list_data(reader)),
@@ -250,23 +301,22 @@ _DRAFT_TAIL = Syntax(when(this.vui_parameters_present_flag, DRAFT_VUI_PARAMETERS
 def check_pixels(sps: Sps, max_pixels: int | None) -> None:
     """A caller's own limit. It leaves out the padding to whole blocks, but not more that is cropped."""
     left, right, top, bottom = sps.crop
-    width, height = sps.width - min(left + right, 63), sps.height - min(top + bottom, 63)
-    if max_pixels is not None and width * height > max_pixels:
-        raise UnsupportedError(f"a picture of {width}x{height} is past max_pixels, which is {max_pixels}")
+    check_picture_size(sps.width - min(left + right, 63), sps.height - min(top + bottom, 63), max_pixels)
 
 
-def parse_sps(nal: bytes) -> Sps:
-    """Parse a whole SPS NAL unit. Equal bytes give the same object while the cache holds it."""
-    return _parse_sps(nal[:MAX_PARAMETER_SET_BYTES])
+def parse_sps(nal: bytes, layer: CodedLayer | None = None) -> Sps:
+    """Parse a whole SPS NAL unit, as this layer uses it. Equal bytes give the same object while cached."""
+    return _parse_sps(nal[:MAX_PARAMETER_SET_BYTES], layer if layer and layer.id else None)
 
 
 @lru_cache(maxsize=64)
-def _parse_sps(nal: bytes) -> Sps:
-    return read_sps(BitReader(nal))
+def _parse_sps(nal: bytes, layer: CodedLayer | None) -> Sps:
+    return read_sps(BitReader(nal), layer)
 
 
-def read_sps(reader: BitReader) -> Sps:
+def read_sps(reader: BitReader, layer: CodedLayer | None = None) -> Sps:
     values = inferred_values(Sps)
+    values.unit, values.layer, values.nuh_layer_id = reader.nal, layer, layer_id_of(reader.nal)
     _SEQ_PARAMETER_SET.read(reader, values)
     if values.general_profile_space:
         raise UnsupportedError(
@@ -275,17 +325,15 @@ def read_sps(reader: BitReader) -> Sps:
     _check_size(values)
     values.has_extensions = _has_extensions(values)
     values = _read_tail(reader, values)
+    if values.nuh_layer_id and values.get("sps_3d_extension_flag"):
+        raise UnsupportedError("3D-HEVC is not supported")
     refuse_screen_content(values)
     return to_record(Sps, {**values, **_derived_values(values)})
 
 
 def _check_size(values: Container) -> None:
     width, height = values.pic_width_in_luma_samples, values.pic_height_in_luma_samples
-    if max(width, height) > MAX_SIDE or width * height > MAX_LUMA_SAMPLES:
-        raise UnsupportedError(
-            f"a picture of {width}x{height} is past the limit of {MAX_SIDE} samples a side "
-            f"and {MAX_LUMA_SAMPLES} in all"
-        )
+    check_picture_size(width, height)
     block = 1 << values.min_cb_log2
     if width % block or height % block:
         raise BitstreamError(f"the picture size {width}x{height} is no multiple of MinCbSizeY, {block}")

@@ -1,10 +1,17 @@
-"""The video parameter set (7.3.2.1), up to its extension. Decoding the base layer needs none of it."""
+"""The video parameter set (7.3.2.1). Decoding the base layer needs none of it."""
+
+from dataclasses import replace
+from functools import lru_cache
+from typing import NamedTuple
 
 from construct import Array, Computed, Container, this
 
+from hevcl.errors import BitstreamError
 from hevcl.syntax.bits import BitReader
-from hevcl.syntax.descriptors import Syntax, call, flag, u, ue, when
+from hevcl.syntax.descriptors import MAX_PARAMETER_SET_BYTES, Syntax, call, flag, u, ue, when
+from hevcl.syntax.layers import CodedLayer
 from hevcl.syntax.profile import PROFILE_TIER_LEVEL
+from hevcl.syntax.vps_extension import Extension
 from hevcl.syntax.vui import HRD_COMMON_INFO, HRD_SUB_LAYERS
 
 
@@ -53,6 +60,36 @@ _VIDEO_PARAMETER_SET = Syntax(
 )
 
 
-def read_vps(reader: BitReader) -> Container:
-    _VIDEO_PARAMETER_SET.read(reader, values := Container())
-    return values
+class Vps(NamedTuple):
+    layers: tuple[CodedLayer, ...] = (CodedLayer(id=0),)
+    has_base: bool = True  # or another codec gives it
+    fault: str | None = None  # the layers are then as far as they were read
+
+
+def parse_vps(nal: bytes | None) -> Vps:
+    """Nearly all have one layer, which their first bytes tell."""
+    has_layers = nal and int.from_bytes(nal[2:4]) >> 4 & 63
+    return _parse_vps(nal[:MAX_PARAMETER_SET_BYTES]) if nal and has_layers else Vps()
+
+
+@lru_cache(maxsize=16)
+def _parse_vps(nal: bytes) -> Vps:
+    return read_vps(BitReader(nal))
+
+
+def read_vps(reader: BitReader) -> Vps:
+    values, extension, fault = Container(), None, None
+    try:
+        _VIDEO_PARAMETER_SET.read(reader, values)
+        if values.vps_extension_flag and values.vps_max_layers_minus1:
+            (extension := Extension(reader, values)).read()
+    except BitstreamError as error:
+        fault = error.cause
+    if extension is None:
+        return Vps(fault=fault)
+    layers = extension.layers()
+    if fault:  # as Apple's video with alpha has it, whose extension ends early
+        layers = tuple(
+            each if each.rep_format else replace(each, poc_lsb_not_present_flag=1) for each in layers
+        )
+    return Vps(layers, bool(values.vps_base_layer_internal_flag), fault)

@@ -16,6 +16,7 @@ from hevcl.stages.conversion import RECIPE, UINT16, Conversion
 from hevcl.stages.curves import CURVES, GAIN_BITS, MANTISSA_BITS, MOST_LIGHT, WEIGHT_BITS
 from hevcl.stages.host.matrix import ROW, convert_row
 from hevcl.stages.host.resize import RESIZING, resize_row
+from hevcl.stages.host.turn import SQUARE, turn_band
 from hevcl.stages.resampling import VECTOR
 
 _JOB = record(
@@ -79,6 +80,8 @@ def _apply_curves(curves: int, row: int, count: int) -> int:
 
 
 def place_band(value: np.dtype[Any], stored: np.dtype[Any], is_float: bool) -> Callable[..., int]:
+    is_plain = value == stored and not is_float
+
     def run(address: int, band: int, top: int) -> int:
         job = record_at(address, _JOB)
         lines = job.held_lines
@@ -92,6 +95,11 @@ def place_band(value: np.dtype[Any], stored: np.dtype[Any], is_float: bool) -> C
         if lines > 1:
             outer, inner = inner, outer
         first, channel_step = r.first + top * r.step_y, r.step_channel + 0
+        if is_plain and channel_step == 1 and min(lines, r.width) >= SQUARE:
+            turn_band(
+                value, band, pitch, r.width, lines, job.target + first * size_of(value), r.step_x, r.step_y
+            )
+            return 0
         for run in range(outer[0]):
             source, to = run * outer[1], first + run * outer[2]
             for _ in range(inner[0]):
@@ -153,7 +161,7 @@ class Renderer:
         sample = np.dtype("u1" if max(conversion.original.bit_depths) == 8 else "u2")
         value, total, _ = conversion.arithmetic
         pitch = 2 * (int(max(recipe["width"], recipe["window_width"])) + 2 * VECTOR)
-        band_lines = _TURNED_BAND if abs(recipe["step_x"]) > abs(recipe["step_y"]) else 1
+        band_lines = _TURNED_BAND if abs(recipe["step_x"]) > 3 else 1
         self._scratch = np.empty((4 + 3 * band_lines) * pitch, np.uint8)
         job = self._job = new(
             _JOB,

@@ -1,0 +1,154 @@
+"""A photo that is a grid: its tiles are decoded all at once, and joined on the host."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from hevcl.api.feed import Feed, Findings
+from hevcl.api.frame import AlphaSource
+from hevcl.api.options import Options
+from hevcl.api.passes import Pass
+from hevcl.api.seeking import Seeker
+from hevcl.engine.stream import DecodedPicture, Lease
+from hevcl.errors import BitstreamError, InputError
+from hevcl.native.memory import caller_memory, page_aligned
+from hevcl.native.process import exit_gate
+from hevcl.output.planes import cropped_views, host_planes
+from hevcl.output.rgb import to_rgb
+from hevcl.sequence import display
+from hevcl.sequence.reports import Reports
+from hevcl.sequence.sequencer import CodedPictures
+from hevcl.sequence.track import Track
+from hevcl.stages.conversion import Wishes, original_of
+from hevcl.syntax.active_sets import layout_of
+from hevcl.syntax.sps import Sps
+
+
+def _shape(sps: Sps) -> object:
+    return layout_of(sps).key, sps.crop
+
+
+class _Joining(Pass):
+    """What no tile fills is grey."""
+
+    def __init__(self, track: Track, options: Options, feed: Feed, reports: Reports) -> None:
+        source = track.source
+        assert source.grid
+        super().__init__(source.batches(), options, feed, name=source.name, reports=reports, layer=0)
+        self._source, self._grid, self._opening = source, source.grid, track.opening()
+        self._tile, layout = track.coded_opening().sps, layout_of(self._opening.sps)
+        sides = zip(self._grid.size, display.cropped_size(self._tile), strict=True)
+        columns, rows = (-(-whole // tile) for whole, tile in sides)
+        self._needed = columns * rows  # more than it has, if its tiles are too small to fill it
+        rows, columns = min(rows, self._grid.rows), min(columns, self._grid.columns)
+        self._unread = {row * self._grid.columns + column for row in range(rows) for column in range(columns)}
+        self._places: dict[int, int] = {}  # by the number of the picture
+        self._done: list[DecodedPicture] = []
+        allocate = caller_memory(options.allocator) if options.allocator else page_aligned
+        self._memory = allocate(layout.nbytes) if options.pixels else None
+        self._planes = [] if self._memory is None else layout.views(self._memory)
+        self._filled = np.zeros((rows + 1, columns + 1), bool)
+
+    def joined(self) -> DecodedPicture:
+        self._feed.restart()
+        while not self.headers.has_ended:
+            for run in self.headers.read_untimed()[0]:
+                self._submit(run)
+        while self._feed.stream and self._feed.stream.is_busy:
+            self._collect()
+        self._source.check_open()
+        if isinstance(failure := self.headers.failure, InputError) or not self._done:
+            raise failure or InputError(f"{self._source.name}: has no tile that can be decoded")
+        first, damage = self._done[0], next(filter(None, (tile.damage for tile in self._done)), None)
+        if missing := self._needed - len(self._done):
+            damage = BitstreamError(
+                f"{missing} of its {self._needed} tiles are missing, or are not like the first"
+            )
+            self._fill_gaps()
+        if self._memory is not None:
+            self._memory.flags.writeable = False
+        has_hash = all(tile.detail and tile.detail.has_hash for tile in self._done)
+        about = first.about._replace(number=self.sequencer.state.next_number)
+        return DecodedPicture(
+            about, self._opening.sps, first.hints, self._memory, damage, Findings(None, has_hash)
+        )
+
+    def _submit(self, run: CodedPictures) -> None:
+        chosen = []
+        for at, (number, place) in enumerate(run.table[["number", "seconds"]].tolist()):
+            if place in self._unread and _shape(run.sps) == _shape(self._tile):
+                self._unread.remove(place)
+                self._places[number] = int(place)
+                chosen.append(at)
+        table = run.table.take(chosen)
+        table["is_shown"], table["follows_another"] = 1, 0  # another tile is nothing to conceal with
+        while len(table) and len(
+            table := table[self._feed.submit(run._replace(table=table), self._source.looks) :]
+        ):
+            self._collect()
+
+    def _collect(self) -> None:
+        for tile in self._feed.collect():
+            row, column = divmod(self._places[tile.about.number], self._grid.columns)
+            if self._planes:
+                for area, plane in zip(
+                    self._areas(row, column), host_planes(tile.samples, tile.sps), strict=True
+                ):
+                    area[...] = plane[: area.shape[0], : area.shape[1]]
+            self._filled[row, column] = True
+            self._done.append(tile._replace(samples=None))
+
+    def _areas(self, row: int, column: int, is_last: tuple[bool, bool] = (False, False)) -> list[Any]:
+        return [
+            plane[row * height :, column * width :][
+                : None if is_last[0] else height, : None if is_last[1] else width
+            ]
+            for plane, ((height, width), *_) in zip(self._planes, cropped_views(self._tile), strict=True)
+        ]
+
+    def _fill_gaps(self) -> None:
+        """The last row and column stand for all that lies beyond the tiles."""
+        (rows, columns), (luma, chroma) = self._filled.shape, display.bit_depths(self._tile)
+        for row, column in np.argwhere(~self._filled).tolist() if self._planes else ():
+            for index, area in enumerate(self._areas(row, column, (row == rows - 1, column == columns - 1))):
+                area[...] = 1 << (chroma if index else luma) - 1
+
+
+class GridSeeker(Seeker):
+    def __init__(
+        self, track: Track, options: Options, feed: Feed, reports: Reports, alpha: AlphaSource | None
+    ) -> None:
+        super().__init__(track.source, track.frame_list(), options, feed, reports, alpha)
+        self._track = track
+
+    def pictures(self, frames: Sequence[int], reads_on: bool = False) -> Iterator[tuple[int, DecodedPicture]]:
+        if not frames:
+            return
+        options, is_on_host = self.options.for_planes("host"), self.options.output == "host"
+        with exit_gate(), options.placement().in_use(), contextlib.ExitStack() as stack:
+            feed = (
+                self.feed
+                if is_on_host
+                else stack.enter_context(contextlib.closing(self.feed.add_companion(options)))
+            )
+            self._reports.pending.clear()
+            joining = _Joining(self._track, options, feed, self._reports)
+            picture = joining.joined()
+            picture = picture if is_on_host else picture._replace(samples=self._as_output(picture))
+        joining.report(picture, 0)
+        yield 0, picture
+
+    def _as_output(self, picture: DecodedPicture) -> Any:
+        """What the engine would have given."""
+        placement = self.options.placement()
+        if self.options.output == "device" and placement.transfer:
+            return Lease(placement.transfer.uploaded(picture.samples))
+        if not placement.runtime:
+            return picture.samples
+        original = original_of(picture.sps, picture.hints, self.source.looks)
+        rgb = to_rgb(
+            host_planes(picture.samples, picture.sps), original, Wishes(), self.options.settings.threads
+        )
+        return rgb.data.toreadonly()

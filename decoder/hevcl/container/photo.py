@@ -1,0 +1,197 @@
+"""An image of a HEIF file as a track, with a packet for each tile."""
+
+import struct
+from collections.abc import Generator
+from fractions import Fraction
+from typing import NamedTuple
+
+from hevcl.container import mp4
+from hevcl.container.boxes import EMPTY
+from hevcl.container.byte_input import ByteInput
+from hevcl.container.items import Item, Items, Property
+from hevcl.container.metadata import Metadata
+from hevcl.container.packets import PacketSplitter
+from hevcl.container.shape import Size
+from hevcl.container.units import PacketInfo, Unit, UnitBatch
+from hevcl.errors import InputError, UnsupportedError, no_such
+from hevcl.limits import MAX_NAL_BYTES, check_picture_size
+
+_ALPHA_TYPES = b"urn:mpeg:hevc:2015:auxid:1", b"urn:mpeg:mpegB:cicp:systems:auxiliary:alpha"
+# These show their first input: as it is, or without the gain map that is their second.
+_STAND_INS = b"iden", b"tmap"
+_FOREIGN = {b"av01": "an AVIF (AV1) picture", b"jpeg": "a JPEG picture", b"avc1": "an H.264 picture"}
+_END_OF_SEQUENCE = b"\x48\x01"
+_TILES_A_BATCH = 4
+
+
+class Grid(NamedTuple):
+    """Its tiles come row by row, and each has its place as its timestamp."""
+
+    size: Size
+    columns: int
+    rows: int
+
+
+class PhotoTrack:
+    """Track 0 is the primary image. The others are the file's further images. Layer 1 is the alpha."""
+
+    table = None
+
+    def __init__(self, data: ByteInput, meta: memoryview, track: int, layer: int) -> None:
+        self._items, self._name = Items(data, meta), data.name
+        images = self._images()
+        if track >= len(images):
+            raise InputError(f"{data.name}: {no_such('HEVC track', track, len(images))}")
+        chain = self._chain(images[track])
+        alpha = self._alpha_of(chain)
+        self.has_alpha = alpha is not None
+        self.is_premultiplied = any(b"prem" in item.references for item in chain)
+        if layer > self.has_alpha:
+            raise InputError(f"{data.name}: {no_such('layer', layer, 1 + self.has_alpha)}")
+        chain = self._chain(alpha) if alpha and layer else chain
+        self.grid = self._grid(chain[-1]) if chain[-1].kind == b"grid" else None
+        self._tiles = self._tiles_of(chain[-1], self.grid) if self.grid else [chain[-1]]
+        if sum(self._items.size(tile) for tile in self._tiles if tile) > MAX_NAL_BYTES:
+            raise UnsupportedError(
+                f"{data.name}: the photo is larger than the limit of {MAX_NAL_BYTES >> 20} MiB"
+            )
+        self.looks = self.metadata = self._describe(chain, track, len(images))
+
+    def batches(self, start: PacketInfo | None, skims: bool, leads: bool) -> Generator[UnitBatch, None, None]:
+        units: list[Unit] = []
+        for place in range(start.number if start else 0, len(self._tiles)):
+            splitter = PacketSplitter()
+            own = self._units(place, splitter)
+            if splitter.faults:
+                yield UnitBatch.of(units)
+            if splitter.faults or not place % _TILES_A_BATCH:
+                yield UnitBatch.of(own if splitter.faults else units + own, splitter.faults)
+                units = []
+            else:
+                units += own
+        yield UnitBatch.of(units)
+
+    def close(self) -> None:
+        pass
+
+    def _units(self, place: int, splitter: PacketSplitter) -> list[Unit]:
+        tile = self._tiles[place]
+        record = bytes(dict(self._items.properties(tile)).get(b"hvcC", EMPTY)) if tile else b""
+        if not (tile and record and (data := self._items.read(tile, MAX_NAL_BYTES))):
+            return []
+        offset = tile.extents[0][0]
+        info = PacketInfo(
+            float(place), 1, 0, False, False, True, place, offset, place, place, len(data), record, True
+        )
+        units = splitter.units_of(data, info, offset)
+        return [*units, Unit(_END_OF_SEQUENCE, offset, info)] if self.grid else units
+
+    def _images(self) -> list[Item]:
+        known = self._items.by_id
+        if self._items.primary not in known:
+            raise InputError(f"{self._name}: the HEIF header is damaged: its primary item is missing")
+        parts = {part for item in known.values() for part in item.references.get(b"dimg", ())}
+        others = [item for item in known.values() if item.kind in (b"hvc1", b"grid") and item.id not in parts]
+        return [known[self._items.primary], *(item for item in others if item.id != self._items.primary)]
+
+    def _chain(self, item: Item) -> list[Item]:
+        """From an image to the coded picture or the grid that it stands for."""
+        chain = {item.id: item}
+        while item.kind in _STAND_INS:
+            source = next(iter(item.references.get(b"dimg", ())), None)
+            if source in chain:
+                raise self._loop()
+            if source not in self._items.by_id:
+                raise InputError(f"{self._name}: the picture that item {item.id} derives from is missing")
+            item = chain[source] = self._items.by_id[source]
+        if not chain.keys().isdisjoint(item.references.get(b"dimg", ())):
+            raise self._loop()
+        if item.kind != b"grid":
+            self._check_coded(item)
+        return list(chain.values())
+
+    def _loop(self) -> InputError:
+        return InputError(f"{self._name}: the references between its items form a loop")
+
+    def _check_coded(self, item: Item) -> None:
+        if item.kind in _FOREIGN:
+            raise InputError(f"{self._name}: is not HEVC but {_FOREIGN[item.kind]}")
+        if item.kind == b"iovl":
+            raise UnsupportedError(f"{self._name}: a HEIC photo made of overlaid pictures is not supported")
+        if item.kind != b"hvc1":
+            raise UnsupportedError(
+                f"{self._name}: a HEIF image of type {item.kind.decode('latin-1')!a} is not supported"
+            )
+        if item.is_protected:
+            raise UnsupportedError(f"{self._name}: the photo is encrypted")
+
+    def _alpha_of(self, chain: list[Item]) -> Item | None:
+        own = {item.id for item in chain}
+        for item in self._items.by_id.values():
+            if item.id not in own and not own.isdisjoint(item.references.get(b"auxl", ())):
+                kind = bytes(dict(self._items.properties(item)).get(b"auxC", EMPTY)[4:]).partition(b"\0")[0]
+                if kind in _ALPHA_TYPES:
+                    return item
+        return None
+
+    def _grid(self, item: Item) -> Grid:
+        """ImageGrid (6.6.2.3)."""
+        data = self._items.read(item, 12)
+        try:
+            version, rows, columns, width, height = struct.unpack_from(
+                ">BxBBII" if data[1] & 1 else ">BxBBHH", data
+            )
+        except (struct.error, IndexError):
+            version = width = height = 0
+        if version or not (width and height):
+            raise InputError(f"{self._name}: the description of its grid is damaged")
+        check_picture_size(width, height)
+        return Grid((width, height), columns + 1, rows + 1)
+
+    def _tiles_of(self, item: Item, grid: Grid) -> list[Item | None]:
+        ids = item.references.get(b"dimg", [])[: grid.columns * grid.rows]
+        tiles = [self._items.by_id.get(tile) for tile in ids]
+        for tile in filter(None, tiles):
+            if b"dimg" in tile.references:
+                self._refuse_loops(item)
+                raise UnsupportedError(f"{self._name}: a grid of derived images is not supported")
+        if not any(tile and tile.kind == b"hvc1" and not tile.is_protected for tile in tiles):
+            for tile in filter(None, tiles):
+                self._check_coded(tile)
+        return [tile if tile and tile.kind == b"hvc1" and not tile.is_protected else None for tile in tiles]
+
+    def _refuse_loops(self, start: Item) -> None:
+        seen, ahead = set[int](), list(start.references[b"dimg"])
+        while ahead:
+            if (item := self._items.by_id.get(ahead.pop())) is start:
+                raise self._loop()
+            if item and item.id not in seen:
+                seen.add(item.id)
+                ahead += item.references.get(b"dimg", ())
+
+    def _describe(self, chain: list[Item], track: int, track_count: int) -> Metadata:
+        """An image's own changes come after those of what it derives from. A tile lends only its colours."""
+        tile = next(filter(None, self._tiles), None) if self.grid else None
+        own: list[Property] = [
+            each for item in reversed(chain) if item.kind != b"tmap" for each in self._items.properties(item)
+        ]
+        lent = [
+            each
+            for each in (self._items.properties(tile) if tile else ())
+            if each[0] in (b"colr", b"clli", b"mdcv")
+        ]
+        boxes = {kind: body for kind, body in lent + own if kind != b"colr" or body[:3] == b"ncl"}
+        extents = dict(self._items.properties(chain[-1])).get(b"ispe", EMPTY)
+        size = self.grid.size if self.grid else (int.from_bytes(extents[4:8]), int.from_bytes(extents[8:12]))
+        across, down = (int.from_bytes(boxes.get(b"pasp", EMPTY)[at : at + 4]) for at in (0, 4))
+        return Metadata(
+            "mp4",
+            track,
+            track_count,
+            is_photo=True,
+            frame_rate=Fraction(1),
+            frame_count=1,
+            pixel_aspect=Fraction(across, down) if across and down else None,
+            colour=mp4.colour_of(boxes),
+            **mp4.display_fields(lent + own, size),
+        )
