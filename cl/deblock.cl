@@ -38,6 +38,7 @@ typedef struct {
     lines_t beta, tc, p_writable, q_writable;
 } limits_t;
 
+INLINE bool is_kept(int entry) { return entry & UNFILTERED || (SCREEN_CONTENT && (entry & IS_PALETTE) == IS_PALETTE); }
 INLINE lines_t distance_between(lines_t a, lines_t b) { return MAX(a, b) - MIN(a, b); }
 INLINE lines_t within(lines_t value, lines_t low, lines_t high) {
     value = MIN(value, high);
@@ -146,8 +147,8 @@ INLINE segment_t segment_at(plan_t plan, global const short *edges, global const
     }
     segment.beta = BETA[clamp(qp + slice->beta_offset, 0, 51)] << (plane.depth - 8);
     segment.tc = TC[clamp(qp + 2 * (strength - 1) + slice->tc_offset, 0, 53)] << (plane.depth - 8);
-    segment.p_writable = edges[p] & UNFILTERED ? 0 : -1;
-    segment.q_writable = edges[q] & UNFILTERED ? 0 : -1;
+    segment.p_writable = is_kept(edges[p]) ? 0 : -1;
+    segment.q_writable = is_kept(edges[q]) ? 0 : -1;
     return segment;
 }
 

@@ -198,6 +198,7 @@ void inter(plan_t plan, global SAMPLE *picture,
     const int plane = GROUP % PLANES;
     for (int index = first; index < end; index++) {
         const prediction_block_t block = SECTION(plan, prediction_block_t, prediction_blocks)[index];
+        if (SCREEN_CONTENT && block.flags & COPIED) continue;
         global const SAMPLE *reference0 = PICK(block.slot[0] < 0 ? block.slot[1] : block.slot[0]);
         global const SAMPLE *reference1 = PICK(block.slot[1] < 0 ? block.slot[0] : block.slot[1]);
         if (plane) predict_block(plan, block, plane, 4, reference0, reference1, picture, window, rows);

@@ -11,6 +11,9 @@
 //                 a block waits for is already running. A block posts its last row and column to a
 //                 mailbox, each sample in one word with this launch's stamp, and readers poll those
 //                 words: no fence is needed. OpenCL 1.2 does not promise that this works.
+//
+// With SCREEN_CONTENT, a block may be a COPY of any part of the picture that comes before it, so each posts
+// all its samples. A work-item then predicts four, each by the prediction block that it lies in.
 
 #undef LANES
 #undef WIDTH
@@ -30,18 +33,19 @@ typedef struct {
     uint stamp;
 } scene_t;
 
+#if SCREEN_CONTENT
+INLINE int row_post(plane_t plane, int x, int y) { return 2 + plane.origin + y * plane.pitch + x; }
+#define column_post row_post
+#else
 // A word for each sample of every fourth row, interleaved with one for each of every fourth column.
 INLINE int row_post(plane_t plane, int x, int y) { return 2 + 2 * (plane.origin / 4 + (y >> 2) * plane.pitch + x); }
 INLINE int column_post(plane_t plane, int x, int y) { return row_post(plane, (x & ~3) | (y & 3), y) + 1; }
+#endif
 
-INLINE int neighbour(scene_t scene, plane_t plane, intra_block_t block, int index) {
-    const int twice = 2 << block.log2_size;
-    const int x = block.x - 1 + MAX(index - twice, 0), y = block.y - 1 + MAX(twice - index, 0);
+// If this launch makes the sample, it comes in one of these two words.
+INLINE int sample_at(scene_t scene, plane_t plane, int x, int y, int one, int other) {
 #if INTRA_SCHEDULE == BY_TICKET
-    if (scene.edges[map_index(scene.plan, plane, x, y)] & IS_INTRA) {
-        // The corner may be on its block's last row, or on its last column.
-        const int one = index < twice ? column_post(plane, x, y) : row_post(plane, x, y);
-        const int other = index == twice ? column_post(plane, x, y) : one;
+    if (scene.edges[map_index(scene.plan, plane, x, y)] & (IS_INTRA | IS_SCREEN_CODED)) {
         for (int polls = 0; polls < MOST_POLLS; polls++) {
             const uint a = scene.mailbox[one], b = scene.mailbox[other];
             if (a >> 16 == scene.stamp) return a & 0xFFFF;
@@ -53,6 +57,14 @@ INLINE int neighbour(scene_t scene, plane_t plane, intra_block_t block, int inde
     }
 #endif
     return scene.picture[plane.origin + y * plane.pitch + x];
+}
+
+INLINE int neighbour(scene_t scene, plane_t plane, intra_block_t block, int index) {
+    const int twice = 2 << block.log2_size;
+    const int x = block.x - 1 + MAX(index - twice, 0), y = block.y - 1 + MAX(twice - index, 0);
+    // The corner may be on its block's last row, or on its last column.
+    const int one = index < twice ? column_post(plane, x, y) : row_post(plane, x, y);
+    return sample_at(scene, plane, x, y, one, index == twice ? column_post(plane, x, y) : one);
 }
 
 // A bit for each run of the line: four samples each, but for the corner.
@@ -171,37 +183,82 @@ INLINE int4 residual_of(scene_t scene, intra_block_t block, int vector) {
     return exists ? CONVERT(int, ((global const VECTOR(RESIDUAL) *)(scene.residuals + block.residual))[vector]) : 0;
 }
 
+// 8.6.7, for four samples at x and y within the block.
+INLINE void construct(scene_t scene, plane_t plane, intra_block_t block, int x, int y, int4 value) {
+    value = MIN(value, (int4)plane.largest);
+    value = MAX(value, (int4)0);
+#if INTRA_SCHEDULE == BY_TICKET
+    const int size = 1 << block.log2_size, step = SCREEN_CONTENT ? 1 : 2;
+    const uint4 post = as_uint4(value) | scene.stamp << 16;
+    if (!SCREEN_CONTENT && x == size - 4) scene.mailbox[column_post(plane, block.x + x, block.y + y)] = post.w;
+    if (SCREEN_CONTENT || y == size - 1) {
+        global volatile uint *row = scene.mailbox + row_post(plane, block.x + x, block.y + y);
+        row[0] = post.x, row[step] = post.y, row[2 * step] = post.z, row[3 * step] = post.w;
+    }
+#endif
+    global SAMPLE *target = scene.picture + plane.origin + (block.y + y) * plane.pitch + block.x + x;
+    if (x == 0) PREFETCH_RIGHT(target);
+    *(global VECTOR(SAMPLE) *)target = CONVERT(SAMPLE, value);
+}
+
+#if SCREEN_CONTENT
+// 8.5.3.3 for the sample at x and y of the plane. `unit` is the first prediction block of its coding unit.
+INLINE int copied(scene_t scene, plane_t plane, int plane_index, global const prediction_block_t *unit, int x, int y) {
+    const int luma_x = x << plane.shift_x, luma_y = y << plane.shift_y;
+    while (luma_x >= unit->x + unit->width || luma_y >= unit->y + unit->height) unit++;
+    if (!(unit->flags & COPIED)) return scene.picture[plane.origin + y * plane.pitch + x];
+    if (unit->flags & STRAY) return 1 << (plane.depth - 1);
+    global const slice_t *slice = SECTION(scene.plan, slice_t, slices) + unit->slice;
+    const weighting_t weighting = weighting_of(scene.plan, *unit, slice->weights, plane_index, plane.depth);
+    int total = weighting.rounding;
+    for (int which = 0; which < 2; which++) {
+        int value = 0;
+#define MADE(x, y) sample_at(scene, plane, x, y, row_post(plane, x, y), row_post(plane, x, y))
+        if (unit->slot[which] == slice->own_slot) INTERPOLATE(value, MADE, plane, plane_index > 0, unit->mv[which], x, y);
+        else if (unit->slot[which] >= 0) value = scene.residuals[half_index(scene.plan, plane, x, y)] + HALF_OFFSET;
+        total += value * (which ? weighting.w1 : weighting.w0);
+    }
+    const int value = (total >> weighting.shift) + weighting.offset;
+    return MAX(MIN(value, plane.largest), 0);
+}
+
+INLINE void copy(scene_t scene, plane_t plane, intra_block_t block) {
+    global const prediction_block_t *unit
+        = SECTION(scene.plan, prediction_block_t, prediction_blocks) + (block.top_right << 15 | block.left);
+    FOR_LANES(vector, 1 << (2 * block.log2_size - 2)) {
+        const int x = 4 * vector & ((1 << block.log2_size) - 1), y = 4 * vector >> block.log2_size;
+        int4 value = 0;
+        for (int i = 0; i < 4; i++)
+            value = (int4)(value.yzw, copied(scene, plane, block.plane, unit, block.x + x + i, block.y + y));
+        construct(scene, plane, block, x, y, value + residual_of(scene, block, vector));
+    }
+}
+#endif
+
+// All work-items pass its barriers, whatever the block.
 INLINE void reconstruct(scene_t scene, intra_block_t block, local int *line, local int *ref) {
     const int size = 1 << block.log2_size;
     const plane_t plane = plane_of(scene.plan, block.plane);
+    const bool is_copy = SCREEN_CONTENT && block.mode == COPY;
     int4 residual = residual_of(scene, block, LANE);  // on its way while the neighbours are awaited
-    gather(scene, plane, block, line);
+    if (!is_copy) gather(scene, plane, block, line);
     SYNC();
-    lay_out(scene, block, line, ref);
+    if (!is_copy) lay_out(scene, block, line, ref);
     SYNC();
+#if SCREEN_CONTENT
+    if (is_copy) copy(scene, plane, block);
+#endif
     int dc = 0;
     if (block.mode == DC) {
         int4 sum = 0;
         for (int i = 0; i < size; i += 4) sum += LOAD_N(4, ref - size + i) + LOAD_N(4, ref + 1 + i);
         dc = (sum.x + sum.y + sum.z + sum.w + size) >> (block.log2_size + 1);
     }
-    FOR_LANES(vector, size * size / 4) {
+    FOR_LANES(vector, is_copy ? 0 : size * size / 4) {
         const int x = 4 * vector & (size - 1), y = 4 * vector >> block.log2_size;
-        int4 value = predict(block, line, ref, dc, x, y) + residual;
+        const int4 value = predict(block, line, ref, dc, x, y) + residual;
         residual = residual_of(scene, block, vector + LANES);
-        value = MIN(value, (int4)plane.largest);
-        value = MAX(value, (int4)0);
-#if INTRA_SCHEDULE == BY_TICKET
-        const uint4 post = as_uint4(value) | scene.stamp << 16;
-        if (x == size - 4) scene.mailbox[column_post(plane, block.x + x, block.y + y)] = post.w;
-        if (y == size - 1) {
-            global volatile uint *row = scene.mailbox + row_post(plane, block.x + x, block.y + y);
-            row[0] = post.x, row[2] = post.y, row[4] = post.z, row[6] = post.w;
-        }
-#endif
-        global SAMPLE *target = scene.picture + plane.origin + (block.y + y) * plane.pitch + block.x + x;
-        if (x == 0) PREFETCH_RIGHT(target);
-        *(global VECTOR(SAMPLE) *)target = CONVERT(SAMPLE, value);
+        construct(scene, plane, block, x, y, value);
     }
 }
 

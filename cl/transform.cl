@@ -131,6 +131,7 @@ void transform(plan_t plan, global int *matrices, global RESIDUAL *residuals, gl
     const int first = GROUP * batch, end = min(first + batch, count);
     for (int index = first; index < end; index++) {
         const transform_block_t block = blocks[index];
+        if (SCREEN_CONTENT && block.kind >= PALETTE) continue;
         const int size = 1 << block.log2_size;
         const plane_t plane = plane_of(plan, block.plane);
         if (ON_CPU && adds && !(block.flags & OF_INTRA))
@@ -173,7 +174,7 @@ void add_inter_residuals(plan_t plan, global const RESIDUAL *residuals, global S
     const int first = GROUP * batch, end = min(first + batch, count);
     for (int index = first; index < end; index++) {
         const transform_block_t block = SECTION(plan, transform_block_t, transform_blocks)[index];
-        if (block.flags & OF_INTRA) continue;
+        if (block.flags & (OF_INTRA | OF_COPY)) continue;
         const int size = 1 << block.log2_size;
         const plane_t plane = plane_of(plan, block.plane);
         FOR_VECTORS(x, y, size, size, size) {

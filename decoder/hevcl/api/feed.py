@@ -100,7 +100,7 @@ class Feed:
         damage = None if has_hash and not mismatch else damage or mismatch
         side_data = None
         if options.side_data and picture.about.is_shown:
-            slot_pocs = detail.coded.slot_poc[: detail.coded.slot_count]
+            slot_pocs = detail.coded.slot_poc[: detail.coded.slot_count + 1]  # the last is its own
             side_data = SideData(picture.sps, detail.plans, slot_pocs, options.residual)
         return picture._replace(damage=damage, detail=Findings(side_data, has_hash and options.verify))
 

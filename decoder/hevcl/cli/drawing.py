@@ -24,6 +24,8 @@ _MODES = {
     "inter": (SideData.INTER, "#2f9bff"),
     "skip": (SideData.SKIP, "#39434e"),
     "concealed": (SideData.CONCEALED, "#ff2fd0"),
+    "palette": (SideData.PALETTE, "#ffd23f"),
+    "copied": (SideData.COPIED, "#3ddc84"),
 }
 _EARLIER, _LATER = "#ffffff", "#5ff0d0"
 _STYLE = {

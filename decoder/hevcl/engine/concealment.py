@@ -6,7 +6,7 @@ from hevcl.native.intrinsics import copy_record, record_at
 from hevcl.native.jit import native
 from hevcl.native.records import Record
 from hevcl.plan.records import CONCEALMENT_SLOT, HEADER, REFERENCE_SLOTS, SLICE_I
-from hevcl.sequence.faults import FAULT, MISSING_DATA, MISSING_REFERENCE, note_damage
+from hevcl.sequence.faults import FAULT, MISSING_DATA, MISSING_REFERENCE, STRAY_COPY, note_damage
 from hevcl.sequence.state import MISSING
 
 
@@ -59,6 +59,8 @@ def assess(stream: Record, picture: Record) -> None:
                 copy_record(fault, parse.fault, FAULT)
         if header.concealed_ctbs:
             note_damage(coded, MISSING_DATA, header.concealed_ctbs + 0, coded.offset, coded.number + 1)
+        if header.stray_copies:
+            note_damage(coded, STRAY_COPY, header.stray_copies + 0, coded.offset, coded.number + 1)
 
     giver = _later_damaged(
         0, 0 if coded.collocated_slot == MISSING else picture.sources[coded.collocated_slot]

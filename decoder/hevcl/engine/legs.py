@@ -42,7 +42,7 @@ def hand_to_workers(stream: Record, picture: Record, leg: Record, o: Record, is_
     runs = array_at(o.plan + h.row_runs_offset, h.row_runs_count + 0, ROW_RUN)
     a_row = len(runs) // leg.row_count
     for row in range(leg.row_count):
-        leg.row_steps[row], leg.row_states[row], leg.has_intra[row] = 0, r.WAITING, 0
+        leg.row_steps[row], leg.row_states[row], leg.has_intra[row] = 0, r.WAITING, h.copy_area != 0
         for at in range(row * a_row, (row + 1) * a_row):
             leg.has_intra[row] |= runs[at].intra_blocks[0] < runs[at].intra_blocks[1]
         store64(o.progress + row * PROGRESS_BYTES, 0)

@@ -46,6 +46,9 @@ def facts_of(h: Record) -> int:
         | (h.has_deblocking != 0) * order.HAS_DEBLOCKING
         | (h.has_sao != 0) * order.HAS_SAO
         | ((h.has_sao != 0) & (h.has_unfiltered != 0)) * order.HAS_SAO_EXCEPTIONS
+        | (has_residuals & (h.has_screen_residuals != 0)) * order.HAS_SCREEN_RESIDUALS
+        | (h.halves_end != 0) * order.HAS_HALVES
+        | (h.copy_area != 0) * order.HAS_COPIES
     )
 
 
@@ -107,7 +110,8 @@ def _gather(
     stream: Record, picture: Record, workspace: Record, channel: Record, step: Record, o: Record
 ) -> None:
     # With no residuals the argument is never read, but must still hold a whole one.
-    used = max(record_at(o.header, HEADER).residual_samples, 1) * stream.residual_size
+    h = record_at(o.header, HEADER)
+    used = max(h.residual_samples + 0, h.halves_end + 0, 1) * stream.residual_size
     has_two = stream.has_unfiltered_picture and picture.facts & order.HAS_SAO
     target = workspace.unfiltered if has_two else picture.frame
     o.operation, channel.label.cargo = step.operation, order.RESIDUAL
@@ -147,6 +151,8 @@ def _prepare_leg(stream: Record, picture: Record, workspace: Record, channel: Re
                 break
             add_step(stream, workspace.leg, step)
         picture.step += 1
+        if step.operation == order.INTRA and picture.facts & order.HAS_COPIES:
+            break  # a copy may read any row above it, which must not be filtered until then
     picture.is_prepared = 1
     if channel.is_busy:
         picture.event, channel.is_busy = marker(channel), 0

@@ -22,7 +22,7 @@ ENGINE = record(
     **words("cores busy_workers busy_streams turns is_stopping"),
 )
 
-_MOST_STEPS = 8  # of a leg
+_MOST_STEPS = 10  # of a leg
 # WORKER.task
 NO_TASK, DIVIDING, PARSING_PART, PARSING, PLACING_PART, DERIVING, STAGING = range(7)
 WORKER = record(

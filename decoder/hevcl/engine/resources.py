@@ -67,7 +67,9 @@ class Resources:
         schedule = (
             placement.tuning.intra_schedule if placement.tuning and "intra" in placement.offload else None
         )
-        self._steps = steps = order.steps_for(placement.offload, schedule == IntraSchedule.BY_TICKET)
+        self._steps = steps = order.steps_for(
+            placement.offload, schedule == IntraSchedule.BY_TICKET, layout.format.screen_content
+        )
         output = _OUTPUTS[settings.output if placement.runtime else "host"]
         width, depth = (
             width_and_depth(placement, layout, held, settings.threads) if settings.pixels else (1, 0)
@@ -246,7 +248,7 @@ class Resources:
                 ).state.handle
                 workspace.plan_buffer_bytes = _LEAST_PLAN_BUFFER
         if state.has_tickets:
-            on_device.mailbox_bytes = 8 + 2 * layout.samples
+            on_device.mailbox_bytes = layout.mailbox_bytes
             on_device.mailbox = self._keep(self._transfer.plain_memory(on_device.mailbox_bytes)).state.handle
         return workspace
 

@@ -36,7 +36,9 @@ def width_and_depth(placement: Placement, layout: Layout, held: int, threads: in
     frame_bytes = copies * layout.nbytes
     # The picture before SAO and the residuals; then the mailbox, a plan and the maps.
     scratch_bytes = (1 if all_on_device else copies) * (layout.nbytes + layout.residual_bytes)
-    workspace_bytes = frame_bytes + scratch_bytes + 3 * layout.samples + 6 * layout.map_entries
+    workspace_bytes = (
+        frame_bytes + scratch_bytes + layout.mailbox_bytes + layout.samples + 6 * layout.map_entries
+    )
 
     def need() -> int:
         return width * workspace_bytes + (held + depth) * frame_bytes

@@ -5,15 +5,18 @@ Residual coding keeps the decoder's three numbers in registers, and hands them a
 """
 
 from hevcl.entropy.contexts import CONTEXT_COUNT, INIT_VALUES, PACKED_STATES
-from hevcl.entropy.state import CONTEXT_SLOTS, STAT_COEFF
+from hevcl.entropy.state import CONTEXT_SLOTS, PREDICTOR, STAT_COEFF
 from hevcl.errors import BitstreamError
 from hevcl.native.intrinsics import (
     address_of,
     choose,
     clip3,
+    copy_bytes,
     divide32,
+    field_address,
     is_below,
     leading_zeros,
+    load64,
     load_big_endian32,
     load_early,
     shift_right,
@@ -194,3 +197,6 @@ def reset_contexts(s: Record) -> None:
         s.contexts[index] = PACKED_STATES[2 * (63 - state) if state <= 63 else 2 * (state - 64) + 1]
     for index in range(4):
         s.contexts[STAT_COEFF + index] = 0
+    if s.coding.first_predictor:
+        first = s.coding.first_predictor
+        copy_bytes(field_address(s, "contexts") + 8 * PREDICTOR, first, 8 * (1 + load64(first)))

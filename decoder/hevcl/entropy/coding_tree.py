@@ -3,11 +3,11 @@
 from hevcl.entropy import contexts as ctx
 from hevcl.entropy.cabac import read_bin, read_terminate
 from hevcl.entropy.inter_syntax import PART_2Nx2N, part_mode, prediction_units
-from hevcl.entropy.intra_syntax import intra_modes, pcm_sample
+from hevcl.entropy.intra_syntax import add_copy_blocks, intra_modes, pcm_sample
 from hevcl.entropy.scans import Z_PLACE
 from hevcl.entropy.state import CU_HAS_MODES, CU_SKIPPED, DIAGONAL_MASK, fill_diagonals, item
 from hevcl.entropy.transform_tree import add_leaf, set_qp, transform_tree
-from hevcl.native.intrinsics import trailing_zeros
+from hevcl.native.intrinsics import address_of, call_entry, trailing_zeros
 from hevcl.native.jit import inlined, native
 from hevcl.native.records import Record
 from hevcl.plan.records import (
@@ -25,9 +25,11 @@ from hevcl.plan.records import (
 
 @inlined
 def _intra_unit(s: Record) -> int:
-    """Returns CU_HAS_MODES, or 0 for PCM."""
+    """Returns CU_HAS_MODES, or 0 for PCM or a palette."""
     coding = s.coding
     s.leaf_info |= IS_INTRA
+    if coding.read_palette and s.cu_log2 <= coding.max_tb_log2 and read_bin(s, ctx.PALETTE_MODE_FLAG):
+        return call_entry(coding.read_palette, address_of(s), 0, 0)
     if s.cu_log2 == coding.min_cb_log2:
         s.intra_split = 1 - read_bin(s, ctx.PART_MODE)
     may_be_pcm = coding.pcm and not s.intra_split and coding.min_pcm_log2 <= s.cu_log2 <= coding.max_pcm_log2
@@ -50,6 +52,7 @@ def _coding_unit(s: Record, left: int, above: int) -> None:
     if s.slice.type != SLICE_I:
         skipped = read_bin(s, ctx.CU_SKIP_FLAG + (left & CU_SKIPPED != 0) + (above & CU_SKIPPED != 0))
         s.intra = 0 if skipped else read_bin(s, ctx.PRED_MODE_FLAG)
+    s.is_ordered = s.intra | (s.coding.order_copies != 0)
 
     if s.intra:
         summary = has_tree = _intra_unit(s)
@@ -66,6 +69,8 @@ def _coding_unit(s: Record, left: int, above: int) -> None:
         transform_tree(s, partitioned)
     else:
         add_leaf(s, s.cu_x, s.cu_y, s.cu_log2, 0)
+        if s.is_ordered > s.intra:
+            add_copy_blocks(s)
     for index in range(first_leaf, s.leaves.count):
         item(s.leaves, index, LEAF).info |= s.qp << 8
     s.has_unfiltered |= s.leaf_info & UNFILTERED

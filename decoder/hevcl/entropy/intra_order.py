@@ -15,7 +15,7 @@ _TURN = 8
 
 
 @inlined
-def _drop_unread_neighbours(block: Record) -> None:
+def drop_unread_neighbours(block: Record) -> None:
     """Mark as unavailable what the mode never reads. This shortens the chains and changes no sample."""
     size, mode = 1 << block.log2_size, block.mode
     smoothed = block.flags & SMOOTHED != 0
@@ -65,7 +65,7 @@ def assign_generations(s: Record) -> None:
             generation = assigned[index - squares] + 0
         else:
             if not header.constrained_intra_pred:  # there, an unread sample may stand in for a read one
-                _drop_unread_neighbours(block)
+                drop_unread_neighbours(block)
             generation = _place_block(s, block)
             if generation == count:
                 sizes[count] = 0

@@ -20,6 +20,7 @@ from hevcl.native.intrinsics import choose, clip3, load_big_endian32, store64
 from hevcl.native.jit import inlined, native
 from hevcl.native.records import Record
 from hevcl.plan.records import (
+    COPY,
     DC,
     EDGE_FILTERED,
     HAS_CORNER,
@@ -142,11 +143,25 @@ def add_intra_block(
     left, flags, top_right = around
     may_smooth = ((plane == 0) | (coding.header.chroma_format == 3)) & (coding.intra_smoothing_disabled == 0)
     flags |= SMOOTHED * (may_smooth & (_SMOOTHED_MODES[log2_size & 7] >> mode))
-    lossless_dpcm = coding.implicit_rdpcm & s.bypass & (mode != DC)
-    flags |= EDGE_FILTERED * ((plane == 0) & (log2_size < 5) & (lossless_dpcm ^ 1))
+    is_unfiltered = coding.implicit_rdpcm & s.bypass & (mode != DC) | coding.edge_filters_disabled
+    flags |= EDGE_FILTERED * ((plane == 0) & (log2_size < 5) & (is_unfiltered ^ 1))
     block = append(s.intra_blocks, INTRA_BLOCK)
     block.x, block.y, block.log2_size, block.plane, block.mode = x, y, log2_size, plane, mode
     block.left, block.flags, block.top_right, block.residual = left, flags, top_right, residual
+
+
+@native
+def add_copy_blocks(s: Record) -> None:
+    """For an inter unit with no residual. copy_order.py drops them, unless it proves to be copied."""
+    size, coding = 1 << s.cu_log2, s.coding
+    for plane in range(3 if coding.header.chroma_format else 1):
+        shift_x, shift_y = (coding.shift_x + 0, coding.shift_y + 0) if plane else (0, 0)
+        log2_size = min(s.cu_log2 - shift_x, 5)
+        for y in range(s.cu_y >> shift_y, s.cu_y + size >> shift_y, 1 << log2_size):
+            for x in range(s.cu_x >> shift_x, s.cu_x + size >> shift_x, 1 << log2_size):
+                block = append(s.intra_blocks, INTRA_BLOCK)
+                block.x, block.y, block.log2_size, block.plane, block.mode = x, y, log2_size, plane, COPY
+                block.residual = -1
 
 
 @native

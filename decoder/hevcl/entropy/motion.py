@@ -30,6 +30,7 @@ Motion = tuple[int, int, int, int]  # mvL0, mvL1, refIdxL0, refIdxL1; an unused 
 Place = tuple[int, int, int, int]  # x, y, width, height
 
 A1, B1, B0, A0, B2 = range(5)  # in the order of the merge list
+_FRACTIONS = 0x30003
 # Table 8-7: l0CandIdx and l1CandIdx.
 _COMBINED = np.array([[0, 1, 0, 2, 1, 2, 0, 3, 1, 3, 2, 3], [1, 0, 2, 0, 2, 1, 3, 0, 3, 1, 3, 2]], np.int8)
 
@@ -196,6 +197,38 @@ def _predictor(
 
 
 @inlined
+def _is_whole(s: Record, slot: int) -> bool:
+    """Whether vectors into this slot are in whole samples."""
+    return s.slice.integer_vectors != 0 or slot == s.slice.own_slot
+
+
+@native
+def _apply_screen_rules(s: Record, block: Record) -> None:
+    """8.5.3.2.1 and 8.5.3.2.2."""
+    for which in range(2):
+        if _is_whole(s, block.slot[which] + 0):
+            block.mv[which] &= ~_FRACTIONS
+    is_small = block.width == 8 and block.height == 8 and block.slot[0] | block.slot[1] >= 0
+    are_fractional = block.mv[0] & _FRACTIONS != 0 and block.mv[1] & _FRACTIONS != 0
+    are_same = block.slot[0] == block.slot[1] and block.mv[0] == block.mv[1]
+    if s.coding.limits_bi_prediction and is_small and are_fractional and not are_same:
+        block.mv[1], block.ref_idx[1], block.slot[1] = 0, -1, -1
+
+
+@inlined
+def _add_predictors(s: Record, job: Record, blocks: Records, block: Record, place: Place) -> None:
+    for which in range(2):
+        if block.ref_idx[which] >= 0:
+            slot = _slot(s, which, block.ref_idx[which] + 0)
+            mv = _predictor(s, job, blocks, place, which, slot, int(block.flags & (MVP_L0 << which) != 0))
+            difference, shift = block.mv[which] + 0, 2 * _is_whole(s, slot)
+            block.mv[which] = pack_mv(
+                mv_x(mv) + (mv_x(difference) << shift), mv_y(mv) + (mv_y(difference) << shift)
+            )
+            block.slot[which] = slot
+
+
+@inlined
 def derive_block(s: Record, job: Record, blocks: Records, block: Record) -> None:
     place = (block.x + 0, block.y + 0, block.width + 0, block.height + 0)
     shared = s.coding.merge_level_log2 > 2 and block.cu_log2 == 3  # singleMCLFlag
@@ -211,14 +244,10 @@ def derive_block(s: Record, job: Record, blocks: Records, block: Record) -> None
         block.mv[0], block.mv[1], block.ref_idx[0], block.ref_idx[1] = mv0, mv1, ref0, ref1
         block.slot[0] = _slot(s, 0, ref0) | (ref0 >> 8)
         block.slot[1] = _slot(s, 1, ref1) | (ref1 >> 8)
-        return
-    for which in range(2):
-        if block.ref_idx[which] >= 0:
-            slot = _slot(s, which, block.ref_idx[which] + 0)
-            mv = _predictor(s, job, blocks, place, which, slot, int(block.flags & (MVP_L0 << which) != 0))
-            difference = block.mv[which] + 0
-            block.mv[which] = pack_mv(mv_x(mv) + mv_x(difference), mv_y(mv) + mv_y(difference))
-            block.slot[which] = slot
+    else:
+        _add_predictors(s, job, blocks, block, place)
+    if s.coding.header.screen_content:
+        _apply_screen_rules(s, block)
 
 
 @native

@@ -53,7 +53,7 @@ def lay_out(s: Record, job: Record) -> int:
         s.concealed_ctbs,
     )
     h.has_deblocking, h.has_unfiltered = s.has_deblocking, s.has_unfiltered != 0
-    h.nbytes = 0
+    h.has_screen_residuals, h.nbytes = s.has_screen_residuals, 0
     _reserve(h, 1, size_of(HEADER))
     h.slices_offset, h.slices_count = _reserve(h, job.slice_count + 1, size_of(SLICE))
     h.weights_offset, h.weights_count = _reserve(h, job.weights_count, size_of(WEIGHTS))
@@ -67,7 +67,9 @@ def lay_out(s: Record, job: Record) -> int:
     h.transform_blocks_offset, h.transform_blocks_count = _reserve(h, count, size_of(TRANSFORM_BLOCK))
     h.coefficients_offset, h.coefficients_count = _reserve(h, s.coefficients.count, s.coefficient_bytes)
     h.intra_blocks_offset, h.intra_blocks_count = _reserve(h, s.intra_blocks.count, size_of(INTRA_BLOCK))
-    h.generations_offset, h.generations_count = _reserve(h, s.generations.count, size_of(INT32))
+    # With copies, generations are known only once the motion is.
+    count = s.intra_blocks.count * job.sorts_intra if s.coding.order_copies else s.generations.count
+    h.generations_offset, h.generations_count = _reserve(h, count, size_of(INT32))[0], s.generations.count
     h.row_runs_offset, h.row_runs_count = _reserve(h, s.row_marks.count - 1, size_of(ROW_RUN))
     count = h.height_in_ctbs * REFERENCE_SLOTS * job.notes_reaches
     h.reaches_offset, h.reaches_count = _reserve(h, count, size_of(INT16))

@@ -5,8 +5,11 @@ from functools import lru_cache
 
 import numpy as np
 
+from hevcl.entropy.copy_order import order_copies
+from hevcl.entropy.palette import palette_coding
 from hevcl.entropy.state import CODING, RUN
-from hevcl.native.records import Records
+from hevcl.native.jit import entry_address
+from hevcl.native.records import INT64, Records
 from hevcl.syntax.active_sets import layout_of, scaling_factors
 from hevcl.syntax.pps import Pps, tile_boundaries
 from hevcl.syntax.sps import Sps
@@ -38,9 +41,29 @@ class Coding:
         record["chroma_offsets"][1, : len(pps.cr_qp_offset_list)] = pps.cr_qp_offset_list
         record["tile_columns"], record["tile_rows"] = (spans.ctypes.data for spans in self._tiles)
         record["scaling_factors"] = 0 if self._factors is None else self._factors.ctypes.data
+        record["act_qp_offset"] = (
+            pps.pps_act_y_qp_offset_plus5 - 5,
+            pps.pps_act_cb_qp_offset_plus5 - 5,
+            pps.pps_act_cr_qp_offset_plus3 - 3,
+        )
+        if sps.palette_mode_enabled_flag:
+            self._predictor = _first_predictor(sps, pps)
+            record["first_predictor"], record["read_palette"] = (
+                self._predictor.ctypes.data,
+                entry_address(palette_coding),
+            )
+        if pps.pps_curr_pic_ref_enabled_flag:
+            record["order_copies"] = entry_address(order_copies)
 
 
 coding_for = lru_cache(maxsize=128)(Coding)
+
+
+def _first_predictor(sps: Sps, pps: Pps) -> Records:
+    """9.3.2.3."""
+    entries = sps.palette_initializers if pps.palette_initializers is None else pps.palette_initializers
+    packed = [sum(value << 16 * plane for plane, value in enumerate(entry)) for entry in entries]
+    return np.array([len(packed), *packed], INT64)
 
 
 def _header_fields(sps: Sps, pps: Pps) -> dict[str, int]:
@@ -56,6 +79,7 @@ def _header_fields(sps: Sps, pps: Pps) -> dict[str, int]:
 
 
 def _coding_fields(sps: Sps, pps: Pps) -> dict[str, int]:
+    may_deblock = pps.deblocking_filter_override_enabled_flag | pps.pps_deblocking_filter_disabled_flag ^ 1
     return {
         "min_cb_log2": sps.min_cb_log2,
         "min_tb_log2": sps.min_tb_log2,
@@ -90,4 +114,11 @@ def _coding_fields(sps: Sps, pps: Pps) -> dict[str, int]:
         "cross_component": pps.cross_component_prediction_enabled_flag * (sps.chroma_array_type == 3),
         "chroma_group_log2": sps.ctb_log2 - pps.diff_cu_chroma_qp_offset_depth,
         "chroma_offset_count": pps.chroma_qp_offset_list_len_minus1 + 1,
+        "palette_size": sps.palette_max_size,
+        "predictor_size": sps.palette_max_size + sps.delta_palette_max_predictor_size,
+        "colour_transform": pps.residual_adaptive_colour_transform_enabled_flag,
+        "edge_filters_disabled": sps.intra_boundary_filtering_disabled_flag,
+        # TwoVersionsOfCurrDecPicFlag
+        "limits_bi_prediction": pps.pps_curr_pic_ref_enabled_flag
+        & (sps.sample_adaptive_offset_enabled_flag | may_deblock),
     }

@@ -12,14 +12,14 @@ from hevcl.native.records import BYTE, INT32, INT64, Record, at
 from hevcl.plan.records import CTB, INTRA_BLOCK, LEAF, PREDICTION_BLOCK, SLICE, TRANSFORM_BLOCK, WEIGHTS
 
 _LONG_LIST_BYTES = 5 << 20  # from here on, huge pages pay
-_SPARE = 2048  # more than one block adds to a list
+_SPARE = 8192  # more than one block adds to a list
 
 # Each list's records, the most that 16 luma samples can need, and more than a coded byte usually does.
 _BLOCK_LISTS = {
     "leaves": (LEAF, 1, 2),
     "prediction_blocks": (PREDICTION_BLOCK, 1, 1),
     "transform_blocks": (TRANSFORM_BLOCK, 3, 2),
-    "coefficients": (INT64, 48, 6),
+    "coefficients": (INT64, 116, 6),
     "intra_blocks": (INTRA_BLOCK, 3, 2),
 }
 

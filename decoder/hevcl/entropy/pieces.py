@@ -63,6 +63,7 @@ def keep_piece(s: Record, split: Record, part: Record) -> bool:
         )
     part.residual_samples, part.owes_region = s.residual_samples, s.opens_region
     part.has_deblocking, part.has_unfiltered = s.has_deblocking, s.has_unfiltered
+    part.has_screen_residuals = s.has_screen_residuals
     return True
 
 
@@ -116,6 +117,7 @@ def join_pieces(s: Record, split: Record, gathers_intra: bool) -> None:
         s.residual_samples += part.residual_samples
         s.has_deblocking |= part.has_deblocking
         s.has_unfiltered |= part.has_unfiltered
+        s.has_screen_residuals |= part.has_screen_residuals
     # These raise if a list is too short. Up to here, all can be done again.
     item(s.intra_blocks, s.intra_blocks.count * gathers_intra, INTRA_BLOCK)
     item(s.row_marks, s.row_marks.count, MARK)

@@ -16,7 +16,7 @@ from hevcl.entropy.inter_syntax import new_prediction_block
 from hevcl.entropy.sao_syntax import sao
 from hevcl.entropy.state import (
     CODING,
-    CONTEXT_SLOTS,
+    CONTEXT_WORDS,
     INTRA_RUN,
     LIST_COUNT,
     MARK,
@@ -148,7 +148,7 @@ def _locate_ctb(s: Record, address: int, slice_start: int) -> None:
 
 @inlined
 def _copy_contexts(target: Records, source: Records) -> None:
-    for index in range(CONTEXT_SLOTS):
+    for index in range(CONTEXT_WORDS):
         target[index] = source[index]
 
 
@@ -157,7 +157,7 @@ def _slice_segment_data(s: Record, limit: int) -> bool:
     """Parse from the current CTB. Returns whether the segment ends by the tile scan address `limit`."""
     coding = s.coding
     first, slice_start = scan_address(s, s.ctb_x, s.ctb_y), raster_to_scan(s, s.slice.slice_address + 0)
-    s.chroma_qp_offset[0] = s.chroma_qp_offset[1] = 0
+    s.chroma_qp_offset[0] = s.chroma_qp_offset[1] = s.is_colour_transformed = 0
     clear_bytes(address_of(s.remainders), 64)  # a damaged segment may have left some
     s.qp_delta_coded = s.chroma_offset_coded = 1
     s.has_deblocking |= s.slice.deblocking_disabled ^ 1
@@ -212,7 +212,9 @@ def begin_picture(s: Record, job: Record) -> None:
     s.leaves.count = s.prediction_blocks.count = s.transform_blocks.count = 0
     s.coefficients.count = s.intra_blocks.count = s.row_marks.count = s.residual_samples = 0
     s.ctb_x = s.ctb_y = s.segment = s.segment_failed = s.slice_intact = 0
-    s.concealed_ctbs = s.has_deblocking = s.has_unfiltered = s.opens_region = s.split = 0
+    s.concealed_ctbs = s.has_deblocking = s.has_unfiltered = s.has_screen_residuals = s.opens_region = (
+        s.split
+    ) = 0
     s.coefficient_bytes = 8 if s.coding.header.extended_precision else 4
 
 

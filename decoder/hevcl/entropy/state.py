@@ -7,6 +7,7 @@ from hevcl.native.jit import inlined
 from hevcl.native.records import Record, Records, integers, record, words
 from hevcl.plan.records import CTB, HEADER, REFERENCE_SLOTS, SLICE
 from hevcl.syntax.compiled_bits import READER
+from hevcl.syntax.palettes import MOST_PALETTE_ENTRIES, MOST_PREDICTOR_ENTRIES
 
 # What the active SPS and PPS say about slice data.
 CODING = record(
@@ -18,6 +19,11 @@ CODING = record(
     **integers("skip_rotation skip_context implicit_rdpcm explicit_rdpcm intra_smoothing_disabled"),
     **integers("persistent_rice bypass_alignment cross_component chroma_group_log2 chroma_offset_count"),
     chroma_offsets=("i4", (2, 6)),
+    **integers("palette_size predictor_size colour_transform edge_filters_disabled limits_bi_prediction"),
+    act_qp_offset=("i4", 3),
+    # Entry points, so that only streams with these tools compile them; else 0.
+    **words("read_palette order_copies"),
+    first_predictor="i8",  # the address of its size and entries, as `contexts` has them
     # Addresses. For each CTB column, and each row, where its tile begins and ends.
     **integers("tile_columns tile_rows scaling_factors", "i8"),
 )
@@ -56,6 +62,9 @@ CU_SKIPPED, CU_HAS_MODES = 4, 8
 
 CONTEXT_SLOTS = 256  # a power of two, so that a mask stands in for the bounds check
 STAT_COEFF = 252  # StatCoeff is saved and restored with the context variables, so it lives among them
+# So is the palette predictor: its size, and then its entries, with 16 bits for each plane.
+PREDICTOR = CONTEXT_SLOTS
+CONTEXT_WORDS = PREDICTOR + 1 + MOST_PREDICTOR_ENTRIES
 
 # A picture in parts; see splitting.py.
 SPLIT = record(
@@ -70,12 +79,12 @@ PART = record(
     **words("segment address ctb_x ctb_y"),  # where it begins; the address is in tile scan
     first_byte="i8",  # in the job's data, or 0 if it begins with its segment
     # What it has parsed; see pieces.py
-    **words("piece residual_samples first_residual has_deblocking has_unfiltered"),
+    **words("piece residual_samples first_residual has_deblocking has_unfiltered has_screen_residuals"),
     **words("opens_region owes_region"),  # PARSER.opens_region at its start and at its end
     **dict.fromkeys(("counts", "offsets", "firsts"), ("i8", LIST_COUNT)),
     derived="i8",  # like that of a JOB, but it says nothing of earlier parts
     **words("used_slots inter_area bi_area"),
-    wavefront_contexts=("i8", CONTEXT_SLOTS),
+    wavefront_contexts=("i8", CONTEXT_WORDS),
 )
 # It fills a cache line. `bottom` is of `cu_diagonals`.
 SHARED_CTB = record(**words("is_parsed part"), ctb=CTB, bottom=("i1", 8))
@@ -84,7 +93,7 @@ PARSER = record(
     successors=("i8", (128, 2)),  # a copy of the table, first so that it needs no register of its own
     # The arithmetic decoder
     **integers("range value spare position end", "i8"),
-    contexts=("i8", CONTEXT_SLOTS),
+    contexts=("i8", CONTEXT_WORDS),
     remainders=record(values=("i4", 16)),  # coeff_abs_level_remaining in the current sub-block
     # The coding unit
     **integers("cu_log2 intra bypass leaf_info cu_x cu_y cu_edges", "i8"),
@@ -92,11 +101,13 @@ PARSER = record(
     **integers("qp predicted_qp qp_delta_coded chroma_offset_coded", "i8"),
     chroma_qp_offset=("i8", 2),
     plane_qp=("i8", 3),
+    is_ordered="i8",  # it has records among the intra blocks, as an inter unit may be copied
+    is_colour_transformed="i8",  # the transform unit
     # The CTB
     **integers("ctb_x ctb_y has_left has_top has_top_left has_top_right ctb_edges opens_region", "i8"),
     # The picture
     **integers("started segment segment_failed slice_intact residual_samples coefficient_bytes", "i8"),
-    **integers("concealed_ctbs has_deblocking has_unfiltered", "i8"),
+    **integers("concealed_ctbs has_deblocking has_unfiltered has_screen_residuals", "i8"),
     **words("split part"),  # if it parses only a part
     coding=CODING,
     slice=SLICE,
@@ -108,10 +119,15 @@ PARSER = record(
     **words("pause_lock stop_flag"),  # a lock that is never free, and the address of a reason to stop waiting
     shared_neighbours=("i8", 5),
     merge_candidates=("i8", (6, 4)),
-    wavefront_contexts=("i8", CONTEXT_SLOTS),
+    wavefront_contexts=("i8", CONTEXT_WORDS),
     cu_diagonals=("i2", DIAGONALS),
     mode_diagonals=("i1", DIAGONALS),
     block_diagonals=("i4", 2 * DIAGONALS),
+    # A palette unit
+    palette=("i8", MOST_PALETTE_ENTRIES),
+    **dict.fromkeys(("palette_idc", "palette_indices"), ("u1", 32 * 32)),
+    escapes=("i4", 32 * 32),
+    escape_count="i8",
 )
 
 

@@ -6,8 +6,8 @@ from hevcl.entropy.packing import fill_motion_grid, lay_out, pack
 from hevcl.entropy.pieces import join_pieces, keep_piece, place_intra, place_piece
 from hevcl.entropy.slice_data import begin_picture, end_rows, parse_part, parse_segments
 from hevcl.entropy.splitting import parts_of, split_bytes, split_picture
-from hevcl.entropy.state import JOB, PARSER, PREDICTION_BLOCKS, SPLIT
-from hevcl.native.intrinsics import copy_record, record_at
+from hevcl.entropy.state import CODING, JOB, PARSER, PREDICTION_BLOCKS, SPLIT
+from hevcl.native.intrinsics import call_entry, copy_record, record_at
 from hevcl.native.jit import entry_point, inlined
 from hevcl.native.records import Record
 from hevcl.plan.records import HEADER
@@ -29,15 +29,16 @@ def _parse(s: Record, job: Record) -> int:
     if not s.started:
         begin_picture(s, job)
         s.started = 1
+    sorts_now = job.sorts_intra * (s.coding.order_copies == 0)
     if job.split:
         job.interleaves = job.may_interleave  # sorting would take one thread longer than parsing took all
-        join_pieces(s, record_at(job.split, SPLIT), job.sorts_intra > job.interleaves)
+        join_pieces(s, record_at(job.split, SPLIT), sorts_now > job.interleaves)
     else:
         parse_segments(s, job)
     end_rows(s)
     s.generations.count = s.started = 0
-    job.interleaves &= s.concealed_ctbs == 0
-    if job.sorts_intra and s.intra_blocks.count and not job.interleaves:
+    job.interleaves &= s.concealed_ctbs == 0 and s.coding.order_copies == 0
+    if sorts_now and s.intra_blocks.count and not job.interleaves:
         assign_generations(s)
     nbytes = lay_out(s, job)
     if job.split:
@@ -60,6 +61,7 @@ def _place_part(s: Record, job: Record, split: Record) -> None:
 def run(task: int, parser: int, address: int) -> int:
     s, job = record_at(parser, PARSER), record_at(address, JOB)
     split = record_at(job.split, SPLIT)
+    order_copies = record_at(job.coding, CODING).order_copies
     if task == SIZE_SPLIT:
         return split_bytes(job)
     if task == DIVIDE:
@@ -72,13 +74,14 @@ def run(task: int, parser: int, address: int) -> int:
         return _parse(s, job)
     if task == PACK:
         pack(s, job)
-        return s.prediction_blocks.count
+        return s.prediction_blocks.count | order_copies
     if task == PLACE_PART:
         _place_part(s, job, split)
-    elif task == DERIVE:
+        return 0
+    if task == DERIVE:
         derive_motion(s, job)
     elif split.derives:
         sum_up_parts(job, split)
     else:
-        return split.header.prediction_blocks_count + 0
-    return 0
+        return split.header.prediction_blocks_count | order_copies
+    return call_entry(order_copies, parser, address, 0) if order_copies else 0

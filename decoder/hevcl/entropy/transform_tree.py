@@ -10,7 +10,17 @@ from hevcl.errors import BitstreamError
 from hevcl.native.intrinsics import choose, clip3, trailing_zeros
 from hevcl.native.jit import inlined, native
 from hevcl.native.records import Record
-from hevcl.plan.records import HAS_CORNER, HAS_TOP, IS_CODED, LEAF, LEFT_EDGE, TOP_EDGE, TRANSFORM_BLOCK
+from hevcl.plan.records import (
+    COPY,
+    ENDS_COLOUR_TRANSFORM,
+    HAS_CORNER,
+    HAS_TOP,
+    IS_CODED,
+    LEAF,
+    LEFT_EDGE,
+    TOP_EDGE,
+    TRANSFORM_BLOCK,
+)
 from hevcl.plan.tables import CHROMA_QP
 
 
@@ -20,6 +30,8 @@ def set_qp(s: Record, qp: int) -> None:
     header = s.coding.header
     s.qp = qp
     s.plane_qp[0] = qp + 6 * (header.bit_depth_luma - 8)
+    if s.is_colour_transformed:  # 8.6.2
+        s.plane_qp[0] = max(s.plane_qp[0] + s.coding.act_qp_offset[0] + s.slice.act_qp_offset[0], 0)
     depth_offset = 6 * (header.bit_depth_chroma - 8)
     for which in range(2):
         offset = (
@@ -27,6 +39,8 @@ def set_qp(s: Record, qp: int) -> None:
             if which
             else header.cb_qp_offset + s.slice.cb_qp_offset
         )
+        if s.is_colour_transformed:
+            offset = s.coding.act_qp_offset[1 + which] + s.slice.act_qp_offset[1 + which]
         index = clip3(-depth_offset, 57, qp + offset + s.chroma_qp_offset[which])
         if header.chroma_format != 1:
             index = min(index, 51)
@@ -45,7 +59,7 @@ def add_leaf(s: Record, x: int, y: int, log2_size: int, coded: int) -> None:
 
 
 @native
-def _delta_qp(s: Record) -> None:
+def delta_qp(s: Record) -> None:
     """7.3.8.14."""
     delta = 0
     while delta < 5 and read_bin(s, ctx.CU_QP_DELTA_ABS + min(delta, 1)):
@@ -62,7 +76,7 @@ def _delta_qp(s: Record) -> None:
 
 
 @native
-def _chroma_qp_offset(s: Record) -> None:
+def chroma_qp_offset(s: Record) -> None:
     """7.3.8.15."""
     enabled = read_bin(s, ctx.CU_CHROMA_QP_OFFSET_FLAG)
     index = 0
@@ -101,7 +115,7 @@ def _chroma_blocks(
     coding = s.coding
     log2_size = luma_log2 - coding.shift_x
     part = part if coding.header.chroma_format == 3 else 0
-    mode = s.chroma_modes >> (8 * part) & 63
+    mode = s.chroma_modes >> (8 * part) & 63 if s.intra else COPY
     predicts = coding.cross_component and luma_block >= 0
     predicts = predicts and (s.intra == 0 or s.chroma_follows_luma >> (8 * part) & 1 != 0)
     for plane in range(1, 3):
@@ -109,41 +123,62 @@ def _chroma_blocks(
         for square in range(1 + coding.shift_x - coding.shift_y):
             block_x, block_y = x >> coding.shift_x, (y >> coding.shift_y) + (square << log2_size)
             coded = cbf >> (2 * (plane - 1) + square) & 1
-            if s.intra:
+            has_residual = coded | scale | s.is_colour_transformed
+            if s.is_ordered:
                 around = _chroma_neighbours(s, luma, 1 << log2_size, square)
-                residual = choose(coded | scale != 0, s.residual_samples, -1)
+                residual = choose(has_residual != 0, s.residual_samples, -1)
                 add_intra_block(s, block_x, block_y, log2_size, plane, mode, around, residual)
             if coded:
                 residual_coding(s, block_x, block_y, log2_size, plane, mode)
+            elif has_residual:
+                new_transform_block(s, block_x, block_y, log2_size, plane)
             if scale:
-                if not coded:
-                    new_transform_block(s, block_x, block_y, log2_size, plane)
                 index = s.transform_blocks.count - 1
                 block = item(s.transform_blocks, index, TRANSFORM_BLOCK)
                 block.res_scale, block.luma_distance = scale, index - luma_block
 
 
+@native
+def _tu_residual_act_flag(s: Record) -> None:
+    follows_luma = s.chroma_follows_luma == (0x01010101 if s.intra_split else 1)
+    if (follows_luma or not s.intra) and read_bin(s, ctx.TU_RESIDUAL_ACT_FLAG):
+        s.is_colour_transformed = s.has_screen_residuals = 1
+        set_qp(s, s.qp)
+
+
+@native
+def _end_colour_transform(s: Record) -> None:
+    item(s.transform_blocks, s.transform_blocks.count - 1, TRANSFORM_BLOCK).flags |= ENDS_COLOUR_TRANSFORM
+    s.is_colour_transformed = 0
+    set_qp(s, s.qp)
+
+
 @inlined
 def _transform_unit(s: Record, x: int, y: int, log2_size: int, cbf_luma: int, cbf_chroma: int) -> None:
     coding = s.coding
+    if coding.colour_transform and cbf_luma | cbf_chroma:
+        _tu_residual_act_flag(s)
     if (cbf_luma | cbf_chroma != 0) & (s.qp_delta_coded == 0):
-        _delta_qp(s)
+        delta_qp(s)
     if s.chroma_offset_coded == 0 and cbf_chroma and not s.bypass:
-        _chroma_qp_offset(s)
+        chroma_qp_offset(s)
     add_leaf(s, x, y, log2_size, cbf_luma)
 
     half = s.cu_log2 - 1
     part = s.intra_split * ((x >> half & 1) + 2 * (y >> half & 1))
-    mode = s.luma_modes >> (8 * part) & 63
-    around = (0, 0, 0)
-    if s.intra:
+    mode = s.luma_modes >> (8 * part) & 63 if s.intra else COPY
+    around, has_residual = (0, 0, 0), cbf_luma | s.is_colour_transformed
+    if s.is_ordered:
         around = neighbours(s, x, y, 1 << log2_size)
-        add_intra_block(s, x, y, log2_size, 0, mode, around, choose(cbf_luma, s.residual_samples, -1))
+        add_intra_block(s, x, y, log2_size, 0, mode, around, choose(has_residual, s.residual_samples, -1))
     luma_block = s.transform_blocks.count if cbf_luma else -1
     if cbf_luma:
         residual_coding(s, x, y, log2_size, 0, mode)
+    elif has_residual:
+        new_transform_block(s, x, y, log2_size, 0)
 
-    if coding.header.chroma_format == 0 or not (s.intra | cbf_chroma | coding.cross_component):
+    may_have_chroma = s.is_ordered | cbf_chroma | coding.cross_component | s.is_colour_transformed
+    if coding.header.chroma_format == 0 or not may_have_chroma:
         return
     if log2_size == 2 and coding.shift_x:
         # The chroma of four 4x4 luma blocks follows the last of them.
@@ -152,6 +187,8 @@ def _transform_unit(s: Record, x: int, y: int, log2_size: int, cbf_luma: int, cb
         x, y, log2_size = x - 4, y - 4, 3
         around = neighbours(s, x, y, 8)
     _chroma_blocks(s, x, y, log2_size, cbf_chroma, part, around, luma_block)
+    if s.is_colour_transformed:
+        _end_colour_transform(s)
 
 
 @inlined

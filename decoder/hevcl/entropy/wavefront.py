@@ -1,7 +1,7 @@
 """What a part of a split picture takes from the CTB row above, while another thread parses that (9.3.1)."""
 
 from hevcl.entropy.splitting import parts_of, runs_of
-from hevcl.entropy.state import CONTEXT_SLOTS, DIAGONAL_MASK, INTRA_RUN, SHARED_CTB, SPLIT, item
+from hevcl.entropy.state import CONTEXT_WORDS, DIAGONAL_MASK, INTRA_RUN, SHARED_CTB, SPLIT, item
 from hevcl.errors import BitstreamError
 from hevcl.native.intrinsics import (
     array_at,
@@ -43,7 +43,7 @@ def take_from_above(s: Record, column: int) -> None:
     if column == 0 and s.has_top_right:
         part = parts_of(record_at(s.split, SPLIT))[_await_ctb(s, above + 1)]
         own, saved = field_address(s, "wavefront_contexts"), field_address(part, "wavefront_contexts")
-        copy_bytes(own, saved, CONTEXT_SLOTS * size_of(INT64))
+        copy_bytes(own, saved, CONTEXT_WORDS * size_of(INT64))
     if s.has_top:
         _await_ctb(s, above)
         shared = _shared(s, above)
@@ -59,7 +59,7 @@ def share_ctb(s: Record, column: int) -> None:
     shared = _shared(s, address)
     if column == 1 and s.coding.wavefronts:
         saved = field_address(parts_of(record_at(s.split, SPLIT))[s.part], "wavefront_contexts")
-        copy_bytes(saved, field_address(s, "wavefront_contexts"), CONTEXT_SLOTS * size_of(INT64))
+        copy_bytes(saved, field_address(s, "wavefront_contexts"), CONTEXT_WORDS * size_of(INT64))
     copy_record(shared.ctb, item(s.ctbs, address, CTB), CTB)
     copy_record(runs_of(record_at(s.split, SPLIT))[address], item(s.ctb_runs, address, INTRA_RUN), INTRA_RUN)
     for unit in range(units):

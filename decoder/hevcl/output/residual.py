@@ -10,7 +10,7 @@ from hevcl.native.records import Records
 from hevcl.plan.layout import Layout, Samples
 from hevcl.plan.records import PCM, Plan
 from hevcl.stages.by_hand import run_on_host
-from hevcl.stages.order import TRANSFORM
+from hevcl.stages.order import SCREEN_RESIDUALS, TRANSFORM
 
 _LARGEST_BLOCK = 32
 
@@ -27,7 +27,8 @@ def residual_planes(
     for first_plane, plan in enumerate(plans):
         packed = np.empty(plan.header.residual_samples, dtype)
         with exit_gate():
-            run_on_host(TRANSFORM, layout=layout, plan=plan, residuals=packed)
+            operations = [TRANSFORM] + [SCREEN_RESIDUALS] * plan.header.has_screen_residuals
+            run_on_host(*operations, layout=layout, plan=plan, residuals=packed)
         blocks, intra = plan.section("transform_blocks"), plan.section("intra_blocks")
         blocks = blocks[~np.isin(blocks["residual"], intra["residual"][intra["mode"] == PCM])]
         for index, samples in enumerate(planes[first_plane:]):

@@ -52,6 +52,8 @@ class SideData:
     INTER: ClassVar[int] = 1
     SKIP: ClassVar[int] = 2
     CONCEALED: ClassVar[int] = 3
+    PALETTE: ClassVar[int] = 4
+    COPIED: ClassVar[int] = 5
     NO_REFERENCE: ClassVar[int] = -(1 << 31)  # in `ref_poc`, since any small number can be a POC
 
     def __init__(self, sps: Sps, plans: Sequence[Plan], slot_pocs: Sequence[int], residual: bool) -> None:
@@ -136,19 +138,26 @@ class SideData:
 
     @cached_property
     def prediction_mode(self) -> npt.NDArray[np.uint8]:
-        """A map of `INTRA` (0), `INTER` (1), `SKIP` (2), or `CONCEALED` (3) where data was lost."""
-        flags = self._inter_blocks["flags"]
+        """A map of `INTRA` (0), `INTER` (1), `SKIP` (2), or `CONCEALED` (3) where data was lost.
+
+        Screen content also has `PALETTE` (4), and `COPIED` (5) for a block that refers to its own picture.
+        """
+        kinds = {plan.CONCEALED: self.CONCEALED, plan.COPIED: self.COPIED, plan.SKIPPED: self.SKIP}
         modes = np.select(
-            [flags & plan.CONCEALED != 0, flags & plan.SKIPPED != 0], [self.CONCEALED, self.SKIP], self.INTER
+            [self._inter_blocks["flags"] & flag != 0 for flag in kinds], list(kinds.values()), self.INTER
         )
-        return _spread(modes.astype(np.uint8), self._inter_owners, self.INTRA)
+        return self._with_palettes(
+            _spread(modes.astype(np.uint8), self._inter_owners, self.INTRA), self.PALETTE
+        )
 
     @cached_property
     def intra_mode(self) -> npt.NDArray[np.int8]:
-        """A map of the luma intra mode: 0 planar, 1 DC, 2 to 34 angular, 35 PCM, and -1 if not intra."""
-        blocks = self._intra_blocks[self._intra_blocks["plane"] == 0]
+        """A map of the luma intra mode: 0 planar, 1 DC, 2 to 34 angular, 35 PCM, and -1 for all else."""
+        blocks = self._intra_blocks[
+            (self._intra_blocks["plane"] == 0) & (self._intra_blocks["mode"] != plan.COPY)
+        ]
         sizes = 1 << blocks["log2_size"]
-        return _spread(blocks["mode"], self._owners(blocks, sizes, sizes), -1)
+        return self._with_palettes(_spread(blocks["mode"], self._owners(blocks, sizes, sizes), -1), -1)
 
     @cached_property
     def ctu_bits(self) -> npt.NDArray[np.int32]:
@@ -161,7 +170,7 @@ class SideData:
         """What was added to the prediction, before clipping and the in-loop filters.
 
         None unless the video was opened with `residual=True`. The planes are cropped like
-        `frame.planes`, and are int16, or int32 past 12 bits. PCM blocks have no residual: they are 0.
+        `frame.planes`, and are int16, or int32 past 12 bits. It is 0 in PCM and palette blocks.
         """
         return (
             None
@@ -177,6 +186,13 @@ class SideData:
     @cached_property
     def _inter_owners(self) -> npt.NDArray[np.int32]:
         return self._owners(self._inter_blocks, self._inter_blocks["width"], self._inter_blocks["height"])
+
+    def _with_palettes(self, values: Records, value: int) -> Records:
+        if self._layout.format.screen_content:
+            values[
+                _spread(self._leaves["info"] & plan.IS_PALETTE == plan.IS_PALETTE, self._leaf_owners, 0)
+            ] = value
+        return values
 
     def _owners(self, blocks: Records, widths: Records, heights: Records) -> npt.NDArray[np.int32]:
         """A map of which block covers each place, counted from 1; 0 is none.

@@ -22,6 +22,7 @@ class SampleFormat(NamedTuple):
     bit_depth_luma: int
     bit_depth_chroma: int
     extended_precision: bool
+    screen_content: bool = False
 
     @property
     def shift_x(self) -> int:
@@ -68,9 +69,9 @@ class Layout:
             self.planes.append(plane)
             self.samples += plane.pitch * plane.height
         self.nbytes = round_up(self.samples * self.sample_type.itemsize + _TAIL_BYTES, PAGE)
-        self.residual_bytes = round_up(
-            self.samples * sample_format.residual_type.itemsize + _TAIL_BYTES, PAGE
-        )
+        residuals = self.samples << sample_format.screen_content  # with room for halves; see records.py
+        self.residual_bytes = round_up(residuals * sample_format.residual_type.itemsize + _TAIL_BYTES, PAGE)
+        self.mailbox_bytes = 8 + (2 * self.samples << sample_format.screen_content)  # see intra.cl
         # The edge and motion maps have an entry for each 4x4 luma samples, and cover whole CTBs.
         self.map_pitch = pitch // 4
         self.map_entries = self.map_pitch * round_up(height, 64) // 4

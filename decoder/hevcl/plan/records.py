@@ -19,9 +19,12 @@ CONCEALMENT_SLOT = 15  # holds the picture that damaged areas are copied from
 POSITION_BITS = 10
 
 # TRANSFORM_BLOCK.kind. PCM samples travel as the BYPASS residual of an all-zero prediction.
-DCT, DST, SKIP, BYPASS = range(4)
-# TRANSFORM_BLOCK.flags
-OF_INTRA, SCALED, ROTATED, RDPCM_ACROSS, RDPCM_DOWN = (1 << bit for bit in range(5))
+# So do those of a PALETTE. Its words are `last_x` entries, and then its escapes as coefficients. The indices,
+# four to a word and one for each luma sample, lie just before the words of its luma block.
+DCT, DST, SKIP, BYPASS, PALETTE, LOSSLESS_PALETTE = range(6)
+# TRANSFORM_BLOCK.flags. The residual OF_COPY is added in the order of the intra blocks.
+OF_INTRA, SCALED, ROTATED, RDPCM_ACROSS, RDPCM_DOWN, OF_COPY = (1 << bit for bit in range(6))
+ENDS_COLOUR_TRANSFORM = 64  # on the last of three blocks, whose residuals follow each other
 
 TRANSFORM_BLOCK = record(
     x="u2",
@@ -39,6 +42,10 @@ TRANSFORM_BLOCK = record(
 MERGED, SKIPPED, MVP_L0, MVP_L1, NOT_FROM_LEFT, NOT_FROM_ABOVE, OPENS_REGION, CONCEALED = (
     1 << bit for bit in range(8)
 )
+# A COPIED block is predicted from its own picture. With a HALF, its other list has another picture, and inter
+# prediction leaves that list's samples, less HALF_OFFSET, behind the residuals. A STRAY one is grey.
+COPIED, HAS_HALF, STRAY = (1 << bit for bit in range(8, 11))
+HALF_OFFSET = 1 << 13
 
 PREDICTION_BLOCK = record(
     x="i2",
@@ -55,7 +62,8 @@ PREDICTION_BLOCK = record(
 )
 
 # INTRA_BLOCK.mode, beside the angular modes 2 to 34
-PLANAR, DC, PCM = 0, 1, 35
+# A COPY is a part of a coding unit that has a COPIED block. `top_right << 15 | left` is the unit's first one.
+PLANAR, DC, PCM, COPY = 0, 1, 35, 36
 # INTRA_BLOCK.flags
 HAS_CORNER, HAS_TOP, SMOOTHED, EDGE_FILTERED = (1 << bit for bit in range(4))
 
@@ -71,6 +79,8 @@ INTRA_BLOCK = record(
 # LEAF.info and the edge map. The high byte is QpY. An EDGE is a transform edge that is to be
 # filtered; an INNER edge lies within a transform block, and is filtered if motion changes across it.
 LEFT_EDGE, TOP_EDGE, LEFT_INNER, TOP_INNER, IS_INTRA, IS_CODED, UNFILTERED = (1 << bit for bit in range(7))
+IS_SCREEN_CODED = 128  # by a palette if it IS_INTRA, or else with a COPIED block
+IS_PALETTE = IS_INTRA | IS_SCREEN_CODED
 
 # A luma transform block, or a whole coding unit that has no residual. Leaves tile the picture.
 LEAF = record(x="i2", y="i2", info="i2", log2_size="i1", cu_log2="i1")
@@ -95,6 +105,8 @@ SLICE = record(
     **integers("sao_luma sao_chroma mvd_l1_zero cabac_init max_merge_candidates"),
     **integers("temporal_mvp collocated_from_l0 cb_qp_offset cr_qp_offset cu_chroma_qp_offset_enabled"),
     **integers("deblocking_disabled beta_offset tc_offset filter_across_slices"),
+    **integers("own_slot integer_vectors"),  # the former stands for the picture itself
+    act_qp_offset=("i4", 3),
     weights="i4",  # counts from 1; 0 is default weighting
     reference_count=("i4", 2),
     slots=("i1", (2, 16)),
@@ -125,13 +137,16 @@ SECTIONS: dict[str, np.dtype[Any]] = {
 }
 
 HEADER = record(
-    **integers("width height chroma_format bit_depth_luma bit_depth_chroma extended_precision"),
+    **integers(
+        "width height chroma_format bit_depth_luma bit_depth_chroma extended_precision screen_content"
+    ),
     **integers("luma_origin cb_origin cr_origin luma_pitch chroma_pitch map_pitch"),
     **integers("ctb_log2 width_in_ctbs height_in_ctbs cb_qp_offset cr_qp_offset"),
     **integers("strong_intra_smoothing constrained_intra_pred"),
     **integers("nbytes residual_samples used_slots concealed_ctbs"),
     **integers("inter_area bi_area"),  # in luma samples
-    **integers("has_deblocking has_sao has_unfiltered"),
+    **integers("has_deblocking has_sao has_unfiltered has_screen_residuals"),
+    **integers("copy_area stray_copies halves_end"),  # halves lie like the planes, from `residual_samples` on
     **integers(" ".join(f"{name}_offset {name}_count" for name in SECTIONS)),
 )
 

@@ -11,7 +11,7 @@ from hevcl.container.source import Source
 from hevcl.native.memory import Bytes
 from hevcl.plan import records as p
 from hevcl.profiling.plans import count_units, facts, parsed_pictures
-from hevcl.profiling.stagewise import Stagewise, stagewise
+from hevcl.profiling.stagewise import Stagewise, residual_operations, stagewise
 from hevcl.profiling.tables import Table
 from hevcl.stages import order
 from hevcl.stages.device.by_hand import DECODING, Launcher
@@ -102,7 +102,10 @@ class _Picture:
         self, operation: int, bands: tuple[tuple[int, int], ...] = ((0, 0),), **arrays: Bytes
     ) -> dict[str, Bytes]:
         """Returns the arrays as the kernel leaves them."""
-        launcher, slots = self._launcher, self._reference.references if operation == order.INTER else {}
+        launcher, slots = (
+            self._launcher,
+            self._reference.references if operation in (order.INTER, order.KEEP_HALVES) else {},
+        )
         buffers = {name: launcher.upload(array) for name, array in arrays.items()}
         references = [
             launcher.upload(slots[slot]) if slot in slots else None for slot in range(p.REFERENCE_SLOTS)
@@ -126,19 +129,41 @@ class _Picture:
         """Alone, then added to the prediction in the same pass, and then in a pass of its own."""
         reference, blocks = self._reference, self._plan.section("transform_blocks")
         spoilt, added = ~reference.residuals, reference.with_residuals
-        if mismatch := self._residuals(self._run(order.TRANSFORM, residuals=spoilt)["residuals"], True):
-            return mismatch
-        fused = self._run(order.TRANSFORM_AND_ADD, residuals=spoilt, target=reference.inter)
+        alone = self._run(order.TRANSFORM, residuals=spoilt)["residuals"]
+        if order.SCREEN_RESIDUALS in residual_operations(self._plan):
+            alone = self._run(order.SCREEN_RESIDUALS, residuals=alone)["residuals"]
         apart = self._run(order.ADD_RESIDUALS, residuals=reference.residuals, target=reference.inter)
+        mismatch = self._residuals(alone, True)
+        in_its_own_pass = self._compare(
+            apart["target"], added, "transform_blocks", ", in `add_inter_residuals`"
+        )
+        if mismatch or self._plan.header.screen_content:  # which is never added in the same pass
+            return mismatch or in_its_own_pass
+        fused = self._run(order.TRANSFORM_AND_ADD, residuals=spoilt, target=reference.inter)
         return (
             self._residuals(fused["residuals"], blocks["flags"] & p.OF_INTRA != 0)
             or self._compare(fused["target"], added, "transform_blocks", ", with `adds`")
-            or self._compare(apart["target"], added, "transform_blocks", ", in `add_inter_residuals`")
+            or in_its_own_pass
         )
 
     def _inter(self) -> Mismatch | None:
         got = self._run(order.INTER, target=self._reference.blank)["target"]
-        return self._compare(got, self._reference.inter, "prediction_blocks")
+        return self._compare(got, self._reference.inter, "prediction_blocks") or self._halves()
+
+    def _halves(self) -> Mismatch | None:
+        """They lie like the planes of a picture."""
+        header, layout, expected = self._plan.header, self._reference.parsed.layout, self._reference.residuals
+        if not header.halves_end:
+            return None
+        got = self._run(order.KEEP_HALVES, residuals=np.zeros_like(expected))["residuals"]
+        got, expected = (
+            each.view(layout.format.residual_type)[header.residual_samples :] for each in (got, expected)
+        )
+        for at in np.flatnonzero(got != expected)[:1].tolist():
+            index = max(index for index, plane in enumerate(layout.planes) if plane.origin <= at)
+            y, x = divmod(at - layout.planes[index].origin, layout.planes[index].pitch)
+            return Mismatch(_PLANES[index], x, y, got[at], expected[at], "in `keep_halves`")
+        return None
 
     def _intra(self) -> Mismatch | None:
         reference = self._reference

@@ -88,7 +88,9 @@ class Pictures:
         plans = [(each, plan, launcher.upload(plan.data)) for each in self.parsed for plan in each.plans]
         if not tuning.transform_uses_local:
             launcher.make_room_for_tiles(max(plan.header.transform_blocks_count for _, plan, _ in plans))
-        steps = order.steps_for(STAGES, tuning.intra_schedule == IntraSchedule.BY_TICKET)
+        steps = order.steps_for(
+            STAGES, tuning.intra_schedule == IntraSchedule.BY_TICKET, layout.format.screen_content
+        )
         grey = launcher.upload(self._grey)
 
         def decode(digests: bool) -> tuple[Counter[str], str]:

@@ -59,13 +59,20 @@ def stagewise(pictures: Iterable[Parsed]) -> Iterator[Stagewise]:
         frames[coded.number] = picture
 
 
+def residual_operations(plan: Plan) -> list[int]:
+    """All that write among the residuals."""
+    later = {order.SCREEN_RESIDUALS: order.HAS_SCREEN_RESIDUALS, order.KEEP_HALVES: order.HAS_HALVES}
+    return [order.TRANSFORM, *(operation for operation, is_for in later.items() if facts(plan) & is_for)]
+
+
 def _decode(parsed: Parsed, plan: Plan, planes: range, sources: list[Bytes], blank: Bytes) -> Stagewise:
     layout, work = parsed.layout, facts(plan)
     edges, motion = np.zeros(layout.map_entries, "i2"), np.zeros(layout.map_entries, "i4")
     residuals = np.zeros(layout.residual_bytes, np.uint8)
     shared: dict[str, Any] = {"edges": edges, "motion": motion, "residuals": residuals}
     run_reference(order.DRAW_MAPS, layout, plan, **shared)
-    run_reference(order.TRANSFORM, layout, plan, **shared)
+    for operation in residual_operations(plan):
+        run_reference(operation, layout, plan, sources, **shared)
     pictures = [blank]
     for operation, is_for in (
         (order.INTER, order.HAS_INTER),
@@ -115,7 +122,9 @@ def _vectors(each: Stagewise) -> dict[str, Any]:
         f"plan/{name}": plan.section(name) for name in list(SECTIONS)[: list(SECTIONS).index("generations")]
     }
     arrays |= {"maps/edges": each.grid(each.edges), "maps/motion": each.grid(each.motion)}
-    arrays["transform"] = each.residuals.view(layout.format.residual_type)[: plan.header.residual_samples]
+    arrays["transform"] = each.residuals.view(layout.format.residual_type)[
+        : max(plan.header.residual_samples, plan.header.halves_end)
+    ]
     pictures = {f"reference{slot}": picture for slot, picture in each.references.items()}
     pictures |= {name: getattr(each, name) for name in ("inter", "with_residuals", "intra", "deblock", "sao")}
     for name, picture in pictures.items():

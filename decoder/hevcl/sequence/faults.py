@@ -4,13 +4,16 @@ from hevcl.errors import BitstreamError
 from hevcl.native.jit import native
 from hevcl.native.records import Record, new, record, words
 
-NO_FAULT, STATED, MISSING_REFERENCE, MISSING_COLLOCATED, MISSING_DATA, SPOILED, AFTER_LOSS = range(7)
+NO_FAULT, STATED, MISSING_REFERENCE, MISSING_COLLOCATED, MISSING_DATA, SPOILED, AFTER_LOSS, STRAY_COPY = (
+    range(8)
+)
 _CAUSES = {
     MISSING_REFERENCE: "the reference picture with POC {} is missing",
     MISSING_COLLOCATED: "the collocated picture, POC {}, is missing",
     MISSING_DATA: "slice data for {} coding tree blocks is missing",
     SPOILED: "the container lost some of its data",
     AFTER_LOSS: "it is predicted across a place where the container lost data",
+    STRAY_COPY: "{} blocks are copied from where the picture is not yet decoded",
 }
 _LONGEST_CAUSE = 160
 

@@ -161,12 +161,13 @@ def _order_picture(s: Record, h: Record, sets: Record) -> None:
 
 @native
 def begin_picture(s: Record, h: Record, unit: Record, place: int) -> None:
-    if layers_of(s)[place].progress.opens_sequence and h.slice_type != SLICE_I and not s.has_pictures:
+    is_predicted = h.slice_type != SLICE_I and h.nal_unit_type < nal.BLA_W_LP
+    if layers_of(s)[place].progress.opens_sequence and is_predicted and not s.has_pictures:
         if s.start == UNDECIDED:
             raise UndecidedStart
         if s.start == SKIPS_TO_INTRA:
             raise BitstreamError("the stream starts within a group of pictures")
-    check_reference_count(s.reader, h.references)
+    check_reference_count(s.reader, record_at(h.sets, ACTIVE_SETS), h.references)
     picture, opens_access_unit = s.picture, place <= s.place
     follows_edit, s.follows_edit = s.follows_edit | picture.follows_edit * (not opens_access_unit), 0
     if opens_access_unit and s.base_offset == picture.base_offset:  # its base picture is lost
@@ -202,6 +203,9 @@ def _describe_slice(h: Record, to: Record) -> None:
     to.temporal_mvp, to.collocated_from_l0 = h.slice_temporal_mvp_enabled_flag, h.collocated_from_l0_flag
     to.cb_qp_offset, to.cr_qp_offset = h.slice_cb_qp_offset, h.slice_cr_qp_offset
     to.cu_chroma_qp_offset_enabled = h.cu_chroma_qp_offset_enabled_flag
+    to.integer_vectors = h.use_integer_mv_flag
+    for plane in range(3):
+        to.act_qp_offset[plane] = h.slice_act_qp_offset[plane]
     to.deblocking_disabled = h.slice_deblocking_filter_disabled_flag
     to.beta_offset, to.tc_offset = 2 * h.slice_beta_offset_div2, 2 * h.slice_tc_offset_div2
     to.filter_across_slices = h.slice_loop_filter_across_slices_enabled_flag
@@ -252,7 +256,10 @@ def add_segment(s: Record, h: Record, unit: Record) -> None:
     _note_losses(s, h, unit)
     if h.slice_temporal_mvp_enabled_flag and h.slice_type != SLICE_I:
         slot = segment.slice.slots[1 - h.collocated_from_l0_flag, h.collocated_ref_idx] + 0
-        _note_collocated(picture, slot, unit.offset)
+        if slot == segment.slice.own_slot:
+            segment.slice.temporal_mvp = 0
+        else:
+            _note_collocated(picture, slot, unit.offset)
     copy_bytes(s.data.address + s.data.count, unit.address, unit.size)
     s.segments.count, s.data.count = s.segments.count + 1, s.data.count + unit.size
     picture.segment_count, picture.nbytes = picture.segment_count + 1, picture.nbytes + unit.size

@@ -50,8 +50,8 @@ def _keep(s: Record, layer: Record, poc: int, is_used: int) -> None:
 
 
 @native
-def check_reference_count(r: Record, wanted: Record) -> None:
-    r.value, r.high = used_count(wanted), CONCEALMENT_SLOT
+def check_reference_count(r: Record, sets: Record, wanted: Record) -> None:
+    r.value, r.high = used_count(wanted), CONCEALMENT_SLOT - sets.pps_curr_pic_ref_enabled_flag
     if r.value > r.high:
         raise BitstreamError("a picture refers to {value} others, more than {high}")
 
@@ -72,7 +72,7 @@ def _add_inter_layer_slots(s: Record, sets: Record, chosen: int) -> None:
 
 @native
 def _order_lists(s: Record, before: int, after: int, long_term: int, first_set: int) -> None:
-    """Slots hold StCurrBefore, StCurrAfter, LtCurr, and then the two inter-layer sets."""
+    """Slots hold StCurrBefore, StCurrAfter, LtCurr, the two inter-layer sets, and then the picture itself."""
     ends = (
         0,
         before,
@@ -87,6 +87,7 @@ def _order_lists(s: Record, before: int, after: int, long_term: int, first_set: 
             for slot in range(ends[part], ends[part + 1]):
                 s.initial_lists[which, place] = slot
                 place += 1
+        s.initial_lists[which, place] = place
 
 
 @native
@@ -116,6 +117,8 @@ def apply_reference_set(s: Record, sets: Record, wanted: Record) -> None:
     _add_inter_layer_slots(s, sets, first_set)
     _add_inter_layer_slots(s, sets, wanted.inter_layer & sets.layer.second_set)
     _order_lists(s, before, after, long_term, count_ones(first_set))
+    picture.slot_poc[picture.slot_count] = picture.poc
+    picture.long_term_slots |= 1 << picture.slot_count
     picture.after_gap = layer.after_gap
     copy_record(layer.references, s.kept, PICTURE_LIST)
     for place in range(len(layers)):
@@ -127,6 +130,7 @@ def apply_reference_set(s: Record, sets: Record, wanted: Record) -> None:
 @native
 def reference_lists(s: Record, header: Record, segment: Record) -> None:
     """RefPicList0 and RefPicList1 as slots."""
+    segment.own_slot = s.picture.slot_count
     for which in range(2):
         segment.reference_count[which] = header.num_ref_idx_active[which]
         for ref_idx in range(header.num_ref_idx_active[which]):

@@ -17,13 +17,15 @@ PLAN, RESIDUAL, UNFINISHED_PICTURE, OUTPUT = range(4)
 
 # Operations. The host applies SAO in place, and so first keeps the lines between CTB rows aside.
 DRAW_MAPS, TRANSFORM, INTER, ADD_RESIDUALS, TRANSFORM_AND_ADD, INTRA, DEBLOCK, KEEP_BORDER, SAO = range(9)
-RGB, RENDER, OPERATIONS = range(SAO + 1, SAO + 4)
+# Only screen content has the next two.
+SCREEN_RESIDUALS, KEEP_HALVES, RGB, RENDER, OPERATIONS = range(SAO + 1, SAO + 6)
 
 # What a plan holds. A step is skipped unless the plan has one of the things that it is for.
 HAS_RESIDUALS, HAS_INTER, HAS_INTER_RESIDUALS, HAS_INTRA, HAS_CONSTRAINED_INTRA = (
     1 << bit for bit in range(5)
 )
 HAS_DEBLOCKING, HAS_SAO, HAS_SAO_EXCEPTIONS = (1 << bit for bit in range(5, 8))
+HAS_SCREEN_RESIDUALS, HAS_HALVES, HAS_COPIES = (1 << bit for bit in range(8, 11))
 
 # How a step uses a storage. The target is the frame, or the picture before SAO if that is on a device.
 UNUSED, READS, WRITES = range(3)
@@ -78,6 +80,8 @@ _INTER = _Step(INTER, "inter", HAS_INTER, target=WRITES, awaits=REFERENCES)
 _ADD_RESIDUALS = _Step(ADD_RESIDUALS, "inter", HAS_INTER_RESIDUALS, residuals=READS, target=WRITES)
 # With both on one side, the transform comes second and adds to the prediction, which saves a pass.
 _TRANSFORM_AND_ADD = _Step(TRANSFORM_AND_ADD, "transform", HAS_RESIDUALS, residuals=WRITES, target=WRITES)
+_SCREEN_RESIDUALS = _Step(SCREEN_RESIDUALS, "transform", HAS_SCREEN_RESIDUALS, residuals=WRITES)
+_KEEP_HALVES = _Step(KEEP_HALVES, "inter", HAS_HALVES, residuals=WRITES)
 _INTRA = _Step(INTRA, "intra", HAS_INTRA, residuals=READS, target=WRITES, awaits=ABOVE_PAST)
 _DEBLOCK = _Step(DEBLOCK, "deblock", HAS_DEBLOCKING, target=WRITES, awaits=ABOVE_HERE)
 _SAO_ON_DEVICE = [_Step(SAO, "sao", HAS_SAO, target=READS, frame=WRITES)]
@@ -87,9 +91,11 @@ _SAO_ON_HOST = [
 ]
 
 
-def steps_for(offload: tuple[str, ...], intra_has_tickets: bool) -> Records:
+def steps_for(offload: tuple[str, ...], intra_has_tickets: bool, screen_content: bool) -> Records:
     is_fused = ("transform" in offload) == ("inter" in offload)
     prediction = [_INTER, _TRANSFORM_AND_ADD] if is_fused else [_TRANSFORM, _INTER, _ADD_RESIDUALS]
+    if screen_content:  # the colour transform needs all three residuals before one is added
+        prediction = [_TRANSFORM, _SCREEN_RESIDUALS, _INTER, _KEEP_HALVES, _ADD_RESIDUALS]
     sao = _SAO_ON_DEVICE if "sao" in offload else _SAO_ON_HOST
     placed = [(step, step.stage in offload) for step in (*prediction, _INTRA, _DEBLOCK, *sao)]
     # Each side draws the maps that its own stages read. A device does so first, as that waits for no

@@ -17,7 +17,8 @@ _OF_SPS = words(
     "bit_depth_chroma log2_max_poc_lsb num_short_term_ref_pic_sets "
     "long_term_ref_pics_present_flag num_long_term_ref_pics_sps "
     "sps_temporal_mvp_enabled_flag sample_adaptive_offset_enabled_flag high_precision_offsets_enabled_flag "
-    "max_dec_pic_buffering max_num_reorder_pics max_latency_increase_plus1"
+    "max_dec_pic_buffering max_num_reorder_pics max_latency_increase_plus1 "
+    "motion_vector_resolution_control_idc"
 )
 _OF_PPS = words(
     "pps_pic_parameter_set_id dependent_slice_segments_enabled_flag output_flag_present_flag "
@@ -27,7 +28,7 @@ _OF_PPS = words(
     "pps_loop_filter_across_slices_enabled_flag deblocking_filter_override_enabled_flag "
     "pps_deblocking_filter_disabled_flag pps_beta_offset_div2 pps_tc_offset_div2 "
     "lists_modification_present_flag slice_segment_header_extension_present_flag "
-    "chroma_qp_offset_list_enabled_flag"
+    "chroma_qp_offset_list_enabled_flag pps_curr_pic_ref_enabled_flag pps_slice_act_qp_offsets_present_flag"
 )
 _OF_LAYER = words(
     "id second_set default_ref_layers_active_flag max_one_active_ref_layer_flag vps_poc_lsb_aligned_flag "
@@ -95,5 +96,6 @@ def layout_of(sps: Sps) -> Layout:
         sps.bit_depth_luma,
         sps.bit_depth_chroma if sps.chroma_format_idc else sps.bit_depth_luma,
         bool(sps.extended_precision_processing_flag),
+        sps.has_screen_content,
     )
     return layout_for(sps.width, sps.height, sample_format, bool(sps.separate_colour_plane_flag))

@@ -38,7 +38,8 @@ Element = enum.IntEnum(  # type: ignore[misc]
     used_by_curr_pic_s0_flag used_by_curr_pic_s1_flag luma_weight_flag chroma_weight_flag
     discardable_flag cross_layer_bla_flag inter_layer_pred_enabled_flag num_inter_layer_ref_pics_minus1
     inter_layer_pred_layer_idc poc_reset_idc poc_reset_period_id full_poc_reset_flag poc_lsb_val
-    poc_msb_cycle_val_present_flag poc_msb_cycle_val""",
+    poc_msb_cycle_val_present_flag poc_msb_cycle_val use_integer_mv_flag slice_act_y_qp_offset
+    slice_act_cb_qp_offset slice_act_cr_qp_offset""",
 )
 
 READER = record(

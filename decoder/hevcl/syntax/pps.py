@@ -6,7 +6,7 @@ from itertools import accumulate
 
 from construct import Array, Container, this
 
-from hevcl.errors import BitstreamError, Error, UnsupportedError
+from hevcl.errors import BitstreamError
 from hevcl.limits import MAX_SIDE
 from hevcl.syntax.bits import BitReader, check_range
 from hevcl.syntax.descriptors import (
@@ -21,7 +21,7 @@ from hevcl.syntax.descriptors import (
     ue,
     when,
 )
-from hevcl.syntax.profile import refuse_screen_content
+from hevcl.syntax.palettes import MOST_PREDICTOR_ENTRIES, Entries, predictor_initializers
 from hevcl.syntax.scaling_list import ScalingLists, scaling_list_data
 from hevcl.syntax.sps import Sps
 
@@ -87,9 +87,17 @@ class Pps:
     pps_scaling_list_ref_layer_id: int | None = None
     resamples: bool = False
 
+    pps_curr_pic_ref_enabled_flag: int = 0
+    residual_adaptive_colour_transform_enabled_flag: int = 0
+    pps_slice_act_qp_offsets_present_flag: int = 0
+    pps_act_y_qp_offset_plus5: int = 0
+    pps_act_cb_qp_offset_plus5: int = 0
+    pps_act_cr_qp_offset_plus3: int = 0
+    palette_initializers: Entries | None = None  # None leaves them to the SPS
+
     # Only the SPS tells whether the extensions mean anything, so both readings wait for `check_pps`.
     without_extensions: "Pps | None" = field(default=None, repr=False)
-    extension_fault: tuple[type[Error], str] | None = None
+    extension_fault: str | None = None
 
 
 # 7.3.2.3.1, up to the extensions. Ranges that depend on the SPS are at their widest here.
@@ -176,10 +184,32 @@ _PPS_RANGE_EXTENSION = Syntax(
     "log2_sao_offset_scale_chroma" / ue(6),
 )
 
-# 7.3.2.3.3, as far as it takes to name a tool.
+
+def _palette_initializers(reader: BitReader, values: Container) -> Entries:
+    if not (count := reader.ue("pps_num_palette_predictor_initializers", MOST_PREDICTOR_ENTRIES)):
+        return ()
+    is_monochrome = reader.flag("monochrome_palette_entry_flag")
+    depths = [reader.ue("luma_bit_depth_entry_minus8", 8) + 8]
+    depths += [] if is_monochrome else [reader.ue("chroma_bit_depth_entry_minus8", 8) + 8] * 2
+    return predictor_initializers(reader, "pps_palette_predictor_initializer", count, depths)
+
+
+# 7.3.2.3.3.
 _PPS_SCC_EXTENSION = Syntax(
     "pps_curr_pic_ref_enabled_flag" / flag,
     "residual_adaptive_colour_transform_enabled_flag" / flag,
+    when(
+        this.residual_adaptive_colour_transform_enabled_flag,
+        "pps_slice_act_qp_offsets_present_flag" / flag,
+        "pps_act_y_qp_offset_plus5" / se(-7, 17),
+        "pps_act_cb_qp_offset_plus5" / se(-7, 17),
+        "pps_act_cr_qp_offset_plus3" / se(-9, 15),
+    ),
+    "pps_palette_predictor_initializers_present_flag" / flag,
+    when(
+        this.pps_palette_predictor_initializers_present_flag,
+        "palette_initializers" / call(_palette_initializers),
+    ),
 )
 
 
@@ -239,10 +269,9 @@ def read_pps(reader: BitReader) -> Pps:
         return plain
     try:
         _EXTENSIONS.read(reader, values)
-        refuse_screen_content(values)
-    except (BitstreamError, UnsupportedError) as error:
+    except BitstreamError as error:
         # Not the exception itself: raised again for each slice, its traceback would grow without end.
-        return replace(plain, without_extensions=plain, extension_fault=(type(error), str(error)))
+        return replace(plain, without_extensions=plain, extension_fault=str(error))
     # A base layer's order counts may be reset along with the others', whatever its profile.
     values.without_extensions = replace(plain, poc_reset_info_present_flag=values.poc_reset_info_present_flag)
     return to_record(Pps, values)
@@ -257,8 +286,7 @@ def check_pps(pps: Pps, sps: Sps) -> Pps:
     if pps.without_extensions and not sps.has_extensions:
         pps = pps.without_extensions
     if pps.extension_fault:
-        error, cause = pps.extension_fault
-        raise error(cause)
+        raise BitstreamError(pps.extension_fault)
     limits = {
         "diff_cu_qp_delta_depth": sps.log2_diff_max_min_luma_coding_block_size,
         "log2_parallel_merge_level_minus2": sps.ctb_log2 - 2,
@@ -267,9 +295,15 @@ def check_pps(pps: Pps, sps: Sps) -> Pps:
         "diff_cu_chroma_qp_offset_depth": sps.log2_diff_max_min_luma_coding_block_size,
         "log2_sao_offset_scale_luma": max(0, sps.bit_depth_luma - 10),
         "log2_sao_offset_scale_chroma": max(0, sps.bit_depth_chroma - 10),
+        "pps_curr_pic_ref_enabled_flag": sps.sps_curr_pic_ref_enabled_flag,
+        "residual_adaptive_colour_transform_enabled_flag": sps.has_screen_content
+        and sps.chroma_array_type == 3,
     }
     for name, high in limits.items():
-        check_range(name, getattr(pps, name), 0, high)
+        check_range(name, getattr(pps, name), 0, int(high))
+    if pps.palette_initializers and sps.palette_mode_enabled_flag:
+        most = sps.palette_max_size + sps.delta_palette_max_predictor_size
+        check_range("pps_num_palette_predictor_initializers", len(pps.palette_initializers), 0, most)
     tile_boundaries(pps, sps)
     return pps
 

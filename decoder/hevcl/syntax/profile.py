@@ -1,12 +1,12 @@
-"""Profile, tier and level (7.3.3, Annex A), and the tools of the profiles that hevcl does not decode."""
+"""Profile, tier and level (7.3.3, Annex A)."""
 
 from construct import Container
 
-from hevcl.errors import UnsupportedError
 from hevcl.syntax.bits import BitReader
 from hevcl.syntax.descriptors import Syntax, call, flag, u
 
-_RANGE_EXTENSIONS = 4
+_RANGE_EXTENSIONS, _SCREEN_EXTENDED = 4, 9
+SCREEN_CONTENT_PROFILES = _SCREEN_EXTENDED, 11
 _NAMES = {
     1: "Main",
     2: "Main 10",
@@ -16,18 +16,8 @@ _NAMES = {
     6: "Multiview Main",
     7: "Scalable Main",
     8: "3D Main",
-    9: "Screen Content Coding",
     10: "Scalable Format Range Extensions",
-    11: "High Throughput Screen Content Coding",
-}
-
-_SCREEN_CONTENT_TOOLS = {
-    "palette_mode_enabled_flag": "palette mode",
-    "sps_curr_pic_ref_enabled_flag": "intra block copy",
-    "pps_curr_pic_ref_enabled_flag": "intra block copy",
-    "residual_adaptive_colour_transform_enabled_flag": "adaptive colour transform",
-    "motion_vector_resolution_control_idc": "adaptive motion vector resolution",
-    "intra_boundary_filtering_disabled_flag": "intra boundary filter disabling",
+    11: "Screen-Extended High Throughput",
 }
 
 
@@ -77,6 +67,9 @@ def profile_name(values: Container) -> str:
     idc = profile_idc(values)
     if idc == _RANGE_EXTENSIONS:
         return _range_extensions_name(values)
+    if idc == _SCREEN_EXTENDED:  # Table A.5
+        chroma = "" if values.general_max_420chroma_constraint_flag else " 4:4:4"
+        return f"Screen-Extended Main{chroma}{'' if values.general_max_8bit_constraint_flag else ' 10'}"
     return _NAMES.get(idc, f"Unknown ({idc})")
 
 
@@ -97,10 +90,3 @@ def _range_extensions_name(values: Container) -> str:
     if values.general_one_picture_only_constraint_flag:
         return f"Main{chroma}{depth} Still Picture"
     return f"Main{chroma}{depth}" + (" Intra" if values.general_intra_constraint_flag else "")
-
-
-def refuse_screen_content(values: Container) -> None:
-    """Raise UnsupportedError if the elements of an SPS or PPS turn on a screen content tool."""
-    tools = [tool for element, tool in _SCREEN_CONTENT_TOOLS.items() if values.get(element)]
-    if tools:
-        raise UnsupportedError(f"screen content coding is not supported: the stream uses {', '.join(tools)}")

@@ -48,6 +48,8 @@ SLICE_HEADER = record(
     list_entry=("i1", (2, 16)),  # counts up where the list is not modified
     **words("mvd_l1_zero_flag cabac_init_flag collocated_from_l0_flag collocated_ref_idx has_weights"),
     weights=WEIGHTS,
+    use_integer_mv_flag="i8",
+    slice_act_qp_offset=("i8", 3),
     **words("max_num_merge_cand slice_qp slice_cb_qp_offset slice_cr_qp_offset"),
     **words("cu_chroma_qp_offset_enabled_flag slice_deblocking_filter_disabled_flag"),
     **words("slice_beta_offset_div2 slice_tc_offset_div2 slice_loop_filter_across_slices_enabled_flag"),
@@ -107,7 +109,7 @@ def used_count(pictures: Record) -> int:
 @native
 def _ref_pic_lists_modification(r: Record, sets: Record, h: Record) -> None:
     """7.3.6.2."""
-    total = used_count(h.references)
+    total = used_count(h.references) + sets.pps_curr_pic_ref_enabled_flag
     if not total:
         raise BitstreamError("a P or B slice has no reference picture: NumPicTotalCurr is 0")
     for which in range(2):
@@ -123,6 +125,8 @@ def _ref_pic_lists_modification(r: Record, sets: Record, h: Record) -> None:
         )
         for ref_idx in range(count):
             h.list_entry[which, ref_idx] = index(r, element, total) if is_modified else ref_idx % total
+        if sets.pps_curr_pic_ref_enabled_flag and not (which or is_modified) and total > count:  # 8.3.4
+            h.list_entry[0, count - 1] = total - 1
 
 
 @native
@@ -149,8 +153,10 @@ def _inter_prediction(r: Record, sets: Record, h: Record) -> None:
             h.collocated_ref_idx = ue(r, Element.collocated_ref_idx, count - 1)
     h.has_weights = sets.weighted_bipred_flag if is_b else sets.weighted_pred_flag
     if h.has_weights:
-        pred_weight_table(r, sets, h)
+        pred_weight_table(r, sets, h, used_count(h.references))
     h.max_num_merge_cand = 5 - ue(r, Element.five_minus_max_num_merge_cand, 4)
+    resolution = sets.motion_vector_resolution_control_idc
+    h.use_integer_mv_flag = flag(r, Element.use_integer_mv_flag) if resolution == 2 else resolution
 
 
 @native
@@ -160,6 +166,10 @@ def _quantisation(r: Record, sets: Record, h: Record) -> None:
     if sets.pps_slice_chroma_qp_offsets_present_flag:
         h.slice_cb_qp_offset = se(r, Element.slice_cb_qp_offset, -12, 12)
         h.slice_cr_qp_offset = se(r, Element.slice_cr_qp_offset, -12, 12)
+    if sets.pps_slice_act_qp_offsets_present_flag:
+        h.slice_act_qp_offset[0] = se(r, Element.slice_act_y_qp_offset, -12, 12)
+        h.slice_act_qp_offset[1] = se(r, Element.slice_act_cb_qp_offset, -12, 12)
+        h.slice_act_qp_offset[2] = se(r, Element.slice_act_cr_qp_offset, -12, 12)
     if sets.chroma_qp_offset_list_enabled_flag:
         h.cu_chroma_qp_offset_enabled_flag = flag(r, Element.cu_chroma_qp_offset_enabled_flag)
 
@@ -191,7 +201,8 @@ def _independent_segment(r: Record, sets: Record, h: Record, nal_unit_type: int,
         else:
             h.discardable_flag = flag(r, Element.discardable_flag)
     h.slice_type = r.value = ue(r, Element.slice_type, SLICE_I)
-    if h.slice_type != SLICE_I and nal_unit_type >= BLA_W_LP and not sets.layer.reference_count:
+    has_other_references = sets.layer.reference_count | sets.pps_curr_pic_ref_enabled_flag
+    if h.slice_type != SLICE_I and nal_unit_type >= BLA_W_LP and not has_other_references:
         raise BitstreamError("slice_type is {value} in a random access picture, which has only I slices")
     h.pic_output_flag = flag(r, Element.pic_output_flag) if sets.output_flag_present_flag else 1
     if sets.separate_colour_plane_flag:

@@ -22,7 +22,13 @@ from hevcl.syntax.descriptors import (
 )
 from hevcl.syntax.layers import CodedLayer
 from hevcl.syntax.nal import layer_id_of
-from hevcl.syntax.profile import PROFILE_TIER_LEVEL, profile_idc, profile_name, refuse_screen_content
+from hevcl.syntax.palettes import (
+    MOST_PALETTE_ENTRIES,
+    MOST_PREDICTOR_ENTRIES,
+    Entries,
+    predictor_initializers,
+)
+from hevcl.syntax.profile import PROFILE_TIER_LEVEL, SCREEN_CONTENT_PROFILES, profile_idc, profile_name
 from hevcl.syntax.ref_pic_set import sets_of_sps
 from hevcl.syntax.scaling_list import ScalingLists, scaling_list_data
 from hevcl.syntax.vui import DRAFT_VUI_PARAMETERS, VUI_PARAMETERS, Vui, to_vui
@@ -90,6 +96,16 @@ class Sps:
     persistent_rice_adaptation_enabled_flag: int = 0
     cabac_bypass_alignment_enabled_flag: int = 0
 
+    sps_scc_extension_flag: int = 0
+    sps_curr_pic_ref_enabled_flag: int = 0
+    palette_mode_enabled_flag: int = 0
+    palette_max_size: int = 0
+    delta_palette_max_predictor_size: int = 0
+    palette_initializers: Entries = ()
+    motion_vector_resolution_control_idc: int = 0
+    intra_boundary_filtering_disabled_flag: int = 0
+
+    has_screen_content: bool  # its pictures may use those tools
     profile: str
     tier: str
     level: float
@@ -267,15 +283,32 @@ _SPS_RANGE_EXTENSION = Syntax(
     "cabac_bypass_alignment_enabled_flag" / flag,
 )
 
-# 7.3.2.2.3, as far as it takes to name a tool.
+
+def _palette_initializers(reader: BitReader, values: Container) -> Entries:
+    most = values.palette_max_size + values.delta_palette_max_predictor_size
+    count = reader.ue("sps_num_palette_predictor_initializers_minus1", most - 1) + 1
+    depths = [values.bit_depth_luma_minus8 + 8] + [values.bit_depth_chroma_minus8 + 8] * 2 * bool(
+        values.chroma_format_idc
+    )
+    return predictor_initializers(reader, "sps_palette_predictor_initializer", count, depths)
+
+
+# 7.3.2.2.3.
 _SPS_SCC_EXTENSION = Syntax(
     "sps_curr_pic_ref_enabled_flag" / flag,
     "palette_mode_enabled_flag" / flag,
     when(
-        this.palette_mode_enabled_flag == 0,
-        "motion_vector_resolution_control_idc" / u(2),
-        "intra_boundary_filtering_disabled_flag" / flag,
+        this.palette_mode_enabled_flag,
+        "palette_max_size" / ue(MOST_PALETTE_ENTRIES),
+        "delta_palette_max_predictor_size" / ue(MOST_PREDICTOR_ENTRIES - this.palette_max_size),
+        "sps_palette_predictor_initializers_present_flag" / flag,
+        when(
+            this.sps_palette_predictor_initializers_present_flag,
+            "palette_initializers" / call(_palette_initializers),
+        ),
     ),
+    "motion_vector_resolution_control_idc" / u(2, 2),
+    "intra_boundary_filtering_disabled_flag" / flag,
 )
 
 _EXTENSIONS = Syntax(
@@ -327,7 +360,6 @@ def read_sps(reader: BitReader, layer: CodedLayer | None = None) -> Sps:
     values = _read_tail(reader, values)
     if values.nuh_layer_id and values.get("sps_3d_extension_flag"):
         raise UnsupportedError("3D-HEVC is not supported")
-    refuse_screen_content(values)
     return to_record(Sps, {**values, **_derived_values(values)})
 
 
@@ -373,6 +405,8 @@ def _derived_values(values: Container) -> dict[str, object]:
     ctb_size = 1 << values.ctb_log2
     return {
         "profile": profile_name(values),
+        "has_screen_content": bool(values.sps_scc_extension_flag)
+        or profile_idc(values) in SCREEN_CONTENT_PROFILES,
         "tier": "High" if values.general_tier_flag else "Main",
         "level": round(values.general_level_idc / 30, 1),
         "vui": to_vui(values),

@@ -21,6 +21,9 @@ _OF_SPS = {
     "high_precision_offsets_enabled_flag": "high-precision weights",
     "persistent_rice_adaptation_enabled_flag": "persistent Rice adaptation",
     "cabac_bypass_alignment_enabled_flag": "CABAC bypass alignment",
+    "palette_mode_enabled_flag": "palette mode",
+    "motion_vector_resolution_control_idc": "adaptive motion vector resolution",
+    "intra_boundary_filtering_disabled_flag": "no intra boundary filters",
 }
 _OF_PPS = {
     "tiles_enabled_flag": "tiles",
@@ -35,6 +38,8 @@ _OF_PPS = {
     "weighted_bipred_flag": "weighted bi-prediction",
     "cross_component_prediction_enabled_flag": "cross-component prediction",
     "chroma_qp_offset_list_enabled_flag": "adaptive chroma QP",
+    "pps_curr_pic_ref_enabled_flag": "intra block copy",
+    "residual_adaptive_colour_transform_enabled_flag": "adaptive colour transform",
 }
 
 

@@ -28,16 +28,17 @@ def _weight_and_offset(r: Record, sets: Record, plane: int, denom: int) -> tuple
 
 
 @native
-def _flags(r: Record, element: Element, count: int) -> int:
+def _flags(r: Record, element: Element, h: Record, which: int, own_entry: int) -> int:
     flags = 0
-    for ref_idx in range(count):
-        flags |= flag(r, element) << ref_idx
+    for ref_idx in range(h.num_ref_idx_active[which]):
+        if h.list_entry[which, ref_idx] != own_entry:
+            flags |= flag(r, element) << ref_idx
     return flags
 
 
 @native
-def pred_weight_table(r: Record, sets: Record, h: Record) -> None:
-    """7.3.6.3."""
+def pred_weight_table(r: Record, sets: Record, h: Record, own_entry: int) -> None:
+    """7.3.6.3. The picture itself, which may be this entry of a list, has no weights."""
     table = h.weights
     clear_bytes(address_of(table), size_of(WEIGHTS))
     luma_denom = chroma_denom = ue(r, Element.luma_log2_weight_denom, 7)
@@ -46,8 +47,10 @@ def pred_weight_table(r: Record, sets: Record, h: Record) -> None:
     table.log2_denominator[0], table.log2_denominator[1] = luma_denom, chroma_denom
     for which in range(2):
         count = h.num_ref_idx_active[which]
-        luma_flags = _flags(r, Element.luma_weight_flag, count)
-        chroma_flags = _flags(r, Element.chroma_weight_flag, count) if sets.chroma_array_type else 0
+        luma_flags = _flags(r, Element.luma_weight_flag, h, which, own_entry)
+        chroma_flags = (
+            _flags(r, Element.chroma_weight_flag, h, which, own_entry) if sets.chroma_array_type else 0
+        )
         for ref_idx in range(count):
             for plane in range(3):
                 denom, flags = (chroma_denom, chroma_flags) if plane else (luma_denom, luma_flags)

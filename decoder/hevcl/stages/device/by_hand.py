@@ -40,7 +40,7 @@ class Launcher:
         self._channel.state.log = address(self._log) if timed else 0
         kernels.table["arguments"] = UNSET  # a freed buffer's handle may come again
         self.edges, self.motion = (self.upload(np.full(n * layout.map_entries, -1, "i1")) for n in (2, 4))
-        self._mailbox = device_buffer(runtime, 8 + 2 * layout.samples)
+        self._mailbox = device_buffer(runtime, layout.mailbox_bytes)
         self._operands = new(
             order.OPERANDS,
             edges=self.edges.int_ptr,

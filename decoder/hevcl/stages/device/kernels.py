@@ -28,6 +28,8 @@ _KERNELS = {
     order.INTRA: ("intra", "intra", "intra"),
     order.DEBLOCK: ("deblock", "deblock", "deblock"),
     order.SAO: ("sao", "sao", "sao"),
+    order.SCREEN_RESIDUALS: ("screen_residuals", "transform", "transform"),
+    order.KEEP_HALVES: ("keep_halves", "inter", "inter"),
     order.RGB: ("to_rgb", "rgb", "rgb"),
     order.RENDER: ("render", "rgb", "rgb"),
 }
@@ -49,6 +51,8 @@ class Kernels:
         self.table, self._kernels = np.zeros(order.OPERATIONS, KERNEL), []
         self.table["arguments"], self.table["uses_svm"] = UNSET, uses_svm
         for operation in operations:
+            if operation in (order.SCREEN_RESIDUALS, order.KEEP_HALVES) and not layout.format.screen_content:
+                continue
             name, activity, tuned_as = _KERNELS[operation]
             if operation >= order.RGB:
                 program = rgb_program(runtime, layout, tuning)

@@ -58,11 +58,12 @@ def _groups(program: Record, kernel: Record, records: int) -> int:
 
 @native
 def _inter(channel: Record, kernel: Record, o: Record, groups: int) -> None:
-    _set(channel, kernel, 1, _PICTURE, o.target)
+    target, waits = (o.target, o.wait_count) if o.operation == order.INTER else (o.residuals, 0)
+    _set(channel, kernel, 1, _PICTURE, target)
     for slot in range(REFERENCE_SLOTS):
         # NVIDIA refuses a launch once an argument has changed to or from an SVM pointer.
-        _set(channel, kernel, 2 + slot, _PICTURE, o.references[slot] or o.target * kernel.uses_svm)
-    _launch(channel, kernel, groups, 1, o.wait_count, field_address(o, "waits") if o.wait_count else 0)
+        _set(channel, kernel, 2 + slot, _PICTURE, o.references[slot] or target * kernel.uses_svm)
+    _launch(channel, kernel, groups, 1, waits, field_address(o, "waits") if waits else 0)
 
 
 @native
@@ -135,7 +136,7 @@ def launch(channel: Record, program: Record, o: Record) -> None:
     h = record_at(o.header, HEADER)
     planes, rows = 3 if h.chroma_format else 1, 1
     _set(channel, kernel, 0, _BUFFER, o.plan)
-    if operation == order.INTER:
+    if operation == order.INTER or operation == order.KEEP_HALVES:
         _inter(channel, kernel, o, _groups(program, kernel, h.prediction_blocks_count + 0) * planes)
         return
     if operation == order.INTRA:
@@ -161,6 +162,9 @@ def launch(channel: Record, program: Record, o: Record) -> None:
         _set(channel, kernel, 2, _PICTURE, o.target)
         _set(channel, kernel, 3, _PICTURE, o.frame)
         groups = _groups(program, kernel, h.ctbs_count + 0) * planes
+    elif operation == order.SCREEN_RESIDUALS:
+        _set(channel, kernel, 1, _PICTURE, o.residuals)
+        groups = _groups(program, kernel, h.transform_blocks_count + 0)
     elif operation == order.ADD_RESIDUALS:
         _set(channel, kernel, 1, _PICTURE, o.residuals)
         _set(channel, kernel, 2, _PICTURE, o.target)

@@ -11,7 +11,17 @@ from hevcl.plan import tables
 from hevcl.plan.layout import SampleFormat
 from hevcl.stages.device.tuning import IntraSchedule, Tuning
 
-FILES = ("dialect.cl", "common.cl", "transform.cl", "inter.cl", "intra.cl", "maps.cl", "deblock.cl", "sao.cl")
+FILES = (
+    "dialect.cl",
+    "common.cl",
+    "transform.cl",
+    "inter.cl",
+    "screen.cl",
+    "intra.cl",
+    "maps.cl",
+    "deblock.cl",
+    "sao.cl",
+)
 
 _C_TYPES = {"i1": "char", "u1": "uchar", "i2": "short", "u2": "ushort", "i4": "int", "i8": "long"}
 

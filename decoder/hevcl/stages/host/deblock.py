@@ -19,7 +19,6 @@ from hevcl.plan.records import (
     SLICE,
     TOP_EDGE,
     TOP_INNER,
-    UNFILTERED,
 )
 from hevcl.plan.tables import BETA, TC
 from hevcl.stages.host.blocks import LANES
@@ -32,7 +31,7 @@ from hevcl.stages.host.edge_filters import (
     find_edges,
 )
 from hevcl.stages.planes import bit_depth, plane_place, plane_size, subsampling
-from hevcl.stages.reference.deblock import chroma_qp
+from hevcl.stages.reference.deblock import chroma_qp, is_kept
 
 _CAPACITY = 256
 SCRATCH_BYTES = _CAPACITY * SEGMENT.itemsize
@@ -112,7 +111,7 @@ def _list_segments(
             for which in range(1 + plane):
                 segment = segments[count]
                 segment.place = line + (column << 2 >> shift_x) + which * (h.cr_origin - h.cb_origin)
-                segment.kept = KEEPS_P * (p & UNFILTERED != 0) | KEEPS_Q * (q & UNFILTERED != 0)
+                segment.kept = KEEPS_P * is_kept(p + 0) | KEEPS_Q * is_kept(q + 0)
                 segment.beta = _BETA[(qp + offsets.beta_offset) & 255] << scale
                 segment.tc = _TC[((chroma_qp(h, 1 + which, qp) if plane else qp) + tc_offset) & 255] << scale
                 count += segment.tc > 0

@@ -10,8 +10,9 @@ from hevcl.native.records import INT16, INT32, INT64, Records
 from hevcl.plan.layout import SampleFormat
 from hevcl.plan.records import HEADER, ROW_RUN
 from hevcl.stages import order
-from hevcl.stages.host import deblock, inter, intra, maps, sao, transform
+from hevcl.stages.host import copies, deblock, inter, intra, maps, sao, screen_residuals, transform
 from hevcl.stages.order import OPERANDS
+from hevcl.stages.reference.copies import keep_halves
 
 _Type = np.dtype[Any]
 
@@ -71,6 +72,41 @@ def _add_residuals(sample: _Type, work: _Type) -> Any:
     return run
 
 
+def _screen_residuals(work: _Type, coefficient: _Type) -> Any:
+    def run(operands: int, row: int, scratch: int) -> int:
+        o, runs = record_at(operands, OPERANDS), _runs(operands, row)
+        h = record_at(o.plan, HEADER)
+        for at in range(len(runs)):
+            screen_residuals.screen_residuals(work, coefficient, o, h, runs[at])
+        return 0
+
+    return run
+
+
+def _keep_halves(sample: _Type, work: _Type) -> Any:
+    def run(operands: int, row: int, scratch: int) -> int:
+        o, runs = record_at(operands, OPERANDS), _runs(operands, row)
+        h = record_at(o.plan, HEADER)
+        for at in range(len(runs)):
+            blocks = runs[at].prediction_blocks
+            keep_halves(sample, work, o, h, blocks[0] + 0, blocks[1] + 0, scratch)
+        return 0
+
+    return run
+
+
+def _intra_and_copies(sample: _Type, work: _Type) -> Any:
+    def run(operands: int, row: int, scratch: int) -> int:
+        o, runs = record_at(operands, OPERANDS), _runs(operands, row)
+        h = record_at(o.plan, HEADER)
+        for at in range(len(runs)):
+            copies.intra_and_copies(sample, work, o, h, runs[at], row, scratch)
+        intra.end_row(o, row)
+        return 0
+
+    return run
+
+
 def _intra(sample: _Type, work: _Type) -> Any:
     def run(operands: int, row: int, scratch: int) -> int:
         o, runs = record_at(operands, OPERANDS), _runs(operands, row)
@@ -125,7 +161,9 @@ def entry_for(operation: int, sample_format: SampleFormat) -> Any:
         order.TRANSFORM_AND_ADD: (_transform, sample, work, bool(is_extended), True),
         order.INTER: (_inter, sample, work),
         order.ADD_RESIDUALS: (_add_residuals, sample, work),
-        order.INTRA: (_intra, sample, work),
+        order.SCREEN_RESIDUALS: (_screen_residuals, work, INT64 if is_extended else INT32),
+        order.KEEP_HALVES: (_keep_halves, sample, work),
+        order.INTRA: (_intra_and_copies if sample_format.screen_content else _intra, sample, work),
         order.DEBLOCK: (_deblock, sample, work),
         order.KEEP_BORDER: (_keep_border, sample),
         order.SAO: (_sao, sample),

@@ -5,7 +5,7 @@ from typing import Any
 from hevcl.native.intrinsics import array_at, size_of
 from hevcl.native.jit import inlined, native
 from hevcl.native.records import Record
-from hevcl.plan.records import PREDICTION_BLOCK, SLICE, WEIGHTS
+from hevcl.plan.records import COPIED, PREDICTION_BLOCK, SLICE, WEIGHTS
 from hevcl.stages.host import interpolation
 from hevcl.stages.host.interpolation import ALONE, AVERAGED, KEEP, KEPT_BYTES, interpolate, pad, weigh
 from hevcl.stages.planes import bit_depth, plane_count, plane_place, plane_size, subsampling
@@ -18,7 +18,7 @@ SCRATCH_BYTES = _WINDOW + 2 * _WINDOW_PITCH * (64 + 7)
 
 
 @inlined
-def _predict(
+def predict_list(
     sample: Any,
     work: Any,
     o: Record,
@@ -26,6 +26,7 @@ def _predict(
     block: Record,
     plane: int,
     which: int,
+    reference: int,
     ending: int,
     kept: int,
     scratch: int,
@@ -44,7 +45,6 @@ def _predict(
     if plane:  # 8.5.3.2.10: eighths of a chroma sample
         fraction_x, fraction_y, after = (2 * mv_x >> shift_x) & 7, (2 * mv_y >> shift_y) & 7, 2
     left, top = x + (mv_x >> (2 + shift_x)), y + (mv_y >> (2 + shift_y))
-    reference = o.references[block.slot[which]]
     if not reference:
         raise IndexError("a block is predicted from an empty slot")
     first = reference + origin * size_of(sample)
@@ -72,6 +72,8 @@ def inter(sample: Any, work: Any, o: Record, h: Record, run: Record, scratch: in
     weights = array_at(o.plan + h.weights_offset, h.weights_count + 0, WEIGHTS)
     for index in range(run.prediction_blocks[0], run.prediction_blocks[1]):
         block = blocks[index]
+        if block.flags & COPIED:
+            continue
         table = slices[block.slice].weights + 0
         first_list, last_list = int(block.slot[0] < 0), int(block.slot[1] >= 0)
         if not table and block.slot[0] == block.slot[1] and block.mv[0] == block.mv[1]:
@@ -80,7 +82,8 @@ def inter(sample: Any, work: Any, o: Record, h: Record, run: Record, scratch: in
             for which in range(first_list, last_list + 1):
                 ending = KEEP if table or which < last_list else AVERAGED if which > first_list else ALONE
                 kept = scratch + (which * KEPT_BYTES if table else 0)
-                _predict(sample, work, o, h, block, plane, which, ending, kept, scratch)
+                reference = o.references[block.slot[which]]
+                predict_list(sample, work, o, h, block, plane, which, reference, ending, kept, scratch)
             if table:
                 shift_x, shift_y = subsampling(h, plane)
                 origin, pitch = plane_place(h, plane)

@@ -19,13 +19,24 @@ _ALL_COLUMNS = 1 << 32
 
 
 @inlined
-def _keep_behind(o: Record, row: int, column: int) -> None:
-    """Tell the row below how far this one is, and wait until the row above is past the CTB at top right."""
-    own = o.progress + row * PROGRESS_BYTES
-    store_release(own, column)
-    while row and not await_word(own - PROGRESS_BYTES, column + 2, o.pause_lock):
+def await_columns(o: Record, row: int, count: int) -> None:
+    while not await_word(o.progress + row * PROGRESS_BYTES, count, o.pause_lock):
         if load_acquire(o.stop_flag):
             break
+
+
+@inlined
+def keep_behind(o: Record, h: Record, block: Record, row: int, reached: int) -> int:
+    """Tell the row below how far this one is, and wait until the row above is past the CTB at top right.
+
+    Returns the block's CTB column.
+    """
+    column = block.x << subsampling(h, block.plane + 0)[0] >> h.ctb_log2
+    if column != reached:
+        store_release(o.progress + row * PROGRESS_BYTES, column)
+        if row:
+            await_columns(o, row - 1, column + 2)
+    return column
 
 
 @inlined
@@ -33,27 +44,25 @@ def end_row(o: Record, row: int) -> None:
     store_release(o.progress + row * PROGRESS_BYTES, _ALL_COLUMNS)
 
 
+@inlined
+def intra_block(sample: Any, work: Any, o: Record, h: Record, block: Record, scratch: int) -> None:
+    plane = block.plane + 0
+    origin, pitch = plane_place(h, plane)
+    line, size, depth = 0, 1 << block.log2_size, bit_depth(h, plane)
+    if (~block.flags & (HAS_CORNER | HAS_TOP)) | (block.left < size) | h.constrained_intra_pred:
+        line, picture = scratch + _LINE, numpy_at(o.target, o.picture_bytes // size_of(sample), sample)
+        gather(h, block, picture, numpy_at(o.edges, o.map_entries, INT16), numpy_at(line, _LINE_LENGTH, work))
+    predict(
+        sample, work, o.target + (origin + block.y * pitch + block.x) * size_of(sample), pitch,
+        block.log2_size, block.mode, block.flags, block.left, block.top_right, line,
+        (o.residuals + block.residual * size_of(work)) * (block.residual >= 0), depth,
+        (h.strong_intra_smoothing & (plane == 0)) << (depth - 5), scratch,
+    )  # fmt: skip
+
+
 @native
 def intra(sample: Any, work: Any, o: Record, h: Record, run: Record, row: int, scratch: int) -> None:
-    blocks = array_at(o.plan + h.intra_blocks_offset, h.intra_blocks_count + 0, INTRA_BLOCK)
-    reached = -1
+    blocks, reached = array_at(o.plan + h.intra_blocks_offset, h.intra_blocks_count + 0, INTRA_BLOCK), -1
     for index in range(run.intra_blocks[0], run.intra_blocks[1]):
-        block = blocks[index]
-        plane = block.plane + 0
-        column = block.x << subsampling(h, plane)[0] >> h.ctb_log2
-        if column != reached:
-            _keep_behind(o, row, column)
-            reached = column
-        origin, pitch = plane_place(h, plane)
-        line, size, depth = 0, 1 << block.log2_size, bit_depth(h, plane)
-        if (~block.flags & (HAS_CORNER | HAS_TOP)) | (block.left < size) | h.constrained_intra_pred:
-            line, picture = scratch + _LINE, numpy_at(o.target, o.picture_bytes // size_of(sample), sample)
-            gather(
-                h, block, picture, numpy_at(o.edges, o.map_entries, INT16), numpy_at(line, _LINE_LENGTH, work)
-            )
-        predict(
-            sample, work, o.target + (origin + block.y * pitch + block.x) * size_of(sample), pitch,
-            block.log2_size, block.mode, block.flags, block.left, block.top_right, line,
-            (o.residuals + block.residual * size_of(work)) * (block.residual >= 0), depth,
-            (h.strong_intra_smoothing & (plane == 0)) << (depth - 5), scratch,
-        )  # fmt: skip
+        reached = keep_behind(o, h, blocks[index], row, reached)
+        intra_block(sample, work, o, h, blocks[index], scratch)

@@ -10,7 +10,9 @@ from hevcl.native.records import BYTE, INT32, Record
 from hevcl.plan.records import (
     BYPASS,
     DST,
+    OF_COPY,
     OF_INTRA,
+    PALETTE,
     POSITION_BITS,
     RDPCM_ACROSS,
     RDPCM_DOWN,
@@ -132,6 +134,8 @@ def transform(
     clear_bytes(scratch + _SCALED, PITCH * 32 * size_of(level))
     for index in range(run.transform_blocks[0], run.transform_blocks[1]):
         block = blocks[index]
+        if block.kind >= PALETTE:
+            continue
         is_added, is_unclipped = (
             adds and not block.flags & OF_INTRA,
             block.kind >= SKIP or block.res_scale != 0,
@@ -151,7 +155,7 @@ def transform(
 def add_inter_residuals(sample: Any, work: Any, o: Record, h: Record, run: Record) -> None:
     blocks = array_at(o.plan + h.transform_blocks_offset, h.transform_blocks_count + 0, TRANSFORM_BLOCK)
     for index in range(run.transform_blocks[0], run.transform_blocks[1]):
-        if not blocks[index].flags & OF_INTRA:
+        if not blocks[index].flags & (OF_INTRA | OF_COPY):
             add_to_picture(
                 sample, work, o, h, blocks[index], o.residuals + blocks[index].residual * size_of(work)
             )

@@ -4,7 +4,7 @@ from hevcl.native.intrinsics import clip3
 from hevcl.native.jit import inlined, native
 from hevcl.native.records import Record, Records
 from hevcl.plan.layout import Samples
-from hevcl.plan.records import UNFILTERED
+from hevcl.plan.records import IS_PALETTE, UNFILTERED
 from hevcl.plan.tables import BETA, CHROMA_QP, TC
 from hevcl.stages.planes import bit_depth, plane_count, plane_place, plane_size, subsampling
 from hevcl.stages.reference.maps import boundary_strength
@@ -107,6 +107,12 @@ def _chroma_segment(picture: Samples, segment: Segment, tc: int, writable: Writa
 
 
 @inlined
+def is_kept(entry: int) -> bool:
+    """nDp or nDq is 0 (8.7.2.5.7)."""
+    return (entry & UNFILTERED != 0) | (entry & IS_PALETTE == IS_PALETTE)
+
+
+@inlined
 def chroma_qp(header: Record, plane: int, luma_qp: int) -> int:
     index = luma_qp + (header.cb_qp_offset if plane == 1 else header.cr_qp_offset)
     if header.chroma_format != 1:
@@ -143,7 +149,7 @@ def deblock(
                 qp = ((edges[p] >> 8) + (edges[q] >> 8) + 1) >> 1
                 qp = chroma_qp(header, plane, qp) if plane else qp
                 tc = TC[clip3(0, 53, qp + 2 * (strength - 1) + offsets.tc_offset)] << (depth - 8)
-                writable = edges[p] & UNFILTERED == 0, edges[q] & UNFILTERED == 0
+                writable = not is_kept(edges[p] + 0), not is_kept(edges[q] + 0)
                 segment = origin + y * pitch + x, 1 if vertical else pitch, pitch if vertical else 1
                 if plane:
                     _chroma_segment(picture, segment, tc, writable, (1 << depth) - 1)

@@ -18,8 +18,8 @@ from hevcl.stages.planes import (
 
 Weighting = tuple[int, int, int, int, int]
 
-_PITCH = 72  # a block of 64, and seven more samples for the taps
-SCRATCH_SHAPE = (4, _PITCH * _PITCH)  # of int32
+PITCH = 72  # a block of 64, and seven more samples for the taps
+SCRATCH_SHAPE = (4, PITCH * PITCH)  # of int32
 
 # Chroma's four taps sit in the middle of eight, so that one routine serves both.
 _FILTERS = np.concatenate([LUMA_FILTER, np.pad(CHROMA_FILTER, ((0, 0), (2, 2)))]).astype(np.int32)
@@ -38,7 +38,7 @@ def _filter_row(target: Samples, source: Samples, step: int, f: Samples, shift: 
 
 
 @vectorised
-def _weigh_row(target: Samples, a: Samples, b: Samples, weights: Weighting, top: int) -> None:
+def weigh_row(target: Samples, a: Samples, b: Samples, weights: Weighting, top: int) -> None:
     w0, w1, rounding, shift, offset = weights
     for x in range(min(len(target), len(a), len(b))):
         value = np.int32((np.int32(a[x] * w0 + b[x] * w1 + rounding) >> (shift & 31)) + offset)
@@ -46,7 +46,7 @@ def _weigh_row(target: Samples, a: Samples, b: Samples, weights: Weighting, top:
 
 
 @native
-def _interpolate(
+def interpolate(
     header: Record, block: Record, plane: int, mv: int, reference: Samples, result: Samples, scratch: Samples
 ) -> None:
     """8.5.3.3.3. A whole-sample position takes the filter 64, which equals the standard's shift."""
@@ -71,11 +71,9 @@ def _interpolate(
             for x in range(width + 7):
                 line[x] = reference[row + clip3(0, plane_width - 1, left + x)]
         shift1 = min(4, bit_depth(header, plane) - 8)
-        _filter_row(rows[y * _PITCH : y * _PITCH + width], line, 1, _FILTERS[filter_x], shift1)
+        _filter_row(rows[y * PITCH : y * PITCH + width], line, 1, _FILTERS[filter_x], shift1)
     for y in range(height):
-        _filter_row(
-            result[y * _PITCH : y * _PITCH + width], rows[y * _PITCH :], _PITCH, _FILTERS[filter_y], 6
-        )
+        _filter_row(result[y * PITCH : y * PITCH + width], rows[y * PITCH :], PITCH, _FILTERS[filter_y], 6)
 
 
 @inlined
@@ -110,7 +108,7 @@ def inter(
         for which in range(2):
             if block.slot[which] >= 0:
                 reference = references[which]
-                _interpolate(header, block, plane, block.mv[which] + 0, reference, scratch[which], scratch)
+                interpolate(header, block, plane, block.mv[which] + 0, reference, scratch[which], scratch)
         shift_x, shift_y = subsampling(header, plane)
         origin, pitch = plane_place(header, plane)
         factors = weighting(header, block, plane, slices[block.slice].weights + 0, weights)
@@ -118,4 +116,4 @@ def inter(
         for y in range(block.height >> shift_y):
             start = origin + ((block.y >> shift_y) + y) * pitch + (block.x >> shift_x)
             row = picture[start : start + (block.width >> shift_x)]
-            _weigh_row(row, scratch[0][y * _PITCH :], scratch[1][y * _PITCH :], factors, largest)
+            weigh_row(row, scratch[0][y * PITCH :], scratch[1][y * PITCH :], factors, largest)

@@ -7,7 +7,9 @@ from hevcl.plan.layout import Samples
 from hevcl.plan.records import (
     BYPASS,
     DST,
+    OF_COPY,
     OF_INTRA,
+    PALETTE,
     POSITION_BITS,
     RDPCM_ACROSS,
     RDPCM_DOWN,
@@ -19,6 +21,12 @@ from hevcl.plan.tables import DCT_MATRIX, DST_MATRIX, LEVEL_SCALE
 from hevcl.stages.planes import bit_depth, plane_place
 
 SCRATCH_SHAPE = (3, 32, 32)  # of int64
+
+
+@inlined
+def residual_limit(residuals: Samples) -> int:
+    """Anything past this gives the same sample, once it is added and clipped."""
+    return (1 << 15) - 1 if residuals.itemsize == 2 else 1 << 20
 
 
 @inlined
@@ -101,10 +109,11 @@ def transform(
     scratch: Samples,
 ) -> None:
     r, luma, between = scratch[0], scratch[1], scratch[2]
-    # Anything past this gives the same sample, once it is added and clipped.
-    limit = (1 << 15) - 1 if residuals.itemsize == 2 else 1 << 20
+    limit = residual_limit(residuals)
     for index in range(len(blocks)):
         block = blocks[index]
+        if block.kind >= PALETTE:
+            continue
         size = 1 << block.log2_size
         _residual(header, block, coefficients, factors, r, between)
         if block.res_scale:
@@ -123,7 +132,7 @@ def transform(
 def add_inter_residuals(header: Record, blocks: Records, residuals: Samples, picture: Samples) -> None:
     """Picture construction (8.6.7) for inter blocks. Intra prediction adds its own as it goes."""
     for block in blocks:
-        if block.flags & OF_INTRA:
+        if block.flags & (OF_INTRA | OF_COPY):
             continue
         origin, pitch = plane_place(header, block.plane + 0)
         size, largest = 1 << block.log2_size, (1 << bit_depth(header, block.plane + 0)) - 1
