@@ -130,9 +130,11 @@ void transform(plan_t plan, global int *matrices, global RESIDUAL *residuals, gl
     const int count = HEADER(plan)->transform_blocks_count, batch = BATCH(TRANSFORM_BATCH, count, 1);
     const int first = GROUP * batch, end = min(first + batch, count);
     for (int index = first; index < end; index++) {
-        const transform_block_t block = blocks[index];
-        if (SCREEN_CONTENT && block.kind >= PALETTE) continue;
-        const int size = 1 << block.log2_size;
+        transform_block_t block = blocks[index];
+        // A palette has nothing to transform, but passes the barriers: PoCL 3 miscompiles a jump round them.
+        const bool is_palette = SCREEN_CONTENT && block.kind >= PALETTE;
+        if (is_palette) block.coefficient_count = block.log2_size = 0;
+        const int size = is_palette ? 0 : 1 << block.log2_size;
         const plane_t plane = plane_of(plan, block.plane);
         if (ON_CPU && adds && !(block.flags & OF_INTRA))
             for (int y = 0; y < size; y++) PREFETCH(picture + plane.origin + (block.y + y) * plane.pitch + block.x);

@@ -73,17 +73,17 @@ def instrument():
 if __name__ == "__main__":
     instrument()
     from hevcl.plan.layout import SampleFormat
-    from twins import STEPS, cases, check_host
+    from twins import SCREEN_FORMATS, cases, check_host, steps_of
 
     formats = [SampleFormat(chroma, depth, depth, False) for chroma in range(4) for depth in (8, 9, 10, 12)]
     formats += [SampleFormat(chroma, 16, depth, True) for chroma in range(4) for depth in (9, 12, 16)]
     formats += [SampleFormat(chroma, 8, 8, True) for chroma in range(4)]
-    for sample_format in formats:
-        for case, step in itertools.product(cases(sample_format), STEPS):
+    for sample_format in formats + SCREEN_FORMATS:
+        for case, step in itertools.product(cases(sample_format), steps_of(sample_format)):
             check_host(case, step)
     # One thread never waits for the row above.
     missed = [
-        place for place, index in branches.items() if not taken[index] and "_keep_behind" not in place[0]
+        place for place, index in branches.items() if not taken[index] and "await_columns" not in place[0]
     ]
     print(*missed, f"{len(missed)} of {len(branches)} branches were not taken", sep="\n")
     raise SystemExit(bool(missed))

@@ -43,12 +43,6 @@ class Unit(NamedTuple):
     outer_edges: int
 
 
-def random_plan(sample_format, recipe, seed):
-    """A layout, its plan, and that with intra blocks sorted by generation, which every kernel accepts."""
-    maker = _Maker(sample_format, recipe, seed)
-    return maker.layout, *maker.plans()
-
-
 def random_picture(layout, rng, calm=False):
     """A buffer's bytes: patches of noise, of both extremes, and of flat areas with steps between blocks."""
     memory = rng.integers(0, 256, layout.nbytes, np.uint8)
@@ -71,7 +65,7 @@ def random_picture(layout, rng, calm=False):
     return memory
 
 
-class _Maker:
+class PlanMaker:
     def __init__(self, sample_format, recipe, seed):
         self.format, self.recipe = sample_format, recipe
         self.layout = layout_for(recipe.width, recipe.height, sample_format, False)
@@ -101,6 +95,7 @@ class _Maker:
         return self.random.choice([low, high, *(self.random.randint(low, high) for _ in range(3))])
 
     def plans(self):
+        """The plan, and that with intra blocks sorted by generation, which every kernel accepts."""
         recipe, size = self.recipe, 1 << self.recipe.ctb_log2
         columns, rows = -(-recipe.width // size), -(-recipe.height // size)
         ctbs = np.zeros(columns * rows, p.CTB)
@@ -143,8 +138,12 @@ class _Maker:
             "has_sao": 1,
             "has_unfiltered": recipe.unfiltered,
         }
+        fields |= self._more_fields()
         by_generation = _records(sorted(self.intras, key=lambda block: block["generation"]), p.INTRA_BLOCK)
         return _pack(fields, sections), _pack(fields, sections | {"intra_blocks": by_generation})
+
+    def _more_fields(self):
+        return {}
 
     def _slices(self):
         slices = np.zeros(_SLICES + 1, p.SLICE)
@@ -205,11 +204,16 @@ class _Maker:
             info |= p.LEFT_EDGE | p.TOP_EDGE | (p.LEFT_INNER | p.TOP_INNER) * (len(partition) > 1)
         inner = (1 << self.recipe.ctb_log2) - 1
         outer_edges = self.ctb_edges | p.LEFT_EDGE * (x & inner > 0) | p.TOP_EDGE * (y & inner > 0)
-        unit = Unit(x, y, log2_size, intra, bypass, info, outer_edges)
+        self._fill(Unit(x, y, log2_size, intra, bypass, info, outer_edges), pcm, len(partition))
 
+    def _squares(self, x, y, log2_size):
+        return [(0, x, y, log2_size), *self._chroma_squares(x, y, log2_size)]
+
+    def _fill(self, unit, pcm, partitions):
+        x, y, log2_size, intra, *_ = unit
         if pcm:
             self._leaf(unit, x, y, log2_size, False)
-            for square in [(0, x, y, log2_size), *self._chroma_squares(x, y, log2_size)]:
+            for square in self._squares(x, y, log2_size):
                 self._intra_block(*square, p.PCM, self.residual_samples, False)
                 levels = self.rng.integers(0, 1 << self.depths[square[0]], 1 << 2 * square[3])
                 self._add_transform(*square, p.BYPASS, p.OF_INTRA, np.arange(len(levels)), levels)
@@ -218,8 +222,8 @@ class _Maker:
         else:
             self._leaf(unit, x, y, log2_size, False)
         if not intra:
-            for plane, left, top, log2 in [(0, x, y, log2_size), *self._chroma_squares(x, y, log2_size)]:
-                self._area(plane, left, top, log2)[:] = 0
+            for square in self._squares(x, y, log2_size):
+                self._area(*square)[:] = 0
 
     def _prediction_units(self, x, y, log2_size):
         shapes = [_WHOLE, _WHOLE, *_HALVES, *([_QUARTERS, *_ASYMMETRIC] if log2_size > 3 else [])]
@@ -291,7 +295,10 @@ class _Maker:
             for dy, dx in np.ndindex(2, 2):
                 half = log2_size - 1
                 self._transform_tree(unit, x + (dx << half), y + (dy << half), half)
-            return
+        else:
+            self._transform_unit(unit, x, y, log2_size)
+
+    def _transform_unit(self, unit, x, y, log2_size):
         coded, luma = self.chance(0.6), len(self.transforms)
         self._leaf(unit, x, y, log2_size, coded)
         self._block(unit, (0, x, y, log2_size), coded)

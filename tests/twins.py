@@ -6,16 +6,18 @@ Outputs start as noise, so a sample that is left out shows, and so does one writ
 from functools import lru_cache, partial
 
 import numpy as np
+import pytest
 
 from guard_pages import after_a_guard, ending_at_a_guard
 from hevcl.plan import records as p
-from hevcl.plan.layout import MAP_SLACK, layout_for
+from hevcl.plan.layout import MAP_SLACK, SampleFormat, layout_for
 from hevcl.stages import order
 from hevcl.stages.by_hand import run_on_host, run_reference
 from hevcl.stages.device.by_hand import DECODING, Launcher
 from hevcl.stages.device.kernels import Kernels
 from hevcl.stages.device.tuning import IntraSchedule
-from random_plans import Recipe, random_picture, random_plan
+from random_plans import PlanMaker, Recipe, random_picture
+from screen_plans import ScreenPlanMaker
 
 _OPERATIONS = {
     "transform": order.TRANSFORM,
@@ -26,12 +28,27 @@ _OPERATIONS = {
     "draw_maps": order.DRAW_MAPS,
     "deblock": order.DEBLOCK,
     "sao": order.SAO,
+    "screen_residuals": order.SCREEN_RESIDUALS,
+    "keep_halves": order.KEEP_HALVES,
 }
-STEPS = tuple(_OPERATIONS)
-_RECORDS = dict.fromkeys(STEPS[:3], "transform_blocks") | {
+STEPS = tuple(_OPERATIONS)[:-2]
+SCREEN_STEPS = tuple(step for step in _OPERATIONS if step != "fused_transform")
+_RECORDS = dict.fromkeys((*STEPS[:3], "screen_residuals"), "transform_blocks") | {
     "inter": "prediction_blocks",
+    "keep_halves": "prediction_blocks",
     "intra": "intra_blocks",
 }
+
+SCREEN_FORMATS = [
+    SampleFormat(*fields, screen_content=True)
+    for fields in [
+        (1, 8, 8, False),
+        (3, 8, 10, False),
+        (2, 10, 10, False),
+        (0, 8, 8, False),
+        (3, 16, 9, True),
+    ]
+]
 
 RECIPES = [
     Recipe(200, 136, 6),
@@ -48,14 +65,28 @@ RECIPES = [
 
 
 def format_name(sample_format):
-    chroma, luma_depth, chroma_depth, extended = sample_format
-    return f"{(400, 420, 422, 444)[chroma]}-{luma_depth}-{chroma_depth}" + "-extended" * extended
+    chroma, luma_depth, chroma_depth, extended, screen = sample_format
+    name = f"{(400, 420, 422, 444)[chroma]}-{luma_depth}-{chroma_depth}"
+    return name + "-extended" * extended + "-screen" * screen
+
+
+def with_steps(formats):
+    """As pytest's parameters."""
+    return [
+        pytest.param(each, step, id=f"{format_name(each)}-{step}")
+        for each in formats
+        for step in steps_of(each)
+    ]
+
+
+def steps_of(sample_format):
+    return SCREEN_STEPS if sample_format.screen_content else STEPS
 
 
 @lru_cache(maxsize=1)
 def cases(sample_format):
     """Each format has its own seeds."""
-    seed = int.from_bytes(bytes(sample_format)) * len(RECIPES)
+    seed = int.from_bytes(bytes(sample_format[:4])) * len(RECIPES)
     return [Case(sample_format, recipe, seed + number) for number, recipe in enumerate(RECIPES)]
 
 
@@ -64,7 +95,9 @@ class Case:
 
     def __init__(self, sample_format, recipe, seed):
         self.recipe = recipe
-        self.layout, self.plan_in_order, self.plan = layout, *_ = random_plan(sample_format, recipe, seed)
+        maker = (ScreenPlanMaker if sample_format.screen_content else PlanMaker)(sample_format, recipe, seed)
+        self.plan_in_order, self.plan = maker.plans()
+        self.layout = layout = maker.layout
         rng = np.random.default_rng(seed)
         self.picture = random_picture(layout, rng)
         self.predicted = random_picture(layout, rng, calm=True) if recipe.calm else self.picture
@@ -73,11 +106,16 @@ class Case:
         self.residual_noise = rng.integers(0, 256, layout.residual_bytes, np.uint8)
         self.residuals = self.residual_noise.copy()
         run_reference(order.TRANSFORM, layout, self.plan, residuals=self.residuals)
+        self.transformed = self.residuals.copy()
+        for operation in (order.SCREEN_RESIDUALS, order.KEEP_HALVES) * sample_format.screen_content:
+            run_reference(operation, layout, self.plan, self.references, residuals=self.residuals)
 
     def arguments(self, step):
         """The step's inputs by name, the name of its output, and what that holds beforehand."""
         return {
             "transform": ({}, "residuals", self.residual_noise),
+            "screen_residuals": ({}, "residuals", self.transformed),
+            "keep_halves": ({"references": self.references}, "residuals", self.residual_noise),
             "add_inter_residuals": ({"residuals": self.residuals}, "target", self.picture),
             "inter": ({"references": self.references}, "target", self.noise),
             "intra": ({"residuals": self.residuals}, "target", self.predicted),
@@ -219,7 +257,7 @@ def _assert_same(case, step, actual, expected):
     if np.array_equal(actual, expected):
         return
     where = f"{step}, {case.recipe}"
-    if step == "transform":
+    if step in ("transform", "screen_residuals", "keep_halves"):
         kind, blocks = case.layout.format.residual_type, case.plan.section("transform_blocks")
         index = np.flatnonzero(actual.view(kind) != expected.view(kind))[0]
         block = blocks[np.searchsorted(blocks["residual"], index, "right") - 1]

@@ -3,15 +3,14 @@
 import pytest
 
 from hevcl.plan.layout import SampleFormat
-from twins import STEPS, cases, check_host, format_name
+from twins import SCREEN_FORMATS, cases, check_host, with_steps
 
 FORMATS = [SampleFormat(chroma, depth, depth, False) for chroma in range(4) for depth in (8, 10)]
 FORMATS += [SampleFormat(1, 8, 12, False), SampleFormat(2, 16, 16, False), SampleFormat(3, 16, 9, True)]
 FORMATS += [SampleFormat(3, 8, 12, True), SampleFormat(1, 8, 8, True)]
 
 
-@pytest.mark.parametrize("step", STEPS)
-@pytest.mark.parametrize("sample_format", FORMATS, ids=format_name)
+@pytest.mark.parametrize(("sample_format", "step"), with_steps(FORMATS + SCREEN_FORMATS))
 def test_equals_the_reference(sample_format, step):
     for case in cases(sample_format):
         check_host(case, step)

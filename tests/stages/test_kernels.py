@@ -9,7 +9,7 @@ import pytest
 from hevcl.plan.layout import SampleFormat
 from hevcl.stages.device.program import tuning_for
 from hevcl.stages.device.tuning import IntraSchedule, Tuning
-from twins import STEPS, Device, cases, format_name
+from twins import SCREEN_FORMATS, STEPS, Device, cases, format_name, with_steps
 
 MAIN = SampleFormat(1, 8, 8, False)
 FORMATS = [SampleFormat(chroma, depth, depth, False) for chroma in range(4) for depth in (8, 10, 12, 16)]
@@ -66,16 +66,16 @@ def check(runtime, sample_format, tuning, step):
 
 @pytest.mark.parametrize(
     ("sample_format", "step"),
-    [(each, step) for each in FORMATS for step in STEPS]
-    + [(e, step) for e in EXTENDED for step in TRANSFORMS],
-    ids=lambda value: value if isinstance(value, str) else format_name(value),
+    with_steps(FORMATS + SCREEN_FORMATS)
+    + [
+        pytest.param(each, step, id=f"{format_name(each)}-{step}") for each in EXTENDED for step in TRANSFORMS
+    ],
 )
 def test_own_tuning(runtime, sample_format, step):
     check(runtime, sample_format, tuning_for(runtime), step)
 
 
-@pytest.mark.parametrize("step", STEPS)
-@pytest.mark.parametrize("sample_format", PORTABLE_FORMATS, ids=format_name)
+@pytest.mark.parametrize(("sample_format", "step"), with_steps(PORTABLE_FORMATS + SCREEN_FORMATS[:2]))
 def test_portable_gpu_tuning(runtime, gpu_shapes, sample_format, step):
     check(runtime, sample_format, PORTABLE, step)
 
@@ -85,11 +85,12 @@ def test_benchmark_variants(runtime, gpu_shapes, name, step):
     check(runtime, MAIN, VARIANTS[name][0], step)
 
 
-def test_tickets_on_a_cpu(runtime, gpu_shapes, monkeypatch):
+@pytest.mark.parametrize("sample_format", [MAIN, SCREEN_FORMATS[0]], ids=format_name)
+def test_tickets_on_a_cpu(runtime, gpu_shapes, monkeypatch, sample_format):
     """A thread runs its work-group to the end, so the mailbox can be tested without a GPU."""
     if not runtime.is_cpu:
         pytest.skip("a GPU that is trusted with tickets has them in its own tuning")
     # On a busy machine, the awaited thread can be off its core for longer than a GPU would ever wait.
     options = os.environ.get("PYOPENCL_BUILD_OPTIONS", "")
     monkeypatch.setenv("PYOPENCL_BUILD_OPTIONS", f"{options} -DMOST_POLLS={2**31 - 1}")
-    check(runtime, MAIN, replace(PORTABLE, intra_schedule=IntraSchedule.BY_TICKET), "intra")
+    check(runtime, sample_format, replace(PORTABLE, intra_schedule=IntraSchedule.BY_TICKET), "intra")

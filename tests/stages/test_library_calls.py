@@ -20,7 +20,7 @@ runtime = runtime_for(choose_device("cpu"))
 SHIPPED = """
 Meter(runtime).pattern("read linear", 64, None, None, 1 << 20)
 Meter(runtime).pixels("planar", 3, None, None, 1 << 20)
-for fields in (1, 8, 8, False), (2, 10, 10, False), (3, 16, 16, True):
+for fields in (1, 8, 8, False), (2, 10, 10, False), (3, 16, 16, True), (3, 8, 8, False, True):
     layout = Layout(64, 64, SampleFormat(*fields), False)
     decoding_program(runtime, layout, CPU_TUNING)
     rgb_program(runtime, layout, CPU_TUNING)

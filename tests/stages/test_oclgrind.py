@@ -30,6 +30,7 @@ with hevcl.open(sys.argv[1], device="oclgrind", threads=1) as video:
 print("md5", digest.hexdigest())
 """
 
+WIDEST = "3 16 12 1 0"  # the fields of a SampleFormat
 RANDOM_PLAN = """
 import sys
 from hevcl.stages.device.program import tuning_for
@@ -38,9 +39,9 @@ from hevcl.opencl.selection import choose_device
 from hevcl.plan.layout import SampleFormat
 from random_plans import Recipe
 from twins import Case, Device
-runtime, sample_format = runtime_for(choose_device("oclgrind")), SampleFormat(3, 16, 12, True)
+runtime, sample_format = runtime_for(choose_device("oclgrind")), SampleFormat(*map(int, sys.argv[1].split()))
 device = Device(runtime, sample_format, tuning_for(runtime))
-for step in sys.argv[1:]:
+for step in sys.argv[2:]:
     device.check(Case(sample_format, Recipe(64, 40, 5, constrained=True), 3), step)
 """
 
@@ -104,10 +105,19 @@ def test_a_stream_decodes_cleanly(simulate):
 
 def test_a_random_plan_with_range_extensions_is_clean(simulate):
     steps = "fused_transform", "add_inter_residuals", "inter", "intra", "deblock", "sao"
-    result, log = simulate(RANDOM_PLAN, *steps)
+    result, log = simulate(RANDOM_PLAN, WIDEST, *steps)
     assert log == ""
     assert result.returncode == 0, result.stderr
     assert kernels_run(result) >= {"transform", "draw_maps", *steps[1:]}
+
+
+@pytest.mark.parametrize("fields", ["1 8 8 0 1", "3 10 8 0 1"])
+def test_a_random_plan_with_screen_content_is_clean(simulate, fields):
+    steps = "transform", "screen_residuals", "inter", "keep_halves", "add_inter_residuals", "intra", "deblock"
+    result, log = simulate(RANDOM_PLAN, fields, *steps)
+    assert log == ""
+    assert result.returncode == 0, result.stderr
+    assert kernels_run(result) >= set(steps)
 
 
 def test_the_conversion_to_rgb_is_clean(simulate):
@@ -118,6 +128,6 @@ def test_the_conversion_to_rgb_is_clean(simulate):
 
 
 def test_a_planted_race_is_found(simulate):
-    _, log = simulate(RANDOM_PLAN, "transform", options="-Dbarrier=(void)")
+    _, log = simulate(RANDOM_PLAN, WIDEST, "transform", options="-Dbarrier=(void)")
     assert "data race at local memory" in log
     assert "Kernel: transform" in log
