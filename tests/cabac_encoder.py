@@ -21,7 +21,17 @@ _TRANS_IDX_LPS_TEXT = """
 RANGE_LPS = [int(word) for word in _RANGE_LPS_TEXT.split()]
 TRANS_IDX_LPS = [int(word) for word in _TRANS_IDX_LPS_TEXT.split()]
 
-# initValue by initType and ctxInc, for the elements that slice_writer uses.
+
+def _rows(*texts):
+    return [[int(word) for word in text.split()] for text in texts]
+
+
+_LAST_PREFIX = _rows(
+    "110 110 124 125 140 153 125 127 140 109 111 143 127 111 79 108",
+    "125 110 94 110 95 79 125 111 110 78 110 111 111 95 94 108",
+    "125 110 124 110 95 94 125 111 111 79 125 126 111 111 79 108",
+)
+# initValue by initType and ctxInc, for the elements that the writers of slices use.
 INIT_VALUES = {
     "split_cu_flag": ([139, 141, 157], [107, 139, 126], [107, 139, 126]),
     "cu_skip_flag": ([], [197, 185, 201], [197, 185, 201]),
@@ -39,7 +49,20 @@ INIT_VALUES = {
     "abs_mvd_greater1_flag": ([], [198], [198]),
     "cbf_luma": ([111, 141], [153, 111], [153, 111]),
     "cbf_chroma": ([94, 138, 182, 154], [149, 107, 167, 154], [149, 92, 167, 154]),
+    "palette_run_prefix": ([154] * 8,) * 3,
+    "cu_qp_delta_abs": ([154] * 2,) * 3,
+    # Only as far as the first coefficient of 8×8 takes them.
+    "last_sig_coeff_x_prefix": _LAST_PREFIX,
+    "last_sig_coeff_y_prefix": _LAST_PREFIX,
+    "coeff_abs_level_greater1_flag": _rows(
+        "140 92 137 138 140 152 138 139 153 74 149 92 139 107 122 152 140 179",
+        "154 196 196 167 154 152 167 182 182 134 149 136 153 121 136 137 169 194",
+        "154 196 167 167 154 152 167 182 182 134 149 136 153 121 136 122 169 208",
+    ),
+    "coeff_abs_level_greater2_flag": _rows("138 153 136 167 152", "107 167 91 122 107", "107 167 91 107 107"),
 }
+_EVEN = "cu_transquant_bypass palette_mode copy_above palette_transpose tu_residual_act"
+INIT_VALUES |= {f"{name}_flag": ([154],) * 3 for name in _EVEN.split()}
 
 
 def initial_state(init_value, qp):
@@ -92,6 +115,20 @@ class Encoder:
             value, order = value - (1 << order), order + 1
         self.bypass(0)
         self.bypass(value, order)
+
+    def truncated_binary(self, value, most):
+        """9.3.3.6."""
+        k = (most + 1).bit_length() - 1
+        u = (1 << k + 1) - (most + 1)
+        self.bypass(*((value, k) if value < u else (value + u, k + 1)))
+
+    def rice(self, value, order):
+        """9.3.3.11, without the limit of extended precision."""
+        self.truncated_unary(min(value >> order, 4), 4)
+        if value >> order < 4:
+            self.bypass(value, order)
+        else:
+            self.exp_golomb(value - (4 << order), order + 1)
 
     def terminate(self, value):
         """A 1 flushes, ends in a one and zeros up to a whole byte, and starts the encoder afresh."""

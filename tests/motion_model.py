@@ -55,9 +55,13 @@ class PictureModel:
             left, top, width, height = place
             if width + height == 12 and all(motion):
                 motion = motion[0], None
-            self.blocks[place] = motion
+            self.blocks[place] = motion = self._restricted(motion, width, height)
             for cell in itertools.product(range(left, left + width, 4), range(top, top + height, 4)):
                 self.map[cell] = self._available[cell] = motion
+
+    def _restricted(self, motion, width, height):
+        """Screen content has more rules."""
+        return motion
 
     def _entry(self, which, ref_idx, mv):
         return mv and Entry(ref_idx, self._lists[which][ref_idx], mv)
@@ -114,8 +118,11 @@ class PictureModel:
             a, b = b, any_picture(above)
         predictors = [a, b if b != a else None, self._temporal(place, which, vector.ref_idx), (0, 0), (0, 0)]
         predictor = [mv for mv in predictors if mv][vector.mvp_flag]
-        mv = tuple((p + d + 2**15) % 2**16 - 2**15 for p, d in zip(predictor, vector.mvd, strict=True))
+        mv = tuple((part + 2**15) % 2**16 - 2**15 for part in self._sum(predictor, vector, target))
         return self._entry(which, vector.ref_idx, mv)
+
+    def _sum(self, predictor, vector, target):
+        return (p + d for p, d in zip(predictor, vector.mvd, strict=True))
 
     def _aimed(self, owner, entry, target):
         """A vector of the picture `owner` as a predictor into `target`, if it can be one."""

@@ -3,9 +3,10 @@
 import numpy as np
 
 from hevcl.plan import records as p
-from random_plans import PlanMaker
+from random_plans import PlanMaker, Recipe
 
 OWN_SLOT = 7
+LARGE_COPIES = Recipe(384, 256, 6, intra_share=0, split_share=0)
 
 
 class ScreenPlanMaker(PlanMaker):
@@ -26,7 +27,7 @@ class ScreenPlanMaker(PlanMaker):
 
     def _fill(self, unit, pcm, partitions):
         x, y, log2_size, *_ = unit
-        if unit.intra and log2_size < 6 and not self.recipe.calm and self.chance(0.3):
+        if unit.intra and log2_size < 6 and self.chance(0.3):
             self._palette(unit._replace(info=unit.info | p.IS_PALETTE))
             return
         first = len(self.predictions) - partitions
@@ -59,14 +60,14 @@ class ScreenPlanMaker(PlanMaker):
         """Turns some of its lists to the picture itself. Yields the latest generation that each reads."""
         lists = self.slices[self.slice]["slots"].tolist()
         block["slot"] = slots = [
-            OWN_SLOT if slot >= 0 and self.chance(0.25) else slot for slot in block["slot"]
+            OWN_SLOT if slot >= 0 and self.chance(0.4) else slot for slot in block["slot"]
         ]
         if OWN_SLOT not in slots:
             return
         block["flags"] = p.COPIED | p.HAS_HALF * any(slot not in (-1, OWN_SLOT) for slot in slots)
         for which in (which for which in range(2) if slots[which] == OWN_SLOT):
             block["ref_idx"][which] = lists[which].index(OWN_SLOT)
-            for _ in range(0 if self.chance(0.05) else 20):
+            for _ in range(0 if self.chance(0.08) else 20):
                 x, y = (
                     self._source(block["x"], block["width"], 0),
                     self._source(block["y"], block["height"], 1),
@@ -125,10 +126,13 @@ class ScreenPlanMaker(PlanMaker):
     def _palette(self, unit):
         x, y, log2_size, *_ = unit
         self._leaf(unit, x, y, log2_size, False)
-        size = self.extreme(0, 63)
+        size = self.deal(("entries", log2_size), [0, 1, 63, 9, 31])
         indices = self.rng.integers(0, max(size + self.chance(0.7), 1), (1 << log2_size, 1 << log2_size))
         self.coefficients += indices.astype("u1").view("<i4").ravel().tolist()
-        luma, kind = len(self.transforms), p.LOSSLESS_PALETTE if unit.bypass else p.PALETTE
+        luma, kind = (
+            len(self.transforms),
+            self.deal(("kind", log2_size), [p.PALETTE, p.PALETTE, p.LOSSLESS_PALETTE]),
+        )
         for square in self._squares(x, y, log2_size):
             plane, _, top, log2 = square
             shift_x, shift_y = (self.format.shift_x, self.format.shift_y) if plane else (0, 0)

@@ -1,5 +1,6 @@
-"""Writes slice data (7.3.8) without residuals, for 4:2:0 with coding blocks from 8 and AMP on."""
+"""Writes slice data (7.3.8) without residuals, with coding blocks from 8 and AMP on."""
 
+import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -31,9 +32,10 @@ class Pcm(NamedTuple):
 
 
 class Intra(NamedTuple):
-    """The first most probable mode, in one transform block: 8 or 16 a side."""
+    """A most probable mode, in one transform block: 8 or 16 a side, in 4:2:0."""
 
     size: int
+    candidate: int = 0
 
 
 class Inter(NamedTuple):
@@ -42,6 +44,7 @@ class Inter(NamedTuple):
     size: int
     blocks: list
     partition: str = "2Nx2N"
+    residual: tuple | None = None  # for screen_writer.py
 
     def places(self, x, y):
         quarters = np.array(PARTITIONS[self.partition][1])
@@ -54,6 +57,7 @@ class SubstreamWriter:
     def __init__(self, stream, slice_type, qp, counts, merge_candidates, units, samples):
         self._stream, self._slice_type, self._counts = stream, slice_type, counts
         self._merge_candidates, self._units, self._samples = merge_candidates, units, samples
+        self._slice_qp = qp
         self._written = {}  # CtDepth and cu_skip_flag for each 8×8
         self._encoder = Encoder(
             ((name, increment), initial_state(value, qp))
@@ -62,12 +66,22 @@ class SubstreamWriter:
         )
 
     def write(self, ctbs, ends_slice):
-        for ctb in ctbs:
-            self._quadtree(*ctb, self._stream.ctb_size, 0)
-            self._encoder.terminate(ends_slice and ctb == ctbs[-1])  # end_of_slice_segment_flag
-        if not ends_slice:
-            self._encoder.terminate(1)  # end_of_subset_one_bit
-        return self._encoder.data
+        """Yields each substream. With wavefronts, the CTBs are two or more whole columns."""
+        rows = [list(row) for _, row in itertools.groupby(ctbs, lambda ctb: ctb[1] * self._stream.wavefronts)]
+        for row in rows:
+            for ctb in row:
+                self._quadtree(*ctb, self._stream.ctb_size, 0)
+                self._encoder.terminate(ends_slice and ctb == ctbs[-1])  # end_of_slice_segment_flag
+                if ctb in row[:2]:
+                    saved = self._synchronised()
+            if not ends_slice or row is not rows[-1]:
+                self._encoder.terminate(1)  # end_of_subset_one_bit
+            yield self._encoder.data
+            vars(self).update(saved)
+
+    def _synchronised(self):
+        """The attributes that the next row of wavefronts starts with (9.3.2.4)."""
+        return {"_encoder": Encoder(self._encoder.states)}
 
     def _flag(self, name, value, increment=0):
         self._encoder.decision((name, increment), int(value))
@@ -113,16 +127,14 @@ class SubstreamWriter:
         self._encoder.terminate(isinstance(unit, Pcm))  # pcm_flag
         if isinstance(unit, Intra):
             self._flag("prev_intra_luma_pred_flag", 1)
-            self._encoder.bypass(0)  # mpm_idx
+            self._encoder.truncated_unary(unit.candidate, 2)  # mpm_idx
             self._flag("intra_chroma_pred_mode", 0)
             self._flag("cbf_chroma", 0)
             self._flag("cbf_chroma", 0)
             self._flag("cbf_luma", 0, 1)
             return
-        luma_depth, chroma_depth = self._stream.pcm_depths
-        depths = luma_depth, chroma_depth, chroma_depth
-        for plane, scale, depth in zip(self._samples, (1, 2, 2), depths, strict=True):
-            block = plane[y // scale : (y + unit.size) // scale, x // scale : (x + unit.size) // scale]
+        for plane, block in enumerate(self._stream.blocks(self._samples, x, y, unit.size, unit.size)):
+            depth = self._stream.pcm_depths[plane > 0]
             top_bits = self._stream.bit_depth - 1 - np.arange(depth)
             self._encoder.data += np.packbits(block[..., None] >> top_bits & 1).tobytes()
 
@@ -147,7 +159,7 @@ class SubstreamWriter:
                     self._encoder.truncated_unary(vector.ref_idx, count - 1, [("ref_idx", 0), ("ref_idx", 1)])
                     self._mvd(vector.mvd)
                     self._flag("mvp_flag", vector.mvp_flag)
-        self._flag("rqt_root_cbf", 0)
+        self._flag("rqt_root_cbf", unit.residual is not None)
 
     def _merge_idx(self, index):
         self._encoder.truncated_unary(index, self._merge_candidates - 1, [("merge_idx", 0)])

@@ -69,6 +69,10 @@ class Stream:
     sps_changes: dict = field(default_factory=dict)  # as for `bitwriter.sps`
     pps_changes: dict = field(default_factory=dict)
     chunks: list = field(default_factory=list)  # what each call added
+    chroma_format: int = 1
+    wavefronts: bool = False
+
+    substream_writer = SubstreamWriter
 
     def __bytes__(self):
         return self.parameter_sets() + b"".join(self.chunks)
@@ -76,12 +80,24 @@ class Stream:
     def samples(self, poc):
         """Noise that differs from picture to picture, and survives PCM's bit depths."""
         rng = np.random.default_rng(poc % 2**32 + (self.layer_id << 32))
+        depths = *self.pcm_depths, self.pcm_depths[1]
         return [
             (
-                rng.integers(1 << depth, size=(self.height // scale, self.width // scale))
+                rng.integers(1 << depth, size=(self.height // down, self.width // across))
                 << self.bit_depth - depth
             ).astype("u1" if self.bit_depth == 8 else "u2")
-            for scale, depth in zip((1, 2, 2), (*self.pcm_depths, self.pcm_depths[1]), strict=True)
+            for (across, down), depth in zip(self.scales(), depths, strict=False)
+        ]
+
+    def scales(self):
+        """SubWidthC and SubHeightC, for each plane."""
+        return [(1, 1)] + [[], [(2, 2)], [(2, 1)], [(1, 1)]][self.chroma_format] * 2
+
+    def blocks(self, planes, x, y, width, height):
+        """A view of each plane, for an area in luma samples."""
+        return [
+            plane[y // down : (y + height) // down, x // across : (x + width) // across]
+            for plane, (across, down) in zip(planes, self.scales(), strict=True)
         ]
 
     def tile_ctbs(self):
@@ -117,6 +133,7 @@ class Stream:
         temporal_id=0,
         more_references=0,  # pictures of other layers, or the current one
         inter_layer="",  # bits from inter_layer_pred_enabled_flag on
+        around_qp=("", ""),  # bits before and after slice_qp_delta
         extension=None,  # the bits of the header's extension
     ):
         """Append a slice (7.3.6.1)."""
@@ -139,17 +156,17 @@ class Stream:
         bits += inter_layer
         if slice_type != "I":
             bits += self._lists(counts, total, list_entries, collocated) + ue(5 - merge_candidates)
-        bits += se(qp - 26)
+        bits += se(qp - 26).join(around_qp)
 
         samples = samples or self.samples(poc)
         runs = [run for tile in self.tile_ctbs() if (run := [ctb for ctb in tile if ctb in own])]
-        substreams = [
-            SubstreamWriter(self, slice_type, qp, counts, merge_candidates, units or {}, samples).write(
-                run, ends_slice=run is runs[-1]
+        substreams = []
+        for run in runs:
+            writer = self.substream_writer(
+                self, slice_type, qp, counts, merge_candidates, units or {}, samples
             )
-            for run in runs
-        ]
-        if self.tiles:
+            substreams += writer.write(run, ends_slice=run is runs[-1])
+        if self.tiles or self.wavefronts:
             bits += _entry_points(substreams)
         if extension is not None:
             bits += ue(-(-len(extension) // 8)) + extension + "0" * (-len(extension) % 8)
@@ -193,6 +210,7 @@ class Stream:
             sps_temporal_id_nesting_flag="0",
             general_profile_idc=self._profile(),
             general_level_idc=LEVEL,
+            chroma_format_idc=ue(self.chroma_format) + "0" * (self.chroma_format == 3),
             pic_width_in_luma_samples=ue(self.width),
             pic_height_in_luma_samples=ue(self.height),
             bit_depth_luma_minus8=ue(self.bit_depth - 8),
@@ -222,6 +240,7 @@ class Stream:
             num_ref_idx_l0_default_active_minus1=ue(self.default_counts[0] - 1),
             num_ref_idx_l1_default_active_minus1=ue(self.default_counts[1] - 1),
             tiles_enabled_flag=flags(bool(self.tiles)),
+            entropy_coding_sync_enabled_flag=flags(self.wavefronts),
             tiles=tiles,
             deblocking_filter_control_present_flag="0" if self.deblocking else "101",
             lists_modification_present_flag="1",

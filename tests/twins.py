@@ -17,7 +17,7 @@ from hevcl.stages.device.by_hand import DECODING, Launcher
 from hevcl.stages.device.kernels import Kernels
 from hevcl.stages.device.tuning import IntraSchedule
 from random_plans import PlanMaker, Recipe, random_picture
-from screen_plans import ScreenPlanMaker
+from screen_plans import LARGE_COPIES, ScreenPlanMaker
 
 _OPERATIONS = {
     "transform": order.TRANSFORM,
@@ -87,7 +87,8 @@ def steps_of(sample_format):
 def cases(sample_format):
     """Each format has its own seeds."""
     seed = int.from_bytes(bytes(sample_format[:4])) * len(RECIPES)
-    return [Case(sample_format, recipe, seed + number) for number, recipe in enumerate(RECIPES)]
+    recipes = RECIPES + [LARGE_COPIES] * sample_format.screen_content
+    return [Case(sample_format, recipe, seed + number) for number, recipe in enumerate(recipes)]
 
 
 class Case:
@@ -135,6 +136,24 @@ class Case:
         operands = inputs | self.expected_maps() | {name: before.copy()}
         run_reference(_OPERATIONS[step], self.layout, self.plan, **operands)
         return operands[name]
+
+
+def records(plans, name):
+    return np.concatenate([case.plan.section(name) for case in plans])
+
+
+def seen(*columns):
+    return set(zip(*(column.tolist() for column in columns), strict=True))
+
+
+def matters(case, step, values, mask):
+    """Whether the step's result changes when these bits of the plan are cleared."""
+    before, original = case.expected(step), values.copy()
+    values &= ~mask
+    try:
+        return not np.array_equal(case.expected(step), before)
+    finally:
+        values[:] = original
 
 
 class Device:

@@ -26,19 +26,23 @@ _NAMES = "tiny tiny slices slices open-gop tools pan main10 gray12 422-10bit 444
 STREAMS = [f"{name}.hevc" for name in _NAMES.split()]
 CONTAINERS = ["clip.mp4", "clip.mkv", "clip.ts"]
 
-# Those of the samples, one for separate colour planes, and the widest.
+# Those of the samples, one for separate colour planes, the widest, and those of screen content.
 FEW_FORMATS = [
     *(
         SampleFormat(c, depth, depth, False)
         for c, depth in ((1, 8), (1, 10), (0, 12), (2, 10), (3, 8), (0, 8))
     ),
     SampleFormat(3, 16, 12, True),
+    *(SampleFormat(c, depth, depth, False, True) for c, depth in ((1, 8), (1, 10), (3, 8), (3, 10), (0, 8))),
 ]
 
 _RANGE_PROFILE = {"general_profile_idc": 4}
 _SPS_RANGE = _RANGE_PROFILE | {"sps_extension_present_flag": 1, "sps_range_extension_flag": 1}
 _PPS_RANGE = _RANGE_PROFILE | {"pps_extension_present_flag": 1, "pps_range_extension_flag": 1}
 _NO_OTHER_EXTENSIONS = {f"{kind}_scc_extension_flag": 0 for kind in ("sps", "pps")}
+_SCREEN_CONTENT = {"general_profile_idc": 9} | {
+    f"{kind}_{name}_flag": 1 for kind in ("sps", "pps") for name in ("extension_present", "scc_extension")
+}
 _ALL_PCM_SIZES = {
     "log2_min_pcm_luma_coding_block_size_minus3": 0,
     "log2_diff_max_min_pcm_luma_coding_block_size": 2,
@@ -181,6 +185,12 @@ def _rewritten(readings: list[Reading], rng: random.Random, scope: Scope, steps:
         forced |= {"log2_sao_offset_scale_luma": 0, "log2_sao_offset_scale_chroma": 0}
         forced["cross_component_prediction_enabled_flag"] = forced.get("chroma_format_idc") == 3
         forced["cu_qp_delta_enabled_flag"] = rng.random() < 0.3
+    if forced and (
+        any(values.get(("sps_scc_extension_flag", 0)) for _, values, _ in readings) or rng.random() < 0.1
+    ):
+        forced |= _SCREEN_CONTENT
+        if forced.get("chroma_format_idc", 3) < 3:
+            forced["residual_adaptive_colour_transform_enabled_flag"] = 0
     headers = [index for index, (_, values, _) in enumerate(readings) if values]
     changed: dict[int, list[rewriting.Key]] = {}
     for index in rng.choices(headers + 3 * headers[:2], k=rng.choice([0, 1, 1, 2, 4]) + (not forced)):

@@ -14,6 +14,7 @@ from hevcl.cli import main
 from hevcl.cli.export import export
 from hevcl.container.source import open_source
 from hevcl.opencl import selection
+from screens import all_tools
 
 SAMPLES = resources.files("hevcl.samples")
 TINY, PAN = SAMPLES / "tiny.hevc", SAMPLES / "pan.hevc"
@@ -149,3 +150,12 @@ def test_a_refusal_changes_no_file(inspect, arguments, status, words):
     assert found == status
     assert words in err
     assert {path.name: path.read_bytes() for path in Path().iterdir()} == files
+
+
+def test_palettes_and_copies_are_named_and_exported(inspect, texts):
+    Path("screen.hevc").write_bytes(bytes(all_tools()))
+    inspect("screen.hevc", "--frame", 1, "-o", "screen.png", "--npz", "screen.npz")
+    assert all(any(name in text for text in texts) for name in ("palette", "copied", "this instant"))
+    with np.load("screen.npz") as arrays:
+        (name,) = (name for name in arrays if "prediction_mode" in name and "1" in name)
+        assert {hevcl.SideData.PALETTE, hevcl.SideData.COPIED} <= set(arrays[name].ravel())

@@ -15,6 +15,7 @@ from hevcl.profiling.kernel_timing import Contender, Pictures
 from hevcl.stages import STAGES
 from hevcl.stages.device.folder import export_folder, read_folder
 from hevcl.stages.device.program import kind_of, tuning_for
+from screens import all_tools
 
 CLIP = sample("clip.mp4")
 FAULTS = {
@@ -93,6 +94,22 @@ def test_a_planted_fault_is_located_and_fails_the_right_rows(hevcl, device, fold
     ]
     assert len(result.entries) == 4 and result.truth.basis == "the stream's picture hashes"
     assert hevcl("decode", CLIP, "--kernels", folder, "--verify", "--device", device)[0] == 3
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new", "stages"),
+    [
+        ("screen.cl", "", "", []),
+        ("screen.cl", "scale + 32) >> 6", "scale) >> 6", ["transform"]),
+        ("screen.cl", "value - HALF_OFFSET", "value", ["inter"]),
+        ("intra.cl", "return 1 << (plane.depth - 1);\n    global", "return 0;\n    global", ["intra"]),
+    ],
+)
+def test_screen_content_is_checked(hevcl, device, folder, tmp_path, name, old, new, stages):
+    (tmp_path / "screen.hevc").write_bytes(bytes(all_tools()))
+    edit(folder / name, old, new)
+    code, out, _ = hevcl("kernels", "check", folder, tmp_path / "screen.hevc", "--device", device)
+    assert (code, re.findall(r"(\w+) +WRONG", out)) == (len(stages), stages)
 
 
 @pytest.mark.parametrize(

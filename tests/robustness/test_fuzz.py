@@ -13,6 +13,7 @@ from hevcl.syntax.pps import parse_pps
 from layer_writer import stereo, with_alpha
 from mutations import STREAMS, Scope
 from photos import grid_with_alpha
+from screens import all_tools
 from trials import Settings, case_of
 
 FEW = Scope(few_formats=True)
@@ -41,6 +42,13 @@ def test_photos_alpha_and_views_survive(tmp_path):
     scope = Scope(few_formats=True, containers=False, streams=tuple(str(tmp_path / name) for name in files))
     counts = outcomes(Settings(scope=scope), 150)
     assert min(counts[outcome] for outcome in fuzz.OUTCOMES) > 5
+
+
+@pytest.mark.parametrize(("offload", "cases"), [("none", 150), ("all", 40)])
+def test_screen_content_survives(tmp_path, device, offload, cases):
+    (tmp_path / "screen.hevc").write_bytes(bytes(all_tools()))
+    scope = Scope(few_formats=True, containers=False, streams=(str(tmp_path / "screen.hevc"),))
+    assert outcomes(Settings(0, offload, device, compare=True, scope=scope), cases)["damaged"] > cases / 2
 
 
 def test_a_hang_is_caught_and_the_run_goes_on():

@@ -7,7 +7,7 @@ import pytest
 
 from hevcl.plan import records as p
 from hevcl.plan.layout import SampleFormat
-from twins import STEPS, cases, format_name
+from twins import STEPS, cases, format_name, matters, records, seen
 
 FORMATS = [SampleFormat(1, 8, 8, False), SampleFormat(2, 10, 10, False), SampleFormat(3, 16, 16, True)]
 
@@ -15,24 +15,6 @@ FORMATS = [SampleFormat(1, 8, 8, False), SampleFormat(2, 10, 10, False), SampleF
 @pytest.fixture(scope="module", params=FORMATS, ids=format_name)
 def plans(request):
     return cases(request.param)
-
-
-def records(plans, name):
-    return np.concatenate([case.plan.section(name) for case in plans])
-
-
-def seen(*columns):
-    return set(zip(*(column.tolist() for column in columns), strict=True))
-
-
-def matters(case, step, values, mask):
-    """Whether the step's result changes when these bits of the plan are cleared."""
-    before, original = case.expected(step), values.copy()
-    values &= ~mask
-    try:
-        return not np.array_equal(case.expected(step), before)
-    finally:
-        values[:] = original
 
 
 def test_every_step_changes_every_plane(plans):

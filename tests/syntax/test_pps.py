@@ -1,7 +1,7 @@
 import pytest
 
 from bitwriter import pps, se, sps, u, ue
-from hevcl.errors import BitstreamError, UnsupportedError
+from hevcl.errors import BitstreamError
 from hevcl.syntax.pps import check_pps, parse_pps, tile_boundaries
 from hevcl.syntax.sps import parse_sps
 
@@ -58,11 +58,21 @@ def test_main_profile_extension_data_means_nothing(bits):
     assert (p.init_qp_minus26, p.pps_range_extension_flag, p.chroma_qp_offset_list_enabled_flag) == (3, 0, 0)
 
 
-@pytest.mark.parametrize(("bits", "tool"), [("10", "block copy"), ("01", "colour transform")])
-def test_screen_content_tools_are_refused_on_activation(bits, tool):
-    p = parse_pps(pps(pps_extension_present_flag="1" + "00010000" + bits))
-    with pytest.raises(UnsupportedError, match=tool):
-        check_pps(p, parse_sps(sps(general_profile_idc=u(5, 9))))
+@pytest.mark.parametrize(
+    ("bits", "name"),
+    [
+        ("10" + "0", "pps_curr_pic_ref_enabled_flag"),
+        ("01" + "0" + se(0, 0, 0) + "0", "residual_adaptive_colour_transform_enabled_flag"),
+        ("01" + "0" + se(18, 0, 0) + "0", "pps_act_y_qp_offset_plus5"),
+        ("00" + "1" + ue(3) + "1" + ue(0) + u(24, 0), "pps_num_palette_predictor_initializers"),
+    ],
+)
+def test_screen_content_that_the_sps_does_not_allow(bits, name):
+    """It is of 4:2:0, and has only palettes, of two entries."""
+    extension, palettes = "1" + "00010000", "01" + ue(2, 0) + "0" + "000"
+    screen = parse_sps(sps(general_profile_idc=u(5, 9), sps_extension_present_flag=extension + palettes))
+    with pytest.raises(BitstreamError, match=f"^{name}"):
+        check_pps(parse_pps(pps(pps_extension_present_flag=extension + bits)), screen)
 
 
 @pytest.mark.parametrize(

@@ -137,18 +137,36 @@ def test_main_profile_extension_data_means_nothing():
     assert (s.sps_range_extension_flag, s.implicit_rdpcm_enabled_flag) == (0, 0)
 
 
+def screen_sps(bits):
+    return parse_sps(
+        sps(general_profile_idc=SCREEN_PROFILE, sps_extension_present_flag="1" + "00010000" + bits)
+    )
+
+
+def test_screen_content_extension():
+    s = screen_sps("11" + ue(3, 4) + "1" + ue(1) + "".join(u(8, n) for n in range(6)) + "10" + "1")
+    assert (s.sps_curr_pic_ref_enabled_flag, s.palette_max_size, s.delta_palette_max_predictor_size) == (
+        1,
+        3,
+        4,
+    )
+    assert s.palette_initializers == ((0, 2, 4), (1, 3, 5))
+    assert (s.motion_vector_resolution_control_idc, s.intra_boundary_filtering_disabled_flag) == (2, 1)
+
+
 @pytest.mark.parametrize(
-    ("bits", "tool"),
+    ("bits", "name"),
     [
-        ("10000", "block copy"),
-        ("01", "palette"),
-        ("00100", "vector resolution"),
-        ("00001", "boundary filter"),
+        ("01" + ue(64), "palette_max_size"),
+        ("01" + ue(63, 66), "delta_palette_max_predictor_size"),
+        ("01" + ue(3, 4) + "1" + ue(7), "sps_num_palette_predictor_initializers_minus1"),
+        ("01" + ue(0, 0) + "1" + ue(0), "sps_num_palette_predictor_initializers_minus1"),
+        ("00" + "11", "motion_vector_resolution_control_idc"),
     ],
 )
-def test_screen_content_tools_are_refused_by_name(bits, tool):
-    with pytest.raises(UnsupportedError, match=tool):
-        parse_sps(sps(general_profile_idc=SCREEN_PROFILE, sps_extension_present_flag="1" + "00010000" + bits))
+def test_screen_content_values_out_of_range(bits, name):
+    with pytest.raises(BitstreamError, match=f"^{name}"):
+        screen_sps(bits + "0" * 40)
 
 
 @pytest.mark.parametrize(
@@ -162,7 +180,7 @@ def test_screen_content_tools_are_refused_by_name(bits, tool):
         ),
         (
             {"general_profile_idc": SCREEN_PROFILE, "sps_extension_present_flag": "1" + "00010000" + "00000"},
-            "Screen Content Coding",
+            "Screen-Extended Main 4:4:4 10",
         ),
     ],
 )

@@ -27,7 +27,11 @@ _MODES = {
     "palette": (SideData.PALETTE, "#ffd23f"),
     "copied": (SideData.COPIED, "#3ddc84"),
 }
-_EARLIER, _LATER = "#ffffff", "#5ff0d0"
+_DIRECTIONS = {
+    -1: ("#ffffff", "into earlier frames"),
+    0: ("#3ddc84", "into this instant"),  # the same picture, or another view
+    1: ("#5ff0d0", "into later frames"),
+}
 _STYLE = {
     "text.parse_math": False,  # a $ in a name is only a $
     "font.size": 9,
@@ -173,8 +177,8 @@ def _motion(panel: _Panel, subject: Subject) -> str:
     lengths = np.hypot(rows["mv_x"], rows["mv_y"]) / 4
     gain = int(np.clip(6 / panel.sample / np.median(lengths), 1, 8)) if len(rows) else 1
     handles = []
-    later = rows["ref_poc"] > subject.poc
-    for chosen, colour, name in ((rows[~later], _EARLIER, "earlier"), (rows[later], _LATER, "later")):
+    for sign, (colour, name) in _DIRECTIONS.items():
+        chosen = rows[np.sign(rows["ref_poc"].astype(np.int64) - subject.poc) == sign]
         if len(chosen):
             centres = chosen["x"] + chosen["width"] / 2, chosen["y"] + chosen["height"] / 2
             panel.axes.quiver(
@@ -192,7 +196,7 @@ def _motion(panel: _Panel, subject: Subject) -> str:
                 headaxislength=3.6,
                 minlength=0,
             )
-            handles.append(Line2D([], [], color=colour, label=f"into {name} frames"))
+            handles.append(Line2D([], [], color=colour, label=name))
     if handles:
         _legend(panel, handles, "center right")
     return "Motion vectors" + (f", drawn {gain} times as long" if gain > 1 else "")
