@@ -13,9 +13,10 @@ from hevcl.api.passes import Pass
 from hevcl.api.seeking import Seeker
 from hevcl.engine.stream import DecodedPicture, Lease
 from hevcl.errors import BitstreamError, InputError
+from hevcl.native.helpers import with_helpers
 from hevcl.native.memory import caller_memory, page_aligned
 from hevcl.native.process import exit_gate
-from hevcl.output.planes import cropped_views, host_planes
+from hevcl.output.planes import host_planes
 from hevcl.output.rgb import to_rgb
 from hevcl.sequence import display
 from hevcl.sequence.reports import Reports
@@ -24,6 +25,8 @@ from hevcl.sequence.track import Track
 from hevcl.stages.conversion import Wishes, original_of
 from hevcl.syntax.active_sets import layout_of
 from hevcl.syntax.sps import Sps
+
+_BAND_BYTES = 2 << 20
 
 
 def _shape(sps: Sps) -> object:
@@ -49,7 +52,7 @@ class _Joining(Pass):
         allocate = caller_memory(options.allocator) if options.allocator else page_aligned
         self._memory = allocate(layout.nbytes) if options.pixels else None
         self._planes = [] if self._memory is None else layout.views(self._memory)
-        self._filled = np.zeros((rows + 1, columns + 1), bool)
+        self._threads, self._is_grey = options.settings.threads, False
 
     def joined(self) -> DecodedPicture:
         self._feed.restart()
@@ -66,7 +69,6 @@ class _Joining(Pass):
             damage = BitstreamError(
                 f"{missing} of its {self._needed} tiles are missing, or are not like the first"
             )
-            self._fill_gaps()
         if self._memory is not None:
             self._memory.flags.writeable = False
         has_hash = all(tile.detail and tile.detail.has_hash for tile in self._done)
@@ -90,30 +92,29 @@ class _Joining(Pass):
             self._collect()
 
     def _collect(self) -> None:
+        if not self._is_grey:
+            self._paint_grey()
         for tile in self._feed.collect():
             row, column = divmod(self._places[tile.about.number], self._grid.columns)
-            if self._planes:
-                for area, plane in zip(
-                    self._areas(row, column), host_planes(tile.samples, tile.sps), strict=True
-                ):
-                    area[...] = plane[: area.shape[0], : area.shape[1]]
-            self._filled[row, column] = True
+            for whole, part in (
+                zip(self._planes, host_planes(tile.samples, tile.sps), strict=True) if self._planes else ()
+            ):
+                height, width = part.shape
+                area = whole[row * height :, column * width :][:height, :width]
+                area[...] = part[: area.shape[0], : area.shape[1]]
             self._done.append(tile._replace(samples=None))
 
-    def _areas(self, row: int, column: int, is_last: tuple[bool, bool] = (False, False)) -> list[Any]:
-        return [
-            plane[row * height :, column * width :][
-                : None if is_last[0] else height, : None if is_last[1] else width
-            ]
-            for plane, ((height, width), *_) in zip(self._planes, cropped_views(self._tile), strict=True)
+    def _paint_grey(self) -> None:
+        """On several threads, since the first touch of new memory takes longer than copying the tiles."""
+        luma, chroma = display.bit_depths(self._tile)
+        bands = [
+            (band, 1 << (chroma if index else luma) - 1)
+            for index, plane in enumerate(self._planes)
+            for band in np.array_split(plane, 1 + plane.nbytes // _BAND_BYTES)
         ]
-
-    def _fill_gaps(self) -> None:
-        """The last row and column stand for all that lies beyond the tiles."""
-        (rows, columns), (luma, chroma) = self._filled.shape, display.bit_depths(self._tile)
-        for row, column in np.argwhere(~self._filled).tolist() if self._planes else ():
-            for index, area in enumerate(self._areas(row, column, (row == rows - 1, column == columns - 1))):
-                area[...] = 1 << (chroma if index else luma) - 1
+        hands = min(self._threads, 1 + sum(plane.nbytes for plane in self._planes) // _BAND_BYTES)
+        with_helpers([lambda band: band[0].fill(band[1])] * hands, bands)
+        self._is_grey = True
 
 
 class GridSeeker(Seeker):

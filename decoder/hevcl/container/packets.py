@@ -1,6 +1,7 @@
 """PyAV packets to NAL units."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from hevcl.container.annexb import START_CODE, split_whole
@@ -140,16 +141,12 @@ class PacketSplitter:
 
     def _configure(self, info: PacketInfo, offset: int) -> list[Unit]:
         self._extradata = info.extradata
-        if is_hvcc(info.extradata):
-            self._length_size, bodies, complete = parse_hvcc(info.extradata)
-            stream = b"".join(START_CODE + body for body in bodies)
-        else:
-            self._length_size, stream, complete = None, info.extradata, True
+        self._length_size, sets, complete = _configuration(info.extradata)
         if not info.extradata_is_new:
             return []
         if not complete:
             self.faults.append(BitstreamError("the container's hvcC record is cut short", offset))
-        return [Unit(unit.data, offset, info) for unit in _split_byte_stream(stream, 0, info)]
+        return [Unit(data, offset, info) for data in sets]
 
     def _is_byte_stream(self, data: bytes) -> bool:
         """Muxers get this wrong both ways, so the bytes overrule the extradata where they are clear."""
@@ -175,6 +172,14 @@ class PacketSplitter:
         if not any(data):
             self.faults.append(BitstreamError("a packet holds only zeros", offset))
         return units
+
+
+@lru_cache(maxsize=1)  # each tile of a photo brings it again
+def _configuration(extradata: bytes) -> tuple[int | None, list[bytes], bool]:
+    """The size of the lengths before NAL units, its own units, and whether it is complete."""
+    length_size, bodies, complete = parse_hvcc(extradata) if is_hvcc(extradata) else (None, None, True)
+    stream = extradata if bodies is None else b"".join(START_CODE + body for body in bodies)
+    return length_size, [unit.data for unit in split_whole(stream, 0)], complete
 
 
 def _starts_edit(packet: "av.Packet[Any]", last: PacketInfo | None) -> bool:
