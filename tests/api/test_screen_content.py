@@ -90,7 +90,9 @@ def test_parts_that_are_parsed_apart(monkeypatch, device, parts, offload):
     check(stream, offload=offload, device=device, threads=1)
     for name in ("LEAST_SPLIT_BYTES", "LEAST_BAND_BYTES"):
         monkeypatch.setattr(resources, name, records.ALWAYS)
-    check(stream, offload=offload, device=device, threads=4)
+    check(
+        stream, offload=offload, device=device, threads=4, transfer="auto" if offload == "none" else "pinned"
+    )
 
 
 def test_a_few_bytes_of_palettes_outgrow_the_parsers_lists():
@@ -173,6 +175,15 @@ def test_side_data_shows_palettes_and_copies():
     assert side.intra_mode[0, ::4].tolist() == [35, -1, -1, 35]
     assert side.motion_vectors[["x", "ref_poc", "mv_x", "mv_y"]].tolist() == [(32, 0, -128, 0)]
     assert not any(plane.any() for plane in side.residual)
+
+
+def test_a_profile_is_replayed(tmp_path, device):
+    (tmp_path / "screen.hevc").write_bytes(bytes(all_tools()))
+    result = hevcl.profile(
+        tmp_path / "screen.hevc", offload="transform,deblock", transfer="pinned", device=device
+    )
+    assert all(result.stages[stage].busy_ms > 0 for stage in ("transform", "inter", "intra"))
+    assert 0 < result.predict_fps(upload_gbps=0.001, download_gbps=0.001) < result.fps
 
 
 def test_info_names_the_profile_and_its_tools(hevcl, tmp_path):
