@@ -174,7 +174,7 @@ def test_skipped_data_counts_where_the_frames_reach_it(run, tmp_path, is_pipe, f
         (joined(units_of(CLIP.name)[:3]), "", 1, "no picture that can be decoded"),
         (CLIP.read_bytes(), "--device nonesuch", 1, "no OpenCL device matches"),
         (CLIP.read_bytes(), "--track 1", 1, "no HEVC track 1"),
-        (CLIP.read_bytes(), "--format avi", 2, "yuv or y4m"),
+        (CLIP.read_bytes(), "--format avi", 2, "yuv, y4m or png"),
         (CLIP.read_bytes(), "--on-error ignore", 2, "conceal, stop"),
     ],
     ids=lambda value: "" if isinstance(value, bytes) else None,
