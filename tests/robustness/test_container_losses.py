@@ -13,7 +13,7 @@ from readings import marked, read, read_by_index, read_by_packet, samples
 
 VIDEO_PID = 0x100
 CODINGS = [{}, {"bframes": 3}, {"bframes": 3, "open_gop": 1}, {"keyint": 4, "slices": 2}, {"qp": 12}]
-CASES_A_TEST, TESTS = 100, 10
+CASES_A_TEST, TESTS = 100, len(CODINGS)
 
 pytestmark = pytest.mark.filterwarnings("ignore::hevcl.DecodeWarning")
 

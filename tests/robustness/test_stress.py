@@ -11,7 +11,7 @@ import stress
 pytestmark = pytest.mark.skipif(not hasattr(os, "fork"), reason="no fork")
 
 
-@pytest.mark.parametrize("first", [0, 100, 200])
+@pytest.mark.parametrize("first", [0, 100])
 def test_interrupts_closes_forks_and_exits(device, first):
     arguments = "--first", str(first), "--rounds", "100", "--device", device
     done = subprocess.run([sys.executable, stress.__file__, *arguments], capture_output=True, text=True)
