@@ -37,7 +37,9 @@ def _exact(setting: Setting, vectors: Path | None, *options: str) -> bool:
     """The samples in every mode that the driver has, and then the vectors."""
     passed = _conformance(setting, SAMPLES, *SPLITS, "--transfer", "every", *options)
     if vectors:
-        passed &= _conformance(setting, vectors, "--match", "conformance", "--jobs", "2", *SPLITS, *options)
+        passed &= _conformance(
+            setting, vectors, "--match", "conformance|scc", "--jobs", "2", *SPLITS, *options
+        )
     return passed
 
 

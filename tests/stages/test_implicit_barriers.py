@@ -9,6 +9,7 @@ import llvmlite.binding
 import pytest
 
 from decodes import sample
+from screens import all_tools
 
 DECODE = """
 import sys, hevcl
@@ -35,9 +36,9 @@ def has_barriers(runtime, device, tmp_path):
     if "PoCL 7" not in runtime.device.platform.version:
         pytest.skip("the device is not PoCL 7")
 
-    def run(code):
+    def run(code, stream=None):
         settings = {"POCL_CACHE_DIR": str(tmp_path), "POCL_LEAVE_KERNEL_COMPILER_TEMP_FILES": "1"}
-        command = [sys.executable, "-c", code, sample("tiny.hevc"), device]
+        command = [sys.executable, "-c", code, stream or sample("tiny.hevc"), device]
         subprocess.run(command, env=os.environ | settings, check=True)
         return {
             path.parts[-3]: bool(
@@ -53,6 +54,12 @@ def test_a_cpus_kernels_get_no_barriers(has_barriers):
     found = has_barriers(DECODE)
     kernels = "transform", "add_inter_residuals", "inter", "intra", "draw_maps", "deblock", "sao", "to_rgb"
     assert [name for name in kernels if found[name]] == []
+
+
+def test_nor_do_those_of_screen_content(has_barriers, tmp_path):
+    (tmp_path / "screen.hevc").write_bytes(bytes(all_tools()))
+    found = has_barriers(DECODE, tmp_path / "screen.hevc")
+    assert [name for name in ("transform", "screen_residuals", "keep_halves", "intra") if found[name]] == []
 
 
 def test_a_planted_loop_gets_them(has_barriers):

@@ -96,9 +96,8 @@ class _Joining(Pass):
             self._paint_grey()
         for tile in self._feed.collect():
             row, column = divmod(self._places[tile.about.number], self._grid.columns)
-            for whole, part in (
-                zip(self._planes, host_planes(tile.samples, tile.sps), strict=True) if self._planes else ()
-            ):
+            parts = host_planes(tile.samples, tile.sps) if self._planes else ()
+            for whole, part in zip(self._planes, parts, strict=True):
                 height, width = part.shape
                 area = whole[row * height :, column * width :][:height, :width]
                 area[...] = part[: area.shape[0], : area.shape[1]]

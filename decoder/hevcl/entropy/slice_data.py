@@ -212,9 +212,8 @@ def begin_picture(s: Record, job: Record) -> None:
     s.leaves.count = s.prediction_blocks.count = s.transform_blocks.count = 0
     s.coefficients.count = s.intra_blocks.count = s.row_marks.count = s.residual_samples = 0
     s.ctb_x = s.ctb_y = s.segment = s.segment_failed = s.slice_intact = 0
-    s.concealed_ctbs = s.has_deblocking = s.has_unfiltered = s.has_screen_residuals = s.opens_region = (
-        s.split
-    ) = 0
+    s.concealed_ctbs = s.has_deblocking = s.has_unfiltered = s.has_screen_residuals = 0
+    s.opens_region = s.split = 0
     s.coefficient_bytes = 8 if s.coding.header.extended_precision else 4
 
 
