@@ -52,7 +52,7 @@ class _Joining(Pass):
         allocate = caller_memory(options.allocator) if options.allocator else page_aligned
         self._memory = allocate(layout.nbytes) if options.pixels else None
         self._planes = [] if self._memory is None else layout.views(self._memory)
-        self._threads, self._is_grey = options.settings.threads, False
+        self._is_grey = False
 
     def joined(self) -> DecodedPicture:
         self._feed.restart()
@@ -111,7 +111,9 @@ class _Joining(Pass):
             for index, plane in enumerate(self._planes)
             for band in np.array_split(plane, 1 + plane.nbytes // _BAND_BYTES)
         ]
-        hands = min(self._threads, 1 + sum(plane.nbytes for plane in self._planes) // _BAND_BYTES)
+        hands = min(
+            self._options.settings.threads, 1 + sum(plane.nbytes for plane in self._planes) // _BAND_BYTES
+        )
         with_helpers([lambda band: band[0].fill(band[1])] * hands, bands)
         self._is_grey = True
 

@@ -14,10 +14,10 @@ from hevcl.native.records import Record
 from hevcl.opencl.calls import DOWNLOAD, UPLOAD, flush, marker
 from hevcl.opencl.memory import MEMORY
 from hevcl.opencl.storage import copy_part
+from hevcl.plan.planes import plane_count, plane_place, plane_size, subsampling
 from hevcl.plan.records import HEADER
 from hevcl.stages import order
 from hevcl.stages.device.launches import PROGRAM, launch
-from hevcl.stages.planes import plane_count, plane_place, plane_size, subsampling
 
 
 @native

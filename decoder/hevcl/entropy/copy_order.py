@@ -23,20 +23,16 @@ from hevcl.native.intrinsics import (
 from hevcl.native.jit import entry_point, inlined, native
 from hevcl.native.records import INT32, Record, Records
 from hevcl.plan import records as p
+from hevcl.plan.planes import plane_count, plane_place, plane_size, subsampling
 from hevcl.plan.records import HEADER, INTRA_BLOCK, LEAF, PREDICTION_BLOCK, ROW_RUN, TRANSFORM_BLOCK
 
 Area = tuple[int, int, int, int]  # its first and last column, and its first and last row
 
 
 @inlined
-def _shifts(s: Record, plane: int) -> tuple[int, int]:
-    return (s.coding.shift_x + 0, s.coding.shift_y + 0) if plane else (0, 0)
-
-
-@inlined
 def _source(s: Record, block: Record, which: int, plane: int) -> Area:
     """In the plane's samples. Between two chroma samples, the filter reads one before and two after."""
-    (shift_x, shift_y), mv = _shifts(s, plane), block.mv[which] + 0
+    (shift_x, shift_y), mv = subsampling(s.coding.header, plane), block.mv[which] + 0
     x, y = block.x + (mv_x(mv) >> 2), block.y + (mv_y(mv) >> 2)
     left, top, odd_x, odd_y = x >> shift_x, y >> shift_y, x & shift_x, y & shift_y
     right, bottom = left + (block.width >> shift_x) - 1, top + (block.height >> shift_y) - 1
@@ -56,7 +52,10 @@ def _z_order(h: Record, x: int, y: int) -> int:
 def _is_decoded(s: Record, block: Record, which: int) -> bool:
     """Whether the source lies in the block's tile, and before its coding unit (8.5.3.2.1)."""
     h, plane = s.coding.header, int(s.coding.header.chroma_format > 0)
-    (left, right, top, bottom), (shift_x, shift_y) = _source(s, block, which, plane), _shifts(s, plane)
+    (left, right, top, bottom), (shift_x, shift_y) = (
+        _source(s, block, which, plane),
+        subsampling(s.coding.header, plane),
+    )
     left, right, top, bottom = left << shift_x, right << shift_x, top << shift_y, bottom << shift_y
     columns, rows = tile_columns(s, block.x >> h.ctb_log2), tile_rows(s, block.y >> h.ctb_log2)
     if left < columns.begin << h.ctb_log2 or right >= min(columns.end << h.ctb_log2, h.width):
@@ -83,11 +82,9 @@ def _mark_prediction_blocks(s: Record, job: Record, h: Record, blocks: Records, 
                 flags |= p.STRAY * (not _is_decoded(s, block, which))
             elif block.slot[which] >= 0:
                 flags |= p.HAS_HALF
-                h.halves_end = h.residual_samples + (
-                    h.cr_origin + h.chroma_pitch * (h.height >> s.coding.shift_y)
-                    if h.chroma_format
-                    else h.luma_origin + h.luma_pitch * h.height
-                )
+                last = plane_count(h) - 1
+                origin, pitch = plane_place(h, last)
+                h.halves_end = h.residual_samples + origin + pitch * plane_size(h, last)[1]
         block.flags |= flags
         h.stray_copies += flags & p.STRAY != 0
         area = block.width * block.height
@@ -101,7 +98,7 @@ def _mark_prediction_blocks(s: Record, job: Record, h: Record, blocks: Records, 
 
 @inlined
 def _first_at(s: Record, firsts: Records, block: Record, plane: int) -> int:
-    shift_x, shift_y = _shifts(s, plane)
+    shift_x, shift_y = subsampling(s.coding.header, plane)
     return firsts[(block.y << shift_y >> 3) * (s.coding.header.width >> 3) + (block.x << shift_x >> 3)] + 0
 
 

@@ -19,6 +19,7 @@ from hevcl.entropy.state import CU_HAS_MODES, DIAGONAL_MASK, append, fill_diagon
 from hevcl.native.intrinsics import choose, clip3, load_big_endian32, store64
 from hevcl.native.jit import inlined, native
 from hevcl.native.records import Record
+from hevcl.plan.planes import bit_depth, plane_count, subsampling
 from hevcl.plan.records import (
     COPY,
     DC,
@@ -153,9 +154,9 @@ def add_intra_block(
 @native
 def add_copy_blocks(s: Record) -> None:
     """For an inter unit with no residual. copy_order.py drops them, unless it proves to be copied."""
-    size, coding = 1 << s.cu_log2, s.coding
-    for plane in range(3 if coding.header.chroma_format else 1):
-        shift_x, shift_y = (coding.shift_x + 0, coding.shift_y + 0) if plane else (0, 0)
+    size, header = 1 << s.cu_log2, s.coding.header
+    for plane in range(plane_count(header)):
+        shift_x, shift_y = subsampling(header, plane)
         log2_size = min(s.cu_log2 - shift_x, 5)
         for y in range(s.cu_y >> shift_y, s.cu_y + size >> shift_y, 1 << log2_size):
             for x in range(s.cu_x >> shift_x, s.cu_x + size >> shift_x, 1 << log2_size):
@@ -169,10 +170,10 @@ def pcm_sample(s: Record) -> None:
     """7.3.8.7. Each square of samples becomes a lossless residual."""
     coding, header = s.coding, s.coding.header
     bit = 8 * s.position
-    for plane in range(3 if header.chroma_format else 1):
-        shift_x, shift_y = (coding.shift_x + 0, coding.shift_y + 0) if plane else (0, 0)
+    for plane in range(plane_count(header)):
+        shift_x, shift_y = subsampling(header, plane)
         depth = coding.pcm_depth_chroma if plane else coding.pcm_depth_luma
-        scale = (header.bit_depth_chroma if plane else header.bit_depth_luma) - depth
+        scale = bit_depth(header, plane) - depth
         log2_size = s.cu_log2 - shift_x
         size = 1 << log2_size
         for square in range(1 + shift_x - shift_y):

@@ -13,6 +13,7 @@ from hevcl.errors import BitstreamError
 from hevcl.native.intrinsics import leading_zeros, record_at, store64
 from hevcl.native.jit import entry_point, inlined, native
 from hevcl.native.records import Record
+from hevcl.plan.planes import bit_depth, plane_count, subsampling
 from hevcl.plan.records import IS_SCREEN_CODED, LOSSLESS_PALETTE, PALETTE, PCM, POSITION_BITS
 from hevcl.syntax.palettes import MOST_PALETTE_ENTRIES
 
@@ -22,11 +23,6 @@ _ENTRIES = PREDICTOR + 1
 @inlined
 def _bit_length(value: int) -> int:
     return 64 - leading_zeros(value)
-
-
-@inlined
-def _depth(s: Record, plane: int) -> int:
-    return s.coding.header.bit_depth_chroma + 0 if plane else s.coding.header.bit_depth_luma + 0
 
 
 @native
@@ -61,7 +57,9 @@ def _read_entries(s: Record, planes: int) -> int:
         raise BitstreamError("num_signalled_palette_entries is out of range")
     for plane in range(planes):
         for at in range(count, size):
-            s.palette[at] = (s.palette[at] if plane else 0) | read_bypass(s, _depth(s, plane)) << 16 * plane
+            s.palette[at] = (s.palette[at] if plane else 0) | read_bypass(
+                s, bit_depth(s.coding.header, plane)
+            ) << 16 * plane
     s.contexts[PREDICTOR] = min(size + known - count, s.coding.predictor_size)
     for at in range(s.contexts[PREDICTOR] - 1, -1, -1):
         s.contexts[_ENTRIES + at] = s.palette[at] if at < size else s.contexts[_ENTRIES + at - size]
@@ -162,8 +160,8 @@ def _add_indices(s: Record, is_transposed: int) -> None:
 @native
 def _read_escapes(s: Record, plane: int, escape: int, is_transposed: int) -> None:
     """Into `s.escapes`, by their place in the plane's part of the unit."""
-    log2_size, depth = s.cu_log2, _depth(s, plane)
-    shift_x, shift_y = (s.coding.shift_x + 0, s.coding.shift_y + 0) if plane else (0, 0)
+    log2_size, depth = s.cu_log2, bit_depth(s.coding.header, plane)
+    shift_x, shift_y = subsampling(s.coding.header, plane)
     for position in range(1 << 2 * log2_size):
         place = _traversed(position, log2_size)
         x, y = place & (1 << log2_size) - 1, place >> log2_size
@@ -178,7 +176,7 @@ def _read_escapes(s: Record, plane: int, escape: int, is_transposed: int) -> Non
 
 @native
 def _add_blocks(s: Record, plane: int, size: int, luma_block: int) -> None:
-    shift_x, shift_y = (s.coding.shift_x + 0, s.coding.shift_y + 0) if plane else (0, 0)
+    shift_x, shift_y = subsampling(s.coding.header, plane)
     log2_size = s.cu_log2 - shift_x
     for square in range(1 + shift_x - shift_y):
         x, y = s.cu_x >> shift_x, (s.cu_y >> shift_y) + (square << log2_size)
@@ -187,7 +185,7 @@ def _add_blocks(s: Record, plane: int, size: int, luma_block: int) -> None:
         block.kind, block.last_x = LOSSLESS_PALETTE if s.bypass else PALETTE, size
         block.luma_distance = s.transform_blocks.count - 1 - luma_block
         for at in range(size):  # a PPS may have given entries of another depth
-            _add_word(s, s.palette[at] >> 16 * plane & (1 << _depth(s, plane)) - 1)
+            _add_word(s, s.palette[at] >> 16 * plane & (1 << bit_depth(s.coding.header, plane)) - 1)
         for at in range(s.escape_count):
             if s.escapes[at] >> 5 + log2_size & 31 >> log2_size == square:
                 _add_word(s, s.escapes[at] - (square << 5 + log2_size))
@@ -197,7 +195,7 @@ def _add_blocks(s: Record, plane: int, size: int, luma_block: int) -> None:
 @entry_point()
 def palette_coding(parser: int, _: int, __: int) -> int:
     s = record_at(parser, PARSER)
-    planes, samples = 3 if s.coding.header.chroma_format else 1, 1 << 2 * s.cu_log2
+    planes, samples = plane_count(s.coding.header), 1 << 2 * s.cu_log2
     if s.coefficients.count + 4 * samples + 5 * MOST_PALETTE_ENTRIES > s.coefficients.capacity:
         raise ListsTooShort
     s.leaf_info |= IS_SCREEN_CODED

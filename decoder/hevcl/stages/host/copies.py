@@ -8,12 +8,12 @@ from typing import Any
 from hevcl.native.intrinsics import numpy_at, size_of
 from hevcl.native.jit import inlined, native
 from hevcl.native.records import INT32, Record
+from hevcl.plan.planes import subsampling
 from hevcl.plan.records import COPIED, COPY, INTRA_BLOCK, PREDICTION_BLOCK, SLICE, STRAY, WEIGHTS
 from hevcl.stages.host.inter import predict_list
 from hevcl.stages.host.interpolation import ALONE
 from hevcl.stages.host.intra import await_columns, intra_block, keep_behind
 from hevcl.stages.host.transform import add_to_picture
-from hevcl.stages.planes import subsampling
 from hevcl.stages.reference.copies import predict_copy, rectangle, unit_of
 from hevcl.stages.reference.inter import SCRATCH_SHAPE
 

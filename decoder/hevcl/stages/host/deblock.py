@@ -11,6 +11,7 @@ import numpy as np
 from hevcl.native.intrinsics import array_at, copy_record, size_of, trailing_zeros
 from hevcl.native.jit import inlined, native
 from hevcl.native.records import INT16, INT32, Record
+from hevcl.plan.planes import bit_depth, plane_place, plane_size, subsampling
 from hevcl.plan.records import (
     CTB,
     LEFT_EDGE,
@@ -30,7 +31,6 @@ from hevcl.stages.host.edge_filters import (
     filter_segments,
     find_edges,
 )
-from hevcl.stages.planes import bit_depth, plane_place, plane_size, subsampling
 from hevcl.stages.reference.deblock import chroma_qp, is_kept
 
 _CAPACITY = 256

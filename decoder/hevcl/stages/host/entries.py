@@ -95,24 +95,14 @@ def _keep_halves(sample: _Type, work: _Type) -> Any:
     return run
 
 
-def _intra_and_copies(sample: _Type, work: _Type) -> Any:
+def _intra(sample: _Type, work: _Type, has_copies: bool) -> Any:
+    predict = copies.intra_and_copies if has_copies else intra.intra
+
     def run(operands: int, row: int, scratch: int) -> int:
         o, runs = record_at(operands, OPERANDS), _runs(operands, row)
         h = record_at(o.plan, HEADER)
         for at in range(len(runs)):
-            copies.intra_and_copies(sample, work, o, h, runs[at], row, scratch)
-        intra.end_row(o, row)
-        return 0
-
-    return run
-
-
-def _intra(sample: _Type, work: _Type) -> Any:
-    def run(operands: int, row: int, scratch: int) -> int:
-        o, runs = record_at(operands, OPERANDS), _runs(operands, row)
-        h = record_at(o.plan, HEADER)
-        for at in range(len(runs)):
-            intra.intra(sample, work, o, h, runs[at], row, scratch)
+            predict(sample, work, o, h, runs[at], row, scratch)
         intra.end_row(o, row)
         return 0
 
@@ -163,7 +153,7 @@ def entry_for(operation: int, sample_format: SampleFormat) -> Any:
         order.ADD_RESIDUALS: (_add_residuals, sample, work),
         order.SCREEN_RESIDUALS: (_screen_residuals, work, INT64 if is_extended else INT32),
         order.KEEP_HALVES: (_keep_halves, sample, work),
-        order.INTRA: (_intra_and_copies if sample_format.screen_content else _intra, sample, work),
+        order.INTRA: (_intra, sample, work, bool(sample_format.screen_content)),
         order.DEBLOCK: (_deblock, sample, work),
         order.KEEP_BORDER: (_keep_border, sample),
         order.SAO: (_sao, sample),

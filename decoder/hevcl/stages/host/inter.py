@@ -5,10 +5,10 @@ from typing import Any
 from hevcl.native.intrinsics import array_at, size_of
 from hevcl.native.jit import inlined, native
 from hevcl.native.records import Record
+from hevcl.plan.planes import bit_depth, plane_count, plane_place, plane_size, subsampling
 from hevcl.plan.records import COPIED, PREDICTION_BLOCK, SLICE, WEIGHTS
 from hevcl.stages.host import interpolation
 from hevcl.stages.host.interpolation import ALONE, AVERAGED, KEEP, KEPT_BYTES, interpolate, pad, weigh
-from hevcl.stages.planes import bit_depth, plane_count, plane_place, plane_size, subsampling
 from hevcl.stages.reference.inter import weighting
 
 _WINDOW_PITCH = 64 + 7 + 57  # a block, its taps, and what a vector may spill

@@ -6,11 +6,11 @@ from hevcl.native.intrinsics import array_at, load_acquire, numpy_at, size_of, s
 from hevcl.native.jit import inlined, native
 from hevcl.native.locks import await_word
 from hevcl.native.records import INT16, Record
+from hevcl.plan.planes import bit_depth, plane_place, subsampling
 from hevcl.plan.records import HAS_CORNER, HAS_TOP, INTRA_BLOCK
 from hevcl.stages.host import intra_prediction
 from hevcl.stages.host.intra_prediction import predict
 from hevcl.stages.order import PROGRESS_BYTES
-from hevcl.stages.planes import bit_depth, plane_place, subsampling
 from hevcl.stages.reference.intra import gather
 
 _LINE, _LINE_LENGTH = intra_prediction.SCRATCH_BYTES, 4 * 32 + 1

@@ -11,10 +11,10 @@ import numpy as np
 from hevcl.native.intrinsics import array_at, copy_bytes, field_address, size_of
 from hevcl.native.jit import inlined, native
 from hevcl.native.records import INT16, Record
+from hevcl.plan.planes import bit_depth, map_entry, plane_count, plane_place, plane_size, subsampling
 from hevcl.plan.records import CTB, SAO_BAND, SAO_OFF, UNFILTERED
 from hevcl.stages.host.offsets import PITCH, band_offset, copy_block, edge_offset
 from hevcl.stages.order import BORDER_MARGIN
-from hevcl.stages.planes import bit_depth, map_entry, plane_count, plane_place, plane_size, subsampling
 
 _RESULT_BYTES, _CORNER_PITCH, _MARGIN = 2 * PITCH * 64, 128, 64
 _CORNER = 2 * _RESULT_BYTES + _MARGIN

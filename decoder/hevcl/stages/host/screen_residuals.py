@@ -7,11 +7,11 @@ from hevcl.native.jit import inlined, native
 from hevcl.native.records import BYTE, Record
 from hevcl.native.routines import routine, steps
 from hevcl.native.values import Value, clip, load
+from hevcl.plan.planes import bit_depth, subsampling
 from hevcl.plan.records import BYPASS, ENDS_COLOUR_TRANSFORM, PALETTE, POSITION_BITS, TRANSFORM_BLOCK
 from hevcl.plan.tables import LEVEL_SCALE
 from hevcl.stages.host.blocks import LANES
 from hevcl.stages.host.inverse_transform import LONG_LIMIT, SHORT_LIMIT
-from hevcl.stages.planes import bit_depth, subsampling
 
 
 @routine

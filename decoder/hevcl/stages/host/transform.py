@@ -7,6 +7,7 @@ import numpy as np
 from hevcl.native.intrinsics import array_at, clear_bytes, clip3, size_of
 from hevcl.native.jit import inlined, native
 from hevcl.native.records import BYTE, INT32, Record
+from hevcl.plan.planes import bit_depth, plane_place
 from hevcl.plan.records import (
     BYPASS,
     DST,
@@ -30,7 +31,6 @@ from hevcl.stages.host.inverse_transform import (
     SHORT_LIMIT,
     inverse_transform,
 )
-from hevcl.stages.planes import bit_depth, plane_place
 
 _SCALED, _BETWEEN, _RESIDUAL, _OWN, _LUMA, SCRATCH_BYTES = range(0, 6 * MATRIX_BYTES, MATRIX_BYTES)
 _SCALE_BY_QP = np.array([int(LEVEL_SCALE[qp % 6]) << qp // 6 for qp in range(128)], np.int32)

@@ -6,8 +6,8 @@ from hevcl.native.intrinsics import clip3, numpy_at, size_of
 from hevcl.native.jit import inlined, native
 from hevcl.native.records import INT32, Record, Records
 from hevcl.plan.layout import Samples
+from hevcl.plan.planes import bit_depth, plane_count, plane_place, subsampling
 from hevcl.plan.records import COPIED, HALF_OFFSET, HAS_HALF, PREDICTION_BLOCK, SLICE, STRAY
-from hevcl.stages.planes import bit_depth, plane_count, plane_place, subsampling
 from hevcl.stages.reference.inter import PITCH, SCRATCH_SHAPE, interpolate, weigh_row, weighting
 
 Rectangle = tuple[int, int, int, int]  # left, top, right and bottom, of which the last two lie outside

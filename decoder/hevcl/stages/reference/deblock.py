@@ -4,9 +4,9 @@ from hevcl.native.intrinsics import clip3
 from hevcl.native.jit import inlined, native
 from hevcl.native.records import Record, Records
 from hevcl.plan.layout import Samples
+from hevcl.plan.planes import bit_depth, plane_count, plane_place, plane_size, subsampling
 from hevcl.plan.records import IS_PALETTE, UNFILTERED
 from hevcl.plan.tables import BETA, CHROMA_QP, TC
-from hevcl.stages.planes import bit_depth, plane_count, plane_place, plane_size, subsampling
 from hevcl.stages.reference.maps import boundary_strength
 
 Side = tuple[int, int, int, int]  # from the edge outwards

@@ -6,8 +6,7 @@ from hevcl.native.intrinsics import clip3
 from hevcl.native.jit import inlined, native, vectorised
 from hevcl.native.records import Record, Records
 from hevcl.plan.layout import Samples
-from hevcl.plan.tables import CHROMA_FILTER, LUMA_FILTER
-from hevcl.stages.planes import (
+from hevcl.plan.planes import (
     bit_depth,
     copy_row,
     plane_count,
@@ -15,6 +14,7 @@ from hevcl.stages.planes import (
     plane_size,
     subsampling,
 )
+from hevcl.plan.tables import CHROMA_FILTER, LUMA_FILTER
 
 Weighting = tuple[int, int, int, int, int]
 

@@ -7,9 +7,9 @@ from hevcl.native.intrinsics import clip3
 from hevcl.native.jit import inlined, native
 from hevcl.native.records import Record, Records
 from hevcl.plan.layout import Samples
+from hevcl.plan.planes import bit_depth, map_entry, plane_place
 from hevcl.plan.records import DC, EDGE_FILTERED, HAS_CORNER, HAS_TOP, IS_INTRA, PCM, PLANAR, SMOOTHED
 from hevcl.plan.tables import INTRA_ANGLE, INVERSE_ANGLE
-from hevcl.stages.planes import bit_depth, map_entry, plane_place
 
 SCRATCH_SHAPE = (2, 32 * 32)  # of int64
 

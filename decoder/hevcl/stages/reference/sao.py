@@ -6,8 +6,7 @@ from hevcl.native.intrinsics import clip3
 from hevcl.native.jit import inlined, native
 from hevcl.native.records import Record, Records
 from hevcl.plan.layout import Samples
-from hevcl.plan.records import SAO_BAND, SAO_OFF, UNFILTERED
-from hevcl.stages.planes import (
+from hevcl.plan.planes import (
     bit_depth,
     copy_row,
     map_entry,
@@ -16,6 +15,7 @@ from hevcl.stages.planes import (
     plane_size,
     subsampling,
 )
+from hevcl.plan.records import SAO_BAND, SAO_OFF, UNFILTERED
 
 # Table 8-13: hPos[0] and vPos[0] by SaoEoClass. The other neighbour lies opposite.
 _DIRECTIONS = np.array([[-1, 0], [0, -1], [-1, -1], [1, -1]], np.int8)

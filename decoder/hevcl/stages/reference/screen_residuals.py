@@ -4,9 +4,9 @@ from hevcl.native.intrinsics import clip3
 from hevcl.native.jit import native
 from hevcl.native.records import Record, Records
 from hevcl.plan.layout import Samples
+from hevcl.plan.planes import bit_depth, subsampling
 from hevcl.plan.records import BYPASS, ENDS_COLOUR_TRANSFORM, PALETTE, POSITION_BITS
 from hevcl.plan.tables import LEVEL_SCALE
-from hevcl.stages.planes import bit_depth, subsampling
 from hevcl.stages.reference.transform import residual_limit
 
 

@@ -4,6 +4,7 @@ from hevcl.native.intrinsics import clip3
 from hevcl.native.jit import inlined, native
 from hevcl.native.records import Record, Records
 from hevcl.plan.layout import Samples
+from hevcl.plan.planes import bit_depth, plane_place
 from hevcl.plan.records import (
     BYPASS,
     DST,
@@ -18,7 +19,6 @@ from hevcl.plan.records import (
     SKIP,
 )
 from hevcl.plan.tables import DCT_MATRIX, DST_MATRIX, LEVEL_SCALE
-from hevcl.stages.planes import bit_depth, plane_place
 
 SCRATCH_SHAPE = (3, 32, 32)  # of int64
 
