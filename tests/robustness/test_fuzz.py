@@ -20,7 +20,8 @@ FEW = Scope(few_formats=True)
 
 
 def outcomes(settings, cases):
-    results = dict(fuzz.run(settings, range(cases), jobs=1, seconds=600))
+    # Under pytest's own limit, which would end the run without naming the case.
+    results = dict(fuzz.run(settings, range(cases), jobs=1, seconds=300))
     assert {number: text for number, text in results.items() if text not in fuzz.OUTCOMES} == {}
     return Counter(results.values())
 

@@ -1,8 +1,10 @@
 """Who holds which picture and memory, and where they go back to. All of this needs the engine's mutex."""
 
 from hevcl.engine.records import PARSE, PICTURE, PLAN_BLOCK
+from hevcl.engine.signals import claim_submitter
 from hevcl.native.intrinsics import address_of, allocate_zeros, free, leading_zeros, record_at, size_of
 from hevcl.native.jit import inlined, native
+from hevcl.native.locks import ring
 from hevcl.native.records import Record
 from hevcl.opencl.memory import MEMORY
 from hevcl.plan.records import REFERENCE_SLOTS
@@ -35,7 +37,9 @@ def release_memory(stream: Record, address: int) -> int:
         memory.holds -= 1
         if not memory.holds:
             memory.next, stream.pools[memory.pool] = stream.pools[memory.pool], address
-            stream.needs &= ~(1 << memory.pool)
+            if stream.needs >> memory.pool & 1:  # no caller will supply it now, and so wake the submitter
+                stream.needs &= ~(1 << memory.pool)
+                ring(claim_submitter(stream))
     return 0
 
 

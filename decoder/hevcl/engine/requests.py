@@ -220,9 +220,6 @@ def collect(address: int, returned: int) -> int:
         for index in range(returned):
             release_memory(stream, array_at(stream.returns, r.MOST_RETURNS, INT64)[index])
         release_shown(stream)
-        if returned and stream.unstarted:
-            unlock_and_wake(stream, THE_SUBMITTER)
-            lock(mutex_of(stream))
         if stream.finished == stream.delivered:
             _wait(stream)
     if not stream.is_closing:

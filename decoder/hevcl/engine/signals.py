@@ -52,6 +52,14 @@ def claim_worker(engine: Record) -> int:
     return claim(worker.bell)
 
 
+@inlined
+def claim_submitter(stream: Record) -> int:
+    """With the mutex. One that is awake looks once more before it sleeps."""
+    submitter = record_at(stream.submitter, SUBMITTER)
+    submitter.has_news = 1
+    return claim(submitter.bell)
+
+
 @native
 def caller_has_news(stream: Record) -> bool:
     return stream.failure | stream.needs != 0 or stream.finished - stream.delivered >= stream.awaited
@@ -59,15 +67,13 @@ def caller_has_news(stream: Record) -> bool:
 
 @native
 def unlock_and_wake(stream: Record, whom: int) -> None:
-    engine, submitter = record_at(stream.engine, ENGINE), record_at(stream.submitter, SUBMITTER)
+    engine = record_at(stream.engine, ENGINE)
     worker = claim_worker(engine) if whom & A_WORKER else 0
-    feeder = 0
-    if whom & THE_SUBMITTER:
-        submitter.has_news, feeder = 1, claim(submitter.bell)
+    submitter = claim_submitter(stream) if whom & THE_SUBMITTER else 0
     caller = claim(stream.bell) if whom & THE_CALLER and caller_has_news(stream) else 0
     unlock(engine.mutex)
     ring(worker)
-    ring(feeder)
+    ring(submitter)
     ring(caller)
 
 
