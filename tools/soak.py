@@ -10,6 +10,7 @@ import contextlib
 import itertools
 import os
 import sys
+import threading
 import time
 import warnings
 from collections.abc import Iterator
@@ -23,6 +24,7 @@ SAMPLES = resources.files("hevcl.samples")
 _READINGS = 10
 _ROUND = 20  # cycles after which each sample has been used in each way
 _TINY_FRAMES = 5
+_PATIENCE_SECONDS = 10
 
 
 class Reading(NamedTuple):
@@ -37,6 +39,13 @@ def _reading(done: int) -> Reading:
     pages = int(Path("/proc/self/statm").read_text().split()[1])
     threads, handles = (len(os.listdir(f"/proc/self/{name}")) for name in ("task", "fd"))
     return Reading(done, pages * os.sysconf("SC_PAGE_SIZE") / 1e6, threads, handles)
+
+
+def _await_idle_engine() -> None:
+    """Its threads stay for a moment after the last video. Any that stay for good are counted."""
+    for thread in threading.enumerate():
+        if thread.name.startswith("hevcl-"):
+            thread.join(_PATIENCE_SECONDS)
 
 
 def cycles(count: int, **options: Any) -> Iterator[Reading]:
@@ -54,6 +63,7 @@ def cycles(count: int, **options: Any) -> Iterator[Reading]:
             frames = video[::-4] if way == 3 else list(itertools.islice(video, None if way == 1 else 3))
         del video, frames
         if done % step == 0:
+            _await_idle_engine()
             yield _reading(done)
 
 

@@ -1,7 +1,9 @@
 """Videos share one set of threads, fairly, and within one budget."""
 
+import queue
 import threading
 from collections import Counter
+from types import SimpleNamespace
 
 import pytest
 
@@ -10,7 +12,7 @@ from clips import MANIFEST, SAMPLES, md5, own_threads, threads_end
 from hevcl.container.source import open_source
 from hevcl.engine.settings import Settings
 from hevcl.engine.stream import Stream
-from hevcl.engine.threads import engine
+from hevcl.engine.threads import Engine, engine
 from hevcl.native.memory import page_aligned
 from hevcl.native.process import usable_cores
 from hevcl.sequence.headers import HeaderPass
@@ -109,6 +111,17 @@ def test_busy_videos_share_the_pictures_that_may_wait(monkeypatch):
     assert counts[0] >= 128 and counts == sorted(counts, reverse=True) and counts[-1] <= counts[0] / 4
     for each in streams:
         each.stream.close()
+
+
+def test_threads_stay_for_the_next_video_if_the_last_goes_during_a_short_look():
+    def hear_nothing(timeout):
+        idle.clients.clear()
+        raise queue.Empty
+
+    idle = Engine()
+    idle.clients[0] = SimpleNamespace(state=SimpleNamespace(is_closing=True))
+    idle.news = SimpleNamespace(get=hear_nothing)
+    assert [idle._look(), idle._look()] == [True, False]
 
 
 def test_a_long_video_needs_few_frames():

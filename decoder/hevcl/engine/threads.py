@@ -122,11 +122,12 @@ class Engine:
         """Wait for news and act on it. Returns False once there has been no stream for a while."""
         if self._is_exiting and not self.clients and self.news.empty():
             return False
+        is_idle = not self.clients
         is_closing = any(client.state.is_closing for client in list(self.clients.values()))
         try:
-            self.news.get(timeout=_LOOK_SECONDS if is_closing else None if self.clients else _LINGER_SECONDS)
+            self.news.get(timeout=_LINGER_SECONDS if is_idle else _LOOK_SECONDS if is_closing else None)
         except queue.Empty:
-            if not self.clients:
+            if is_idle and not self.clients:
                 return False
         for client in list(self.clients.values()):
             if client.owner() is None:
