@@ -39,7 +39,7 @@ def release_memory(stream: Record, address: int) -> int:
             memory.next, stream.pools[memory.pool] = stream.pools[memory.pool], address
             if stream.needs >> memory.pool & 1:  # no caller will supply it now, and so wake the submitter
                 stream.needs &= ~(1 << memory.pool)
-                ring(claim_submitter(stream))
+                ring(claim_submitter(stream.submitter))
     return 0
 
 

@@ -25,6 +25,7 @@ from hevcl.engine.signals import (
     THE_CALLER,
     THE_SUBMITTER,
     caller_has_news,
+    claim_submitter,
     claim_worker,
     fail,
     mutex_of,
@@ -42,7 +43,7 @@ from hevcl.native.intrinsics import (
     store_release,
 )
 from hevcl.native.jit import entry_point, native
-from hevcl.native.locks import claim, lock, make_bell, new_lock, ring, sleep, unlock
+from hevcl.native.locks import lock, make_bell, new_lock, ring, sleep, unlock
 from hevcl.native.records import INT64, Record
 from hevcl.opencl.memory import MEMORY
 from hevcl.plan.records import REFERENCE_SLOTS
@@ -241,9 +242,7 @@ def manage(request: int, address: int, submitter_address: int) -> None:
         lock(engine.mutex)
         engine.is_stopping = 1
         claimed = claim_worker(engine)
-        if submitter_address:
-            submitter.has_news = 1
-        other = claim(submitter.bell) if submitter_address else 0
+        other = claim_submitter(submitter_address) if submitter_address else 0
         unlock(engine.mutex)
         ring(claimed)
         ring(other)

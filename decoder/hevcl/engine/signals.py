@@ -53,9 +53,9 @@ def claim_worker(engine: Record) -> int:
 
 
 @inlined
-def claim_submitter(stream: Record) -> int:
+def claim_submitter(address: int) -> int:
     """With the mutex. One that is awake looks once more before it sleeps."""
-    submitter = record_at(stream.submitter, SUBMITTER)
+    submitter = record_at(address, SUBMITTER)
     submitter.has_news = 1
     return claim(submitter.bell)
 
@@ -69,7 +69,7 @@ def caller_has_news(stream: Record) -> bool:
 def unlock_and_wake(stream: Record, whom: int) -> None:
     engine = record_at(stream.engine, ENGINE)
     worker = claim_worker(engine) if whom & A_WORKER else 0
-    submitter = claim_submitter(stream) if whom & THE_SUBMITTER else 0
+    submitter = claim_submitter(stream.submitter) if whom & THE_SUBMITTER else 0
     caller = claim(stream.bell) if whom & THE_CALLER and caller_has_news(stream) else 0
     unlock(engine.mutex)
     ring(worker)
