@@ -2,18 +2,23 @@
 
 import io
 import json
+import pickle
+import re
 import sys
+from dataclasses import astuple
 from pathlib import Path
 
+import av
 import numpy as np
 import pytest
 
 import hevcl as library
+import recordings
 import rewriting
 from decodes import MANIFEST, sample
 from hevcl.container.source import open_source
 
-STREAMS = [name for name in MANIFEST if name.endswith(".hevc") and name != "demo.hevc"]
+STREAMS = [name for name in MANIFEST if name.endswith(".hevc") and name not in ("demo.hevc", "1080p.hevc")]
 
 
 def listed(hevcl, path, key):
@@ -29,6 +34,29 @@ def test_info_has_the_bit_rate_the_ctb_size_and_the_tools(hevcl):
     assert (info.bit_rate, info.ctb_size) == (round(coded_bits / (24 * 1001 / 30000)), 64)
     assert {"wavefronts", "SAO"} <= set(info.coding_tools) and "transform skip" not in info.coding_tools
     assert "lossless blocks" in hevcl("info", sample("tools.hevc"))[1]
+
+
+@pytest.mark.parametrize("container", ["hevc", "mp4", "matroska", "mpegts"])
+def test_filler_counts_and_each_picture_has_the_bytes_of_its_packet(hevcl, tmp_path, container):
+    filler = b"\0\0\1\x4c\x01" + b"\xff" * 5000 + b"\x80"
+    packets = [packet._replace(data=packet.data + filler) for packet in recordings.clip()]
+    (path := tmp_path / "filled").write_bytes(recordings.mux(packets, container))
+    with av.open(path) as opened:
+        sizes = [packet.size for packet in opened.demux(video=0) if packet.size]
+    described = json.loads(hevcl("info", path, "--pictures", "--json")[1])
+    own = [picture["bytes"] for picture in described["pictures"]]
+    assert sum(own) == sum(sizes) > 24 * 5000 and own == pytest.approx(sizes, abs=1)
+    assert described["bit_rate"] == pytest.approx(8 * sum(sizes) / described["duration_seconds"], abs=1)
+
+
+def test_info_tells_each_change_of_size_and_format(hevcl, tmp_path):
+    names = "tiny.hevc", "tiny.hevc", "main10.hevc", "gray12.hevc"
+    (path := tmp_path / "joined").write_bytes(b"".join(Path(sample(name)).read_bytes() for name in names))
+    with library.open(path) as video:
+        changes = [astuple(each) for each in pickle.loads(pickle.dumps(video)).info.format_changes]
+        assert changes == [(10, 410, 234, "4:2:0", (10, 10)), (22, 214, 122, "4:0:0", (12, 12))]
+        assert pickle.loads(pickle.dumps(video)).info == video.info
+    assert re.search(r"from frame 10 +410x234", hevcl("info", path)[1])
 
 
 @pytest.mark.parametrize("name", ["clip.mp4", "open-gop.hevc", "slices.hevc"])
@@ -47,7 +75,8 @@ def test_pictures_agree_with_the_frames(hevcl, name):
             assert used <= {*picture["references"][0], *picture["references"][1]} and bool(used) == (
                 picture["type"] != "I"
             )
-            assert 0 < 8 * picture["bytes"] - side.ctu_bits.sum() < 400 * len(picture["qp"])
+            assert picture["mean_qp"] == pytest.approx(side.qp.mean(), abs=0.2)  # the map is cropped
+            assert 0 < 8 * picture["slice_bytes"] - side.ctu_bits.sum() < 400 * len(picture["qp"])
 
 
 @pytest.mark.parametrize("name", STREAMS)

@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import json as jsonlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from fractions import Fraction
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from hevcl.sequence.layers import Layer
     from hevcl.sequence.listing import ListedPicture
     from hevcl.sequence.stream_info import VideoInfo
+    from hevcl.sequence.track import Track
 
 # The common code points of ITU-T H.273.
 _PRIMARIES = {1: "BT.709", 4: "BT.470 M", 5: "BT.601 625", 6: "BT.601 525", 7: "SMPTE 240M", 9: "BT.2020"}
@@ -25,6 +26,7 @@ _TRANSFERS |= {11: "xvYCC", 13: "sRGB", 14: "BT.2020", 15: "BT.2020", 16: "PQ", 
 _MATRICES = {0: "GBR", 1: "BT.709", 4: "FCC", 5: "BT.601", 6: "BT.601", 7: "SMPTE 240M", 8: "YCgCo"}
 _MATRICES |= {9: "BT.2020", 10: "BT.2020 constant luminance", 14: "ICtCp"}
 _UNSPECIFIED = 2
+_MOST_CHANGES = 8  # that are printed
 
 
 def info(
@@ -41,7 +43,7 @@ def info(
     """Describe a stream: its format, length, colour and HDR metadata."""
     from hevcl.cli.reporting import rereadable
     from hevcl.output.files import check_outputs
-    from hevcl.sequence.listing import list_pictures, list_units
+    from hevcl.sequence.listing import list_units
     from hevcl.sequence.track import Track
 
     check_outputs([], source)
@@ -51,7 +53,7 @@ def info(
         described = opened.info()
         lists: dict[str, Iterable[Any]] = {}
         if pictures:
-            lists["pictures"] = list_pictures(opened.source, opened.index(), max_pixels)
+            lists["pictures"] = _with_mean_qps(opened, max_pixels)
         if headers:
             lists["headers"] = list_units(opened.source)
         if json:
@@ -72,11 +74,24 @@ def info(
                 print(f"  error: {unit.error}")
 
 
+def _with_mean_qps(opened: "Track", max_pixels: int | None) -> Iterator["ListedPicture"]:
+    """Headers give only the QP that a slice starts from. That of its blocks takes parsing."""
+    from hevcl.profiling.plans import parsed_pictures
+    from hevcl.sequence.listing import list_pictures
+
+    with contextlib.closing(parsed_pictures(opened.source, max_pixels=max_pixels)) as parsed:
+        for listed, picture in zip(
+            list_pictures(opened.source, opened.index(), max_pixels), parsed, strict=False
+        ):
+            mean = picture.mean_qp
+            yield listed._replace(mean_qp=None if mean is None else round(mean, 2))
+
+
 def _print_pictures(pictures: Iterable["ListedPicture"]) -> None:
-    line = "{:>7} {:>7} {:>4} {:>7} {:>6} {:>9}  {:24} {}"
-    print("\n" + line.format("picture", "frame", "type", "POC", "QP", "bytes", "list 0", "list 1"))
+    line = "{:>7} {:>7} {:>4} {:>7} {:>7} {:>9}  {:24} {}"
+    print("\n" + line.format("picture", "frame", "type", "POC", "mean QP", "bytes", "list 0", "list 1"))
     for each in pictures:
-        qp = "..".join(map(str, sorted({min(each.qp, default="-"), max(each.qp, default="-")})))
+        qp = "-" if each.mean_qp is None else f"{each.mean_qp:.1f}"
         lists = (" ".join(map(str, pocs)) or "-" for pocs in each.references)
         frame = "-" if each.frame is None else each.frame
         print(line.format(each.picture, frame, each.type, each.poc, qp, each.bytes, *lists))
@@ -110,6 +125,14 @@ def _rows(info: "VideoInfo") -> dict[str, str | None]:
         "profile": f"{info.profile}, {info.tier} tier, level {info.level:g}",
         "size": f"{info.width}x{info.height}",
         "format": format_words(info.chroma_format, info.bit_depths),
+        **{
+            f"from frame {each.frame}": f"{each.width}x{each.height}, "
+            + format_words(each.chroma_format, each.bit_depths)
+            for each in info.format_changes[:_MOST_CHANGES]
+        },
+        "and then": f"{more} more changes"
+        if (more := len(info.format_changes) - _MOST_CHANGES) > 0
+        else None,
         "scan": info.field_structure,
         "frames": "unknown (a pipe)" if info.frame_count is None else str(info.frame_count),
         "frame rate": f"{float(rate):.6g}" + f" ({rate})" * (rate.denominator > 1) if rate else "unknown",

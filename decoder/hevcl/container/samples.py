@@ -95,9 +95,9 @@ def _have(w: Record, start: int, end: int) -> int:
 
 
 @native
-def _add(w: Record, sample: Record, start: int, size: int, offset: int, unread: int) -> None:
+def _add(w: Record, sample: Record, start: int, size: int, offset: int) -> None:
     unit = array_at(w.units, w.unit_capacity, UNIT)[w.unit_count]
-    unit.address, unit.size, unit.offset, unit.unread = start, size, offset, unread
+    unit.address, unit.size, unit.offset = start, size, offset
     unit.is_hidden, unit.follows_edit, unit.loss = sample.is_hidden, 0, 0
     unit.seconds = sample.pts / w.timescale
     unit.duration = sample.duration / w.timescale
@@ -132,8 +132,8 @@ def _split_unit(w: Record, sample: Record) -> int:
         return _FULL
     for index in range(0 if w.place else w.set_count):
         known = array_at(w.sets, w.set_count, UNIT)[index]
-        _add(w, sample, known.address, known.size, sample.pos, 0)
-    _add(w, sample, body, kept, start, unread)
+        _add(w, sample, known.address, known.size, sample.pos)
+    _add(w, sample, body, kept, start)
     w.place += w.length_size + size
     return _DONE
 

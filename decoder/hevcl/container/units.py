@@ -12,8 +12,8 @@ from hevcl.limits import MAX_NAL_BYTES
 from hevcl.native.records import Records, address_of_bytes, record, words
 
 # `seconds` is NaN without a timestamp. An edit list can hide a picture: it is decoded, but not output.
-# Of a slice that is wanted for its header alone, the last bytes may be `unread`, and then are not in `size`.
-UNIT = record(**words("address size offset is_hidden follows_edit loss unread"), seconds="f8", duration="f8")
+# Of a slice that is wanted for its header alone, the last bytes may be unread, and then are not in `size`.
+UNIT = record(**words("address size offset is_hidden follows_edit loss"), seconds="f8", duration="f8")
 # Flags of a loss
 IS_DAMAGED = 1  # the packet's own data
 FOLLOWS_LOSS = 2  # whole pictures may be missing before it; of its units, only the first says so
@@ -77,7 +77,7 @@ class UnitBatch:
         table["is_hidden"] = [bool(packet and packet.discard) for packet in packets]
         table["seconds"] = [p.pts_seconds if p and p.pts_seconds is not None else math.nan for p in packets]
         table["duration"] = [packet.duration_seconds if packet else 0 for packet in packets]
-        table["loss"] = table["follows_edit"] = table["unread"] = 0
+        table["loss"] = table["follows_edit"] = 0
         for at, packet in enumerate(packets):
             if packet and (packet.loss or packet.follows_edit):
                 is_first = not at or packets[at - 1] is not packet
@@ -111,6 +111,34 @@ class UnitBatch:
 
     def after(self, count: int) -> "UnitBatch":
         return UnitBatch(self.table[count:], self._owners, self.packets[count:], self.faults)
+
+
+class Tally:
+    """Counts the bytes of a stream as stored: a container's packets, or all of a bare stream."""
+
+    def __init__(self) -> None:
+        self.nbytes = 0
+
+    def sizes(self, batch: UnitBatch) -> Records:
+        """What each unit adds. Start codes go to their units, and a packet's lengths to its first."""
+        table = batch.table
+        if not (batch.packets and batch.packets[0]):
+            sizes = np.diff(table["offset"] + table["size"], prepend=self.nbytes)
+        else:
+            sizes, previous = np.zeros(len(table), np.int64), None
+            for place, (packet, size) in enumerate(zip(batch.packets, table["size"].tolist(), strict=True)):
+                if packet and packet != previous:
+                    first, previous, sizes[place] = place, packet, packet.size
+                else:
+                    sizes[place] = size
+                    sizes[first] -= size
+        self.nbytes += int(sizes.sum())
+        return sizes
+
+    def counting(self, batches: Iterator[UnitBatch]) -> Iterator[UnitBatch]:
+        for batch in batches:
+            self.sizes(batch)
+            yield batch
 
 
 NO_UNITS = UnitBatch.of(())

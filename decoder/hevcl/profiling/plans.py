@@ -1,8 +1,10 @@
 """A stream's pictures as they are parsed, with no samples, and what a profile needs to know of them."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from hevcl.container.source import Source
 from hevcl.container.units import UnitBatch
@@ -31,6 +33,13 @@ class Parsed(NamedTuple):
     def layout(self) -> Layout:
         return layout_of(self.sps)
 
+    @property
+    def mean_qp(self) -> float | None:
+        """Of QpY, by area."""
+        leaves = self.plans[0].section("leaves")
+        areas = 1 << 2 * leaves["log2_size"].astype(np.int64)
+        return float(np.average(leaves["info"] >> 8, weights=areas)) if len(leaves) else None
+
 
 def facts(plan: Plan) -> int:
     """Which steps it has work for."""
@@ -58,7 +67,7 @@ def first_units(source: Source, count: int | None) -> Iterator[UnitBatch]:
 
 def parsed_pictures(
     source: Source, units: int | None = None, *, sorts_intra: bool = False, max_pixels: int | None = None
-) -> Iterator[Parsed]:
+) -> Generator[Parsed, None, None]:
     """In decoding order. Damage is concealed without a word."""
     settings = Settings(
         usable_cores() or 1, pixels=False, is_detailed=True, notes_reaches=True, sorts_intra=sorts_intra

@@ -19,7 +19,7 @@ ENTRY = record(
     **integers("is_key is_reference is_shown starts_sequence follows_lost_start follows_edit", "u1"),
 )
 # `due` lists pictures as a sequencer does, and `numbers` has the picture of each frame.
-PROGRESS = record(**words("pictures due frames origin coded_bytes lost_starts"))
+PROGRESS = record(**words("pictures due frames origin lost_starts"))
 # What a pass has read, and the addresses of the index's arrays, which have room for it.
 NEWS = record(**words("pictures picture_count due due_count points point_count entries all_due numbers"))
 
@@ -51,7 +51,7 @@ def _add_picture(p: Record, news: Record, coded: Record) -> None:
         is_kept |= coded.kept[place] == coded.number - 1
     if coded.number:
         entries[coded.number - 1].is_reference = is_kept
-    p.pictures, p.coded_bytes = coded.number + 1, p.coded_bytes + coded.nbytes + coded.unread
+    p.pictures = coded.number + 1
     p.lost_starts += coded.follows_lost_start
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,17 @@ Seconds = npt.NDArray[np.float64]
 
 # Forgives the rounding in a time that the caller worked out.
 _SLACK_SECONDS = 1e-9
+
+
+@dataclass(frozen=True)
+class FormatChange:
+    """From `frame` on, frames have this size and format."""
+
+    frame: int
+    width: int
+    height: int
+    chroma_format: str
+    bit_depths: tuple[int, int]
 
 
 class FrameList:
@@ -41,7 +53,11 @@ class FrameList:
         raise NotImplementedError
 
     def coded_bytes(self) -> int:
+        """Of the whole stream, with its filler and messages."""
         raise NotImplementedError
+
+    def format_changes(self) -> tuple[FormatChange, ...]:
+        return ()
 
     def parts(self, frames: Sequence[int]) -> Iterator[tuple[Any, Sequence[int], Sequence[int]]]:
         """Rising frames, in parts: an `Index` that leads to some, those, and its own numbers for them."""

@@ -1,5 +1,6 @@
 """What a pass over the headers learns: which picture each frame is, and where to start for it."""
 
+import copy
 import math
 import threading
 from array import array
@@ -12,19 +13,23 @@ import numpy as np
 import numpy.typing as npt
 
 from hevcl.container.source import Position, Source
-from hevcl.container.units import UnitBatch
+from hevcl.container.units import Tally, UnitBatch
 from hevcl.errors import InputError
 from hevcl.native.process import PerProcess
 from hevcl.native.records import BYTE, INT32, Records, address, copy_of, new
+from hevcl.sequence import display
 from hevcl.sequence.clock import Clock
 from hevcl.sequence.entries import ASKED, ENTRY, NEWS, PROGRESS, add_news, mark_needed
-from hevcl.sequence.frame_list import FrameList, Seconds
+from hevcl.sequence.frame_list import FormatChange, FrameList, Seconds
 from hevcl.sequence.headers import HeaderPass
 from hevcl.sequence.sequencer import Checkpoint, CodedPictures, Opening, Sequencer
+from hevcl.syntax.sps import Sps
 
 # An all-intra stream has a point for each picture, so each further lot of points lies further apart.
 _POINTS_A_LOT = 4096
 _PICTURES_A_READ = 256
+
+_Format = tuple[int, int, str, tuple[int, int]]  # as in a `FormatChange`
 
 
 class Point(NamedTuple):
@@ -60,6 +65,8 @@ class Index(FrameList):
         self._progress = new(PROGRESS)
         self._arrays = np.empty(0, ENTRY), np.empty(0, INT32), np.empty(0, INT32)  # entries, due and numbers
         self._rates: list[tuple[int, Fraction | None]] = []  # the VUI's, each from this picture on
+        self._formats: list[tuple[int, _Format]] = []  # likewise
+        self._tally = Tally()
         self._is_sound: bool | None = None  # known at the end
         self._skims, self._passes = True, 0
         self.opening: Opening | None = None  # once the first picture is known
@@ -123,9 +130,20 @@ class Index(FrameList):
         return frame if frame is not None and offsets[frame] <= base_offset else None
 
     def coded_bytes(self) -> int:
-        """Of all slices."""
+        if table := self._source.table:
+            sizes = table.samples["size"].astype(np.int64)
+            return int(sizes[table.samples["pos"] + sizes <= (self._source.size or 0)].sum())
         len(self)
-        return int(self._progress.coded_bytes)
+        return self._tally.nbytes
+
+    def format_changes(self) -> tuple[FormatChange, ...]:
+        len(self)
+        frames, changes = self.entries(0, self._progress.pictures)["frame"], []
+        ends = [*(first for first, _ in self._formats[1:]), len(frames)]
+        for (first, facts), end in zip(self._formats, ends, strict=True):
+            if len(shown := frames[first:end][frames[first:end] >= 0]):
+                changes.append(FormatChange(int(shown.min()), *facts))
+        return tuple(changes[1:])
 
     def seconds(self, frame: int) -> float | None:
         with self._lock():
@@ -148,7 +166,8 @@ class Index(FrameList):
         """All that is known, to be pickled."""
         with self._lock():
             arrays = tuple(each[: self._progress.pictures].copy() for each in self._arrays)
-            lists = {"points": self.points[:], "_rates": self._rates[:], "_arrays": arrays}
+            lists: dict[str, Any] = {"points": self.points[:], "_rates": self._rates[:], "_arrays": arrays}
+            lists |= {"_formats": self._formats[:], "_tally": copy.copy(self._tally)}
             return lists | {"_progress": bytes(self._progress), "_is_sound": self._is_sound}
 
     def restore(self, saved: dict[str, Any]) -> None:
@@ -166,9 +185,10 @@ class Index(FrameList):
         known, source = self._progress.pictures, self._source
         self.points[1:] = [point for point in self.points[1:] if point.number < known]
         self._rates, self._passes = [rate for rate in self._rates if rate[0] < known], self._passes + 1
+        self._formats, self._tally = [each for each in self._formats if each[0] < known], Tally()
         batches = source.batches(self.points[0].position, skims=self._skims, leads=True)
         headers = HeaderPass(
-            batches,
+            batches if source.table else self._tally.counting(batches),
             self.name,
             max_pixels=self._max_pixels,
             most_pictures=_PICTURES_A_READ,
@@ -204,6 +224,9 @@ class Index(FrameList):
             first, rate = int(run.table["number"][0]), run.sps.vui.frame_rate
             if not self._rates or (first >= progress.pictures and rate != self._rates[-1][1]):
                 self._rates.append((first, rate))
+            facts = _format_of(run.sps)
+            if not self._formats or (first >= progress.pictures and facts != self._formats[-1][1]):
+                self._formats.append((first, facts))
             count += len(run.table)
         if progress.pictures + count > len(self._arrays[0]):
             room = max(2 * (progress.pictures + count), _PICTURES_A_READ)
@@ -237,6 +260,10 @@ class Index(FrameList):
                 break
         self._timing = timing
         return timing
+
+
+def _format_of(sps: Sps) -> _Format:
+    return *display.cropped_size(sps), display.CHROMA_FORMATS[sps.chroma_format_idc], display.bit_depths(sps)
 
 
 def _grown(items: Records, length: int) -> Records:

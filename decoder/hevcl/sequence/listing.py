@@ -1,12 +1,14 @@
 """A stream's pictures and headers, listed as they are coded."""
 
+import sys
+from collections import defaultdict, deque
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from hevcl.container.source import Source
-from hevcl.container.units import UNIT
+from hevcl.container.units import UNIT, Tally
 from hevcl.errors import BitstreamError, UnsupportedError
 from hevcl.limits import MAX_LAYERS
 from hevcl.native.intrinsics import array_at, record_at
@@ -27,6 +29,8 @@ from hevcl.syntax.slice_header import PPS_IDS, SLICE_HEADER, InactivePps, slice_
 from hevcl.syntax.sps import read_sps
 from hevcl.syntax.vps import read_vps
 
+_BEFORE_SLICES = nal.VPS_NUT, nal.SPS_NUT, nal.PPS_NUT, nal.AUD_NUT, nal.PREFIX_SEI_NUT  # 7.4.2.4.4
+
 
 class ListedPicture(NamedTuple):
     picture: int  # in decoding order
@@ -34,8 +38,10 @@ class ListedPicture(NamedTuple):
     type: str
     poc: int
     references: tuple[list[int], list[int]]  # the POCs in list 0 and list 1, of any of its slices
-    qp: list[int]  # of each slice
-    bytes: int
+    qp: list[int]  # that each slice starts from
+    bytes: int  # of its access unit, with parameter sets, messages and filler
+    slice_bytes: int
+    mean_qp: float | None = None  # of its blocks, by area
 
 
 class ListedUnit(NamedTuple):
@@ -48,6 +54,7 @@ class ListedUnit(NamedTuple):
 
 def list_pictures(source: Source, index: Index, max_pixels: int | None) -> Iterator[ListedPicture]:
     len(index)  # or the last pictures that it has read would not be shown yet
+    sizes = _access_unit_sizes(source, index.entries(0, sys.maxsize)["base_offset"].tolist())
     headers = HeaderPass(source.batches(), source.name, max_pixels=max_pixels, layer=source.layer)
     while not headers.has_ended:
         for run in headers.read_untimed()[0]:
@@ -62,8 +69,26 @@ def list_pictures(source: Source, index: Index, max_pixels: int | None) -> Itera
                     int(coded["poc"]),
                     (_listed_pocs(coded, slices, 0), _listed_pocs(coded, slices, 1)),
                     slices["qp"][slices["dependent"] == 0].tolist(),
+                    sizes[number],
                     int(coded["nbytes"]),
                 )
+
+
+def _access_unit_sizes(source: Source, starts: list[int]) -> list[int]:
+    """They add up to the stream: a picture that decoding leaves out counts with the one before it."""
+    pictures_at = defaultdict[int, deque[int]](deque)
+    for number, offset in enumerate(starts):
+        pictures_at[offset].append(number)
+    sizes, tally, number, waiting = [0] * len(starts), Tally(), 0, 0
+    for batch in source.batches():
+        for (data, offset, _), size in zip(batch, tally.sizes(batch).tolist(), strict=True):
+            kind, waiting = data[0] >> 1 & 63 if data else nal.FD_NUT, waiting + size
+            if nal.is_slice(kind) and pictures_at.get(offset):
+                number = pictures_at[offset].popleft()
+            if kind not in _BEFORE_SLICES:
+                sizes[number], waiting = sizes[number] + waiting, 0
+    sizes[-1] += waiting
+    return sizes
 
 
 def _listed_pocs(coded: Any, slices: Any, which: int) -> list[int]:

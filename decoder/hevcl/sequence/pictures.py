@@ -263,4 +263,4 @@ def add_segment(s: Record, h: Record, unit: Record) -> None:
     copy_bytes(s.data.address + s.data.count, unit.address, unit.size)
     s.segments.count, s.data.count = s.segments.count + 1, s.data.count + unit.size
     picture.segment_count, picture.nbytes = picture.segment_count + 1, picture.nbytes + unit.size
-    picture.slice_type, picture.unread = min(picture.slice_type, h.slice_type), picture.unread + unit.unread
+    picture.slice_type = min(picture.slice_type, h.slice_type)

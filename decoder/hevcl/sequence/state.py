@@ -37,7 +37,6 @@ CODED_PICTURE = record(
     may_be_cut="i8",  # the stream ends with it
     sets="i8",  # the address of its ACTIVE_SETS
     **words("first_segment segment_count first_weights weights_count first_byte nbytes"),
-    unread="i8",  # more bytes of its slices, which a pass over the headers has left out
     **words("collocated_slot slot_count long_term_slots"),
     slot_numbers=("i8", REFERENCE_SLOTS),
     slot_poc=("i8", REFERENCE_SLOTS),

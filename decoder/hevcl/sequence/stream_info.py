@@ -6,7 +6,7 @@ from fractions import Fraction
 from hevcl.container.metadata import MasteringDisplay, Metadata
 from hevcl.sequence import display
 from hevcl.sequence.clock import frame_rate
-from hevcl.sequence.frame_list import FrameList
+from hevcl.sequence.frame_list import FormatChange, FrameList
 from hevcl.sequence.layers import Layer
 from hevcl.sequence.sequencer import Opening
 from hevcl.syntax.sei import parse_prefix_sei
@@ -28,7 +28,8 @@ class VideoInfo:
         duration_seconds: From the first frame to the end of the last. For a pipe, what its container says.
         content_light_level: MaxCLL and MaxFALL, in cd/m².
         dolby_vision: Whether there is Dolby Vision data. Only the base layer is decoded.
-        bit_rate: Of the slices that are decoded, in bits a second. None for a pipe, or with no duration.
+        bit_rate: Of the whole stream, filler included, in bits a second. None for a pipe or no duration.
+        format_changes: Each later size or format, with its first `frame`. Known with `seek_mode="exact"`.
         coding_tools: The optional ones that the parameter sets allow.
         layers: All that the stream declares, or a photo and its alpha. The rest is of the open one.
     """
@@ -62,6 +63,7 @@ class VideoInfo:
     coding_tools: tuple[str, ...] = ()
     start_seconds: float | None = None
     layers: tuple[Layer, ...] = ()
+    format_changes: tuple[FormatChange, ...] = ()
 
 
 def describe(
@@ -107,6 +109,7 @@ def describe(
         coding_tools=coding_tools(sps, opening.pps),
         start_seconds=float(times[0]) if times is not None and len(times) else None,
         layers=layers,
+        format_changes=() if index is None else index.format_changes(),
     )
 
 

@@ -60,7 +60,7 @@ class TableIndex(FrameList):
         return float(end - self._times[-1]) if end and is_held else step
 
     def coded_bytes(self) -> int:
-        return int(self._table.samples["size"].sum(dtype=np.int64))
+        return self._whole.coded_bytes()
 
     def pause(self) -> None:
         self._excerpt = None
