@@ -45,6 +45,14 @@ def hevcl(capsys, monkeypatch):
     return run
 
 
+@pytest.fixture(autouse=True)
+def short_runs(monkeypatch):
+    """What a test times need not be steady."""
+    monkeypatch.setattr("hevcl.profiling.running.PROFILE_SECONDS", 0.001)
+    monkeypatch.setattr("hevcl.profiling.comparing.RUN_SECONDS", 0.001)
+    monkeypatch.setattr("hevcl.profiling.comparing.TURNS_SECONDS", 0)
+
+
 @pytest.fixture
 def gpu_shapes(runtime, monkeypatch):
     """Lets a CPU build a GPU's tuning: the optimiser of PoCL 3 crashes on the inter kernel in that shape."""

@@ -10,12 +10,21 @@ import pytest
 
 import hevcl
 from hevcl.cli import main
+from hevcl.profiling.saved import load
 from interface import command_facts, library_facts
 
 RELEASED = Path(__file__).with_name("released")
 CLIP = str(resources.files("hevcl.samples") / "clip.mp4")
 # What these hold depends on the machine, or on the timing.
 VARYING = {".unavailable", ".within_noise"}
+
+# Defaults that were corrected; see CHANGELOG.md.
+CORRECTED = {
+    "compare(repeat): keyword-only, default 3": "compare(repeat): keyword-only, default None",
+    "profile(repeat): keyword-only, default 1": "profile(repeat): keyword-only, default None",
+    "hevcl compare --repeat: number, default 3": "hevcl compare --repeat: number, default None",
+    "hevcl profile --repeat: number, default 1": "hevcl profile --repeat: number, default None",
+}
 
 
 def released(name):
@@ -24,7 +33,7 @@ def released(name):
 
 def released_facts(*, of_commands):
     lines = (RELEASED / "interface.txt").read_text().splitlines()
-    facts = {line for line in lines if line.startswith("hevcl ") == of_commands}
+    facts = {CORRECTED.get(line, line) for line in lines if line.startswith("hevcl ") == of_commands}
     assert facts
     return facts
 
@@ -82,9 +91,12 @@ def test_the_commands_keep_their_arguments_flags_and_defaults():
     assert released_facts(of_commands=True) - set(command_facts()) == set()
 
 
-def test_a_released_profile_opens_whole():
-    profile = hevcl.load_profile(RELEASED / "profile.json")
-    assert_holds(json.loads(json.dumps(profile.to_json())), released("profile"))
+@pytest.mark.parametrize("name", ["profile", "d3d4f7f/profile", "d3d4f7f/compare", "d3d4f7f/bandwidth"])
+def test_a_released_file_opens_whole(name):
+    opened, saved = load(RELEASED / f"{name}.json"), released(name)
+    for sentences in ("verdict", "advice"):  # which are made anew from the figures
+        saved.pop(sentences, None)
+    assert_holds(json.loads(json.dumps((opened[0] if isinstance(opened, list) else opened).to_json())), saved)
 
 
 def test_info_says_the_same(capsys):

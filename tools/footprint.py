@@ -7,7 +7,6 @@ the rise that nvidia-smi reports, with the driver's context, and is left out on 
 
 import argparse
 import json
-import math
 import shutil
 import statistics
 import subprocess
@@ -16,7 +15,6 @@ import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -61,30 +59,23 @@ def fresh_process(path: Path, device: str, videos: int) -> str:
     return text
 
 
-def rate(path: Path, seconds: float, expected: tuple[float, int], **options: Any) -> tuple[float, int]:
-    """Frames a second, and frames in the stream. `expected` is the same pair, to size the run."""
-    repeat = math.ceil(seconds * expected[0] / expected[1])
-    run = Subject(path).measure(repeat=repeat, **options)
-    return run.fps, run.frames // repeat
-
-
 def scaling(path: Path, device: str, seconds: float) -> str:
-    result = 1.0, 1
-    parts: list[str] = []
+    subject, parts = Subject(path), []
     for threads in (1 << power for power in range(thread_count(None).bit_length())):
-        result = rate(path, 2 * seconds if parts else 1, result, device=device, threads=threads, timed=False)
-        parts.append(f"{threads}: {result[0]:.0f}")
+        run = subject.measure(seconds=seconds, device=device, threads=threads, timed=False)
+        parts.append(f"{threads}: {run.fps:.0f}")
     return "fps by threads " + ", ".join(parts)
 
 
 def profiling_cost(path: Path, device: str, seconds: float, pairs: int) -> str:
-    expected = rate(path, 1, (1, 1), device=device, timed=False)
+    subject = Subject(path)
     rates: dict[bool, list[float]] = {True: [], False: []}
     for pair in range(pairs):
         for timed in (False, True) if pair % 2 else (True, False):
-            rates[timed].append(rate(path, seconds, expected, device=device, timed=timed)[0])
+            rates[timed].append(subject.measure(seconds=seconds, device=device, timed=timed).fps)
     ratio = paired_ratio(rates[True], rates[False])
-    return f"profiling changes the rate by {ratio.change} ({ratio.interval})"
+    unprofiled = f"{statistics.median(rates[False]):.0f} fps"
+    return f"profiling changes the rate of {unprofiled} by {ratio.change} ({ratio.interval})"
 
 
 def _calls_a_second(seconds: float) -> float:

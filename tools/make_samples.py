@@ -34,6 +34,13 @@ def demo() -> bytes:
     return encode(scene(1280, 720, 60, seed=3, noise=0), params={**gops(20, closed=True), "crf": 19})
 
 
+def full_hd() -> bytes:
+    """The study's default input: two seconds at about the 5 Mb/s of streamed 1080p."""
+    # The scene is so easy to predict that rate control would spend a third of the bits on its I picture.
+    params = {**gops(60, closed=True), "qp": 15, "ipratio": 0.6}
+    return encode(scene(1920, 1080, 60, seed=14, noise=0), params=params)
+
+
 def tiny() -> bytes:
     params = {"ctu": 32, "qp": 27, "bframes": 2, "b-adapt": 0, "scenecut": 0, "b-intra": 1, "rect": 1}
     return encode(scene(72, 56, 5, seed=2), params=params)
@@ -124,6 +131,7 @@ def clip_ts() -> bytes:
 
 SAMPLES: dict[str, Callable[[], bytes]] = {
     "demo.hevc": demo,
+    "1080p.hevc": full_hd,
     "tiny.hevc": tiny,
     "main10.hevc": main10,
     "open-gop.hevc": open_gop,

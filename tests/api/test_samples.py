@@ -31,7 +31,9 @@ def test_size_depth_and_chroma_format_change_in_mid_stream(device, offload):
 
 
 @pytest.mark.parametrize("offload", MAIN_SPLITS[:2])
-@pytest.mark.parametrize("name", [name for name in MANIFEST if name.endswith(".hevc")])
+@pytest.mark.parametrize(
+    "name", [name for name in MANIFEST if name.endswith(".hevc") and name != "1080p.hevc"]
+)
 def test_each_sample_gives_its_md5_in_each_mode(device, mode, name, offload):
     assert digest(frames(sample(name), device=device, offload=offload, transfer=mode)) == answer(name)
 

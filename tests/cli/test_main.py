@@ -112,7 +112,7 @@ def test_compare_fails_when_an_output_differs(hevcl, decoder, tmp_path):
     assert code == 0 and "All outputs are identical" in out and "cl_nv_create_buffer" in out
     decoder(lambda source, options: {"md5": "bb" if options["transfer"] == "mapped" else "aa"})
     code, out, err = hevcl(*arguments)
-    assert code == 1 and "WRONG MD5" in out and "mapped" in err
+    assert code == 1 and "WRONG" in out and "mapped" in err
     assert not json.loads((tmp_path / "c").read_text())["identical"]
 
 

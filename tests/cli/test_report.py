@@ -31,7 +31,7 @@ def slow_down(data):
 
 @pytest.mark.parametrize(
     ("kind", "figure", "rows"),
-    [("profile", "482.0 fps", 11), ("compare", "986.4 fps", 3), ("bandwidth", "8.45", 57)],
+    [("profile", "482.0 fps", 11), ("compare", "986 fps", 3), ("bandwidth", "8.45", 57)],
 )
 def test_the_first_releases_files_are_drawn(hevcl, tmp_path, kind, figure, rows):
     code, out, _ = hevcl(

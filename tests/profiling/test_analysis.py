@@ -1,3 +1,5 @@
+from dataclasses import astuple
+
 import pytest
 
 from hevcl.errors import InputError, UsageError
@@ -54,7 +56,7 @@ def test_other_processes_on_the_cores_are_noticed(cpu_ms, is_held):
     run = run_of([span("entropy", 0, 1000, track) for track in range(4)], 1000, cpu_ns=cpu_ms * 1_000_000)
     profile = analyse(run, Machine(cores=4))
     assert profile.load.withheld == pytest.approx(1 - cpu_ms / 4000)
-    assert ("Other processes" in profile.diagnosis.finding) == is_held
+    assert ("other processes" in profile.diagnosis.finding) == is_held
 
 
 def test_staging_counts_as_copying_where_a_picture_waited_for_nothing_else():
@@ -115,6 +117,16 @@ def test_times_are_for_a_picture_and_by_its_type():
     assert (intra.frame_ms.mean, intra.frame_ms.median) == (pytest.approx(5 / 3), 1)
     assert intra.frame_ms.p95 == pytest.approx(3.7)
     assert {kind: times.mean for kind, times in intra.frame_ms_by_type.items()} == {"I": 4, "B": 0.5}
+
+
+def test_the_slowest_pictures_are_those_of_the_median_pass():
+    spans = [span("entropy", 0, ms, picture=n, nbytes=70 + n % 2) for n, ms in enumerate([2, 1, 2, 9, 2, 1])]
+    run = run_of(
+        [*spans, *(span("intra", 0, 3, picture=n) for n in (0, 2, 4))], 10, types=dict(enumerate("IB" * 3))
+    )
+    run.timeline.pictures_a_pass = 2
+    slowest = [astuple(each) for each in analyse(run, GPU).slowest_pictures]
+    assert slowest == [(0, "I", 70, 5, "intra", 3), (1, "B", 71, 1, "entropy", 1)]
 
 
 def test_work_outside_the_run_is_left_out():

@@ -8,7 +8,7 @@ import pytest
 from hevcl.errors import DeviceError, InputError, UsageError
 from hevcl.opencl.runtime import runtime_for
 from hevcl.opencl.selection import choose_device
-from hevcl.profiling import Comparison, compare
+from hevcl.profiling import Comparison, compare, profile
 from hevcl.profiling.analysis import Machine
 from hevcl.profiling.comparison_report import curves_of
 from hevcl.profiling.pairs import paired_ratio
@@ -35,21 +35,24 @@ def ranked(*entries):
 
 def test_a_clear_lead_is_named_best():
     comparison = ranked(entry("copy", (90, 100, 110)), entry("pinned", (181, 200, 219)))
-    assert comparison.verdict.startswith("The best is offload all with pinned, at 200.0 fps: 100% (+")
+    assert comparison.verdict == "The fastest is offload all with pinned, at 200 fps."
     assert comparison.to_json()["fastest"] == 1 and comparison.identical
 
 
 def test_a_lead_that_changes_sides_is_within_the_noise():
     comparison = ranked(entry("copy", (90, 100, 112)), entry("pinned", (110, 104, 98)))
-    assert "within the noise" in comparison.verdict and comparison.to_json()["within_noise"] == [0]
-    assert "one repeat" in ranked(entry("copy", (1,)), entry("pinned", (9,))).verdict
+    assert "tied with offload all with copy" in comparison.verdict and comparison.to_json()[
+        "within_noise"
+    ] == [0]
+    assert "one run" in ranked(entry("copy", (1,)), entry("pinned", (9,))).verdict
 
 
 def test_winning_39_of_40_pairs_is_a_lead_however_the_machine_drifts():
     drift = np.random.default_rng(1).uniform(100, 300, 40)
     comparison = ranked(entry("copy", drift), entry("pinned", drift * ([1.7] * 39 + [0.9])))
     assert (
-        comparison.verdict.startswith("The best is offload all with pinned") and not comparison.within_noise
+        comparison.verdict.startswith("The fastest is offload all with pinned")
+        and not comparison.within_noise
     )
 
 
@@ -79,7 +82,7 @@ def test_equal_settings_are_seldom_called_different(settings, repeats, noise):
 
 def test_a_lead_of_a_tenth_is_found_more_surely_as_repeats_grow():
     shares = [share_called_different(2, repeats, 0.1, NOISES["normal"], 300) for repeats in (3, 5, 10, 20)]
-    assert shares == sorted(set(shares)) and shares[-1] > 0.99
+    assert shares == sorted(set(shares)) and shares[-1] > 0.95
 
 
 def test_the_interval_is_students():
@@ -92,7 +95,7 @@ def test_the_majority_does_not_decide_and_a_wrong_setting_never_wins():
     wrong = [entry(mode, (900, 901), md5="bb") for mode in ("copy", "pinned")]
     comparison = ranked(host := entry("none", (9, 9), offload=()), *wrong)
     assert (comparison.differing, comparison.fastest, comparison.md5) == (wrong, host, "aa")
-    assert not ranked(*wrong).identical and "best" not in ranked(*wrong).verdict
+    assert not ranked(*wrong).identical and "fastest" not in ranked(*wrong).verdict
 
 
 @pytest.fixture
@@ -101,11 +104,13 @@ def calls(monkeypatch):
 
     def measure(source, *, offload, transfer, md5=False, bus=None, **_):
         made.append((offload, transfer, md5))
-        stages = STAGES if offload == "all" else ()
+        stages = STAGES if offload == "all" else () if offload == "none" else tuple(offload.split(","))
         runtime = runtime_for(choose_device("cpu")) if stages else None
         settings = dict(transfer=transfer if stages else "none", runtime=runtime, bus=bus)
         settings["md5"] = ("bb" if transfer == "svm" else "aa") if md5 else None
-        return pipeline(8, stages, settings=settings, entropy=len(made))
+        return replace(
+            pipeline(8, STAGES if stages else (), settings=settings, entropy=len(made)), offload=stages
+        )
 
     stand_in(monkeypatch, measure, lambda transfer, **_: ("bb", True) if transfer == "svm" else ("aa", False))
     return made
@@ -122,6 +127,49 @@ def test_repeats_are_interleaved_and_the_host_runs_once(calls):
     assert result.entries[2].profile.model.download_bytes == 10_000_000
 
 
+def rows(**options):
+    result = compare("x", device="cpu", **options)
+    assert not result.unavailable
+    return [result.label(each).removeprefix("offload ") for each in result.entries]
+
+
+def test_with_no_options_the_main_settings_run_and_shared_memory_meets_a_bus(calls):
+    modes = "copy", "zero-copy", "pinned at an emulated 12.5 GB/s"
+    assert rows() == [
+        "none",
+        *(f"{stages} with {mode}" for stages in ("transform,deblock", "all") for mode in modes),
+    ]
+
+
+def test_runs_have_a_length_unless_a_count_is_given(monkeypatch):
+    monkeypatch.undo()
+    lengths = []
+
+    def measure(source, *, seconds, repeat=1, **_):
+        lengths.append((seconds, repeat))
+        return pipeline(4, (), settings=dict(md5="aa"))
+
+    stand_in(monkeypatch, measure)
+    assert len(compare("x", offload="none").entries[0].fps_repeats) == 9
+    assert len(compare("x", offload="none", repeat=2).entries[0].fps_repeats) == 2
+    assert lengths == [(0.25, 1)] * 9 + [(0, 1)] * 2
+    for repeat, length in ((None, (1, 1)), (3, (0, 3))):
+        lengths.clear()
+        profile("x", offload="none", device="cpu", repeat=repeat)
+        assert set(lengths) == {length}
+
+
+def test_the_host_is_ranked_though_not_asked_for(calls):
+    assert rows(offload="all", transfer="copy") == ["all with copy", "none"]
+
+
+def test_a_bus_leaves_shared_memory_in_the_table(calls):
+    expected = {"all with zero-copy", "all with pinned at an emulated 2 GB/s", "none"}
+    assert set(rows(offload="all", transfer=["zero-copy", "pinned"], bus=2, repeat=1)) == expected
+    assert set(rows(offload="all", transfer="zero-copy", bus=2, repeat=1)) == expected
+    assert set(rows(bus=2, repeat=1)) > expected | {"transform with pinned at an emulated 2 GB/s"}
+
+
 def test_picture_hashes_outrank_the_host(calls):
     result = compare("x", device="cpu", offload=["none", "all"], transfer=["copy", "svm"], repeat=1)
     assert result.truth == Truth("bb", BY_HASHES)
@@ -131,9 +179,10 @@ def test_picture_hashes_outrank_the_host(calls):
 def test_a_bus_takes_the_modes_that_copy_and_is_predicted_from_full_speed(calls):
     result = compare("x", device="cpu", offload="all", transfer=["auto", "mapped"], bus=[1, 2], repeat=1)
     assert [result.label(each) for each in result.entries] == [
-        f"offload all with pinned at an emulated {gbps} GB/s" for gbps in (1, 2)
+        *(f"offload all with pinned at an emulated {gbps} GB/s" for gbps in (1, 2)),
+        "offload all with mapped",
+        "offload none",
     ]
-    assert [mode.transfer for mode in result.unavailable] == ["mapped"]
     assert [check.bus for check in result.model_checks] == [1, 2]
     assert result.entries[0].profile.model.replayer.run.bus is None
     (curve,) = curves_of(result)

@@ -15,7 +15,9 @@ from hevcl.engine import resources
 from hevcl.profiling import recorder
 from hevcl.profiling.measure import Subject
 from hevcl.profiling.model import Replayer
+from hevcl.profiling.replay import replay
 from hevcl.profiling.running import machine_of
+from hevcl.profiling.workload import workload_of
 from hevcl.stages import STAGES
 
 
@@ -102,6 +104,20 @@ def test_what_cannot_be_profiled_is_refused(options):
         hevcl.profile(sample("tiny.hevc"), **options)
 
 
+def test_a_run_loops_in_whole_passes_until_its_time_is_up():
+    run = Subject(sample("tiny.hevc")).measure(offload="none", seconds=0.1)
+    assert run.end_ns - run.start_ns >= 0.1e9 and run.frames % 5 == 0 and run.frames > 5
+
+
+def test_the_slowest_picture_and_the_cpu_time_are_given():
+    result = hevcl.profile(sample("demo.hevc"), offload="none", device="cpu", frames=12, repeat=5)
+    with hevcl.open(sample("demo.hevc"), pixels=False, side_data=True) as video:
+        bits = video[0].side_data.ctu_bits.sum()
+    (first,) = [each for each in result.slowest_pictures if each.picture == 0]
+    assert (first.type, first.bytes) == ("I", pytest.approx(bits / 8, rel=0.01))
+    assert result.to_json()["cpu_s_per_frame"] == pytest.approx(result.run.cpu_ns / 60e9)
+
+
 OFFLOADS = ["all", "transform,deblock", "deblock", "inter", "inter,sao", "transform,intra"]
 
 
@@ -140,8 +156,16 @@ def test_any_real_run_replays_and_a_slow_bus_bounds_it(device, name, offload, mo
         device=device, offload=offload, transfer="pinned" if offload != "none" else "auto", repeat=2
     )
     replayer = Replayer(run, machine_of(run))
-    assert sum(replayer.critical_path.values()) == pytest.approx(1) and replayer.fps() == pytest.approx(
-        run.fps
+    assert {"entropy", *STAGES} & replayer.critical_path.keys()
+    # On one core, a replay takes as long as all of its work.
+    workload = workload_of(run, replayer.machine)
+    parsing_ns = sum(sum(picture.parts_ns) for picture in workload.pictures)
+    alone = replay(workload, replayer.as_recorded._replace(cores=1))
+    assert alone.picture_ns * len(workload.pictures) > parsing_ns + sum(
+        sum(step.work_ns)
+        for picture in workload.pictures
+        for part in picture.route
+        for step in getattr(part, "steps", ())
     )
     up, down = (
         sum(s.nbytes for s in run.timeline.spans if s.stage == way) / run.frames

@@ -123,7 +123,7 @@ def test_advice_states_what_a_change_gains(card, stage_ms, change, gain):
 
 def test_what_would_be_slower_or_gain_little_is_not_advised(card):
     result = card(headers=1)
-    assert result.diagnosis.advice.startswith("No other setting gains")
+    assert "No other setting gains" in result.diagnosis.advice
     assert {each.change: each.gain for each in result.remedies}["--offload none"] < -0.4
 
 

@@ -29,19 +29,19 @@ NAME = "<img src=x onerror=alert(1)>[bold]$\\frac{$ {{7*7}} &amp; 映画.hevc"
 DEVICE = "<i>[/red]$\\bad$"
 
 
-def profile_of(frames=30, **settings):
+def profile_of(frames=30, is_on_cpu=False, **settings):
     settings = dict(source=f"folder/{NAME}", device=DEVICE, md5="aa", kernels="=1+<b>$^$") | settings
     run, machine = (
         replayable(pipeline(frames, entropy=4, settings=settings)),
-        Machine(cores=8, memory_gbps=900.0),
+        Machine(cores=8, memory_gbps=900.0, device_is_cpu=is_on_cpu),
     )
     result = analyse(run, machine)
     return replace(result, model=fit(Replayer(run, machine), 300))
 
 
-def comparison():
+def comparison(**options):
     settings = itertools.product((DEVICE, "Other"), (None, 2.0))
-    entries = [Entry(device, profile_of(bus=bus), (800, 950)) for device, bus in settings]
+    entries = [Entry(device, profile_of(bus=bus, **options), (800, 950)) for device, bus in settings]
     return Comparison(
         tuple(entries), (Unavailable(DEVICE, "direct", "it needs NVIDIA"),), Truth("aa", "the host")
     )
@@ -111,9 +111,21 @@ def test_charts_keep_names_as_text(tmp_path):
 @pytest.mark.parametrize(("show", "make"), [(profile_report, profile_of), (comparison_report, comparison)])
 def test_the_terminal_keeps_names_as_text(show, make):
     console = Console(file=io.StringIO(), width=80)
-    print_reports(console, [show(make())])
+    print_reports(console, [show(make())], details=True)
     text = console.file.getvalue()
     assert NAME in text and DEVICE in text and "model" in text
+
+
+@pytest.mark.parametrize(("show", "make"), [(profile_report, profile_of), (comparison_report, comparison)])
+def test_nothing_is_said_of_a_gpus_bus_if_the_device_is_the_cpu(show, make):
+    def printed(result):
+        console = Console(file=io.StringIO(), width=200)
+        print_reports(console, [show(result)], details=True)
+        return " ".join(console.file.getvalue().split())
+
+    on_gpu, on_cpu = printed(make()), printed(make(is_on_cpu=True))
+    assert "PCIe" in on_gpu and "loses" in on_gpu
+    assert "PCIe" not in on_cpu and "loses" not in on_cpu and "the CPU itself" in on_cpu
 
 
 @pytest.mark.parametrize("make", [profile_of, comparison])

@@ -32,7 +32,9 @@ class Feed:
     def __init__(self, options: Options, watcher: Any = None) -> None:
         self.options, self._watcher = options, watcher
         self._companion: Feed | None = None
-        self._settings = options.settings._replace(is_timed=True) if watcher else options.settings
+        self._settings = options.settings
+        if watcher:
+            self._settings = self._settings._replace(is_timed=True, untimed_pictures=watcher.untimed_pictures)
         self._verifier = Verifier()
         self._is_closed = False
         self.stream: Stream | None = None

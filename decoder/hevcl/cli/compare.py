@@ -9,7 +9,11 @@ import typer
 from hevcl.cli import options
 from hevcl.errors import Error, UsageError
 
-_OFFLOAD_HELP = f"{options.OFFLOAD_HELP} Repeatable; by default none, transform, transform,deblock and all."
+_OFFLOAD_HELP = f"{options.OFFLOAD_HELP} Repeatable; by default none, transform,deblock and all."
+_TRANSFER_HELP = (
+    f"{options.TRANSFER_HELP} Repeatable; by default copy and auto, and with --offload every mode."
+)
+_REPEAT_HELP = "Runs of each setting, of one pass each; by default, several of a quarter of a second."
 _KERNELS_HELP = "Run the kernels of this folder beside the shipped ones. Repeatable."
 
 
@@ -25,17 +29,15 @@ def compare(
         typer.Option("--device", metavar="DEVICE", help=f"{options.DEVICE_HELP} Repeatable."),
     ] = None,
     offload: Annotated[list[str] | None, typer.Option(metavar="STAGES", help=_OFFLOAD_HELP)] = None,
-    transfer: Annotated[
-        list[str] | None,
-        typer.Option(metavar="MODE", help=f"{options.TRANSFER_HELP} Repeatable; by default every mode."),
-    ] = None,
+    transfer: Annotated[list[str] | None, typer.Option(metavar="MODE", help=_TRANSFER_HELP)] = None,
     threads: options.Threads = None,
-    repeat: Annotated[int, typer.Option(min=1, metavar="N", help="Timed runs of each setting.")] = 3,
+    repeat: Annotated[int | None, typer.Option(min=1, metavar="N", help=_REPEAT_HELP)] = None,
     frames: options.Frames = None,
     bus: Annotated[
         list[float] | None, typer.Option(metavar="GBPS", help=f"{options.BUS_HELP} Repeatable.")
     ] = None,
     kernels: Annotated[list[str] | None, typer.Option(metavar="DIR", help=_KERNELS_HELP)] = None,
+    details: options.Details = False,
     json: options.JsonPath = None,
     html: options.HtmlPath = None,
     csv: options.CsvPath = None,
@@ -44,9 +46,9 @@ def compare(
         str | None, typer.Option(metavar="PATH", help="Write fps against bus speed as .png or .svg.")
     ] = None,
 ) -> None:
-    """Find the best transfer mode and offload set, and the bus that each needs."""
+    """Find whether offloading pays, and the best offload set and transfer mode."""
     from hevcl import profiling
-    from hevcl.cli.reporting import progress_bar, rereadable
+    from hevcl.cli.reporting import STUDY_SAMPLE, progress_bar, rereadable
     from hevcl.cli.results import records_of, reports_of, show
     from hevcl.container.source import open_source
     from hevcl.output.files import check_outputs, write
@@ -60,7 +62,7 @@ def compare(
     if chart is not None and len(inputs) > 1:
         raise UsageError("--chart draws one input; --bus-chart and --html draw several")
     with contextlib.ExitStack() as stack:
-        paths = [stack.enter_context(rereadable(source)) for source in inputs]
+        paths = [stack.enter_context(rereadable(source, STUDY_SAMPLE)) for source in inputs]
         for source, path in zip(inputs, paths, strict=True):
             check_outputs((json, html, csv, chart, bus_chart), source or path)
         for path in paths[1:]:  # or a wrong name would show only after the runs before it
@@ -93,7 +95,7 @@ def compare(
         results[0].write_chart(chart)
     if bus_chart is not None:
         write(bus_chart, bus_image(results, chart_format(bus_chart)))
-    show(reports_of(results), records_of(results), json, html=html, csv=csv)
+    show(reports_of(results), records_of(results), json, html=html, csv=csv, details=details)
     for result in results:
         if not result.identical:
             wrong = result.label(result.differing[0])

@@ -55,6 +55,7 @@ JsonPath = Annotated[
     typer.Option("--json", metavar="PATH", help="Write the figures as JSON; - is standard output."),
 ]
 HtmlPath = Annotated[str | None, typer.Option("--html", metavar="PATH", help="Write a self-contained page.")]
+Details = Annotated[bool, typer.Option("--details", help="Print every table, and not only the first.")]
 CsvPath = Annotated[str | None, typer.Option("--csv", metavar="PATH", help="Write the figures as CSV.")]
 
 

@@ -16,10 +16,14 @@ def profile(
     output: Annotated[
         str, typer.Option(metavar="PLACE", help="Where frames end up: host or device.")
     ] = "host",
-    repeat: Annotated[int, typer.Option(min=1, metavar="N", help="Timed passes over the stream.")] = 1,
+    repeat: Annotated[
+        int | None,
+        typer.Option(min=1, metavar="N", help="Timed passes over the stream; by default, a second of them."),
+    ] = None,
     frames: options.Frames = None,
     bus: Annotated[float | None, typer.Option(metavar="GBPS", help=options.BUS_HELP)] = None,
     kernels: options.Kernels = None,
+    details: options.Details = False,
     json: options.JsonPath = None,
     html: options.HtmlPath = None,
     csv: options.CsvPath = None,
@@ -27,11 +31,11 @@ def profile(
 ) -> None:
     """Time every stage and transfer, and name the bottleneck."""
     from hevcl import profiling
-    from hevcl.cli.reporting import rereadable
+    from hevcl.cli.reporting import STUDY_SAMPLE, rereadable
     from hevcl.cli.results import records_of, reports_of, show
     from hevcl.output.files import check_outputs
 
-    with rereadable(source) as path:
+    with rereadable(source, STUDY_SAMPLE) as path:
         check_outputs((json, html, csv, trace), source or path)
         result = profiling.profile(
             path,
@@ -44,10 +48,11 @@ def profile(
             frames=frames,
             bus=bus,
             kernels=kernels,
+            trace=trace is not None,
         )
     for target, write in ((json, result.write_json), (trace, result.write_trace)):
         if target is not None:
             write(target)
-    show(reports_of(result), records_of(result), json, trace, html=html, csv=csv)
+    show(reports_of(result), records_of(result), json, trace, html=html, csv=csv, details=details)
     if result.run.damaged:
         raise typer.Exit(options.EXIT_DAMAGED)

@@ -15,6 +15,7 @@ def report(
     other: Annotated[
         str | None, typer.Argument(metavar="[OTHER.json]", help="One of the same kind, to set beside it.")
     ] = None,
+    details: options.Details = False,
     html: options.HtmlPath = None,
     csv: options.CsvPath = None,
     fail_slower: Annotated[float | None, typer.Option(metavar="PERCENT", help=_GATE_HELP)] = None,
@@ -37,7 +38,7 @@ def report(
         reports, records = (
             ([both.report()], both.records()) if both else (reports_of(first), records_of(first))
         )
-        show(reports, records, html=html, csv=csv)
+        show(reports, records, html=html, csv=csv, details=details)
     except MALFORMED as error:
         raise InputError(
             f"{saved if other is None else f'{saved} or {other}'} has impossible figures: {error}"

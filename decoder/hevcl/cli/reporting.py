@@ -11,13 +11,15 @@ from pathlib import Path
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
+STUDY_SAMPLE = "1080p.hevc"
+
 
 @contextlib.contextmanager
-def rereadable(source: str | None) -> Iterator[str]:
-    """A file that can be decoded many times: the bundled sample for None, and a copy of a pipe."""
+def rereadable(source: str | None, sample: str = "demo.hevc") -> Iterator[str]:
+    """A file that can be decoded many times: a bundled sample for None, and a copy of a pipe."""
     if source is None:
-        with resources.as_file(resources.files("hevcl.samples") / "demo.hevc") as sample:
-            yield str(sample)
+        with resources.as_file(resources.files("hevcl.samples") / sample) as path:
+            yield str(path)
     elif source == "-" or Path(source).is_fifo():
         with tempfile.TemporaryDirectory(prefix="hevcl-") as folder:
             copy = Path(folder, "stdin" if source == "-" else Path(source).name)

@@ -31,7 +31,12 @@ def records_of(saved: Saved) -> Records:
 
 
 def show(
-    reports: list[Report], records: Records, *written: str | None, html: str | None, csv: str | None
+    reports: list[Report],
+    records: Records,
+    *written: str | None,
+    html: str | None,
+    csv: str | None,
+    details: bool = False,
 ) -> None:
     """Files come first, so that they are written even if the reader of the tables has gone."""
     if csv is not None:
@@ -41,4 +46,4 @@ def show(
 
         # What sums several up comes last on a terminal, and first on a page.
         write(html, page([reports[-1], *reports[:-1]]))
-    print_reports(report_console(*written, html, csv), reports)
+    print_reports(report_console(*written, html, csv), reports, details)

@@ -12,7 +12,7 @@ from hevcl.engine.pools import parse_of
 from hevcl.engine.records import PICTURE, PLAN_BLOCK, WORKSPACE
 from hevcl.native.intrinsics import array_at, field_address, load_acquire, record_at
 from hevcl.native.jit import inlined, native
-from hevcl.native.records import INT32, Record
+from hevcl.native.records import BYTE, INT32, Record
 from hevcl.opencl.calls import CHANNEL, DOWNLOAD, UPLOAD, flush, marker, settle
 from hevcl.opencl.memory import BUFFER, MEMORY
 from hevcl.opencl.storage import copy, discard, on_device, on_host
@@ -26,6 +26,10 @@ from hevcl.stages.order import NO_STEP, STEP, WRITES
 def channel_for(stream: Record, picture: Record, address: int) -> Record:
     channel = record_at(address, CHANNEL)
     channel.log = field_address(picture, "log") if stream.is_timed else 0
+    if stream.untimed_count:
+        table = array_at(stream.untimed_pictures, stream.untimed_count, BYTE)
+        needed = int(stream.bus_gbps != 0) << DOWNLOAD  # an emulated bus asks when each began
+        channel.untimed = ~needed if table[picture.coded.number % stream.untimed_count] else 0
     channel.label.leg, channel.label.step = picture.leg_count, NO_STEP
     return channel
 

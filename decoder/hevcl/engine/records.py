@@ -116,7 +116,8 @@ RAISED, OUT_OF_MEMORY, INTRA_GAVE_UP, CLOSED = range(1, 5)
 
 SPAN = record(
     **words("activity thread picture start_ns end_ns nbytes"),
-    event="i8",  # of a device's command, for the taker to release. Its times are 0, or an emulated bus's
+    enqueued_ns="i8",  # of a device's command, whose own times are 0, or an emulated bus's
+    event="i8",  # of such a command if it was timed, for the taker to release
     # Work on CTB rows is a step of a leg, which count from 1. Other commands come after it, with NO_STEP.
     **words("leg step row"),
     need="i8",  # what a row awaited, or a transfer's cargo
@@ -135,6 +136,7 @@ STREAM = record(
     **words("output has_device has_device_steps has_host_steps predicts_on_device wraps_plans"),
     **words("sorts_intra has_tickets has_unfiltered_picture notes_reaches"),
     **words("is_timed is_detailed fetches_all"),
+    **words("untimed_pictures untimed_count"),  # see `Settings.untimed_pictures`
     bus_gbps="f8",  # of an emulated bus, or 0
     clock_offset="i8",  # for that: from the device's clock to the host's
     downloads="i8",  # a CHANNEL, if frames are copied only once they are built

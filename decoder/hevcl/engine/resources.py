@@ -110,6 +110,8 @@ class Resources:
             is_detached=True,
         )
         self.address = address(self.state)
+        if (untimed := settings.untimed_pictures) is not None:
+            self.state.untimed_pictures, self.state.untimed_count = untimed.ctypes.data, len(untimed)
         self.state.alarm = self._keep(np.zeros(1, np.uint8)).ctypes.data
         if settings.pixels:
             self._prepare_stages()

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from hevcl.native.memory import Allocator
+from hevcl.native.memory import Allocator, Bytes
 
 
 class Settings(NamedTuple):
@@ -13,6 +13,8 @@ class Settings(NamedTuple):
     is_detailed: bool = False  # pictures come with their plans and sources
     fetches_all: bool = False  # also the samples of pictures that are not shown
     is_timed: bool = False
+    # A byte for each picture's number, over and over: whether a timed stream spares the device its events.
+    untimed_pictures: Bytes | None = None
     bus_gbps: float = 0  # slows the explicit copies of a timed stream
     # Without pixels, plans have these only on request.
     notes_reaches: bool = False

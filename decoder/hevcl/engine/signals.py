@@ -103,5 +103,5 @@ def new_span(
     spans.count += 1
     span.activity, span.thread, span.picture = activity, thread, picture.coded.number
     span.start_ns, span.end_ns, span.event, span.nbytes = start_ns, end_ns, 0, 0
-    span.leg = span.step = span.row = span.need = 0
+    span.enqueued_ns = span.leg = span.step = span.row = span.need = 0
     return span

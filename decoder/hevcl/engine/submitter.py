@@ -50,7 +50,7 @@ def _empty_log(stream: Record, picture: Record) -> None:
     for index in range(len(commands)):
         command, label = commands[index], commands[index].label
         span = new_span(stream, command.stage, queue, picture, command.carried_from, command.carried_until)
-        span.event, span.nbytes = command.event, command.nbytes
+        span.event, span.nbytes, span.enqueued_ns = command.event, command.nbytes, command.enqueued_ns
         span.leg, span.step, span.row, span.need = label.leg, label.step, label.row, label.cargo
     unlock(mutex_of(stream))
     picture.log.count = picture.log.address = free(picture.log.address)

@@ -12,6 +12,7 @@ from hevcl.native.intrinsics import (
     copy_record,
     field_address,
     operation,
+    perf_counter_ns,
     reallocate,
     record_at,
     size_of,
@@ -29,7 +30,7 @@ FUNCTIONS = record(
 # What a timed channel notes of each command. The stage is a place in `stages.order.ACTIVITIES`.
 # The cargo of a copy is one in `stages.order.CARGOES`. See `engine.records.SPAN` for the rest of a label.
 LABEL = record(**words("cargo leg step row"))
-COMMAND = record(**words("event stage nbytes carried_from carried_until"), label=LABEL)
+COMMAND = record(**words("event stage nbytes enqueued_ns carried_from carried_until"), label=LABEL)
 LOG = record(**words("address count capacity"))
 UPLOAD, DOWNLOAD = range(2)
 
@@ -38,6 +39,7 @@ CHANNEL = record(
     **words("functions queue index status"),  # `index` names it in a timeline
     log="i8",  # the address of a LOG, if it is timed
     label=LABEL,  # of the next commands in that log
+    untimed="i8",  # a bit for each stage whose commands that log counts, but takes no event of
     is_busy="i8",  # something was enqueued since this was last cleared
     keeps_event="i8",  # `event` is to be that of the latest command, and the caller's to release
     **words("event newest_event"),
@@ -86,9 +88,14 @@ def functions(channel: Record) -> Record:
 
 
 @inlined
-def event_slot(channel: Record) -> int:
+def _is_timed(channel: Record, stage: int) -> bool:
+    return (channel.log != 0) & (channel.untimed >> stage & 1 == 0)
+
+
+@inlined
+def event_slot(channel: Record, stage: int) -> int:
     """The last argument of a command. Pass its status to `enqueued`."""
-    return field_address(channel, "newest_event") if channel.log | channel.keeps_event else 0
+    return field_address(channel, "newest_event") if channel.keeps_event or _is_timed(channel, stage) else 0
 
 
 @native
@@ -124,11 +131,12 @@ def enqueued(channel: Record, status: int, stage: int, nbytes: int) -> None:
                 return
             log.address, log.capacity = grown, 2 * log.count + 16
         command = array_at(log.address, log.capacity, COMMAND)[log.count]
-        command.event, command.stage, command.nbytes = channel.newest_event, stage, nbytes
+        command.event = channel.newest_event if _is_timed(channel, stage) else 0
+        command.stage, command.nbytes, command.enqueued_ns = stage, nbytes, perf_counter_ns()
         copy_record(command.label, channel.label, LABEL)
         command.carried_from = command.carried_until = 0
         log.count += 1
-        if channel.keeps_event:
+        if channel.keeps_event and command.event:
             _unary(functions(channel).clRetainEvent, channel.event)
 
 

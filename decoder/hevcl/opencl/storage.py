@@ -33,8 +33,9 @@ def copy(channel: Record, direction: int, buffer: int, host: int, start: int, nb
     if not channel.status:
         cl = functions(channel)
         function = cl.clEnqueueWriteBuffer if direction == UPLOAD else cl.clEnqueueReadBuffer
+        slot = event_slot(channel, direction)
         status = calls.copy_buffer(
-            function, channel.queue, buffer, 0, start, nbytes, host + start, 0, 0, event_slot(channel)
+            function, channel.queue, buffer, 0, start, nbytes, host + start, 0, 0, slot
         )
         _count(channel, status, direction, nbytes)
 
@@ -50,7 +51,7 @@ def copy_part(channel: Record, storage: Record, direction: int, start: int, nbyt
 def _unmap(channel: Record, memory: Record) -> None:
     if channel.status or not memory.mapped_bytes:
         return
-    cl, queue, slot = functions(channel), channel.queue, event_slot(channel)
+    cl, queue, slot = functions(channel), channel.queue, event_slot(channel, UPLOAD)
     if memory.kind == MAPPED_BUFFER:
         status = calls.unmap_buffer(
             cl.clEnqueueUnmapMemObject, queue, memory.handle, memory.address, 0, 0, slot
@@ -68,7 +69,7 @@ def _map(channel: Record, memory: Record, flags: int, nbytes: int) -> None:
     _unmap(channel, memory)
     if channel.status:
         return
-    cl, queue, slot = functions(channel), channel.queue, event_slot(channel)
+    cl, queue, slot = functions(channel), channel.queue, event_slot(channel, DOWNLOAD)
     if memory.kind == MAPPED_BUFFER:
         channel.value, error = 0, field_address(channel, "value")
         memory.address = calls.map_buffer(

@@ -7,11 +7,16 @@ from typing import Any
 
 from hevcl.profiling.analysis import Machine, wall_ns
 from hevcl.profiling.model import Replayer
+from hevcl.profiling.tables import figure
 from hevcl.profiling.timeline import Run
 
 WORTHWHILE = 0.1  # a smaller gain is lost in the noise of one run
 _SHORT_RUN_NS = 500_000_000
 _FRAMES_STAY = "--output device"
+DISTURBED_TRIALS = (
+    "Other processes, or a quota, held the cores while other settings were tried. "
+    "For advice, profile again on an idle machine."
+)
 
 
 @dataclass(frozen=True)
@@ -78,22 +83,26 @@ def _proposals(
         yield _FRAMES_STAY, {"downloads_frames": False}, {"output": "device"}
 
 
-def advice_of(run: Run, remedies: list[Remedy]) -> str:
+def advice_of(run: Run, remedies: list[Remedy], host_fps: float | None) -> str:
     worthwhile = [remedy for remedy in remedies if remedy.gain >= WORTHWHILE]
     flags, sentences = [remedy for remedy in worthwhile if remedy.is_flag], []
     for remedy in flags:
+        gain = f"{remedy.change}: {remedy.gain:+.0%} when tried, {figure(run.fps * (1 + remedy.gain))} fps."
         if remedy.change != _FRAMES_STAY:
-            sentences.append(f"Use {remedy.change}: {remedy.gain:+.0%} when tried.")
+            sentences.append(f"Use {gain}")
             break
-        sentences.append(
-            f"If the frames are used on the device, use {remedy.change}: {remedy.gain:+.0%} when tried."
-        )
+        sentences.append(f"If the frames are used on the device, use {gain}")
     if not flags:
         sentences.append(f"No other setting gains {WORTHWHILE:.0%}.")
     if worthwhile and all(remedy.change == _FRAMES_STAY for remedy in flags):
         sentences += [
             f"By a replay, {r.change} would give {r.gain:+.0%}." for r in worthwhile if not r.is_flag
         ][:1]
+    if host_fps and not any("--offload none" in sentence for sentence in sentences):
+        gain = f"{run.fps / host_fps - 1:+.0%}"
+        sentences.insert(0, f"Offloading gives {gain} against the host alone, at {figure(host_fps)} fps.")
     if wall_ns(run) < _SHORT_RUN_NS:
-        sentences.append("A run this short is noisy, and spends much of its time starting: raise --repeat.")
+        sentences.append(
+            "A run this short is noisy, and spends much of its time starting: leave out --repeat."
+        )
     return " ".join(sentences)

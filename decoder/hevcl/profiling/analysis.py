@@ -1,11 +1,13 @@
 """The figures of a run: each stage's time and bytes, and how busy each resource was."""
 
+import statistics
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 import numpy as np
 
 from hevcl.profiling.intervals import clipped, merged, overlap_ns, summed_ns, union_ns
+from hevcl.profiling.sampling import spread_of_mean
 from hevcl.profiling.timeline import Resource, Run, Span, Where, where
 from hevcl.stages import STAGES
 
@@ -23,6 +25,8 @@ RESOURCE_NAMES: dict[Resource, str] = {
 
 HELD = 0.2  # of the time that the decoder wanted on the cores: if it lost more, the figures are not its own
 _LEAST_WITHHELD_NS = 30_000_000  # some systems count a process's time in ticks of 10 ms
+
+_SLOWEST = 5  # pictures that are listed
 
 STAGE_ORDER = ("demux", "headers", "entropy", "submit", "upload", *STAGES, "rgb", "download")
 
@@ -62,6 +66,19 @@ class StageFigures:
     ceiling_gbps: float | None
     frame_ms: FrameTimes
     frame_ms_by_type: dict[str, FrameTimes]
+    spread: float | None = None  # of the mean, if it is estimated from the pictures that had events
+
+
+@dataclass(frozen=True)
+class SlowPicture:
+    """Times are the work that it took, by the median of the passes."""
+
+    picture: int  # in decoding order
+    type: str
+    bytes: int  # coded
+    ms: float
+    stage: str  # that took longest
+    stage_ms: float
 
 
 @dataclass(frozen=True)
@@ -73,6 +90,10 @@ class Load:
     blocked: float  # the submitting thread, inside a copy of pageable memory
     cores: float | None  # all that ran on the CPU's cores, about
     withheld: float | None = None  # of the time that the decoder wanted on the cores, what it did not get
+
+    @property
+    def is_disturbed(self) -> bool:
+        return (self.withheld or 0) >= HELD
 
     @property
     def workers(self) -> float:
@@ -156,6 +177,7 @@ def stage_figures(run: Run, machine: Machine) -> dict[str, StageFigures]:
     types = run.timeline.picture_types
     pictures = sorted({span.picture for spans in by_stage.values() for span in spans})
     kinds = np.array([types.get(picture, "") for picture in pictures], str)
+    is_timed = ~np.isin(pictures, run.timeline.untimed)
     names = [name for name in STAGE_ORDER if name in by_stage or name not in ("submit", "rgb")]
     figures = {}
     for name in names + sorted(by_stage.keys() - set(names)):
@@ -177,8 +199,28 @@ def stage_figures(run: Run, machine: Machine) -> dict[str, StageFigures]:
             ceiling_gbps=machine.memory_gbps if place == "device" else ceilings.get(name),
             frame_ms=_frame_times(ms),
             frame_ms_by_type={kind: _frame_times(ms[kinds == kind]) for kind in "IPB" if kind in kinds},
+            spread=None if place == "host" or is_timed.all() else spread_of_mean(ms, kinds, is_timed),
         )
     return figures
+
+
+def slowest_pictures(run: Run) -> tuple[SlowPicture, ...]:
+    """A pass in which a picture had events counts before those in which it had none."""
+    line, times, coded = run.timeline, defaultdict[int, Counter[str]](Counter), Counter[int]()
+    for span in line.spans:
+        times[span.picture][span.stage] += span.end_ns - span.start_ns
+        if span.stage == "entropy":
+            coded[span.picture] += span.nbytes
+    passes, untimed, found = defaultdict(list), set(line.untimed), []
+    for number in line.picture_types:
+        passes[number % line.pictures_a_pass].append(number)
+    for picture, numbers in passes.items():
+        numbers = [number for number in numbers if number not in untimed] or numbers
+        stages = {stage for number in numbers for stage in times[number]}
+        ms = {stage: statistics.median(times[number][stage] for number in numbers) / 1e6 for stage in stages}
+        stage, kind = max(sorted(ms), key=ms.__getitem__), line.picture_types[numbers[0]]
+        found.append(SlowPicture(picture, kind, coded[numbers[0]], sum(ms.values()), stage, ms[stage]))
+    return tuple(sorted(found, key=lambda each: -each.ms)[:_SLOWEST])
 
 
 def _place(run: Run, name: str, spans: list[Span]) -> Where:

@@ -8,7 +8,7 @@ from hevcl.opencl import rates
 from hevcl.opencl.rates import MemoryRate, TransferRate, Trial
 from hevcl.profiling.figures import SCHEMA
 from hevcl.profiling.provenance import Provenance
-from hevcl.profiling.tables import NOISY, Report, Table, figure
+from hevcl.profiling.tables import NOISY, Report, Table, figure, times
 
 _LEAST_LEAD = 1.05  # a smaller one is not worth changing a kernel for
 _MUCH_SLOWER = 0.67  # of the host's rate in ordinary memory
@@ -68,18 +68,16 @@ def _by_job(trials: Iterable[Trial], question: str) -> dict[str, list[Trial]]:
     return jobs
 
 
-def _leaders(ways: list[Trial]) -> list[Trial]:
-    """The best, and those that cannot be told from it, in their order."""
-    best = max(ways, key=lambda way: way.gbps)
-    return [way for way in ways if way.gbps >= best.gbps * min(1 - best.spread, 1 / _LEAST_LEAD)]
-
-
 def _choice(ways: list[Trial]) -> str:
-    leaders, rates_of_all = _leaders(ways), [way.gbps for way in ways]
+    """By the rates as they stand. Unsteady tries add a doubt, and never make two rates equal."""
+    best, slowest = max(ways, key=lambda way: way.gbps), min(way.gbps for way in ways)
+    leaders = [way for way in ways if way.gbps * _LEAST_LEAD >= best.gbps]
     if len(leaders) == len(ways):
         return "it makes no difference"
-    lead = max(rates_of_all) / min(rates_of_all)
-    return f"take {' or '.join(way.way for way in leaders)} ({lead:.1f} times the slowest)"
+    runner_up = max(way.gbps for way in ways if way not in leaders)
+    doubt = ", though unsteadily" if best.gbps * (1 - best.spread) < runner_up else ""
+    names = " or ".join(way.way for way in leaders)
+    return f"take {names} ({times(best.gbps / slowest)} the slowest{doubt})"
 
 
 def _host_advice(jobs: dict[str, list[Trial]]) -> str:
@@ -87,7 +85,7 @@ def _host_advice(jobs: dict[str, list[Trial]]) -> str:
         f"does not {job} {way.way} memory in place ({way.gbps / ways[0].gbps:.0%} of the usual rate)"
         for job, ways in jobs.items()
         for way in ways[1:]
-        if way.gbps < _MUCH_SLOWER * ways[0].gbps * (1 - ways[0].spread)
+        if way.gbps < _MUCH_SLOWER * ways[0].gbps
     ]
     if slow:
         return f"Best if the host {', and '.join(slow)}."

@@ -6,7 +6,6 @@ from typing import Literal
 
 from hevcl.profiling.analysis import (
     BUS,
-    HELD,
     RESOURCE_NAMES,
     STAGE_ORDER,
     Load,
@@ -36,18 +35,24 @@ def diagnose(run: Run, load: Load, machine: Machine, path: dict[str, float]) -> 
     """`path` has the shares of the critical path, the largest first."""
     if not load.busy:
         return Diagnosis("latency", "demux", "No work was recorded.", "Profile a longer stream.")
+    if not load.is_disturbed:
+        return _limit(run, load, machine, path)
+    top = max(load.busy, key=load.busy.__getitem__)
+    finding = (
+        f"This run was disturbed: other processes, or a quota, held the cores for {load.withheld:.0%} of the "
+        "time that the decoder wanted them, so its stages look slower than they are. "
+        f"The busiest resource was {_title(_largest_stage(run, top), top)}: "
+        f"{_was_busy(run, top, load.busy[top])}."
+    )
+    return Diagnosis(top, _largest_stage(run, top), finding, "Profile again on an idle machine.")
+
+
+def _limit(run: Run, load: Load, machine: Machine, path: dict[str, float]) -> Diagnosis:
     busy = load.busy
     ranked = sorted(busy, key=busy.__getitem__, reverse=True)
     top = ranked[0]
     direction = max(BUS, key=lambda resource: busy.get(resource, 0))
     user = max(busy, key=lambda resource: busy[resource] * _cores_used(run, machine, resource))
-
-    if load.withheld and load.withheld >= HELD:
-        finding = (
-            f"Other processes, or a quota, held the cores: the decoder got only {1 - load.withheld:.0%} of "
-            "the CPU time that it was ready to use, so its stages look slower than they are."
-        )
-        return Diagnosis("cores", _largest_stage(run, user), finding, "Profile again on an idle machine.")
 
     if top == "submitting" and busy[top] >= SATURATED and load.blocked >= busy[top] / 2:
         finding = (

@@ -5,7 +5,7 @@ from typing import Any
 
 from hevcl.errors import UsageError
 from hevcl.profiling.advice import Remedy
-from hevcl.profiling.analysis import Load, Machine, StageFigures, wall_ns
+from hevcl.profiling.analysis import Load, Machine, SlowPicture, StageFigures, wall_ns
 from hevcl.profiling.diagnosis import Diagnosis
 from hevcl.profiling.model import BusModel
 from hevcl.profiling.payoff import Payoff
@@ -35,6 +35,7 @@ class Figures:
     payoff: Payoff | None = field(default=None, repr=False)
     unprofiled_fps: float | None = field(default=None, repr=False)  # of such a run with no clocks or events
     provenance: Provenance | None = field(default=None, repr=False)
+    slowest_pictures: tuple[SlowPicture, ...] = field(default=(), repr=False)
 
     @property
     def timeline(self) -> Timeline:
@@ -53,6 +54,10 @@ class Figures:
         return self.run.fps
 
     @property
+    def cpu_s_per_frame(self) -> float | None:
+        return self.run.cpu_s_per_frame
+
+    @property
     def bottleneck(self) -> str:
         """A stage's name. `diagnosis` says whether it really saturated anything."""
         return self.diagnosis.stage
@@ -69,7 +74,9 @@ class Figures:
         return data | {
             "unprofiled_fps": self.unprofiled_fps,
             "stages": {name: asdict(figures) for name, figures in self.stages.items()},
+            "slowest_pictures": [asdict(picture) for picture in self.slowest_pictures],
             "load": asdict(self.load),
+            "disturbed": self.load.is_disturbed,
             "bottleneck": self.bottleneck,
             "diagnosis": asdict(self.diagnosis),
             "critical_path": self.critical_path,
@@ -99,7 +106,11 @@ def _model_json(model: BusModel, run: Run, timeline: bool) -> dict[str, Any]:
 def _run_json(run: Run, timeline: bool) -> dict[str, Any]:
     names = "source device transfer output threads bus kernels frames damaged md5 fps cpu_ns copying_ns"
     data = {name: getattr(run, name) for name in names.split()}
-    data |= {"offload": list(run.offload), "wall_s": wall_ns(run) / 1e9}
+    data |= {
+        "offload": list(run.offload),
+        "wall_s": wall_ns(run) / 1e9,
+        "cpu_s_per_frame": run.cpu_s_per_frame,
+    }
     if timeline:
         line = run.timeline
         data["timeline"] = {
@@ -113,5 +124,6 @@ def _run_json(run: Run, timeline: bool) -> dict[str, Any]:
             "reads": {str(number): {str(k): v for k, v in own.items()} for number, own in line.reads.items()},
             "limits": list(map(list, line.limits)),
             "pictures_a_pass": line.pictures_a_pass,
+            "untimed": line.untimed,
         }
     return data

@@ -51,8 +51,8 @@ class Duel(NamedTuple):
         ratio = paired_ratio(after, before)
         is_clear = ratio.is_clear and abs(ratio.value - 1) > _LEAST_CHANGE
         verdict = "within the noise" if not is_clear else "faster" if ratio.value < 1 else "slower"
-        medians = [figure(statistics.median(times)) for times in (before, after)]
-        return [*medians, ratio.change, ratio.interval, verdict if self.is_same else "OTHER PICTURES"]
+        means = [figure(statistics.geometric_mean(times)) for times in (before, after)]  # whose ratio it is
+        return [*means, ratio.change, ratio.interval, verdict if self.is_same else "OTHER PICTURES"]
 
 
 class Pictures:
@@ -126,9 +126,10 @@ def before_and_after(pictures: Pictures, own: OwnKernels, turns: int) -> tuple[T
     floor = {stage: nbytes / ceiling.gbps / len(pictures.parsed) / 1e3 for stage, nbytes in traffic.items()}
     rows = [[stage, figure(floor[stage]), *duel.cells(stage)] for stage in STAGES if stage in duel.before]
     note = (
-        f"Microseconds a picture, over {len(pictures.parsed)} pictures and {turns} turns; the interval is a "
-        f"paired one, of {CONFIDENCE:.0%}. The floor is the stage's least traffic at the memory's "
-        f"{figure(ceiling.gbps)} GB/s (spread {ceiling.spread:.0%}). Drawing the maps counts as deblock."
+        f"Microseconds a picture, over {len(pictures.parsed)} pictures: the geometric mean of {turns} turns. "
+        f"The interval is a paired one, of {CONFIDENCE:.0%}. The floor is the stage's least traffic at the "
+        f"memory's {figure(ceiling.gbps)} GB/s (spread {ceiling.spread:.0%}). "
+        "Drawing the maps counts as deblock."
     )
     columns = ["stage", "floor", "shipped", "yours", "change", "interval", "verdict"]
     return Table(runtime.name, columns, rows, note), duel.is_same

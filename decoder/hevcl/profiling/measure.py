@@ -2,10 +2,11 @@
 
 import contextlib
 import gc
+import math
 import time
 import warnings
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from hevcl.api.decoding import Decoding
 from hevcl.api.feed import Feed
@@ -20,8 +21,19 @@ from hevcl.profiling.plans import first_units
 from hevcl.profiling.recorder import Recorder
 from hevcl.profiling.survey import Survey, survey
 from hevcl.profiling.timeline import Run, Timeline
+from hevcl.stages.placement import Placement
 
-_WARM_UP_PICTURES = 256
+_WARM_UP_A_THREAD, _MOST_WARM_UP = 16, 256  # pictures
+# A pilot finds the rate, and so how many pictures can be timed.
+_PILOT_SECONDS, _MOST_PILOT = 0.05, 1024
+
+
+class _Length(NamedTuple):
+    """Whole passes: at least so many, and for so long. Only `most_pictures` ends one early."""
+
+    passes: int
+    seconds: float = 0
+    most_pictures: float = math.inf
 
 
 class Subject:
@@ -35,32 +47,53 @@ class Subject:
                     f"{opened.name}: a profile reads its input several times, so it needs a file"
                 )
             self.survey: Survey = survey(opened, frames)
+        self._rates: dict[tuple[Any, ...], float] = {}  # the latest of each setting
 
     def measure(
         self,
         *,
         repeat: int = 1,
+        seconds: float = 0,
         timed: bool = True,
+        every_event: bool = False,
         md5: bool = False,
         bus: float | None = None,
         **options: Any,
     ) -> Run:
-        """Decode `repeat` times without a pause, after a pass that builds kernels and fills pools."""
+        """Decode without a pause, at least `repeat` times and for `seconds`, after warming up."""
         checked = Options(**options)
         checked.settings = checked.settings._replace(bus_gbps=bus or 0)
         placement, threads = checked.placement(), checked.settings.threads
+        setting, count = (placement.runtime, repr(options), bus), len(self.survey.pictures)
         recorder = Recorder(self.survey, placement, threads) if timed else None
         with open_source(self._source) as opened, contextlib.closing(Feed(checked, recorder)) as feed:
-            digest = Digest()
-            with _quietly():  # the timed pass gives the warnings
-                count, limit = (1, None) if md5 else (repeat, _WARM_UP_PICTURES)
-                for frame in self._passes(opened, count, limit, checked, feed, None).frames():
-                    if md5:
-                        digest.add(frame.planes)
-            _drain(feed)
-            feed.restart()
 
-            decoding = self._passes(opened, repeat, None, checked, feed, recorder)
+            def untimed(length: _Length, digest: Digest | None = None) -> float:
+                with _quietly():  # the timed pass gives the warnings
+                    frames, start = 0, time.perf_counter()
+                    for frame in self._passes(opened, length, checked, feed, None).frames():
+                        frames += 1
+                        if digest:
+                            digest.add(frame.planes)
+                _drain(feed)
+                feed.restart()
+                return frames / (time.perf_counter() - start)
+
+            digest = Digest()
+            if md5:
+                untimed(_Length(1), digest)
+            # The first time, kernels are built as pictures need them. After that, only pools must fill.
+            is_built = md5 or setting in self._rates
+            pictures = min(max(_WARM_UP_A_THREAD * threads, 0 if is_built else count), _MOST_WARM_UP)
+            untimed(_Length(pictures if seconds else repeat, most_pictures=pictures))
+            if recorder and events_are_costly(placement) and not every_event:
+                if setting not in self._rates:
+                    recorder.sample(math.inf, len(recorder.untimed_pictures))
+                    self._rates[setting] = untimed(_Length(1, _PILOT_SECONDS, _MOST_PILOT))
+                fps = self._rates[setting]
+                recorder.sample(fps, max(repeat * count, round(seconds * fps)))
+
+            decoding = self._passes(opened, _Length(repeat, seconds), checked, feed, recorder)
             frames = damaged = 0
             if recorder and feed.stream:
                 recorder.stream_ends(feed.stream)
@@ -74,6 +107,7 @@ class Subject:
                 end, cpu_end = time.perf_counter_ns(), time.process_time_ns()
         if not frames:
             raise InputError(f"{opened.name}: has no picture that can be decoded")
+        self._rates[setting] = frames * 1e9 / (end - start)
         is_on_cpu = not placement.runtime or placement.runtime.is_cpu
         is_staged = copies_are_staged(placement.transfer_name, is_on_cpu, bus)
         return Run(
@@ -100,30 +134,24 @@ class Subject:
         """The md5, and whether every frame has a picture hash and matches it."""
         checked, digest, damaged = Options(**options, verify=True), Digest(), 0
         with open_source(self._source) as opened, contextlib.closing(Feed(checked)) as feed, _quietly():
-            decoding = self._passes(opened, 1, None, checked, feed, None)
+            decoding = self._passes(opened, _Length(1), checked, feed, None)
             for frame in decoding.frames():
                 digest.add(frame.planes)
                 damaged += frame.corrupt
         return digest.hexdigest(), not damaged and decoding.reports.verified == digest.frames
 
     def _passes(
-        self,
-        source: Source,
-        count: int,
-        limit: int | None,
-        options: Options,
-        feed: Feed,
-        recorder: Recorder | None,
+        self, source: Source, length: _Length, options: Options, feed: Feed, recorder: Recorder | None
     ) -> Decoding:
-        """The stream `count` times over, or about its first `limit` pictures."""
-
         def begun() -> int:
             return int(decoding.sequencer.state.next_number)
 
         def batches() -> Iterator[UnitBatch]:
-            for _ in range(count):
+            passes, deadline = 0, time.perf_counter() + length.seconds
+            while passes < length.passes or time.perf_counter() < deadline:
+                passes += 1
                 for batch in first_units(source, self.survey.units):
-                    if limit is not None and begun() > limit:
+                    if begun() > length.most_pictures:
                         return
                     yield batch
                 decoding.sequencer.end_stream()
@@ -134,6 +162,11 @@ class Subject:
         )
         decoding.stopwatch = recorder
         return decoding
+
+
+def events_are_costly(placement: Placement) -> bool:
+    """On PoCL they cost nothing that can be measured."""
+    return placement.runtime is not None and not placement.runtime.is_cpu
 
 
 def _quietly() -> contextlib.AbstractContextManager[None]:

@@ -110,6 +110,7 @@ class Curve(NamedTuple):
     name: str
     model: BusModel
     measured: list[Point]  # on an emulated bus
+    is_on_cpu: bool = False
 
 
 def fit(replayer: Replayer, host_fps: float | None) -> BusModel | None:

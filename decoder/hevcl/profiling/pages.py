@@ -24,9 +24,9 @@ def _as_text(value: Any) -> Any:
 
 
 def _rows(report: Report) -> list[list[Any]]:
-    narrow = [table for table in report.tables if len(table.columns) <= _NARROW_COLUMNS]
-    rows: list[list[Any]] = [[_inline(chart)] for chart in report.charts()]
-    return rows + [[table] for table in report.tables if table not in narrow] + [narrow]
+    narrow = [table for table in report.details if len(table.columns) <= _NARROW_COLUMNS]
+    wide = [table for table in report.details if table not in narrow]
+    return [*([part] for part in (*report.tables, *map(_inline, report.charts()), *wide)), narrow]
 
 
 def _inline(chart: Chart) -> dict[str, Any]:

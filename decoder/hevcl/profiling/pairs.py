@@ -1,6 +1,7 @@
 """How sure it is that one setting is faster than another, from runs that took turns."""
 
 import math
+import statistics
 from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
@@ -50,13 +51,14 @@ def paired_ratio(
 
 
 def unpaired_ratio(first: Sequence[float], second: Sequence[float]) -> Ratio:
-    """Of runs that were made at different times. It cannot tell how much the machine changed between them."""
+    """Of the medians of runs made at different times. It cannot tell how much the machine changed between."""
     one, other = np.log(first), np.log(second)
+    logarithm = math.log(statistics.median_low(first) / statistics.median_low(second))
     freedom = min(len(one), len(other)) - 1
     if not freedom:
-        return _ratio(one.mean() - other.mean(), math.inf)
+        return _ratio(logarithm, math.inf)
     error = math.sqrt(one.var(ddof=1) / len(one) + other.var(ddof=1) / len(other))
-    return _ratio(one.mean() - other.mean(), _student(freedom, 1 - CONFIDENCE) * error)
+    return _ratio(logarithm, _student(freedom, 1 - CONFIDENCE) * error)
 
 
 def _ratio(logarithm: float, margin: float) -> Ratio:

@@ -5,9 +5,9 @@ import math
 from collections import Counter
 
 from hevcl.profiling.advice import WORTHWHILE
-from hevcl.profiling.analysis import POOLS, RESOURCE_NAMES, thread_count
 from hevcl.profiling.diagnosis import SATURATED
 from hevcl.profiling.figures import Figures, offload_name
+from hevcl.profiling.load_table import load_table
 from hevcl.profiling.model import BUSES, BusModel, Curve
 from hevcl.profiling.payoff import TRANSFERS
 from hevcl.profiling.tables import NOISY, Chart, Report, Table, figure, file_name, size
@@ -20,11 +20,18 @@ _PLATEAU = 0.97  # of the best rate: faster buses than the last that reaches thi
 
 
 def profile_report(profile: Figures) -> Report:
-    makers = stage_table, type_table, resource_table, path_table, payoff_table, projection_table, remedy_table
-    tables, diagnosis = [table for make in makers if (table := make(profile))], profile.diagnosis
-    name, summary = file_name(profile.run.source), profile_summary(profile)
+    makers = stage_table, type_table, slowest_table, path_table, payoff_table, projection_table, remedy_table
+    details, diagnosis = [table for make in makers if (table := make(profile))], profile.diagnosis
+    name, summary, tables = file_name(profile.run.source), profile_summary(profile), [load_table(profile)]
     return Report(
-        "profile", name, summary, diagnosis.finding, diagnosis.advice, tables, lambda: _charts(profile)
+        "profile",
+        name,
+        summary,
+        diagnosis.finding,
+        diagnosis.advice,
+        tables,
+        details,
+        lambda: _charts(profile),
     )
 
 
@@ -33,12 +40,14 @@ def _charts(profile: Figures) -> list[Chart]:
     from hevcl.profiling.charts.stages import load_chart, stage_chart, timeline_chart
 
     close_up = "A row is a thread or a queue. Of a long run, this is the stretch between the dashed lines."
+    if profile.timeline.untimed:
+        close_up += " Pale spans are estimates, of pictures that had no events."
     charts = [
         Chart("Load over the run", load_chart(profile), "A full band is a resource that never rests."),
         Chart("Timeline", timeline_chart(profile), close_up),
         Chart("Time a frame", stage_chart(profile)),
     ]
-    if profile.model and profile.model.curve:
+    if profile.model and profile.model.curve and not profile.machine.device_is_cpu:
         curve = Curve(offload_name(profile.run.offload), profile.model, [])
         charts.append(Chart(BUS_TITLE, bus_chart([("", [curve])]), BUS_NOTE))
     return charts
@@ -51,11 +60,20 @@ def profile_summary(profile: Figures) -> list[str]:
     damaged = f", {run.damaged} damaged," if run.damaged else ""
     bus = f", over an emulated bus of {run.bus:g} GB/s" if run.bus else ""
     kernels = f", kernels {run.kernels}" if run.kernels else ""
+    cpu = (
+        "" if run.cpu_s_per_frame is None else f", with {figure(1e3 * run.cpu_s_per_frame)} ms of CPU a frame"
+    )
     return [
-        f"{run.frames} frames{damaged} in {figure(profile.wall_s)} s: {profile.fps:.1f} fps on {run.device}",
+        f"{run.frames} frames{damaged} in {figure(profile.wall_s)} s: {profile.fps:.1f} fps{cpu}",
+        f"on {run.device}" + ", which is the CPU itself" * profile.machine.device_is_cpu,
         f"offload {offload_name(run.offload)}, transfer {run.transfer}{sharing}{bus}, "
         f"threads {run.threads}{output}{kernels}",
         *_cost_of_profiling(profile),
+        *(
+            f"the slowest picture is number {each.picture} ({each.type}, {size(each.bytes)}): "
+            f"{figure(each.ms)} ms of work, {figure(each.stage_ms)} in {each.stage}"
+            for each in profile.slowest_pictures[:1]
+        ),
         *([str(profile.provenance)] if profile.provenance else []),
     ]
 
@@ -63,8 +81,7 @@ def profile_summary(profile: Figures) -> list[str]:
 def _cost_of_profiling(profile: Figures) -> list[str]:
     if profile.unprofiled_fps is None or profile.unprofiled_fps < (1 + WORTHWHILE) * profile.fps:
         return []
-    cause = ": events slow submit most" if profile.run.offload and not profile.machine.device_is_cpu else ""
-    return [f"a run without profiling gave {profile.unprofiled_fps:.1f} fps{cause}"]
+    return [f"a run without profiling gave {profile.unprofiled_fps:.1f} fps"]
 
 
 def stage_table(profile: Figures) -> Table:
@@ -100,29 +117,14 @@ def type_table(profile: Figures) -> Table | None:
     return Table("By picture type", columns, rows, "Mean ms a frame, and the number of pictures.")
 
 
-def resource_table(profile: Figures) -> Table:
-    load, limit = profile.load, profile.diagnosis.limit
-    rows = {
-        str(resource): [
-            RESOURCE_NAMES[resource],
-            str(thread_count(profile.run, resource)) if resource in POOLS else "",
-            f"{share:.0%}",
-        ]
-        for resource, share in load.busy.items()
-    }
-    if "host" in load.busy:
-        rows["workers"] = ["those two together", str(profile.run.threads), f"{load.workers:.0%}"]
-        rows = {
-            name: rows[name] for name in ("submitting", "parsing", "host", "workers") if name in rows
-        } | rows
-    if limit == "bus":
-        rows["bus"] = ["upload or download", "", f"{load.bus:.0%}"]
-    if load.cores is not None:
-        rows["cores"] = ["all CPU cores, about", str(profile.machine.cores), f"{load.cores:.0%}"]
-    marked = list(rows).index(limit) if limit in rows else None
-    return Table(
-        "How busy each resource was", ["resource", "count", "busy"], list(rows.values()), marked=marked
-    )
+def slowest_table(profile: Figures) -> Table | None:
+    rows = [
+        [str(each.picture), each.type, each.stage, size(each.bytes), figure(each.ms), figure(each.stage_ms)]
+        for each in profile.slowest_pictures
+    ]
+    note = "Numbered in decoding order. The work of all its stages, and of the one that held it longest."
+    columns = ["picture", "type", "held by", "coded", "ms", "ms in that"]
+    return Table("The slowest pictures", columns, rows, note, text_columns=3) if rows else None
 
 
 def path_table(profile: Figures) -> Table | None:
@@ -174,7 +176,7 @@ def crossover_words(model: BusModel) -> str:
 
 def projection_table(profile: Figures) -> Table | None:
     model = profile.model
-    if model is None:
+    if model is None or profile.machine.device_is_cpu:  # no bus lies between a CPU and itself
         return None
     note = (
         f"Over a bus, a frame takes {size(model.upload_bytes)} up and {size(model.download_bytes)} down, "

@@ -5,11 +5,13 @@ from typing import Any
 
 from hevcl.profiling.analysis import BUS, POOLS
 from hevcl.profiling.figures import SCHEMA, offload_name
-from hevcl.profiling.pairs import Ratio, paired_ratio
+from hevcl.profiling.pairs import paired_ratio
 from hevcl.profiling.result import Profile
 from hevcl.profiling.tables import mode_name
+from hevcl.profiling.verdict import remarks_on, verdict_of
 
 BY_HASHES, BY_THE_HOST = "the stream's picture hashes", "the host"
+_LEAST_LEAD = 1.03  # a smaller one can be steady within a process, and turn round in the next
 
 
 @dataclass(frozen=True)
@@ -87,23 +89,35 @@ class Ranking:
         return not self.differing
 
     @property
+    def contenders(self) -> list[Entry]:
+        """The settings that gave the right frames, if any did."""
+        return [entry for entry in self.entries if entry.profile.run.md5 == self.md5] or list(self.entries)
+
+    @property
+    def host(self) -> Entry | None:
+        """None if it was wrong, or in a file whose release did not rank it."""
+        return next((entry for entry in self.contenders if not entry.profile.run.offload), None)
+
+    @property
     def fastest(self) -> Entry:
-        """Of the settings that gave the right frames, if any did."""
-        return max(self._contenders, key=lambda entry: entry.fps)
+        return max(self.contenders, key=lambda entry: entry.fps)
 
     @property
     def within_noise(self) -> list[Entry]:
         """The others, fastest first, that the fastest setting does not surely lead."""
-        close = [e for e in self._contenders if e is not self.fastest and self._lead_over(e).low <= 1]
-        return sorted(close, key=lambda entry: -entry.fps)
+        best = self.fastest
+        tied = [entry for entry in self.contenders if entry is not best and not self.leads(best, entry)]
+        return sorted(tied, key=lambda entry: -entry.fps)
+
+    def leads(self, entry: Entry, other: Entry) -> bool:
+        """Surely. A lead over one setting is a lead over all that are slower still."""
+        field = [each.fps_repeats for each in self.contenders]
+        between = [each for each in self.contenders if other.fps <= each.fps <= entry.fps / _LEAST_LEAD]
+        return any(paired_ratio(entry.fps_repeats, each.fps_repeats, field).low > 1 for each in between)
 
     @property
-    def _contenders(self) -> list[Entry]:
-        return [entry for entry in self.entries if entry.profile.run.md5 == self.md5] or list(self.entries)
-
-    def _lead_over(self, entry: Entry) -> Ratio:
-        field = [each.fps_repeats for each in self._contenders]
-        return paired_ratio(self.fastest.fps_repeats, entry.fps_repeats, field)
+    def disturbed(self) -> list[Entry]:
+        return [entry for entry in self.entries if entry.profile.load.is_disturbed]
 
     @property
     def several_devices(self) -> bool:
@@ -118,25 +132,7 @@ class Ranking:
 
     @property
     def verdict(self) -> str:
-        if self.identical:
-            return self._winner()
-        wrong = f"Wrong by {self.truth.basis}: {'; '.join(map(self.label, self.differing))}."
-        return wrong if len(self.differing) == len(self.entries) else f"{wrong} Of the rest: {self._winner()}"
-
-    def _winner(self) -> str:
-        best, close = self.fastest, self.within_noise
-        named = f"{self.label(best)}, at {best.fps:.1f} fps"
-        if len(self._contenders) == 1:
-            return f"Only one setting ran: {named}." if self.identical else f"{named}."
-        if len(best.fps_repeats) == 1:
-            return f"The fastest was {named}, but one repeat cannot tell that from noise."
-        if close:
-            more = f" and {len(close) - 1} more" if len(close) > 1 else ""
-            rivals = f"{self.label(close[0])} ({self._lead_over(close[0]).interval}){more}"
-            return f"The fastest was {named}, but its lead over {rivals} is within the noise."
-        second = max((entry for entry in self._contenders if entry is not best), key=lambda entry: entry.fps)
-        lead = self._lead_over(second)
-        return f"The best is {named}: {lead.value - 1:.0%} ({lead.interval}) ahead of {self.label(second)}."
+        return verdict_of(self)
 
     @property
     def model_checks(self) -> list[ModelCheck]:
@@ -162,6 +158,8 @@ class Ranking:
             "fastest": index[id(self.fastest)],
             "within_noise": [index[id(entry)] for entry in self.within_noise],
             "verdict": self.verdict,
+            "remarks": remarks_on(self),
+            "disturbed": bool(self.disturbed),
             "unavailable": [asdict(mode) for mode in self.unavailable],
             "model_checks": [asdict(check) for check in self.model_checks],
         }

@@ -1,6 +1,7 @@
 """Writes a timeline as a stream is decoded. Spans are kept raw, and worked out after the run."""
 
 import itertools
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from time import perf_counter_ns
 
@@ -15,15 +16,17 @@ from hevcl.engine.stream import Stream
 from hevcl.engine.submitter import MOST_DOWNLOADS
 from hevcl.native.process import usable_cores
 from hevcl.native.records import Records
+from hevcl.profiling.sampling import Command, untimed_pictures, with_estimates
 from hevcl.profiling.staging import add_staging
 from hevcl.profiling.survey import Survey, Surveyed
 from hevcl.profiling.timeline import Limits, Resource, Span, Task, Timeline
 from hevcl.stages import STAGES
-from hevcl.stages.order import ACTIVITIES
+from hevcl.stages.order import ACTIVITIES, NO_STEP
 from hevcl.stages.placement import Placement
 from hevcl.syntax.active_sets import layout_of
 
 _CALLER, _SUBMITTER = 0, 1  # the tracks of submitting
+_LEAST_PERIOD = 1 << 14  # of the choice of timed pictures
 _RESOURCES: dict[str, Resource] = {
     "upload": "upload",
     "download": "download",
@@ -40,11 +43,19 @@ class Recorder:
 
     def __init__(self, survey: Survey, placement: Placement, threads: int) -> None:
         self._survey, self._placement, self._threads = survey, placement, threads
+        count = len(survey.pictures)
+        self.untimed_pictures = np.zeros(count * -(-_LEAST_PERIOD // count), np.uint8)  # the engine reads it
         self.clear()
+
+    def sample(self, fps: float, expected: int) -> None:
+        """Take events of only so many pictures as such a run can afford. Call it while none is decoded."""
+        types = [picture.kind for picture in self._survey.pictures]
+        self.untimed_pictures[:] = untimed_pictures(types, len(self.untimed_pictures), fps, expected)
 
     def clear(self) -> None:
         self._laps: list[tuple[str, Sequence[int], int, int, int]] = []
         self._engine_spans: list[Records] = [np.empty(0, SPAN)]
+        self._event_times = [np.empty((0, 2), np.int64)]  # start and end for each of those, or 0
         self.copying_ns = 0  # that copies really took
         self._begun = 0  # pictures whose headers have been met
         self.resume()
@@ -75,20 +86,15 @@ class Recorder:
 
     def stream_ends(self, stream: Stream) -> None:
         spans = stream.spans()
-        if (runtime := self._placement.runtime) and (commands := np.flatnonzero(spans["event"])).size:
+        times = np.zeros((len(spans), 2), np.int64)
+        if (runtime := self._placement.runtime) and (timed := np.flatnonzero(spans["event"])).size:
             from hevcl.opencl.runtime import take_times
 
             with runtime.in_use():
-                starts, ends = np.array([take_times(event) for event in spans["event"][commands].tolist()]).T
-                starts, ends = np.array([starts, ends]) + runtime.clock_offset()
-            own, real_ns = spans[commands], ends - starts
-            self.copying_ns += int(real_ns[own["nbytes"] > 0].sum())
-            starts = np.where(own["start_ns"], own["start_ns"], starts)
-            spans["start_ns"][commands], spans["end_ns"][commands] = (
-                starts,
-                np.maximum(starts + real_ns, own["end_ns"]),
-            )
+                times[timed] = [take_times(event) for event in spans["event"][timed].tolist()]
+                times[timed] += runtime.clock_offset()
         self._engine_spans.append(spans)
+        self._event_times.append(times)
 
     def timeline(self, is_staged: bool) -> Timeline:
         """Call once the feed is closed."""
@@ -104,17 +110,21 @@ class Recorder:
             if span.resource == "host":
                 timeline.threads["host"] = self._threads
             if number not in timeline.picture_types:
-                first = number - number % len(self._survey.pictures)  # of its pass
-                timeline.picture_types[number] = picture.kind
-                timeline.reads[number] = {first + source: rows for source, rows in picture.reads.items()}
+                timeline.picture_types[number], timeline.reads[number] = picture.kind, self._reads(number)
             timeline.spans.append(span)
             timeline.tasks.append(task)
+        period = len(self.untimed_pictures)
+        timeline.untimed = sorted(n for n in timeline.picture_types if self.untimed_pictures[n % period])
         if is_staged:
             add_staging(timeline.spans)
         return timeline
 
     def _surveyed(self, number: int) -> Surveyed:
         return self._survey.pictures[number % len(self._survey.pictures)]
+
+    def _reads(self, number: int) -> dict[int, list[int]]:
+        first = number - number % len(self._survey.pictures)  # of its pass
+        return {first + source: rows for source, rows in self._surveyed(number).reads.items()}
 
     def _limits(self, threads: int) -> Limits:
         sps, placement = self._survey.sps, self._placement
@@ -152,10 +162,35 @@ class Recorder:
 
     def _spans_of_engine(self) -> Iterator[tuple[Span, Task]]:
         spans = np.concatenate(self._engine_spans)
-        names = "activity", "event", "thread", "picture", "start_ns", "end_ns", "nbytes", *Task._fields
+        places = np.flatnonzero(spans["enqueued_ns"])
+        if places.size:
+            places = places[np.argsort(spans["enqueued_ns"][places], kind="stable")]
+            own = spans[places]
+            commands = list(self._commands(own, np.concatenate(self._event_times)[places]))
+            starts, ends = np.array([each[-2:] for each in with_estimates(commands, self._reads)]).T
+            real_ns = ends - starts
+            self.copying_ns = int(real_ns[own["nbytes"] > 0].sum())
+            starts = np.where(own["start_ns"], own["start_ns"], starts)  # an emulated bus has its own times
+            spans["start_ns"][places] = starts
+            spans["end_ns"][places] = np.maximum(starts + real_ns, own["end_ns"])
+        names = "activity", "enqueued_ns", "thread", "picture", "start_ns", "end_ns", "nbytes", *Task._fields
         rows = spans[np.argsort(spans["start_ns"], kind="stable")][list(names)].tolist()
-        for activity, event, thread, picture, start, end, nbytes, *task in rows:
+        for activity, is_command, thread, picture, start, end, nbytes, *task in rows:
             stage = ACTIVITIES[activity]
-            resource = _RESOURCES.get(stage, "kernels" if event else "host")
+            resource = _RESOURCES.get(stage, "kernels" if is_command else "host")
             track = _SUBMITTER if stage == "submit" else thread
             yield Span(stage, resource, track, picture, start, end, nbytes), Task(*task)
+
+    def _commands(self, spans: Records, times: np.ndarray) -> Iterator[Command]:
+        names = "activity", "thread", "picture", "nbytes", "step", "need", "enqueued_ns"
+        counts = Counter[tuple[int, str]]()
+        for row, (start, end) in zip(spans[list(names)].tolist(), times.tolist(), strict=True):
+            activity, queue, number, nbytes, step, cargo, enqueued = row
+            stage, picture, is_band = ACTIVITIES[activity], self._surveyed(number), step != NO_STEP
+            resource = _RESOURCES.get(stage, "kernels")
+            if resource == "kernels":  # a stage may have several, in a fixed order
+                counts[number, stage] += not is_band
+                role, size = (is_band, counts[number, stage], picture.kind), picture.traffic[stage] or 1
+            else:
+                role, size = (is_band, cargo, ""), nbytes
+            yield Command(number, queue, resource, stage, role, size, enqueued, start, end)

@@ -1,11 +1,11 @@
 """The profile of one run, and its files."""
 
 import json
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from hevcl.output import files
 from hevcl.output.files import PathLike
-from hevcl.profiling.analysis import Machine, measure_load, stage_figures
+from hevcl.profiling.analysis import Machine, measure_load, slowest_pictures, stage_figures
 from hevcl.profiling.diagnosis import diagnose
 from hevcl.profiling.figures import Figures
 from hevcl.profiling.model import Replayer
@@ -18,12 +18,14 @@ from hevcl.profiling.trace import chrome_trace
 class Profile(Figures):
     """Where the time of a decode went. `run` has the settings, and `timeline` every span."""
 
+    traced: Run | None = field(default=None, compare=False, repr=False)  # a further run, with every event
+
     def write_json(self, path: PathLike) -> None:
         files.write(path, json.dumps(self.to_json()) + "\n", self.run.source)
 
     def write_trace(self, path: PathLike) -> None:
         """Write Chrome's trace format, which Perfetto opens."""
-        files.write(path, json.dumps(chrome_trace(self.run)) + "\n", self.run.source)
+        files.write(path, json.dumps(chrome_trace(self.traced or self.run)) + "\n", self.run.source)
 
     def write_html(self, path: PathLike) -> None:
         """Write one self-contained page."""
@@ -41,4 +43,5 @@ def analyse(run: Run, machine: Machine, replayer: Replayer | None = None) -> Pro
     """All that one run tells. Advice, the payoff and the model of a bus take further runs."""
     load, path = measure_load(run, machine), replayer.critical_path if replayer else {}
     stages, diagnosis = stage_figures(run, machine), diagnose(run, load, machine, path)
-    return Profile(replace(run, runtime=None), machine, stages, load, diagnosis, None, critical_path=path)
+    run, slowest = replace(run, runtime=None), slowest_pictures(run)
+    return Profile(run, machine, stages, load, diagnosis, None, critical_path=path, slowest_pictures=slowest)

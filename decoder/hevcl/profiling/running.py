@@ -2,30 +2,50 @@
 
 import math
 import numbers
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from hevcl.errors import DeviceError, UsageError
 from hevcl.native.process import usable_cores
 from hevcl.output.files import PathLike
-from hevcl.profiling.advice import BetterMode, advice_of, find_remedies
-from hevcl.profiling.analysis import HELD, Machine
+from hevcl.profiling.advice import DISTURBED_TRIALS, BetterMode, Remedy, advice_of, find_remedies
+from hevcl.profiling.analysis import Machine, measure_load
 from hevcl.profiling.figures import offload_name
 from hevcl.profiling.model import Replayer, fit
 from hevcl.profiling.payoff import payoff_of
 from hevcl.profiling.provenance import provenance
 from hevcl.profiling.result import Profile, analyse
-from hevcl.profiling.timeline import Run
+from hevcl.profiling.timeline import COPYING_MODES, Run
 from hevcl.stages import STAGES
 
 if TYPE_CHECKING:
     from hevcl.profiling.measure import Subject
 
-COPYING_MODES = ("pinned", "copy")
-NO_COPIES = "only the explicit copies of pinned and copy can be slowed"
 Frames = int | slice | Sequence[int] | None
+PROFILE_SECONDS = 1.0
 _SLOWEST_BUS = 0.001  # GB/s
+_MOST_TRIES = 3
+
+
+class Runner:
+    """Measures a run again if other processes held the cores, unless that was in vain the last time."""
+
+    def __init__(self, subject: "Subject") -> None:
+        self._subject, self._stays_disturbed = subject, False
+        self.was_disturbed = False  # any run that it gave
+
+    def run(self, **options: Any) -> Run:
+        tries = []
+        for _ in range(1 if self._stays_disturbed else _MOST_TRIES):
+            run = self._subject.measure(**options)
+            tries.append((measure_load(run, machine_of(run)), run))
+            if not tries[-1][0].is_disturbed:
+                break
+        load, run = min(tries, key=lambda each: each[0].withheld or 0)
+        self._stays_disturbed = load.is_disturbed
+        self.was_disturbed |= load.is_disturbed
+        return run
 
 
 def profile(
@@ -36,16 +56,17 @@ def profile(
     transfer: str = "auto",
     threads: int | None = None,
     output: str = "host",
-    repeat: int = 1,
+    repeat: int | None = None,
     frames: Frames = None,
     bus: float | None = None,
     kernels: PathLike | None = None,
+    trace: bool = False,
 ) -> Profile:
-    """Decode a file `repeat` times, after a pass to warm up, and find what limits the frame rate.
+    """Decode a file over and over for a second, or `repeat` times, and find what limits the frame rate.
 
-    Further passes, under other settings, tell whether offloading pays and what to change. `frames` takes
+    Further runs, under other settings, tell whether offloading pays and what to change. `frames` takes
     only so many pictures from the start. `bus` slows explicit copies to that many GB/s. `kernels` is a
-    folder from `hevcl kernels export`.
+    folder from `hevcl kernels export`. With `trace`, `Profile.write_trace` has every command of a GPU.
     """
     check_repeat(repeat)
     if bus is not None:
@@ -54,18 +75,23 @@ def profile(
     options |= {"threads": threads, "output": output, "kernels": kernels}
     check_options(**options)
     if bus and transfer not in COPYING_MODES:
-        raise UsageError(f"transfer mode {transfer} cannot go with a bus: {NO_COPIES}")
+        raise UsageError(
+            f"transfer mode {transfer} cannot go with a bus: "
+            "only the explicit copies of pinned and copy can be slowed"
+        )
     subject = open_subject(source, frames)
+    runner = Runner(subject)
 
     def attempt(**changes: Any) -> Run:
-        return subject.measure(repeat=repeat, bus=bus, **options | changes)
+        seconds = 0 if repeat else PROFILE_SECONDS
+        return runner.run(repeat=repeat or 1, seconds=seconds, bus=bus, **options | changes)
 
     run = attempt()
     machine = _with_ceilings(machine_of(run), run)
     replayer = Replayer(run, machine)
     result = analyse(run, machine, replayer)
 
-    if not bus:  # which needs the events
+    if not bus:  # which needs the log of commands
         result = replace(result, unprofiled_fps=attempt(timed=False).fps)
 
     tried = {}
@@ -85,11 +111,24 @@ def profile(
         tried[f"--offload {stages}"] = attempt(offload=stages)
     if output != "host":  # the host's stages leave their frames elsewhere
         tried.pop("--offload none", None)
-    if (result.load.withheld or 0) < HELD:
-        remedies = find_remedies(replayer, machine, _better_mode(run), tried, attempt)
-        diagnosis = replace(result.diagnosis, advice=advice_of(run, remedies))
-        result = replace(result, diagnosis=diagnosis, remedies=tuple(remedies))
+    result = _advised(
+        result, runner, lambda: find_remedies(replayer, machine, _better_mode(run), tried, attempt)
+    )
+    if trace and run.timeline.untimed:
+        result = replace(result, traced=attempt(every_event=True))
     return replace(result, provenance=provenance(each.runtime for each in (run, *tried.values())))
+
+
+def _advised(result: Profile, runner: Runner, find: Callable[[], list[Remedy]]) -> Profile:
+    """A gain is no gain if either of its runs was disturbed."""
+    if result.load.is_disturbed:
+        return result
+    remedies = [] if runner.was_disturbed else find()
+    if runner.was_disturbed:
+        remedies, advice = [], DISTURBED_TRIALS
+    else:
+        advice = advice_of(result.run, remedies, result.payoff.host_fps if result.payoff else None)
+    return replace(result, diagnosis=replace(result.diagnosis, advice=advice), remedies=tuple(remedies))
 
 
 def open_subject(source: PathLike, frames: Frames) -> "Subject":
@@ -121,8 +160,8 @@ def offload_spelling(stages: str | Iterable[str]) -> str:
     return offload_name(offload_set(stages))
 
 
-def check_repeat(repeat: int) -> None:
-    if isinstance(repeat, bool) or not isinstance(repeat, int) or repeat < 1:
+def check_repeat(repeat: int | None) -> None:
+    if repeat is not None and (isinstance(repeat, bool) or not isinstance(repeat, int) or repeat < 1):
         raise UsageError(f"repeat must be a whole number of at least 1, not {repeat!r}")
 
 

@@ -41,6 +41,12 @@ class SideBySide:
         second, name = self._saved[1], self._names[1]
         if wrong := isinstance(second, list) and [each for each in second if not each.identical]:
             return f"{name} has wrong output: {wrong[0].label(wrong[0].differing[0])}"
+        for saved, own_name in zip(self._saved, self._names, strict=True):
+            if withheld := _withheld(saved):
+                return (
+                    f"{own_name} cannot be judged, as it was disturbed: other processes, or a quota, held "
+                    f"the cores for {withheld:.0%} of the time that the decoder wanted them. Measure it again"
+                )
         shared = [change for change in self.changes if change.share is not None]
         if not shared:
             raise InputError(f"{self._names[0]} and {name} have no figure in common")
@@ -79,7 +85,20 @@ class SideBySide:
         shares = [change.share for change in self.changes if change.share is not None]
         span = " to ".join(dict.fromkeys(f"{pick(shares):+.0%}" for pick in (min, max) if shares))
         finding = f"The second's speed differs by {span}." if shares else "They have no figure in common."
-        return Report("report", " and ".join(map(file_name, self._names)), summary, finding, "", tables)
+        doubts = " ".join(
+            f"The {word} was disturbed: other processes, or a quota, held the cores."
+            for word, saved in zip(("first", "second"), self._saved, strict=True)
+            if _withheld(saved)
+        )
+        return Report("report", " and ".join(map(file_name, self._names)), summary, finding, doubts, tables)
+
+
+def _withheld(saved: Saved) -> float:
+    """Of its most disturbed run, or 0."""
+    if isinstance(saved, Bandwidth):
+        return 0
+    profiles = [saved] if isinstance(saved, Profile) else [e.profile for each in saved for e in each.entries]
+    return max((each.load.withheld or 0) * each.load.is_disturbed for each in profiles)
 
 
 def _kind(saved: Saved) -> str:

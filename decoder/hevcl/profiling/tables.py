@@ -1,6 +1,6 @@
 """What every report is made of, as plain text. The terminal and the pages both show these."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Any
@@ -34,7 +34,8 @@ class Report:
     summary: list[str]
     finding: str
     advice: str
-    tables: list[Table]
+    tables: list[Table]  # that the finding rests on
+    details: Sequence[Table] = ()  # a terminal shows these only on request
     charts: Callable[[], list[Chart]] = list  # only a page draws them, as matplotlib is slow to import
 
 
@@ -53,6 +54,10 @@ def figure(value: float | None) -> str:
     )
 
 
+def times(ratio: float) -> str:
+    return f"{figure(ratio)} times"
+
+
 def size(nbytes: float) -> str:
     for unit, scale in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
         if nbytes >= scale:
@@ -64,7 +69,7 @@ def file_name(source: str) -> str:
     return printable(PurePath(source).name)
 
 
-def mode_name(run: Any) -> str:
+def mode_name(run: Any, is_short: bool = False) -> str:
     """Of a run or a model's check, with all that sets it apart from the plain mode."""
-    bus = f" at an emulated {run.bus:g} GB/s" if run.bus else ""
+    bus = "" if not run.bus else f" @{run.bus:g}" if is_short else f" at an emulated {run.bus:g} GB/s"
     return f"{run.transfer}{bus}" + (f" and kernels {run.kernels}" if run.kernels else "")

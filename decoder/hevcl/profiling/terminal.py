@@ -23,17 +23,23 @@ def print_table(console: Console, table: Table) -> None:
         )
     for index, row in enumerate(table.rows):
         drawn.add_row(*map(_text, row), style="bold" if index == table.marked else None)
-    console.print(_text(table.title, "bold"), drawn)
+    if table.title:
+        console.print(_text(table.title, "bold"))
+    console.print(drawn)
     if table.note:
         console.print(_text(table.note, "dim"))
 
 
-def print_reports(console: Console, reports: Iterable[Report]) -> None:
+def print_reports(console: Console, reports: Iterable[Report], details: bool = False) -> None:
+    """The answer comes first."""
     for index, report in enumerate(reports):
         console.print("\n" * (index > 0), end="")
-        console.print(_text(report.name, "bold"), *map(_text, report.summary), "", sep="\n")
-        for table in report.tables:
-            print_table(console, table)
+        console.print(_text(report.name, "bold"))
+        for words, style in ((report.finding, "bold"), (report.advice, "")):
+            if words:
+                console.print(_text(words, style))
+        if report.summary:
+            console.print("", *map(_text, report.summary), sep="\n")
+        for table in [*report.tables, *(report.details if details else ())]:
             console.print()
-        if report.finding:
-            console.print(_text(report.finding, "bold"), _text(report.advice))
+            print_table(console, table)

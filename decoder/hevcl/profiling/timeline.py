@@ -1,5 +1,6 @@
 """What ran where and when. The decoder fills a timeline; `profiling` reads it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -9,6 +10,8 @@ Where = Literal["host", "device", "bus"]
 # submitting: the caller's thread and the device's submitter, a track each; never while they wait
 # host:       the threads that run pixel stages which are not offloaded
 Resource = Literal["parsing", "submitting", "host", "upload", "kernels", "download"]
+
+COPYING_MODES = ("pinned", "copy")  # the transfer modes whose copies are explicit
 
 
 class Span(NamedTuple):
@@ -58,6 +61,12 @@ class Timeline:
     reads: dict[int, dict[int, list[int]]] = field(default_factory=dict)
     limits: list[Limits] = field(default_factory=list)  # of this run, and then with a thread a core
     pictures_a_pass: int = 1
+    # The pictures that had no events. The times of their kernels and copies are estimates; see `sampling`.
+    untimed: list[int] = field(default_factory=list)
+
+    def measured(self, spans: Iterable[Span]) -> list[Span]:
+        untimed = set(self.untimed)
+        return [span for span in spans if span.picture not in untimed or where(span.resource) == "host"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,6 +94,11 @@ class Run:
     @property
     def fps(self) -> float:
         return self.frames * 1e9 / max(self.end_ns - self.start_ns, 1)
+
+    @property
+    def cpu_s_per_frame(self) -> float | None:
+        """Of the whole process, with the driver's threads."""
+        return None if self.cpu_ns is None else self.cpu_ns / self.frames / 1e9
 
 
 def where(resource: Resource) -> Where:

@@ -1,4 +1,7 @@
-"""A run in Chrome's trace format, for Perfetto: a process for each resource, a thread for each track."""
+"""A run in Chrome's trace format, for Perfetto: a process for each resource, a thread for each track.
+
+It has only the spans that were measured.
+"""
 
 from collections import defaultdict
 from typing import Any
@@ -16,7 +19,7 @@ def chrome_trace(run: Run) -> dict[str, Any]:
             {"ph": "M", "name": "process_name", "pid": pid, "args": {"name": RESOURCE_NAMES[resource]}}
         )
         events.append({"ph": "M", "name": "process_sort_index", "pid": pid, "args": {"sort_index": pid}})
-        for number, lanes in enumerate(_lanes_by_track(spans)):
+        for number, lanes in enumerate(_lanes_by_track(run.timeline.measured(spans))):
             for depth, lane in enumerate(lanes):
                 tid += 1
                 name = f"{'thread' if resource in POOLS else 'queue'} {number}{' (overlap)' if depth else ''}"

@@ -22,7 +22,8 @@ def bus_chart(panels: list[tuple[str, list[Curve]]], kind: str = "svg") -> bytes
     with blank_page(0.5 + 3.1 * rows) as page:
         for place, (title, curves) in enumerate(panels, 1):
             axes = page.add_subplot(rows, columns, place)
-            axes.set_title(title, fontsize=10)
+            on_cpu = " (the kernels run on a CPU, not a GPU)" * all(curve.is_on_cpu for curve in curves)
+            axes.set_title(title + on_cpu, fontsize=10)
             _panel(axes, curves, colours)
         handles = [
             Line2D([], [], color=colour, label=f"{printable(name)}, replayed")
@@ -46,14 +47,14 @@ def bus_chart(panels: list[tuple[str, list[Curve]]], kind: str = "svg") -> bytes
 
 
 def _panel(axes: Axes, curves: list[Curve], colours: dict[str, str]) -> None:
-    for index, (name, model, measured) in enumerate(curves):
+    for index, (name, model, measured, is_on_cpu) in enumerate(curves):
         colour = colours[name]
         axes.plot(*zip(*model.curve, strict=True), color=colour)
         if measured:
             axes.plot(*zip(*measured, strict=True), "o", color=colour, mfc="white", ms=5)
         if model.host_fps:
             axes.axhline(model.host_fps, color=INK, linestyle="--", linewidth=1)
-            if model.crossover_gbps:
+            if model.crossover_gbps and not is_on_cpu:
                 point = model.crossover_gbps, model.host_fps
                 axes.plot(*point, "|", color=colour, ms=12, mew=1.5)
                 offset, side = ((-6, 6), "right") if index % 2 else ((6, -13), "left")

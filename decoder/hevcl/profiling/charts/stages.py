@@ -1,6 +1,7 @@
 """The charts of one run."""
 
 import numpy as np
+from matplotlib.colors import to_rgba
 
 from hevcl.profiling.analysis import (
     POOLS,
@@ -90,7 +91,8 @@ def timeline_chart(profile: Figures) -> bytes:
             for row, track in enumerate(tracks):
                 own = [span for span in spans if span.track == track]
                 bars = [((s.start_ns - run.start_ns) / 1e6, (s.end_ns - s.start_ns) / 1e6) for s in own]
-                colours = [_STAGES.get(span.stage, INK) for span in own]
+                measured = set(run.timeline.measured(own))
+                colours = [to_rgba(_STAGES.get(s.stage, INK), 1 if s in measured else 0.45) for s in own]
                 # An edge parts long neighbours, but would hide a short span.
                 edges = [0.4 if width * 1e6 > (end - start) / 200 else 0 for _, width in bars]
                 band = (top + (row + 0.06) * step, 0.88 * step)

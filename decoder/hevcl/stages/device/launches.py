@@ -44,7 +44,7 @@ def _launch(channel: Record, kernel: Record, groups: int, rows: int, wait_count:
     if not channel.status:
         sizes, place = channel.sizes, field_address(channel, "sizes")
         sizes[0], sizes[1], sizes[2], sizes[3] = groups * kernel.lanes, rows, kernel.lanes, 1
-        function, slot = functions(channel).clEnqueueNDRangeKernel, event_slot(channel)
+        function, slot = functions(channel).clEnqueueNDRangeKernel, event_slot(channel, kernel.activity)
         status = calls.launch_kernel(
             function, channel.queue, kernel.handle, 2, 0, place, place + 16, wait_count, waits, slot
         )
