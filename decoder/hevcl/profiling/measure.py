@@ -17,7 +17,7 @@ from hevcl.container.units import UnitBatch
 from hevcl.errors import DecodeWarning, InputError
 from hevcl.output.digest import Digest
 from hevcl.profiling.analysis import copies_are_staged
-from hevcl.profiling.plans import first_units
+from hevcl.profiling.plans import count_units, first_units
 from hevcl.profiling.recorder import Recorder
 from hevcl.profiling.survey import Survey, survey
 from hevcl.profiling.timeline import Run, Timeline
@@ -29,11 +29,11 @@ _PILOT_SECONDS, _MOST_PILOT = 0.05, 1024
 
 
 class _Length(NamedTuple):
-    """Whole passes: at least so many, and for so long. Only `most_pictures` ends one early."""
+    """Whole passes: at least so many, and for so long. A pass may be of only the first `pictures`."""
 
     passes: int
     seconds: float = 0
-    most_pictures: float = math.inf
+    pictures: int | None = None
 
 
 class Subject:
@@ -85,7 +85,9 @@ class Subject:
             # The first time, kernels are built as pictures need them. After that, only pools must fill.
             is_built = md5 or setting in self._rates
             pictures = min(max(_WARM_UP_A_THREAD * threads, 0 if is_built else count), _MOST_WARM_UP)
-            untimed(_Length(pictures if seconds else repeat, most_pictures=pictures))
+            passes = math.ceil(pictures / count)
+            if passes > 1 or not md5:
+                untimed(_Length(passes if seconds else min(passes, repeat), 0, pictures))
             if recorder and events_are_costly(placement) and not every_event:
                 if setting not in self._rates:
                     recorder.sample(math.inf, len(recorder.untimed_pictures))
@@ -143,6 +145,9 @@ class Subject:
     def _passes(
         self, source: Source, length: _Length, options: Options, feed: Feed, recorder: Recorder | None
     ) -> Decoding:
+        is_cut = length.pictures is not None and length.pictures < len(self.survey.pictures)
+        units = count_units(source, length.pictures) if is_cut else self.survey.units
+
         def begun() -> int:
             return int(decoding.sequencer.state.next_number)
 
@@ -150,10 +155,7 @@ class Subject:
             passes, deadline = 0, time.perf_counter() + length.seconds
             while passes < length.passes or time.perf_counter() < deadline:
                 passes += 1
-                for batch in first_units(source, self.survey.units):
-                    if begun() > length.most_pictures:
-                        return
-                    yield batch
+                yield from first_units(source, units)
                 decoding.sequencer.end_stream()
 
         timed = recorder.demuxing(batches(), begun) if recorder else batches()
