@@ -1,6 +1,6 @@
 """What a container says about its video track. The stream's own headers may say more, or otherwise."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
 
 from hevcl.container.shape import UPRIGHT, Crop, Orientation
@@ -51,6 +51,8 @@ class Metadata:
     mastering_display: MasteringDisplay | None = None
     content_light_level: tuple[int, int] | None = None  # MaxCLL and MaxFALL in cd/m².
     dolby_vision_profile: int | None = None
+    icc_profile: bytes | None = field(default=None, repr=False)  # This and the next are a photo's.
+    exif: bytes | None = field(default=None, repr=False)
 
     @property
     def has_timestamps(self) -> bool:

@@ -20,6 +20,7 @@ _ALPHA_TYPES = b"urn:mpeg:hevc:2015:auxid:1", b"urn:mpeg:mpegB:cicp:systems:auxi
 # These show their first input: as it is, or without the gain map that is their second.
 _STAND_INS = b"iden", b"tmap"
 _FOREIGN = {b"av01": "an AVIF (AV1) picture", b"jpeg": "a JPEG picture", b"avc1": "an H.264 picture"}
+_ICC_TYPES = b"prof", b"rICC"
 _END_OF_SEQUENCE = b"\x48\x01"
 _TILES_A_BATCH = 4
 
@@ -134,6 +135,16 @@ class PhotoTrack:
                     return item
         return None
 
+    def _exif_of(self, chain: list[Item]) -> bytes | None:
+        """ExifDataBlock (A.2.1), with the header that it has in JPEG."""
+        own = {item.id for item in chain}
+        for item in self._items.by_id.values():
+            if item.kind == b"Exif" and not own.isdisjoint(item.references.get(b"cdsc", ())):
+                block = self._items.read(item, MAX_NAL_BYTES)
+                if tiff := block[4 + int.from_bytes(block[:4]) :]:
+                    return b"Exif\0\0" + tiff.removeprefix(b"Exif\0\0")
+        return None
+
     def _grid(self, item: Item) -> Grid:
         """ImageGrid (6.6.2.3)."""
         data = self._items.read(item, 12)
@@ -181,6 +192,7 @@ class PhotoTrack:
             if each[0] in (b"colr", b"clli", b"mdcv")
         ]
         boxes = {kind: body for kind, body in lent + own if kind != b"colr" or body[:3] == b"ncl"}
+        profiles = [body[4:] for kind, body in lent + own if kind == b"colr" and body[:4] in _ICC_TYPES]
         extents = dict(self._items.properties(chain[-1])).get(b"ispe", EMPTY)
         size = self.grid.size if self.grid else (int.from_bytes(extents[4:8]), int.from_bytes(extents[8:12]))
         across, down = (int.from_bytes(boxes.get(b"pasp", EMPTY)[at : at + 4]) for at in (0, 4))
@@ -193,5 +205,7 @@ class PhotoTrack:
             frame_count=1,
             pixel_aspect=Fraction(across, down) if across and down else None,
             colour=mp4.colour_of(boxes),
+            icc_profile=bytes(profiles[-1]) if profiles else None,
+            exif=self._exif_of(chain),
             **mp4.display_fields(lent + own, size),
         )
