@@ -52,7 +52,8 @@ INLINE void apply_curves(global const curves_t *c, int *values) {
         values[0] = plus_difference(c->difference_weights, values[1], values[0]);
         values[2] = plus_difference(c->difference_weights + 2, values[1], values[2]);
     }
-    const long x = c->light[values[0]], y = c->light[values[1]], z = c->light[values[2]];
+    const long x = c->light[values[0]], y = c->light[values[1] + c->light_step],
+               z = c->light[values[2] + 2 * c->light_step];
     const long r = weighted(c->matrix, x, y, z), g = weighted(c->matrix + 3, x, y, z),
                b = weighted(c->matrix + 6, x, y, z), larger = r > g ? r : g;
     long gain = c->gain_by_luminance[place_of(weighted(c->luma_weights, r, g, b))];

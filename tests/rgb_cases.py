@@ -32,7 +32,7 @@ def described(
 
 
 def wished(crop=None, size=None, dtype=None, upright=False, sdr=False, layout="NHWC"):
-    return checked_wishes(crop, size, dtype, upright, sdr, layout)
+    return checked_wishes(crop=crop, size=size, dtype=dtype, upright=upright, sdr=sdr, layout=layout)
 
 
 class RandomFrame:

@@ -22,6 +22,8 @@ VARYING = {".unavailable", ".within_noise"}
 CORRECTED = {
     "compare(repeat): keyword-only, default 3": "compare(repeat): keyword-only, default None",
     "profile(repeat): keyword-only, default 1": "profile(repeat): keyword-only, default None",
+    "open(on_error): keyword-only, default 'conceal'": "open(on_error): keyword-only, default None",
+    "Decoder(on_error): keyword-only, default 'conceal'": "Decoder(on_error): keyword-only, default None",
     "hevcl compare --repeat: number, default 3": "hevcl compare --repeat: number, default None",
     "hevcl profile --repeat: number, default 1": "hevcl profile --repeat: number, default None",
 }

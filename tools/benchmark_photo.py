@@ -16,7 +16,7 @@ from hevcl.native.process import usable_cores
 
 def with_hevcl(path: Path, **options: Any) -> Any:
     with hevcl.open(path, **options) as photo:
-        return photo[0].to_rgb(upright=True)
+        return photo[0].to_rgb()
 
 
 def with_pillow_heif(path: Path, threads: int) -> Any:

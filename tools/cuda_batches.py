@@ -52,6 +52,8 @@ def differing_batches(clips: Sequence[Any], count: int) -> int:
 class _Downloads:
     """Takes a profile's spans from the streams."""
 
+    untimed_pictures = None
+
     def __init__(self) -> None:
         self.nbytes = self.commands = 0
 

@@ -95,7 +95,7 @@ def test_a_walk_through_one_gop_does_not_start_over(monkeypatch):
 def test_damage_is_concealed_as_in_iteration(name):
     for seed in range(12):
         data, rng = damaged(name, seed), np.random.default_rng(seed)
-        with hevcl.open(data) as video:
+        with hevcl.open(data, on_error="conceal") as video:
             frames = rng.integers(len(video), size=5)
             np.testing.assert_array_equal(video.batch(frames), stacked(data, frames))
 
@@ -152,7 +152,7 @@ def test_a_bad_clip_is_named_and_the_rest_go_on(tmp_path):
         ((CLIP, [99]), hevcl.FrameIndexError, "clip.mp4: has no frame 99"),
         ((SAMPLES / "tiny.hevc", [0]), hevcl.UsageError, "tiny.hevc: the crop"),
         ((CLIP, lambda video: 1 / 0), ZeroDivisionError, "in the clip of .*clip.mp4"),
-        (CLIP, hevcl.UsageError, "a clip must be a source and its frames"),
+        (CLIP, hevcl.UsageError, "a clip must be a source, its frames"),
     ]
     clips = [each for clip, _, _ in bad for each in (clip, (CLIP, [1]))]
     batches = hevcl.batches(clips, crop=(0, 0, 100, 100), on_error="stop")
@@ -205,7 +205,7 @@ def test_several_threads_give_the_picture_that_one_does(rotation, monkeypatch):
     monkeypatch.setattr(render, "_PIXELS_A_SHARE", 1000)
     monkeypatch.setattr(display, "orientation", lambda *_: Orientation(rotation=rotation))
     with hevcl.open(SAMPLES / "clip.mp4", threads=1, offload="none") as video:
-        expected = np.rot90(video[3].to_rgb(dtype="uint8"), rotation // 90)
+        expected = np.rot90(video[3].to_rgb(dtype="uint8", upright=False), rotation // 90)
     with hevcl.open(SAMPLES / "clip.mp4", threads=4, offload="none") as video:
         np.testing.assert_array_equal(video[3].to_rgb(dtype="uint8", upright=True), expected)
-        np.testing.assert_array_equal(video.batch([3], sdr=False)[0], expected)
+        np.testing.assert_array_equal(video.batch([3])[0], expected)

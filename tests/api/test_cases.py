@@ -46,10 +46,10 @@ def test_the_library(case):
     if tail := case.get("exact_tail"):
         assert md5(frames[-tail:]) == case["tail_md5"] and marked == list(range(len(frames) - tail))
     if "upright" in case:
-        assert list(frames[0].to_rgb(upright=True).shape[1::-1]) == case["upright"]
+        assert list(frames[0].to_rgb().shape[1::-1]) == case["upright"]
     if "shown" in case:
         assert case["shown"] == "mirrored left to right"
-        np.testing.assert_array_equal(frames[0].to_rgb(upright=True), frames[0].to_rgb()[:, ::-1])
+        np.testing.assert_array_equal(frames[0].to_rgb(), frames[0].to_rgb(upright=False)[:, ::-1])
     if "rgb" in case:
         with pytest.raises(hevcl.UnsupportedError):
             frames[0].to_rgb()

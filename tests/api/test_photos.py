@@ -77,9 +77,9 @@ def test_the_crop_mirror_turn_and_colours_are_the_grids():
     with hevcl.open(photo.file(image), offload="none") as video:
         frame = video[0]
         assert (frame.colour.primaries, frame.colour.matrix, frame.colour.full_range) == (12, 1, True)
-        shown = np.rot90(frame.to_rgb()[20:70, 10:110], 3)[:, ::-1]
+        shown = np.rot90(frame.to_rgb(upright=False)[20:70, 10:110], 3)[:, ::-1]
         assert_array_equal(frame.to_rgb(upright=True), shown)
-        assert_array_equal(video.batch([0], sdr=False)[0], shown)
+        assert_array_equal(video.batch([0])[0], shown)
 
 
 def test_a_large_photo_that_names_no_matrix_has_bt_601():
@@ -204,8 +204,8 @@ def test_what_is_refused():
 def test_the_command_writes_planes_y4m_and_png(tmp_path):
     data, planes, alpha = grid_with_alpha([TURNED])
     (path := tmp_path / "photo.heic").write_bytes(data)
-    for name in ("out.yuv", "out.y4m", "out.png"):
-        assert run("decode", path, "-o", tmp_path / name, "--offload", "none") == 0
+    for name, *flags in (["out.yuv"], ["out.y4m", "--as-coded"], ["out.png"]):
+        assert run("decode", path, "-o", tmp_path / name, "--offload", "none", *flags) == 0
     raw = b"".join(plane.tobytes() for plane in planes)
     assert (tmp_path / "out.yuv").read_bytes() == raw
     head, _, rest = (tmp_path / "out.y4m").read_bytes().partition(b"\nFRAME\n")

@@ -9,12 +9,12 @@ from fractions import Fraction
 from types import SimpleNamespace
 
 import av
+import numpy as np
 import pytest
 
 import hevcl
 from clips import MANIFEST, SAMPLES, Pipe, joined, kind, md5, slices_in, threads_end, units_of, without_slice
-from hevcl.cli import main
-from hevcl.cli.writers import y4m_header
+from hevcl.cli import main, y4m
 from hevcl.engine.threads import engine
 from hevcl.syntax import nal
 from synthetic import reference_md5
@@ -74,8 +74,12 @@ def test_ffmpeg_reads_the_y4m(run, tmp_path, name):
 
 def frame_like(chroma_format="4:2:0", bit_depths=(8, 8), location="left", fields="progressive", full=False):
     colour = SimpleNamespace(full_range=full, chroma_location=location)
-    shape = {"width": 4, "height": 2, "pixel_aspect": None, "field_structure": fields}
+    shape = {"planes": [np.zeros((2, 4))], "pixel_aspect": None, "field_structure": fields}
     return SimpleNamespace(chroma_format=chroma_format, bit_depths=bit_depths, colour=colour, **shape)
+
+
+def y4m_header(frame, rate):
+    return y4m._header(y4m._as_coded(frame), frame.colour.full_range, rate)
 
 
 @pytest.mark.parametrize(
@@ -174,7 +178,7 @@ def test_skipped_data_counts_where_the_frames_reach_it(run, tmp_path, is_pipe, f
         (joined(units_of(CLIP.name)[:3]), "", 1, "no picture that can be decoded"),
         (CLIP.read_bytes(), "--device nonesuch", 1, "no OpenCL device matches"),
         (CLIP.read_bytes(), "--track 1", 1, "no HEVC track 1"),
-        (CLIP.read_bytes(), "--format avi", 2, "yuv, y4m or png"),
+        (CLIP.read_bytes(), "--format avi", 2, "yuv, y4m, png or jpeg"),
         (CLIP.read_bytes(), "--on-error ignore", 2, "conceal, stop"),
     ],
     ids=lambda value: "" if isinstance(value, bytes) else None,

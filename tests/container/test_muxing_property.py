@@ -124,7 +124,7 @@ def test_a_random_recording_comes_back(kind, seed):
         assert info.duration_seconds == pytest.approx(float(times[-1] - times[0]), abs=0.0025)
         assert {name: getattr(info, name) for name in shape} == shape
         assert [video.frame_at(time).index for time in seconds] == list(range(len(seconds)))
-        np.testing.assert_array_equal(video[0].to_rgb(upright=True), as_shown(video[0].to_rgb(), shape))
+        np.testing.assert_array_equal(video[0].to_rgb(), as_shown(video[0].to_rgb(upright=False), shape))
 
 
 @pytest.mark.filterwarnings("ignore::hevcl.DecodeWarning")  # FFmpeg flags packets at a join

@@ -30,10 +30,10 @@ def first(data, **options):
 
 def assert_shown_as(data, change):
     frame = first(data)
-    shown = frame.to_rgb(upright=True)
-    np.testing.assert_array_equal(shown, change(frame.to_rgb()))
+    shown = frame.to_rgb()
+    np.testing.assert_array_equal(shown, change(frame.to_rgb(upright=False)))
     assert shown.flags.c_contiguous
-    np.testing.assert_array_equal(first(data, output="rgb").to_rgb(upright=True), shown)
+    np.testing.assert_array_equal(first(data, output="rgb").rgb, shown)
 
 
 def test_a_mirror_is_no_half_turn():

@@ -122,7 +122,7 @@ def test_a_frame_is_an_array_and_shows_itself():
     np.testing.assert_array_equal(np.asarray(frame), frame.to_rgb(), strict=True)
     assert np.array([frame, frame], np.float32).shape == (2, 180, 240, 3)
     shown = np.asarray(Image.open(io.BytesIO(frame._repr_png_())))
-    np.testing.assert_array_equal(shown, frame.to_rgb(dtype="uint8", upright=True, sdr=True))
+    np.testing.assert_array_equal(shown, frame.to_image())
     assert first("clip.mp4", pixels=False)._repr_png_() is None
     packed = first("clip.mp4", output="rgb")
     assert np.asarray(packed) is packed.rgb and np.array(packed).flags.writeable

@@ -3,15 +3,28 @@
 from collections.abc import Iterable
 from typing import Any, SupportsIndex
 
+import numpy as np
+
+from hevcl.api.options import Options
 from hevcl.api.reader import Reader
 from hevcl.api.seeking import Seeker
-from hevcl.errors import UsageError
+from hevcl.errors import BitstreamError, UsageError
 from hevcl.native.process import exit_gate
 from hevcl.native.shelter import load
 from hevcl.output.canvas import Canvas, HostCanvas
 from hevcl.stages.conversion import Conversion, Wishes, conversion_for, original_of
 
 Frames = slice | Iterable[SupportsIndex]
+
+_HOW_TO_GO_ON = "; on_error='conceal' puts concealed frames into arrays"
+
+
+def options_for(reader: Reader, options: Options, wishes: Wishes, to: str) -> Options:
+    """That a batch is decoded with."""
+    chosen = reader.options_for_batch(options, to)
+    if wishes.alpha and to == "cuda":
+        raise UsageError("a batch with alpha is made on the host; use to='host' or to='device'")
+    return options.for_planes("host") if wishes.alpha else chosen
 
 
 def first_conversion(reader: Reader, wishes: Wishes) -> Conversion:
@@ -20,6 +33,57 @@ def first_conversion(reader: Reader, wishes: Wishes) -> Conversion:
 
 
 def make_batch(reader: Reader, seeker: Seeker, frames: list[int], wishes: Wishes, to: str) -> Any:
+    """An array has no mark for damage, so that raises, unless concealment was asked for."""
+    refuses = "conceal" not in (seeker.options.on_error, reader.options.on_error)
+    seeker._reports.refuses_frames = refuses
+    try:
+        if wishes.alpha:
+            return _with_alpha(reader, seeker, frames, wishes, to, refuses)
+        return _on_canvas(reader, seeker, frames, wishes, to)
+    except BitstreamError as error:
+        error.args = (f"{seeker.source.name}: {error}" + _HOW_TO_GO_ON * (seeker.options.on_error is None),)
+        raise
+    finally:
+        seeker._reports.refuses_frames = False
+
+
+def _with_alpha(
+    reader: Reader, seeker: Seeker, frames: list[int], wishes: Wishes, to: str, refuses: bool
+) -> Any:
+    """The two layers are decoded apart, and meet on the host."""
+    pictures = {}
+    for frame in seeker.frames(sorted(set(frames))):
+        picture = pictures[frame.index] = frame._converted(wishes)
+        _check_alike(seeker, frame.index, picture, next(iter(pictures.values())))
+        if frame.corrupt and refuses:
+            raise BitstreamError(f"the alpha of frame {frame.index} is damaged")
+    if frames:
+        batch = np.stack([pictures[frame] for frame in frames])
+    else:
+        first = first_conversion(reader, wishes)
+        batch = np.empty((0, *shape_of(first, wishes)), first.dtype)
+    if to == "host":
+        return batch
+    placement = seeker.options.for_batch(to).placement()
+    assert placement.runtime
+    with exit_gate(), placement.in_use():
+        return load("pyopencl.array").to_device(placement.runtime.callers_queue, batch)
+
+
+def shape_of(conversion: Conversion, wishes: Wishes) -> tuple[int, ...]:
+    channels = 0 if wishes.channels_first else 2
+    return tuple(side + (wishes.alpha and axis == channels) for axis, side in enumerate(conversion.shape))
+
+
+def _check_alike(seeker: Seeker, frame: int, own: Any, first: Any) -> None:
+    if (own.shape, own.dtype) != (first.shape, first.dtype):
+        raise UsageError(
+            f"{seeker.source.name}: frame {frame} gives {own.dtype} of {own.shape}, "
+            f"and those before it {first.dtype} of {first.shape}; name a size of height and width"
+        )
+
+
+def _on_canvas(reader: Reader, seeker: Seeker, frames: list[int], wishes: Wishes, to: str) -> Any:
     placement, metadata = seeker.options.placement(), seeker.source.looks
     canvas: Canvas = HostCanvas(len(frames), seeker.options.settings.threads)
     if seeker.options.output == "device":
@@ -36,11 +100,7 @@ def make_batch(reader: Reader, seeker: Seeker, frames: list[int], wishes: Wishes
             look = picture.sps, picture.hints
             conversion = conversion_for(original_of(*look, metadata), wishes)
             first = first or conversion
-            if (conversion.shape, conversion.dtype) != (first.shape, first.dtype):
-                raise UsageError(
-                    f"{seeker.source.name}: frame {frame} gives {conversion.dtype} of {conversion.shape}, "
-                    f"and those before it {first.dtype} of {first.shape}; name a size of height and width"
-                )
+            _check_alike(seeker, frame, conversion, first)
         assert conversion
         with exit_gate(), placement.in_use():
             canvas.draw(picture, conversion, slots[frame])

@@ -110,4 +110,4 @@ class Feed:
 def _to_packed_rgb(runtime: "Runtime", sps: Sps, hints: DisplayHints, metadata: Metadata) -> object:
     conversion = conversion_for(original_of(sps, hints, metadata), Wishes())
     on_device = load("hevcl.stages.device.conversion").on_device  # it needs pyopencl
-    return on_device(runtime, conversion, layout_of(sps), sps.crop, conversion.curves is None)
+    return on_device(runtime, conversion, layout_of(sps), sps.crop, conversion.is_plain)

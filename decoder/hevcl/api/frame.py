@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from fractions import Fraction
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, cast
 
 import numpy as np
 import numpy.typing as npt
@@ -12,13 +12,17 @@ from hevcl.container.metadata import Metadata
 from hevcl.engine.stream import DecodedPicture
 from hevcl.errors import Error, UsageError
 from hevcl.native.shelter import load
-from hevcl.output.planes import host_planes, packed_rgb
-from hevcl.output.png import opacity, png_of
-from hevcl.output.rgb import as_planes, checked_wishes, to_rgb
+from hevcl.output.images import png_of
+from hevcl.output.opacity import with_alpha
+from hevcl.output.planes import host_planes
+from hevcl.output.rgb import Crop, checked_wishes, from_rgb, to_rgb
 from hevcl.output.side_data import SideData
 from hevcl.plan.layout import Samples
 from hevcl.sequence import display
-from hevcl.stages.conversion import Wishes, original_of
+from hevcl.stages.conversion import Original, Wishes, conversion_for, original_of
+
+if TYPE_CHECKING:
+    import PIL.Image
 
 _MOST_SHOWN = 720  # pixels on the shorter side, in a notebook
 
@@ -46,7 +50,7 @@ class Frame:
             are uint8 if both bit depths are 8, else uint16 with unscaled values. Their memory is reused
             once none of them is referenced. With `output="device"` they are pyopencl arrays; with
             `output="rgb"` or `pixels=False` there are none.
-        rgb: With `output="rgb"`, a read-only array of height × width × 3; else None.
+        rgb: With `output="rgb"`, a read-only array with the values of `to_rgb()`; else None.
         index: The frame's place in output order, from 0.
         pts_seconds: When it is shown, by the container's timestamps; always later than the frame before.
             A bare stream counts from 0 at the frame rate in its headers, and has None if they state none.
@@ -72,7 +76,7 @@ class Frame:
         about, sps, self._hints, samples, damage, findings = picture
         self._sps, self._threads = sps, options.settings.threads
         self._alpha: Any = alpha and alpha.for_frame(index, about.base_offset)
-        self._is_premultiplied = alpha and alpha.is_premultiplied
+        self._is_premultiplied = alpha.is_premultiplied if alpha else None
         self.index = index
         self.pts_seconds = pts_seconds
         self.corrupt = damage is not None
@@ -88,10 +92,10 @@ class Frame:
         elif options.output == "host":
             self.planes = () if samples is None else host_planes(samples, sps)
         elif options.placement().runtime:
-            self.rgb = packed_rgb(samples, sps)
+            conversion = conversion_for(self._original, Wishes())
+            self.rgb = np.ndarray(conversion.shape, conversion.dtype, samples)
         else:
-            original = original_of(sps, self._hints, self._metadata)
-            self.rgb = to_rgb(host_planes(samples, sps), original, Wishes())
+            self.rgb = to_rgb(host_planes(samples, sps), self._original, Wishes())
             self.rgb.flags.writeable = False
 
     @property
@@ -157,34 +161,88 @@ class Frame:
         """Degrees, from -180 to 179, by which a player turns the frame anticlockwise."""
         return display.orientation(self._hints, self._metadata).rotation
 
+    @property
+    def icc_profile(self) -> bytes | None:
+        """A photo's. It describes the RGB of `to_rgb(sdr=False)`."""
+        return self._metadata.icc_profile
+
+    @property
+    def exif(self) -> bytes | None:
+        """A photo's, as `PIL.Image.Exif.load` takes it. Its orientation is not to be applied again."""
+        return self._metadata.exif
+
     def to_rgb(
         self,
         *,
-        crop: tuple[int, int, int, int] | None = None,
+        crop: Crop = None,
         size: tuple[int, int] | int | None = None,
         dtype: npt.DTypeLike | None = None,
-        upright: bool = False,
-        sdr: bool = False,
+        upright: bool = True,
+        sdr: bool = True,
+        alpha: bool = False,
+        matrix: int | None = None,
+        full_range: bool | None = None,
     ) -> Samples:
-        """Height × width × 3, by the frame's matrix and range. With no keyword, `rgb` if there is one.
+        """Height × width × 3, upright and in SDR. With no keyword, `rgb` if there is one.
 
         Args:
-            crop: x, y, width and height, in the picture as it is after `upright`.
-            size: Height and width, or the shorter side. Resizing is bilinear, with antialiasing.
+            crop: x, y, width and height, in the picture as it is after `upright`. Or "center", for the
+                largest middle part in the shape of `size`, which is a square unless that has two sides.
+            size: Height and width; or the shorter side, with the pixel aspect applied. Resizing is
+                bilinear, with antialiasing. With none, a sample stays a pixel.
             dtype: uint8, uint16, float16 or float32. Floats run from 0 to 1. By default uint8 for 8-bit
                 video, else uint16.
             upright: Apply `display_crop`, `mirrored` and `rotation`.
-            sdr: Tone-map PQ and HLG, and convert wide primaries to those of BT.709.
+            sdr: Tone-map PQ and HLG, and convert wide primaries or a photo's ICC profile to sRGB's.
+            alpha: Add a fourth channel, opaque if the file has none. Colours are not premultiplied.
+                If the alpha is damaged, the frame becomes `corrupt`.
+            matrix, full_range: Overrule a mislabelled file. `matrix` is a code of H.273.
         """
-        wishes = checked_wishes(crop, size, dtype, upright, sdr)
-        original = original_of(self._sps, self._hints, self._metadata)
+        keywords: dict[str, Any] = {"crop": crop, "size": size, "upright": upright, "sdr": sdr}
+        keywords |= {"alpha": alpha, "matrix": matrix, "full_range": full_range}
+        return self._converted(checked_wishes(dtype=dtype, **keywords))
+
+    def to_image(
+        self,
+        *,
+        crop: Crop = None,
+        size: tuple[int, int] | int | None = None,
+        upright: bool = True,
+        sdr: bool = True,
+        alpha: bool = False,
+        matrix: int | None = None,
+        full_range: bool | None = None,
+    ) -> "PIL.Image.Image":
+        """A Pillow image as a player shows it: `to_rgb` in 8 bits, stretched by the pixel aspect."""
+        keywords: dict[str, Any] = {"crop": crop, "size": size, "upright": upright, "sdr": sdr}
+        keywords |= {"alpha": alpha, "matrix": matrix, "full_range": full_range}
+        wishes = checked_wishes(dtype="uint8", **keywords)._replace(square_pixels=True)
+        return cast("PIL.Image.Image", load("PIL.Image").fromarray(self._converted(wishes)))
+
+    def _converted(self, wishes: Wishes) -> Samples:
+        original = self._original
         if self.rgb is not None:
-            return self.rgb if wishes == Wishes() else to_rgb(*as_planes(self.rgb, original), wishes)
-        if not self.planes:
+            rgb = from_rgb(self.rgb, original, wishes)
+        elif not self.planes:
             raise UsageError("the frame has no samples, as it was decoded with pixels=False")
-        if not isinstance(self.planes[0], np.ndarray):
+        elif not isinstance(self.planes[0], np.ndarray):
             raise UsageError("the frame is on the device; decode with output='rgb' or output='host' for RGB")
-        return to_rgb(self.planes, original, wishes, self._threads)
+        else:
+            rgb = to_rgb(self.planes, original, wishes, self._threads)
+        if not wishes.alpha:
+            return rgb
+        layer, alpha = self._alpha_frame(), None
+        if layer:
+            plane = layer.planes[0]
+            alpha = plane if isinstance(plane, np.ndarray) else plane.get(), layer.bit_depths[0]
+        self.corrupt |= layer.corrupt if layer else self._has_alpha
+        return with_alpha(rgb, alpha, bool(self._is_premultiplied), original, wishes)
+
+    def _for_file(self, size: int | None = None, is_deep: bool = False, as_coded: bool = False) -> Samples:
+        """With its alpha, if it has one. Only a photo that `is_deep` keeps more than 8 bits."""
+        dtype, shown = None if is_deep and self._metadata.is_photo else "uint8", not as_coded
+        wishes = checked_wishes(size=size, dtype=dtype, upright=shown, sdr=shown, alpha=self._has_alpha)
+        return self._converted(wishes._replace(square_pixels=shown))
 
     def __array__(self, dtype: npt.DTypeLike | None = None, copy: bool | None = None) -> Samples:
         """`to_rgb()`. As NumPy expects, another `dtype` has the same values, unscaled."""
@@ -197,7 +255,7 @@ class Frame:
         shorter = min(self.width, self.height)
         size = _MOST_SHOWN if shorter > _MOST_SHOWN else None
         try:
-            return self._png(size)
+            return png_of(self._for_file(size))
         except Error:
             return None
 
@@ -206,15 +264,17 @@ class Frame:
             self._alpha = decode()
         return self._alpha  # type: ignore[no-any-return]
 
-    def _png(self, size: int | None = None) -> bytes:
-        """As a viewer shows it."""
-        rgb, alpha = self.to_rgb(size=size, dtype="uint8", upright=True, sdr=True), self._alpha_frame()
-        if alpha is None:
-            return png_of(rgb)
-        original = original_of(self._sps, self._hints, self._metadata)
-        return png_of(
-            rgb, opacity(alpha.planes[0], alpha.bit_depths[0], original, size), bool(self._is_premultiplied)
-        )
+    @property
+    def _original(self) -> Original:
+        return original_of(self._sps, self._hints, self._metadata)
+
+    @property
+    def _shown_aspect(self) -> Fraction:
+        return display.shown_aspect(self._sps, self._hints, self._metadata)
+
+    @property
+    def _has_alpha(self) -> bool:
+        return self._is_premultiplied is not None
 
     def __repr__(self) -> str:
         shape = f"{self.width}x{self.height} {self.chroma_format}"

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from hevcl.api.batch import first_conversion
+from hevcl.api.batch import first_conversion, shape_of
 from hevcl.api.options import OpenOptions
 from hevcl.api.reader import Reader
 from hevcl.api.video import Video
 from hevcl.errors import UnsupportedError, UsageError
-from hevcl.output.rgb import checked_wishes
+from hevcl.output.rgb import Crop, checked_wishes
 from hevcl.plan.layout import Samples
 
 Path = str | os.PathLike[str]
@@ -25,11 +25,14 @@ _LEAST_FRAMES = 8  # of a chunk, or an all-intra file would be a task for each f
 def to_dask(
     sources: Path | Iterable[Path],
     *,
-    crop: tuple[int, int, int, int] | None = None,
+    crop: Crop = None,
     size: tuple[int, int] | int | None = None,
     dtype: npt.DTypeLike = "uint8",
     upright: bool = True,
     sdr: bool = True,
+    alpha: bool = False,
+    matrix: int | None = None,
+    full_range: bool | None = None,
     layout: str = "NHWC",
     to: str = "host",
     **options: Any,
@@ -44,11 +47,13 @@ def to_dask(
         from dask.base import tokenize
     except ImportError as error:
         raise UnsupportedError(f"to_dask needs Dask: pip install 'hevcl[dask]' ({error})") from error
-    wishes, checked = checked_wishes(crop, size, dtype, upright, sdr, layout), OpenOptions(**options)
+    keywords: dict[str, Any] = {"crop": crop, "size": size, "dtype": dtype, "upright": upright, "sdr": sdr}
+    keywords |= {"alpha": alpha, "matrix": matrix, "full_range": full_range, "layout": layout}
+    wishes, checked = checked_wishes(**keywords), OpenOptions(**options)
     if to != "host" or not checked.pixels:
         raise UsageError("the chunks of a Dask array are NumPy arrays, so it needs to='host' and pixels=True")
     is_one = isinstance(sources, str | bytes | os.PathLike) or not isinstance(sources, Iterable)
-    keywords = {"crop": wishes.crop, "size": wishes.size, "upright": upright, "sdr": sdr, "layout": layout}
+    keywords |= {"crop": wishes.crop, "size": wishes.size}
     graph, tasks, first = {}, [], None
     for source in [sources] if is_one else sources:  # type: ignore[union-attr]
         with Video(Reader(source, checked)) as video:  # type: ignore[arg-type]
@@ -67,10 +72,10 @@ def to_dask(
     if first is None:
         raise UsageError("to_dask needs at least one file")
 
-    chunk = _Chunk(keywords | {"dtype": first.dtype}, first.shape)
+    chunk = _Chunk(keywords | {"dtype": first.dtype}, shape_of(first, wishes))
     name = f"hevcl-frames-{tokenize(tasks, vars(chunk))}"
     graph |= {(name, place, 0, 0, 0): (chunk, *task) for place, task in enumerate(tasks)}  # type: ignore[misc]
-    chunks = tuple(end - start for _, start, end in tasks), *((length,) for length in first.shape)
+    chunks = tuple(end - start for _, start, end in tasks), *((length,) for length in chunk.shape)
     return dask.array.Array(graph, name, chunks, meta=np.empty((0, 0, 0, 0), first.dtype))
 
 

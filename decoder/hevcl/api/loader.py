@@ -6,12 +6,12 @@ import queue
 import threading
 import weakref
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Self
 
 import numpy.typing as npt
 
-from hevcl.api.batch import Frames, make_batch
+from hevcl.api.batch import Frames, make_batch, options_for
 from hevcl.api.feed import Feed
 from hevcl.api.keys import indices_for
 from hevcl.api.options import OpenOptions, Options
@@ -22,12 +22,12 @@ from hevcl.errors import Error, UsageError
 from hevcl.native.memory_at_hand import memory_at_hand
 from hevcl.native.process import Origin, exit_gate, usable_cores
 from hevcl.native.shelter import load
-from hevcl.output.rgb import checked_wishes
+from hevcl.output.rgb import Crop, checked_wishes
 from hevcl.sequence.reports import Reports
-from hevcl.stages.conversion import Wishes
 from hevcl.syntax.active_sets import layout_of
 
-Clip = tuple[Input | Video, Frames | Callable[[Video], Frames]]
+_Wanted = Frames | Callable[[Video], Frames]
+Clip = tuple[Input | Video, _Wanted] | tuple[Input | Video, _Wanted, Mapping[str, Any]]
 
 _MOST_THREADS = 16
 _LOOK_SECONDS = 0.1
@@ -47,10 +47,10 @@ class _Job:
 class _Crew:
     """What the threads share. They do not refer to the iterator, so dropping that ends them."""
 
-    def __init__(self, options: OpenOptions, wishes: Wishes, to: str) -> None:
+    def __init__(self, options: OpenOptions, keywords: dict[str, Any], to: str) -> None:
         self.jobs: queue.SimpleQueue[object] = queue.SimpleQueue()  # anything but a job ends the work
         self.is_closed = False
-        self._options, self._wishes, self._to = options, wishes, to
+        self._options, self._keywords, self._to = options, keywords, to
         # A stream's memory and kernels cost more to make than a small clip does to decode.
         self._idle: list[Feed] = []
         self._feeds: list[Feed] = []
@@ -79,23 +79,32 @@ class _Crew:
 
     def _batch(self, job: _Job) -> Any:
         try:
-            source, frames = job.clip
+            parts = tuple(job.clip)
+            source, frames, own = (*parts, {}) if len(parts) == 2 else parts
+            keywords = self._keywords | dict(own)
         except (TypeError, ValueError):
-            raise UsageError(f"a clip must be a source and its frames, not {job.clip!r:.80}") from None
+            raise UsageError(
+                f"a clip must be a source, its frames and perhaps a dict of keywords, not {job.clip!r:.80}"
+            ) from None
         is_open = isinstance(source, Video)
         with (
             _naming(source._reader.track.source.name if is_open else name_of(source)),
             contextlib.ExitStack() as stack,
         ):
+            if unknown := keywords.keys() - self._keywords.keys():
+                raise UsageError(
+                    f"a clip's own keywords are {', '.join(self._keywords)}; not {unknown.pop()!r}"
+                )
+            wishes = checked_wishes(**keywords)
             video = source if is_open else stack.enter_context(Video(Reader(source, self._options)))
             reader = video._reader
-            options = reader.options_for_batch(self._options, self._to)
+            options = options_for(reader, self._options, wishes, self._to)
             wanted = indices_for(reader, frames(video) if callable(frames) else frames)
             layout = layout_of(reader.ask(lambda _: reader.track.opening()).sps)
             feed = self._take_feed(options, layout_of(reader.track.coded_opening().sps).key)
             try:
                 seeker = reader.new_seeker(options, feed, Reports(options.on_error, reader.track.source.name))
-                batch = make_batch(reader, seeker, wanted, self._wishes, self._to)
+                batch = make_batch(reader, seeker, wanted, wishes, self._to)
             except BaseException:
                 feed.close()
                 with contextlib.suppress(ValueError):
@@ -209,11 +218,14 @@ def _naming(name: str) -> Iterator[None]:
 def batches(
     clips: Iterable[Clip],
     *,
-    crop: tuple[int, int, int, int] | None = None,
+    crop: Crop = None,
     size: tuple[int, int] | int | None = None,
     dtype: npt.DTypeLike = "uint8",
     upright: bool = True,
     sdr: bool = True,
+    alpha: bool = False,
+    matrix: int | None = None,
+    full_range: bool | None = None,
     layout: str = "NHWC",
     to: str = "host",
     **options: Any,
@@ -221,16 +233,20 @@ def batches(
     """One array for each clip, in their order, as `Video.batch` gives it. Many are decoded at once.
 
     A clip is a source, or an open `Video`, and its frames: a slice, indices, or a function of the video
-    that gives either, which runs in another thread. `clips` may be endless; a few are taken ahead.
-    The further options are those of `hevcl.open`.
+    that gives either, which runs in another thread. A dict may follow, with keywords for this clip alone,
+    such as its `crop`. `clips` may be endless; a few are taken ahead. The further options are those of
+    `hevcl.open`.
 
     A bad clip raises an error that names its file. The next call of `next` goes on with the clip after it.
     """
-    wishes, checked = checked_wishes(crop, size, dtype, upright, sdr, layout), OpenOptions(**options)
+    keywords: dict[str, Any] = {"crop": crop, "size": size, "dtype": dtype, "upright": upright, "sdr": sdr}
+    keywords |= {"alpha": alpha, "matrix": matrix, "full_range": full_range, "layout": layout}
+    checked_wishes(**keywords)
+    checked = OpenOptions(**options)
     if not isinstance(clips, Iterable):
         raise UsageError(f"clips must be pairs of a source and its frames, not {clips!r:.80}")
     with exit_gate():
         placement = checked.for_batch(to).placement()
         if to == "cuda":
             load("hevcl.opencl.cuda").pool_for(placement.runtime)
-    return Batches(clips, _Crew(checked, wishes, to))
+    return Batches(clips, _Crew(checked, keywords, to))

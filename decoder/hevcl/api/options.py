@@ -44,7 +44,8 @@ class Options:
         threads: The most workers that the video may have at once; by default, one a core.
         output: "host" for NumPy planes, "device" for pyopencl arrays, or "rgb" for `Frame.rgb`.
         on_error: "conceal" warns of damage, marks frames as `corrupt` and goes on. "stop" raises
-            `BitstreamError` after the good frames before it.
+            `BitstreamError` after the good frames before it. By default frames are concealed and marked,
+            and batches, which have no mark, raise.
         verify: Check frames against the stream's picture hashes. A mismatch counts as damage.
         allocator: Gives the memory for frames: a function from a size in bytes to a writable buffer.
         side_data: Give each frame its motion vectors, QP and more, as `Frame.side_data`.
@@ -60,7 +61,7 @@ class Options:
     transfer: str = "auto"
     threads: int | None = None
     output: str = "host"
-    on_error: str = "conceal"
+    on_error: str | None = None
     verify: bool = False
     allocator: Allocator | None = None
     side_data: bool = False
@@ -81,7 +82,8 @@ class Options:
         output, allocator = self.output, self.allocator
         check_choice("transfer", self.transfer, ("auto", *MODES))
         check_choice("output", output, OUTPUTS)
-        check_choice("on_error", self.on_error, ("conceal", "stop"))
+        if self.on_error is not None:
+            check_choice("on_error", self.on_error, ("conceal", "stop"))
         if not self.pixels and (self.verify or output != "host"):
             raise UsageError(
                 f"{'verify' if self.verify else f'output={output}'} needs samples, but pixels is False"

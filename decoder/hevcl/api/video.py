@@ -8,7 +8,7 @@ import numpy as np
 import numpy.typing as npt
 
 from hevcl.api import pickling
-from hevcl.api.batch import Frames, make_batch
+from hevcl.api.batch import Frames, make_batch, options_for
 from hevcl.api.frame import Frame
 from hevcl.api.keys import indices_for, is_several
 from hevcl.api.options import OpenOptions, takes
@@ -16,7 +16,7 @@ from hevcl.api.reader import Reader
 from hevcl.api.reversing import frames_in_reverse
 from hevcl.container.byte_input import Input
 from hevcl.errors import UsageError
-from hevcl.output.rgb import checked_wishes
+from hevcl.output.rgb import Crop, checked_wishes
 from hevcl.sequence.stream_info import VideoInfo
 
 
@@ -117,26 +117,40 @@ class Video:
         self,
         frames: Frames,
         *,
-        crop: tuple[int, int, int, int] | None = None,
+        crop: Crop = None,
         size: tuple[int, int] | int | None = None,
         dtype: npt.DTypeLike = "uint8",
         upright: bool = True,
         sdr: bool = True,
+        alpha: bool = False,
+        matrix: int | None = None,
+        full_range: bool | None = None,
         layout: str = "NHWC",
         to: str = "host",
     ) -> Any:
         """These frames as one writable, contiguous array of RGB. Only what they depend on is decoded.
 
+        A damaged frame raises `BitstreamError`, unless the video was opened with `on_error="conceal"`.
+
         Args:
             frames: A slice, or indices in any order.
-            crop, size, dtype, upright, sdr: As for `Frame.to_rgb`, which gives the same values.
+            crop, size, dtype, upright, sdr, alpha, matrix, full_range: As for `Frame.to_rgb`, which gives
+                the same values.
             layout: "NHWC" or "NCHW".
             to: "host" for NumPy, "device" for pyopencl, or "cuda" for an array that PyTorch, CuPy and JAX
                 take through DLPack, with no copy.
         """
-        reader, wishes = self._reader, checked_wishes(crop, size, dtype, upright, sdr, layout)
+        keywords: dict[str, Any] = {
+            "crop": crop,
+            "size": size,
+            "dtype": dtype,
+            "upright": upright,
+            "sdr": sdr,
+        }
+        keywords |= {"alpha": alpha, "matrix": matrix, "full_range": full_range, "layout": layout}
+        reader, wishes = self._reader, checked_wishes(**keywords)
         reader.check_open()
-        options, wanted = reader.options_for_batch(reader.options, to), indices_for(reader, frames)
+        options, wanted = options_for(reader, reader.options, wishes, to), indices_for(reader, frames)
         return reader.with_seeker(options, lambda seeker: make_batch(reader, seeker, wanted, wishes, to))
 
     def close(self) -> None:

@@ -6,18 +6,24 @@ import logging
 import sys
 import time
 from collections.abc import Callable, Iterator
+from pathlib import PurePath
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from hevcl.cli import options
-from hevcl.cli.writers import PngWriter, RawWriter, Y4mWriter
+from hevcl.cli.writers import JpegWriter, PngWriter, RawWriter, Writer
 from hevcl.errors import UsageError
 
 if TYPE_CHECKING:
     from hevcl.api.reader import Reader
 
 _REDRAW_SECONDS = 0.1
+_FORMATS = {"yuv": "yuv", "y4m": "y4m", "png": "png", "jpeg": "jpeg", "jpg": "jpeg"}  # by a name's ending
+# Any other ending may be the user's own for raw planes.
+_OTHER_FORMATS = """mp4 m4v mov mkv webm avi ts m2ts mts flv wmv mpg mpeg mxf 3gp ogv ivf hevc h265 265
+    h264 264 av1 heic heif avif jxl jp2 gif webp apng tif tiff bmp tga ppm pgm pnm pam exr dpx svg pdf
+    npy npz json csv nv12 nv21 p010 yuyv uyvy v210 rgb rgba bgr bgra gz zip"""
 
 
 def decode(
@@ -29,8 +35,11 @@ def decode(
     ] = None,
     file_format: Annotated[
         str | None,
-        typer.Option("--format", metavar="FORMAT", help="yuv, y4m or png; by default the name tells."),
+        typer.Option("--format", metavar="FORMAT", help="yuv, y4m, png or jpeg; by default the name tells."),
     ] = None,
+    as_coded: Annotated[
+        bool, typer.Option("--as-coded", help="Do not cut, turn, stretch or tone-map Y4M or a picture.")
+    ] = False,
     md5: Annotated[bool, typer.Option("--md5", help="Print the md5 of all frames' planes.")] = False,
     verify: Annotated[bool, typer.Option("--verify", help="Check the stream's picture hashes.")] = False,
     start: Annotated[int, typer.Option(min=0, metavar="N", help="The first frame, counted from 0.")] = 0,
@@ -47,16 +56,16 @@ def decode(
     threads: options.Threads = None,
     kernels: options.Kernels = None,
 ) -> None:
-    """Decode to raw YUV or Y4M, one frame to a PNG, or only to an md5."""
+    """Decode to raw YUV or Y4M, one frame to a PNG or JPEG, or only to an md5."""
     from hevcl.api.options import OpenOptions
     from hevcl.api.reader import Reader
-    from hevcl.output.digest import Digest, plane_bytes
+    from hevcl.output.digest import Digest
     from hevcl.output.files import check_outputs, is_same_output
     from hevcl.sequence.reports import Reports
 
     file_format = _format_of(out, file_format)
-    if file_format == "png" and (frames := frames or 1) > 1:
-        raise UsageError("a PNG holds one frame; choose it with --start")
+    if file_format in ("png", "jpeg") and (frames := frames or 1) > 1:
+        raise UsageError(f"a {file_format.upper()} holds one frame; choose it with --start")
     checked = OpenOptions(
         track=track,
         layer=layer,
@@ -76,20 +85,15 @@ def decode(
         reader = stack.enter_context(contextlib.closing(Reader(options.input_of(source), checked)))
         writer = None
         if out is not None:
-            writer = (
-                Y4mWriter(out, reader.track.frame_rate)
-                if file_format == "y4m"
-                else (PngWriter if file_format == "png" else RawWriter)(out)
-            )
+            writer = _writer(out, file_format, as_coded, reader)
             stack.callback(writer.close)
         decoded = stack.enter_context(contextlib.closing(reader.frames(start, reports)))
         show = stack.enter_context(_progress(_expected_frames(reader, start, frames)))
         for frame in itertools.islice(decoded, frames and min(frames, sys.maxsize)):
-            planes = [plane_bytes(plane) for plane in frame.planes] if md5 or writer else []
             if md5:
-                digest.add_bytes(planes)
+                digest.add(frame.planes)
             if writer:
-                writer.write(frame, planes)
+                writer.write(frame)
             count += 1
             damaged += frame.corrupt
             show(count)
@@ -108,16 +112,30 @@ def decode(
             digest.hexdigest(),
             file=sys.stderr if out is not None and is_same_output(out, "-") else sys.stdout,
         )
-    if reports.faults:
+    if reports.faults or damaged:
         raise typer.Exit(options.EXIT_DAMAGED)
 
 
 def _format_of(out: str | None, file_format: str | None) -> str:
-    if file_format not in (None, "yuv", "y4m", "png"):
-        raise UsageError(f"--format must be yuv, y4m or png, not {file_format!r}")
+    if file_format not in (None, *_FORMATS):
+        raise UsageError(f"--format must be yuv, y4m, png or jpeg, not {file_format!r}")
     if file_format and out is None:
         raise UsageError("--format needs an output; give -o OUT, or -o - for standard output")
-    return file_format or {".y4m": "y4m", ".png": "png"}.get((out or "")[-4:].lower(), "yuv")
+    ending = file_format or PurePath(out or "").suffix[1:].lower()
+    if ending in _OTHER_FORMATS.split():
+        raise UsageError(
+            f"hevcl does not write .{ending}, only .yuv, .y4m, .png and .jpg; "
+            "for raw planes under that name, add --format yuv"
+        )
+    return _FORMATS.get(ending, "yuv")
+
+
+def _writer(out: str, file_format: str, as_coded: bool, reader: "Reader") -> Writer:
+    from hevcl.cli.y4m import Y4mWriter
+
+    if file_format == "y4m":
+        return Y4mWriter(out, as_coded, reader.track.frame_rate)
+    return {"yuv": RawWriter, "png": PngWriter, "jpeg": JpegWriter}[file_format](out, as_coded)
 
 
 def _expected_frames(reader: "Reader", start: int, limit: int | None) -> int | None:

@@ -19,12 +19,9 @@ class Digest:
         self.frames = 0
 
     def add(self, planes: Iterable[Samples]) -> None:
-        self.add_bytes(map(plane_bytes, planes))
-
-    def add_bytes(self, planes: Iterable[memoryview]) -> None:
         self.frames += 1
         for plane in planes:
-            self._md5.update(plane)
+            self._md5.update(plane_bytes(plane))
 
     def hexdigest(self) -> str:
         return self._md5.hexdigest()

@@ -36,9 +36,3 @@ def host_planes(samples: Bytes, sps: Sps) -> tuple[Samples, ...]:
             for shape, dtype, offset, strides in cropped_views(sps)
         ]
     )
-
-
-def packed_rgb(samples: Bytes, sps: Sps) -> Samples:
-    """What a device's conversion wrote. It has the planes' own type."""
-    (height, width), dtype, _, _ = cropped_views(sps)[0]
-    return np.ndarray((height, width, 3), dtype, samples)

@@ -3,10 +3,11 @@
 import dataclasses
 import operator
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
+from hevcl.container.shape import UPRIGHT
 from hevcl.errors import UsageError
 from hevcl.native.process import exit_gate
 from hevcl.plan.layout import Samples
@@ -14,16 +15,30 @@ from hevcl.stages.colour import GBR
 from hevcl.stages.conversion import VALUE_TYPES, Original, Wishes, conversion_for
 from hevcl.stages.host.render import Renderer
 
+Crop = tuple[int, int, int, int] | Literal["center"] | None
+
 _LAYOUTS = ("NHWC", "NCHW")
 
 
 def checked_wishes(
-    crop: Any, size: Any, dtype: Any, upright: bool, sdr: bool, layout: str = "NHWC"
+    *,
+    crop: Any = None,
+    size: Any = None,
+    dtype: Any = None,
+    upright: bool = True,
+    sdr: bool = True,
+    layout: str = "NHWC",
+    alpha: bool = False,
+    matrix: Any = None,
+    full_range: bool | None = None,
 ) -> Wishes:
-    if crop is not None:
-        crop = _whole_numbers(
-            crop, (0, 0, 1, 1), "crop must be x and y from 0, and a width and height from 1"
-        )
+    if crop is not None and not (isinstance(crop, str) and crop == "center"):
+        rule = 'crop must be "center", or x and y from 0 and a width and height from 1'
+        crop = _whole_numbers(crop, (0, 0, 1, 1), rule)
+    if matrix is not None:
+        matrix = _whole_numbers([matrix], (0,), "matrix must be a code of H.273, from 0")[0]
+    if full_range not in (None, True, False):
+        raise UsageError(f"full_range must be True, False or None, not {full_range!r}")
     if size is not None:
         rule = "size must be a height and a width, or the shorter side, from 1"
         size = (
@@ -38,7 +53,9 @@ def checked_wishes(
         dtype = known[0]
     if layout not in _LAYOUTS:
         raise UsageError(f"layout must be one of {', '.join(_LAYOUTS)}, not {layout!r}")
-    return Wishes(crop, size, dtype, bool(upright), bool(sdr), layout == "NCHW")
+    return Wishes(
+        crop, size, dtype, bool(upright), bool(sdr), layout == "NCHW", bool(alpha), matrix, full_range
+    )
 
 
 def _whole_numbers(given: Any, least: tuple[int, ...], rule: str) -> Any:
@@ -59,10 +76,21 @@ def to_rgb(planes: Sequence[Samples], original: Original, wishes: Wishes, thread
     return rgb
 
 
-def as_planes(rgb: Samples, original: Original) -> tuple[list[Samples], Original]:
-    """What is left of a frame that has been converted already."""
-    colour, depth = dataclasses.replace(original.colour, matrix=GBR, full_range=True), 8 * rgb.itemsize
-    described = original._replace(
-        bit_depths=(depth, depth), colour=colour, has_chroma=True, shift_x=0, shift_y=0
+def from_rgb(rgb: Samples, original: Original, wishes: Wishes) -> Samples:
+    """Of a frame that has been converted already, by the defaults."""
+    if wishes._replace(alpha=False) == Wishes():
+        return rgb
+    is_moved = original.display_crop or original.orientation != UPRIGHT
+    is_mapped = (
+        conversion_for(original, Wishes()).curves is not conversion_for(original, Wishes(sdr=False)).curves
     )
-    return [np.ascontiguousarray(rgb[..., channel]) for channel in (1, 2, 0)], described
+    is_overruled = (wishes.matrix, wishes.full_range) != (None, None)
+    if is_overruled or (is_moved and not wishes.upright) or (is_mapped and not wishes.sdr):
+        raise UsageError(
+            "the frame has only its upright SDR picture; for any other, decode with output='host'"
+        )
+    colour, depth = dataclasses.replace(original.colour, matrix=GBR, full_range=True), 8 * rgb.itemsize
+    aspect = 1 / original.aspect if original.orientation.rotation % 180 else original.aspect
+    described = Original((rgb.shape[1], rgb.shape[0]), (depth, depth), colour, aspect=aspect)
+    planes = [np.ascontiguousarray(rgb[..., channel]) for channel in (1, 2, 0)]
+    return to_rgb(planes, described, wishes._replace(sdr=False))

@@ -9,7 +9,7 @@ from hevcl.profiling.profile_report import BUS_NOTE, BUS_TITLE, crossover_words
 from hevcl.profiling.ranking import Entry, Ranking
 from hevcl.profiling.spreadsheet import Records, setting_record
 from hevcl.profiling.tables import Chart, Report, Table, figure, file_name, mode_name, size
-from hevcl.profiling.verdict import remarks_on
+from hevcl.profiling.verdict import remarks_on, verdict_of
 
 
 def comparison_report(comparison: Ranking) -> Report:
@@ -17,7 +17,7 @@ def comparison_report(comparison: Ranking) -> Report:
         "compare",
         file_name(comparison.source),
         comparison_summary(comparison),
-        comparison.verdict,
+        verdict_of(comparison),
         remarks_on(comparison),
         [ranking_table(comparison), *_unavailable_table(comparison)],
         detail_tables(comparison),

@@ -1,14 +1,12 @@
 """The figures of one stream under several settings, and which setting won."""
 
-from dataclasses import asdict, dataclass, field
-from typing import Any
+from dataclasses import dataclass, field
 
 from hevcl.profiling.analysis import BUS, POOLS
-from hevcl.profiling.figures import SCHEMA, offload_name
+from hevcl.profiling.figures import offload_name
 from hevcl.profiling.pairs import paired_ratio
 from hevcl.profiling.result import Profile
 from hevcl.profiling.tables import mode_name
-from hevcl.profiling.verdict import remarks_on, verdict_of
 
 BY_HASHES, BY_THE_HOST = "the stream's picture hashes", "the host"
 _LEAST_LEAD = 1.03  # a smaller one can be steady within a process, and turn round in the next
@@ -131,35 +129,5 @@ class Ranking:
         return f"{setting} on {entry.device}" if self.several_devices else setting
 
     @property
-    def verdict(self) -> str:
-        return verdict_of(self)
-
-    @property
     def model_checks(self) -> list[ModelCheck]:
         return list(self.checks)
-
-    def to_json(self) -> dict[str, Any]:
-        """Plain data. Each of `runs` is a profile without its timeline, and with its repeats."""
-        index = {id(entry): position for position, entry in enumerate(self.entries)}
-        return {
-            "schema": SCHEMA,
-            "runs": [
-                entry.profile.to_json(timeline=False)
-                | {
-                    "label": self.label(entry),
-                    "device_label": entry.device,
-                    "fps_repeats": list(entry.fps_repeats),
-                    "frame_ms": entry.frame_ms,
-                }
-                for entry in self.entries
-            ],
-            "truth": asdict(self.truth),
-            "identical": self.identical,
-            "fastest": index[id(self.fastest)],
-            "within_noise": [index[id(entry)] for entry in self.within_noise],
-            "verdict": self.verdict,
-            "remarks": remarks_on(self),
-            "disturbed": bool(self.disturbed),
-            "unavailable": [asdict(mode) for mode in self.unavailable],
-            "model_checks": [asdict(check) for check in self.model_checks],
-        }

@@ -1,25 +1,21 @@
 """What a comparison found, in plain words. Every figure here is one of its table, or a ratio of two."""
 
-from typing import TYPE_CHECKING
-
 from hevcl.profiling.figures import offload_name
+from hevcl.profiling.ranking import Entry, Ranking
 from hevcl.profiling.tables import figure, mode_name, times
 from hevcl.profiling.timeline import COPYING_MODES
-
-if TYPE_CHECKING:
-    from hevcl.profiling.ranking import Entry, Ranking
 
 _SHORT_RUN_S = 0.1
 
 
-def verdict_of(ranking: "Ranking") -> str:
+def verdict_of(ranking: Ranking) -> str:
     if ranking.identical:
         return _winner(ranking)
     wrong = f"Wrong by {ranking.truth.basis}: {'; '.join(map(ranking.label, ranking.differing))}."
     return wrong if len(ranking.differing) == len(ranking.entries) else f"{wrong} {_winner(ranking)}"
 
 
-def _winner(ranking: "Ranking") -> str:
+def _winner(ranking: Ranking) -> str:
     best, host, tied = ranking.fastest, ranking.host, ranking.within_noise
     named = f"{_name(ranking, best)}, at {figure(best.fps)} fps"
     if len(ranking.contenders) == 1:
@@ -42,17 +38,17 @@ def _winner(ranking: "Ranking") -> str:
     return f"Offloading pays: the fastest is {named}, {gain}.{ties}"
 
 
-def _name(ranking: "Ranking", entry: "Entry") -> str:
+def _name(ranking: Ranking, entry: Entry) -> str:
     return "the host alone" if entry is ranking.host else ranking.label(entry)
 
 
-def remarks_on(ranking: "Ranking") -> str:
+def remarks_on(ranking: Ranking) -> str:
     if len(ranking.differing) == len(ranking.entries):
         return _doubts(ranking)
     return " ".join(filter(None, (remark(ranking) for remark in (_doubts, _transfers, _cores, _device))))
 
 
-def _doubts(ranking: "Ranking") -> str:
+def _doubts(ranking: Ranking) -> str:
     if count := len(ranking.disturbed):
         return (
             f"Other processes, or a quota, held the cores during {count} of the {len(ranking.entries)} "
@@ -63,12 +59,12 @@ def _doubts(ranking: "Ranking") -> str:
     return ""
 
 
-def _best_offloaded(ranking: "Ranking") -> "Entry | None":
+def _best_offloaded(ranking: Ranking) -> Entry | None:
     offloaded = [entry for entry in ranking.contenders if entry.profile.run.offload]
     return max(offloaded, key=lambda entry: entry.fps, default=None)
 
 
-def _transfers(ranking: "Ranking") -> str:
+def _transfers(ranking: Ranking) -> str:
     """For the best offload set: its best mode against plain copies, and against the slowest bus."""
     if not (best := _best_offloaded(ranking)) or len(best.fps_repeats) == 1:
         return ""
@@ -91,7 +87,7 @@ def _transfers(ranking: "Ranking") -> str:
     )
 
 
-def _cores(ranking: "Ranking") -> str:
+def _cores(ranking: Ranking) -> str:
     best, host = _best_offloaded(ranking), ranking.host
     if not (best and host and best.profile.cpu_s_per_frame and host.profile.cpu_s_per_frame):
         return ""
@@ -99,6 +95,6 @@ def _cores(ranking: "Ranking") -> str:
     return f"A frame takes {offloaded} ms of CPU time with the fastest offloading, and {alone} ms with none."
 
 
-def _device(ranking: "Ranking") -> str:
+def _device(ranking: Ranking) -> str:
     on_cpu = [entry.profile.machine.device_is_cpu for entry in ranking.entries if entry.profile.run.offload]
     return "The device is the CPU itself, so this says nothing of a GPU." if on_cpu and all(on_cpu) else ""

@@ -12,6 +12,8 @@ from hevcl.syntax.sei import DisplayOrientation, parse_prefix_sei
 from hevcl.syntax.sps import Sps
 
 _UNSPECIFIED = 2
+# Table E.1 has none below 10:11. A field with a narrower pixel aspect states that of its own samples.
+_NARROWEST_OF_A_FRAME = Fraction(3, 4)
 
 CHROMA_FORMATS = ("4:0:0", "4:2:0", "4:2:2", "4:4:4")
 _CHROMA_LOCATIONS = ("left", "centre", "top-left", "top", "bottom-left", "bottom")  # Figure E.1
@@ -76,13 +78,18 @@ def bit_depths(sps: Sps) -> tuple[int, int]:
 
 
 def colour(sps: Sps, hints: DisplayHints, metadata: Metadata) -> Colour:
-    """The stream's own word counts. The container fills in what that leaves open."""
+    """The stream's own word counts. The container fills in what that leaves open.
+
+    A photo's container has the last word on the matrix. Some cameras write limited there of a full range.
+    """
     vui, outer = sps.vui, metadata.colour
     transfer = vui.transfer_characteristics if hints.transfer in (None, _UNSPECIFIED) else hints.transfer
     codes = [vui.colour_primaries, transfer or 0, vui.matrix_coeffs]
     full_range = bool(vui.video_full_range_flag)
     if outer:
-        full_range |= bool(outer.full_range) and set(codes) == {_UNSPECIFIED}
+        full_range |= bool(outer.full_range) and (metadata.is_photo or set(codes) == {_UNSPECIFIED})
+        if metadata.is_photo and outer.matrix != _UNSPECIFIED:
+            codes[2] = outer.matrix
         others = outer.primaries, outer.transfer, outer.matrix
         codes = [other if code == _UNSPECIFIED else code for code, other in zip(codes, others, strict=True)]
     return Colour(
@@ -96,6 +103,13 @@ def colour(sps: Sps, hints: DisplayHints, metadata: Metadata) -> Colour:
 
 def pixel_aspect(sps: Sps, metadata: Metadata) -> Fraction | None:
     return metadata.pixel_aspect or sps.vui.pixel_aspect or (Fraction(1) if metadata.is_photo else None)
+
+
+def shown_aspect(sps: Sps, hints: DisplayHints, metadata: Metadata) -> Fraction:
+    """A sample's width over its height on a screen, where a single field fills the height of a frame."""
+    aspect = pixel_aspect(sps, metadata) or Fraction(1)
+    is_field = sps.vui.field_seq_flag or field_structure(sps, hints).endswith("-field")
+    return aspect / 2 if is_field and aspect > _NARROWEST_OF_A_FRAME else aspect
 
 
 def dolby_vision_profile(hints: DisplayHints, metadata: Metadata) -> int | None:

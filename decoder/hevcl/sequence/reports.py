@@ -23,9 +23,10 @@ class _Skip:
 class Reports:
     """Reading runs ahead, so skipped data is `pending` until the frames get there."""
 
-    def __init__(self, on_error: str, name: str | None = None) -> None:
+    def __init__(self, on_error: str | None, name: str | None = None) -> None:
         """Warnings start with the `name`, if there is one."""
         self.stops, self._prefix = on_error == "stop", f"{name}: " if name else ""
+        self.refuses_frames = False  # that are damaged, while they go into an array
         self.faults = 0  # all damage that was reached, in frames and outside them
         self.verified = 0  # frames that had a picture hash to check
         self.pending: deque[_Skip] = deque()
@@ -58,7 +59,7 @@ class Reports:
     def frame(self, fault: BitstreamError, index: int) -> None:
         """Call for each corrupt frame before it is handed out."""
         self.faults += 1
-        if self.stops:
+        if self.stops or self.refuses_frames:
             raise BitstreamError(f"frame {index} is damaged: {fault.cause}", fault.offset)
         if str(fault) not in self._told:  # frames that inherit a fault add no warning
             self._told.append(str(fault))

@@ -1,8 +1,9 @@
 """How one kind of picture becomes one kind of array. The host and render.cl follow the same recipe."""
 
 import dataclasses
+from fractions import Fraction
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -56,17 +57,23 @@ class Original(NamedTuple):
     shift_y: int = 0
     display_crop: Rectangle | None = None
     orientation: Orientation = UPRIGHT
+    aspect: Fraction = Fraction(1)  # of a sample, as it is shown
+    icc_profile: bytes | None = None
 
 
 class Wishes(NamedTuple):
     """The keywords of `to_rgb` and `batch`, checked."""
 
-    crop: Rectangle | None = None
+    crop: Rectangle | Literal["center"] | None = None
     size: tuple[int, int] | int | None = None
     dtype: np.dtype[Any] | None = None
-    upright: bool = False
-    sdr: bool = False
+    upright: bool = True
+    sdr: bool = True
     channels_first: bool = False
+    alpha: bool = False  # a conversion makes only the colours; see `output.opacity`
+    matrix: int | None = None
+    full_range: bool | None = None
+    square_pixels: bool = False  # with no size, stretch the picture by its pixel aspect
 
 
 def original_of(sps: Sps, hints: display.DisplayHints, metadata: Metadata) -> Original:
@@ -83,6 +90,8 @@ def original_of(sps: Sps, hints: display.DisplayHints, metadata: Metadata) -> Or
         sample_format.shift_y,
         display.display_crop(sps, metadata),
         display.orientation(hints, metadata),
+        display.shown_aspect(sps, hints, metadata),
+        metadata.icc_profile,
     )
 
 
@@ -91,10 +100,15 @@ class Conversion:
 
     def __init__(self, original: Original, wishes: Wishes) -> None:
         self.original, depths, colour = original, original.bit_depths, original.colour
+        if wishes.matrix is not None:
+            colour = dataclasses.replace(colour, matrix=wishes.matrix)
+        if wishes.full_range is not None:
+            colour = dataclasses.replace(colour, full_range=wishes.full_range)
         self.dtype = VALUE_TYPES[max(depths) > 8] if wishes.dtype is None else wishes.dtype
-        white, is_resized = 255 if self.dtype.itemsize == 1 else 65535, wishes.size is not None
+        white = 255 if self.dtype.itemsize == 1 else 65535
+        is_resized = wishes.size is not None or (wishes.square_pixels and original.aspect != 1)
         matrix = usual_matrix(colour.matrix, *original.size) if original.has_chroma else None
-        self.curves = curves_for(colour, original.has_chroma, wishes.sdr, white)
+        self.curves = curves_for(colour, original.has_chroma, wishes.sdr, white, original.icc_profile)
         is_final = self.curves is None and white == 255
         self.arithmetic = arithmetic(16 if is_resized else max(depths), 8 if is_final else 16)
         weights = rgb_weights(depths, matrix, bool(colour.full_range), self.arithmetic, is_resized)
@@ -114,10 +128,21 @@ class Conversion:
         if made:
             recipe["taps"], recipe["filter_starts"] = [taps for taps, _ in made], starts[:-1]
             recipe["filter_pitches"] = [table.shape[1] for _, table in made]
+        is_whole = window == (0, 0, *original.size) and places == (0, 3, 3 * width, 1)
+        self.is_plain = is_whole and not is_resized and self.curves is None  # so that rgb.cl can do it
         self.nbytes = 3 * width * height * self.dtype.itemsize
 
 
 conversion_for = lru_cache(maxsize=64)(Conversion)
+
+
+def quarter_turns(rotation: int) -> int:
+    if rotation % 90:
+        raise UnsupportedError(
+            f"cannot turn a picture by {rotation} degrees, only by right angles; "
+            "upright=False, or --as-coded, leaves it as it is"
+        )
+    return rotation // 90 % 4
 
 
 def _geometry(
@@ -125,15 +150,18 @@ def _geometry(
 ) -> tuple[tuple[int, int, int], Rectangle, Size, tuple[int, int, int, int]]:
     """The array's shape. Then, as the picture is coded: the window, its new size, and where values go."""
     mirrored, rotation = original.orientation if wishes.upright else UPRIGHT
-    if rotation % 90:
-        raise UnsupportedError(f"cannot turn a picture by {rotation} degrees, only by right angles")
-    turns = rotation // 90 % 4
+    turns = quarter_turns(rotation)
     left, top, *sides = (original.display_crop if wishes.upright else None) or (0, 0, *original.size)
     whole_width, whole_height = sides[:: -1 if turns & 1 else 1]
-    x, y, across, down = wishes.crop or (0, 0, whole_width, whole_height)
+    aspect = 1 / original.aspect if turns & 1 else original.aspect
+    aspect = aspect if wishes.size or wishes.square_pixels else Fraction(1)
+    if wishes.crop == "center":
+        x, y, across, down = _middle(wishes.size, whole_width, whole_height, aspect)
+    else:
+        x, y, across, down = wishes.crop or (0, 0, whole_width, whole_height)
     if x + across > whole_width or y + down > whole_height:
         raise UsageError(f"the crop {wishes.crop} reaches out of a picture of {whole_width}x{whole_height}")
-    height, width = _new_size(wishes.size, across, down)
+    height, width = _new_size(wishes, across, down, aspect)
     shape = (3, height, width) if wishes.channels_first else (height, width, 3)
     step_x, step_channel = (1, width * height) if wishes.channels_first else (3, 1)
     first, step_y = 0, step_x * width
@@ -146,9 +174,21 @@ def _geometry(
     return shape, (left + x, top + y, across, down), (width, height), (first, step_x, step_y, step_channel)
 
 
-def _new_size(size: tuple[int, int] | int | None, width: int, height: int) -> tuple[int, int]:
-    if isinstance(size, int):
-        size = round(height * size / min(width, height)), round(width * size / min(width, height))
+def _middle(size: tuple[int, int] | int | None, width: int, height: int, aspect: Fraction) -> Rectangle:
+    """The largest part that is shown in the shape of `size`."""
+    shape = (Fraction(size[1], size[0]) if isinstance(size, tuple) else 1) / aspect
+    across, down = max(min(width, round(height * shape)), 1), max(min(height, round(width / shape)), 1)
+    return (width - across) // 2, (height - down) // 2, across, down
+
+
+def _new_size(wishes: Wishes, width: int, height: int, aspect: Fraction) -> tuple[int, int]:
+    """Height and width. A pixel aspect only ever stretches, so no sample is lost."""
+    size, shown = wishes.size, (height / min(aspect, Fraction(1)), width * max(aspect, Fraction(1)))
+    if wishes.crop == "center" and not isinstance(size, tuple):
+        shown = min(shown), min(shown)
+    if isinstance(size, int) or (size is None and aspect != 1):
+        scale = size / min(shown) if size else 1
+        size = round(shown[0] * scale), round(shown[1] * scale)
     if size and (max(size) > MAX_SIDE or size[0] * size[1] > MAX_LUMA_SAMPLES):
         raise UsageError(
             f"a size of {size[1]}x{size[0]} is past the limit of {MAX_SIDE} a side "

@@ -1,4 +1,4 @@
-"""What a matrix cannot do to colours: constant luminance, tone mapping and other primaries, as tables.
+"""What a matrix cannot do to colours: constant luminance, tone mapping, other primaries and profiles.
 
 A pixel goes to linear light, through one matrix, is scaled by its luminance (HLG's OOTF) and by its largest
 channel (the tone curve), and is encoded again. Host and kernel do that in integers, so they agree exactly.
@@ -10,12 +10,10 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
-import numpy.typing as npt
 
 from hevcl.native.records import Records, integers, record
 from hevcl.sequence.display import Colour
-
-Floats = npt.NDArray[np.float64]
+from hevcl.stages.icc import Floats, read_profile
 
 CONSTANT_LUMINANCE = 10  # as matrix_coeffs
 _BT709, _BT2020, _UNSPECIFIED = 1, 9, 2
@@ -28,11 +26,11 @@ MANTISSA_BITS = 12  # light finds its place in a table by its leading bits, as a
 _PLACES = 30 - MANTISSA_BITS + 2 << MANTISSA_BITS - 1
 
 CURVES = record(
-    **integers("is_constant_luminance"),
+    **integers("is_constant_luminance light_step"),  # the step is 0 if the channels have one curve
     difference_weights=("i4", 4),  # of a negative and a positive Cr, and then Cb
     matrix=("i4", 9),
     luma_weights=("i4", 3),
-    light=("i4", 1 << 16),  # by signal
+    light=("i4", 3 << 16),  # by signal, for each channel
     **dict.fromkeys(("gain_by_luminance", "gain_by_largest", "signal"), ("i4", _PLACES)),  # by light
 )
 
@@ -45,6 +43,9 @@ _PRIMARIES = {
     12: _P3,
 }
 _D65 = 0.3127, 0.3290
+_D50 = np.array([0.9642, 1, 0.8249])  # as XYZ
+_BRADFORD = np.array([[0.8951, 0.2664, -0.1614], [-0.7502, 1.7135, 0.0367], [0.0389, -0.0685, 1.0296]])
+_SIGNALS = np.linspace(0, 1, 1 << 16)
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,10 +83,14 @@ _CURVES = {
 }
 
 
-def curves_for(colour: Colour, has_chroma: bool, sdr: bool, white: int) -> Curves | None:
+def curves_for(
+    colour: Colour, has_chroma: bool, sdr: bool, white: int, icc_profile: bytes | None = None
+) -> Curves | None:
     """Their signals end at `white`. None if the matrix does it all."""
     is_constant = has_chroma and colour.matrix == CONSTANT_LUMINANCE
     maps_tones, primaries = sdr and colour.transfer in (_PQ, _HLG), colour.primaries
+    if sdr and icc_profile and not (maps_tones or is_constant):
+        return _curves_to_srgb(icc_profile, white)
     if primaries == _UNSPECIFIED and (maps_tones or is_constant):
         primaries = _BT2020
     if not (sdr and has_chroma and primaries in _PRIMARIES):
@@ -108,7 +113,7 @@ def _curves(transfer: int, primaries: int, is_constant: bool, maps_tones: bool, 
         curves["difference_weights"] = _fixed(2 * np.array(ranges), WEIGHT_BITS)
     curves["matrix"] = _keeping_grey(to_bt709).ravel()
     curves["luma_weights"] = _keeping_grey(_to_xyz(_BT709)[1])
-    curves["light"] = _fixed(curve.to_light(np.linspace(0, 1, 1 << 16)), LIGHT_BITS)
+    curves["light"][0, : len(_SIGNALS)] = _fixed(curve.to_light(_SIGNALS), LIGHT_BITS)
     is_scene_light = maps_tones and transfer == _HLG
     curves["gain_by_luminance"] = _fixed(light**0.2 if is_scene_light else 1, GAIN_BITS)
     nits = light * (_PEAK_NITS if is_scene_light else _PQ_NITS)
@@ -117,6 +122,27 @@ def _curves(transfer: int, primaries: int, is_constant: bool, maps_tones: bool, 
     signal = (_BT1886 if maps_tones else curve).to_signal(np.minimum(light, 1))
     curves["signal"] = np.rint(signal * white)
     return Curves(curves)
+
+
+@lru_cache(maxsize=16)
+def _curves_to_srgb(icc_profile: bytes, white: int) -> Curves | None:
+    """None if the profile is sRGB's."""
+    (light, to_xyz), srgb = read_profile(icc_profile, _SIGNALS), _CURVES[_SRGB]
+    matrix = np.eye(3) if to_xyz is None else np.linalg.solve(_under_d50(_to_xyz(_BT709)), to_xyz)
+    if np.allclose(matrix, np.eye(3), atol=1e-3) and np.allclose(srgb.to_signal(light), _SIGNALS, atol=1e-3):
+        return None
+    curves = np.zeros(1, CURVES)
+    curves["light"], curves["light_step"] = _fixed(light, LIGHT_BITS).ravel(), light.shape[1]
+    curves["matrix"] = _keeping_grey(matrix).ravel()
+    curves["gain_by_luminance"] = curves["gain_by_largest"] = 1 << GAIN_BITS
+    curves["signal"] = np.rint(srgb.to_signal(np.minimum(_light_by_place(), 1)) * white)
+    return Curves(curves)
+
+
+def _under_d50(to_xyz: Floats) -> Floats:
+    """Adapted as the colorants of a profile are (ICC.1, annex E)."""
+    gains = _BRADFORD @ _D50 / (_BRADFORD @ to_xyz.sum(1))
+    return np.asarray(np.linalg.solve(_BRADFORD, gains[:, None] * _BRADFORD @ to_xyz))
 
 
 def _tone_mapped(nits: Floats) -> Floats:

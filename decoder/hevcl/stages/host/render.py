@@ -63,11 +63,12 @@ def _apply_curves(curves: int, row: int, count: int) -> int:
         own[7] + 0,
         own[8] + 0,
     )
+    step = c.light_step + 0
     for at in range(0, 3 * count, 3):
         x, y, z = values[at] + 0, values[at + 1] + 0, values[at + 2] + 0
         if c.is_constant_luminance:
             x, z = _plus_difference(c, y, x, 0), _plus_difference(c, y, z, 2)
-        x, y, z = c.light[x] + 0, c.light[y] + 0, c.light[z] + 0
+        x, y, z = c.light[x] + 0, c.light[y + step] + 0, c.light[z + 2 * step] + 0
         r = m[0] * x + m[1] * y + m[2] * z >> WEIGHT_BITS
         g = m[3] * x + m[4] * y + m[5] * z >> WEIGHT_BITS
         b = m[6] * x + m[7] * y + m[8] * z >> WEIGHT_BITS
