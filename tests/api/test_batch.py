@@ -162,7 +162,7 @@ def test_a_bad_clip_is_named_and_the_rest_go_on(tmp_path):
         np.testing.assert_array_equal(next(batches), stacked(CLIP, [1], crop=(0, 0, 100, 100)))
     assert list(batches) == []
     with pytest.warns(hevcl.DecodeWarning, match="broken.hevc: frame"):
-        assert len(next(hevcl.batches([(broken, slice(8))]))) == 8
+        assert len(next(hevcl.batches([(broken, slice(8))], on_error="conceal"))) == 8
 
 
 def test_an_error_of_the_clips_comes_in_its_turn():
