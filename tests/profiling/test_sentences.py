@@ -126,7 +126,7 @@ def test_a_comparisons_words_agree_with_its_table():
             if kind in ("pays", "host_ties", "unclear", "loses", "no_host", "alone", "once"):
                 assert row_named(rows, found[0]) is right[0] and found[1] == right[0]["fps"]
             if kind in ("pays", "host_ties"):
-                assert found[2] == right[0]["×"] and host[""] == ("" if kind == "pays" else "tied")
+                assert found[2] == right[0]["× host"] and host[""] == ("" if kind == "pays" else "tied")
                 assert number(found[2]) == near(number(right[0]["fps"]) / number(host["fps"]))
                 assert number(found[2]) > 1 or kind == "host_ties"
             if kind in ("pays", "host_ties", "unclear", "loses", "no_host"):
@@ -140,7 +140,7 @@ def test_a_comparisons_words_agree_with_its_table():
             elif kind == "tied":
                 assert row_named(rows, found[0]) is tied[0] and int(found[1] or 0) == len(tied) - 1
             elif kind == "second":
-                assert row_named(rows, found[0]) is right[1] and found[1] == right[1]["×"]
+                assert row_named(rows, found[0]) is right[1] and found[1] == right[1]["× host"]
             elif kind == "wrong":
                 assert all(row_named(rows, label)[""] == "WRONG" for label in found[0].split("; "))
                 assert found[0].count(";") + 1 == len(rows) - len(right)
@@ -151,7 +151,7 @@ def test_a_comparisons_words_agree_with_its_table():
                     1e3 * comparison.fastest.profile.frames / number(rows[0]["fps"])
                 )
             elif kind == "cores":
-                assert found == (offloaded["CPU"], host["CPU"])
+                assert found == (offloaded["CPU ms"], host["CPU ms"])
             elif kind == "cpu":
                 assert comparison.entries[0].profile.machine.device_is_cpu
             elif kind == "modes":

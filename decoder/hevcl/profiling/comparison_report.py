@@ -45,10 +45,10 @@ def ranking_table(comparison: Ranking) -> Table:
                 figure(cpu_s and 1e3 * cpu_s),
             ]
         )
-    note = "fps is the median run, ± half the range, and × against the host. CPU is ms a frame, on all cores."
+    note = "fps is the median run, and ± half the range. CPU ms are a frame's, on all cores."
     note += " @ marks an emulated bus, in GB/s." * any(entry.profile.run.bus for entry in entries)
     note += " * marks a disturbed run." * bool(comparison.disturbed)
-    columns = ["", "offload", "transfer", "limit", "fps", "±", "×", "CPU"]
+    columns = ["", "offload", "transfer", "limit", "fps", "±", "× host", "CPU ms"]
     marked = next(row for row, entry in enumerate(entries) if entry is comparison.fastest)
     return Table("", columns, rows, note, text_columns=4, marked=marked)
 
@@ -89,9 +89,9 @@ def study_report(comparisons: Sequence[Ranking]) -> Report:
             for name in names
         ]
         rows.append([file_name(each.source), *facts, *crossovers])
-    note = "× is against the host. Coded bytes a frame, and the least that any set downloads."
+    note = "Coded bytes a frame, and the least that any set downloads."
     note += " Under each set is the GB/s below which it loses to the host, by a model." * bool(names)
-    table = Table("", ["input", "fastest", "×", "coded", "down", *names], rows, note, text_columns=2)
+    table = Table("", ["input", "fastest", "× host", "coded", "down", *names], rows, note, text_columns=2)
     name = f"{len(comparisons)} inputs"
     return Report("compare", name, [], "", "", [table], (), lambda: _bus_charts(comparisons))
 
