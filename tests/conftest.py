@@ -53,13 +53,6 @@ def short_runs(monkeypatch):
     monkeypatch.setattr("hevcl.profiling.comparing.TURNS_SECONDS", 0)
 
 
-@pytest.fixture
-def gpu_shapes(runtime, monkeypatch):
-    """Lets a CPU build a GPU's tuning: the optimiser of PoCL 3 crashes on the inter kernel in that shape."""
-    if "PoCL" in runtime.device.platform.version:
-        monkeypatch.setenv("PYOPENCL_BUILD_OPTIONS", "-cl-opt-disable")
-
-
 @pytest.fixture(params=MODES)
 def mode(request, runtime):
     if reason := unavailable(runtime, request.param):

@@ -73,13 +73,16 @@ def instrument():
 if __name__ == "__main__":
     instrument()
     from hevcl.plan.layout import SampleFormat
-    from twins import SCREEN_FORMATS, cases, check_host, steps_of
+    from hevcl.profiling.checking.case import steps_of
+    from hevcl.profiling.checking.random_cases import random_cases
+    from host_twins import check_host
+    from twins import SCREEN_FORMATS
 
     formats = [SampleFormat(chroma, depth, depth, False) for chroma in range(4) for depth in (8, 9, 10, 12)]
     formats += [SampleFormat(chroma, 16, depth, True) for chroma in range(4) for depth in (9, 12, 16)]
     formats += [SampleFormat(chroma, 8, 8, True) for chroma in range(4)]
     for sample_format in formats + SCREEN_FORMATS:
-        for case, step in itertools.product(cases(sample_format), steps_of(sample_format)):
+        for case, step in itertools.product(random_cases(sample_format), steps_of(sample_format)):
             check_host(case, step)
     # One thread never waits for the row above.
     missed = [

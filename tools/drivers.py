@@ -58,7 +58,7 @@ def intel_cpu(vectors: Path | None) -> bool:
 
 def intel_cpu_in_gpu_shape(vectors: Path | None) -> bool:
     setting = installations.intel_cpu()
-    twins = _pytest(setting, "tests/stages/test_kernels.py", "-k", "portable")
+    twins = _pytest(setting, "tests/stages/test_kernels.py", "-k", "pass_the_check and gpu")
     return twins & _exact(setting, vectors, "--gpu-shape")
 
 

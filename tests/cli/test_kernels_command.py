@@ -10,7 +10,10 @@ import pytest
 import hevcl as library
 from decodes import sample
 from hevcl.container.source import open_source
+from hevcl.plan.layout import SampleFormat
 from hevcl.profiling import kernel_timing
+from hevcl.profiling.checking import builds
+from hevcl.profiling.checking.random_cases import random_cases
 from hevcl.profiling.kernel_timing import Contender, Pictures
 from hevcl.stages import STAGES
 from hevcl.stages.device.folder import export_folder, read_folder
@@ -96,20 +99,79 @@ def test_a_planted_fault_is_located_and_fails_the_right_rows(hevcl, device, fold
     assert hevcl("decode", CLIP, "--kernels", folder, "--verify", "--device", device)[0] == 3
 
 
-@pytest.mark.parametrize(
-    ("name", "old", "new", "stages"),
-    [
-        ("screen.cl", "", "", []),
-        ("screen.cl", "scale + 32) >> 6", "scale) >> 6", ["transform"]),
-        ("screen.cl", "value - HALF_OFFSET", "value", ["inter"]),
-        ("intra.cl", "return 1 << (plane.depth - 1);\n    global", "return 0;\n    global", ["intra"]),
-    ],
-)
-def test_screen_content_is_checked(hevcl, device, folder, tmp_path, name, old, new, stages):
+@pytest.fixture
+def only_builds(monkeypatch):
+    """Keeps the check with no stream to the first build of each of these shapes, as builds are slow."""
+    every = builds.builds_for
+
+    def keep(*shapes):
+        def first_of_each(*given):
+            return [next(each for each in every(*given) if each.shape == shape) for shape in shapes]
+
+        monkeypatch.setattr(builds, "builds_for", first_of_each)
+
+    return keep
+
+
+def test_with_no_stream_faults_are_found_that_streams_seldom_reach(hevcl, runtime, device, folder):
+    edit(folder / "sao.cl", "sum = MIN(sum, V(plane.largest));", "")
+    edit(folder / "deblock.cl", "qp + slice->beta_offset", "qp")
+    code, out, err = hevcl("kernels", "check", folder, "--device", device)
+    assert code == 1 and re.findall(r"(\w+) +WRONG", out) == ["deblock", "sao"]
+    assert out.count("has a fault") == 1 and "not tried" in out
+    pattern = r"(\w+) is wrong in the plan of seed (\d+) "
+    pattern += rf"\(\d+×\d+, 4:2:0, 8 bits, shape {kind_of(runtime)}\), "
+    pattern += r"plane (\w+), at x=(\d+), y=(\d+): it gives \d+, and the reference (\d+)\. That is in \w+\["
+    cases = {case.seed: case for case in random_cases(SampleFormat(1, 8, 8, False))}
+    named = re.findall(pattern, " ".join((out + err).split()))
+    assert sorted(stage for stage, *_ in named) == ["deblock", "sao"]
+    for stage, seed, plane, x, y, expected in named:
+        planes = cases[int(seed)].views(cases[int(seed)].expected(stage))
+        assert planes[("Y", "Cb", "Cr").index(plane)][int(y), int(x)] == int(expected)
+
+
+def test_with_no_stream_a_gpus_branches_run_on_any_device(hevcl, device, folder, only_builds):
+    """One fault is in a wrong sample, and the other only in a write beside the picture."""
+    only_builds("gpu")
+    edit(folder / "deblock.cl", "luma.x + row, GROUP", "row, GROUP")
+    edit(
+        folder / "sao.cl",
+        "frame + index, width - x)",
+        "frame + index, width - x); frame[plane.pitch - 1] = 0",
+    )
+    code, out, err = hevcl("kernels", "check", folder, "--frames", 1, "--device", device)
+    assert code == 1 and re.findall(r"(\w+) +WRONG", out) == ["deblock", "sao"]
+    assert "shape gpu" in err and "in three bands" in err
+    assert re.search("x=255, y=0: .* That is outside the picture", " ".join(out.split()))
+
+
+def test_another_shapes_error_fails_unless_the_device_is_to_blame(
+    hevcl, runtime, device, folder, only_builds
+):
+    other = "gpu" if kind_of(runtime) == "cpu" else "cpu"
+    only_builds(other)
+    edit(
+        folder / "sao.cl",
+        "#undef LANES",
+        f"#if ON_CPU == {int(other == 'cpu')}\na_typo\n#endif\n#undef LANES",
+    )
+    code, _, err = hevcl("kernels", "check", folder, "--device", device)
+    assert code == 1 and f"in shape {other}" in err and "a_typo" in err
+
+    header = (folder / "tuning.toml").read_text().partition("[")[0]
+    (folder / "tuning.toml").write_text(f"{header}[{other}]\nsao_width = 5\n")
+    code, out, _ = hevcl("kernels", "check", folder, "--device", device)
+    assert code == 0 and "NOT CHECKED: the shipped kernels fail too" in out
+
+
+def test_screen_content_is_checked(hevcl, device, folder, tmp_path):
     (tmp_path / "screen.hevc").write_bytes(bytes(all_tools()))
-    edit(folder / name, old, new)
+    assert hevcl("kernels", "check", folder, tmp_path / "screen.hevc", "--device", device)[0] == 0
+    edit(folder / "screen.cl", "scale + 32) >> 6", "scale) >> 6")
+    edit(folder / "screen.cl", "value - HALF_OFFSET", "value")
+    edit(folder / "intra.cl", "return 1 << (plane.depth - 1);\n    global", "return 0;\n    global")
     code, out, _ = hevcl("kernels", "check", folder, tmp_path / "screen.hevc", "--device", device)
-    assert (code, re.findall(r"(\w+) +WRONG", out)) == (len(stages), stages)
+    assert (code, re.findall(r"(\w+) +WRONG", out)) == (1, ["transform", "inter", "intra"])
 
 
 @pytest.mark.parametrize(

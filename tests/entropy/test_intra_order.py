@@ -91,7 +91,7 @@ def test_interleaved_blocks_read_only_earlier_ones(
 
 
 @pytest.mark.parametrize("name", ["slices.hevc", "tools.hevc", "422-10bit.hevc"])
-def test_a_launch_for_each_generation_gives_the_same_frames(monkeypatch, device, gpu_shapes, name):
+def test_a_launch_for_each_generation_gives_the_same_frames(monkeypatch, device, name):
     asked = []
     monkeypatch.setattr(program, "tuning_for", lambda runtime, _: asked.append(runtime) or Tuning())
     assert digest(frames(sample(name), device=device, offload="all")) == answer(name)

@@ -207,7 +207,7 @@ def test_offload_changes_nothing(offload):
     assert_same(side_data(stream, pixels=True, offload=offload), side_data(stream))
 
 
-def test_the_order_of_intra_blocks_changes_nothing(device, gpu_shapes, monkeypatch, on_plan):
+def test_the_order_of_intra_blocks_changes_nothing(device, monkeypatch, on_plan):
     stream, generations = sample("tools.hevc"), []
     in_coding_order = side_data(stream)
     monkeypatch.setattr(program, "tuning_for", lambda *_: Tuning())

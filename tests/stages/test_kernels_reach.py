@@ -7,20 +7,21 @@ import pytest
 
 from hevcl.plan import records as p
 from hevcl.plan.layout import SampleFormat
-from twins import STEPS, cases, format_name, matters, records, seen
+from hevcl.profiling.checking.random_cases import random_cases
+from twins import format_name, matters, records, seen
 
 FORMATS = [SampleFormat(1, 8, 8, False), SampleFormat(2, 10, 10, False), SampleFormat(3, 16, 16, True)]
 
 
 @pytest.fixture(scope="module", params=FORMATS, ids=format_name)
 def plans(request):
-    return cases(request.param)
+    return random_cases(request.param)
 
 
 def test_every_step_changes_every_plane(plans):
     case = plans[0]
-    for step in set(STEPS) - {"transform", "fused_transform", "draw_maps"}:
-        before = case.picture if step == "sao" else case.arguments(step)[2]
+    for step in set(case.steps) - {"transform", "fused_transform", "draw_maps"}:
+        before = case.buffers(step)["target"]
         for old, new in zip(case.layout.views(before), case.layout.views(case.expected(step)), strict=True):
             assert (old != new).mean() > 0.01, step
 
@@ -84,7 +85,10 @@ def test_intra_blocks(plans):
 
 def test_deblocking(plans):
     case = plans[0]
-    before, after = case.layout.views(case.picture)[0], case.layout.views(case.expected("deblock"))[0]
+    before, after = (
+        case.layout.views(case.inputs.unfiltered)[0],
+        case.layout.views(case.expected("deblock"))[0],
+    )
     # No horizontal edge reaches these rows. Strong filters change three samples, normal ones one or two.
     changed = (before != after)[3::8]
     reached = seen(*(changed[:, column::8].ravel() for column in range(3)))

@@ -37,12 +37,15 @@ from hevcl.stages.device.program import tuning_for
 from hevcl.opencl.runtime import runtime_for
 from hevcl.opencl.selection import choose_device
 from hevcl.plan.layout import SampleFormat
-from random_plans import Recipe
-from twins import Case, Device
+from hevcl.profiling.checking.on_device import Checker
+from hevcl.profiling.checking.random_cases import RandomCase
+from hevcl.profiling.checking.random_plans.recipes import Recipe
 runtime, sample_format = runtime_for(choose_device("oclgrind")), SampleFormat(*map(int, sys.argv[1].split()))
-device = Device(runtime, sample_format, tuning_for(runtime))
+checker = Checker(runtime, sample_format, tuning_for(runtime))
+case = RandomCase(sample_format, Recipe(64, 40, 5, constrained=True), 3)
 for step in sys.argv[2:]:
-    device.check(Case(sample_format, Recipe(64, 40, 5, constrained=True), 3), step)
+    mismatch = checker.check(case, step)
+    assert mismatch is None, mismatch
 """
 
 RGB = """
@@ -104,11 +107,11 @@ def test_a_stream_decodes_cleanly(simulate):
 
 
 def test_a_random_plan_with_range_extensions_is_clean(simulate):
-    steps = "fused_transform", "add_inter_residuals", "inter", "intra", "deblock", "sao"
+    steps = "fused_transform", "draw_maps", "add_inter_residuals", "inter", "intra", "deblock", "sao"
     result, log = simulate(RANDOM_PLAN, WIDEST, *steps)
     assert log == ""
     assert result.returncode == 0, result.stderr
-    assert kernels_run(result) >= {"transform", "draw_maps", *steps[1:]}
+    assert kernels_run(result) >= {"transform", *steps[1:]}
 
 
 @pytest.mark.parametrize("fields", ["1 8 8 0 1", "3 10 8 0 1"])

@@ -6,13 +6,14 @@ import numpy as np
 import pytest
 
 from hevcl.plan import records as p
-from screen_plans import OWN_SLOT
-from twins import SCREEN_FORMATS, cases, format_name, matters, records, seen
+from hevcl.profiling.checking.random_cases import random_cases
+from hevcl.profiling.checking.random_plans.screen import OWN_SLOT
+from twins import SCREEN_FORMATS, format_name, matters, records, seen
 
 
 @pytest.fixture(scope="module", params=SCREEN_FORMATS[:3], ids=format_name)
 def plans(request):
-    return cases(request.param)
+    return random_cases(request.param)
 
 
 def test_palettes(plans):
@@ -30,7 +31,7 @@ def test_palettes(plans):
 
 
 def test_the_colour_transform():
-    plans = cases(SCREEN_FORMATS[1])
+    plans = random_cases(SCREEN_FORMATS[1])
     blocks = records(plans, "transform_blocks")
     last = np.flatnonzero(blocks["flags"] & p.ENDS_COLOUR_TRANSFORM)
     assert len(seen(*(blocks["kind"][last - n] == p.BYPASS for n in range(3)))) == 8

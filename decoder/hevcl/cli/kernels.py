@@ -21,7 +21,13 @@ def export(folder: Folder) -> None:
 
 def check(
     folder: Folder,
-    source: options.SourceOrSample = None,
+    source: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="[IN]",
+            help="An HEVC stream, or - for standard input; by default, random plans that reach every branch.",
+        ),
+    ] = None,
     frames: options.Frames = None,
     device: options.Device = "auto",
 ) -> None:
@@ -30,18 +36,33 @@ def check(
     from hevcl.cli.reporting import progress_bar, report_console, rereadable
     from hevcl.container.source import open_source
     from hevcl.output.files import check_outputs
-    from hevcl.profiling.kernel_check import check_kernels
+    from hevcl.profiling.checking.builds import builds_for
+    from hevcl.profiling.kernel_check import check_on_random_plans, check_on_stream
     from hevcl.profiling.terminal import print_table
 
     check_outputs([], source)
-    placement = Options(device=device, kernels=folder).placement()
-    with rereadable(source) as path, open_source(path) as opened, placement.in_use(), progress_bar() as bar:
+    placement, console = Options(device=device, kernels=folder).placement(), report_console()
+    runtime, own = placement.runtime, placement.own_kernels
+    assert runtime and own
+    with placement.in_use(), progress_bar() as bar:
         task = bar.add_task("checking", total=frames)
-        findings = check_kernels(opened, placement, frames, lambda: bar.update(task, advance=1, refresh=True))
-    print_table(report_console(), findings.table(placement.device_name))
+
+        def advance() -> None:
+            bar.update(task, advance=1, refresh=True)
+
+        if source is None:
+            builds = builds_for(runtime, own.tunings)
+            bar.update(task, total=len(builds), refresh=True)
+            findings = check_on_random_plans(runtime, own, builds, frames, advance)
+        else:
+            with rereadable(source) as path, open_source(path) as opened:
+                findings = check_on_stream(opened, placement, frames, advance)
+    for index, table in enumerate(findings.tables(placement.device_name)):
+        console.print("\n" * index, end="")
+        print_table(console, table)
     if findings.faults:
         first, *others = findings.faults.values()
-        report_console().print(*(f"Later, {fault}.\n" for fault in others), markup=False, sep="", end="")
+        console.print(*(f"Later, {fault}.\n" for fault in others), markup=False, sep="", end="")
         raise Error(str(first))
 
 

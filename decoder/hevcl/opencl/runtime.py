@@ -71,7 +71,7 @@ class Runtime:
         self.context = cl.Context([device])
         self.queue = cl.CommandQueue(self.context)
         self.callers_queue = cl.CommandQueue(self.context)  # of all frames on the device
-        self._programs: dict[tuple[tuple[str | SourceFile, ...], str], cl.Program] = {}
+        self._programs: dict[tuple[tuple[str | SourceFile, ...], str, tuple[str, ...]], cl.Program] = {}
 
     def in_use(self) -> contextlib.AbstractContextManager[None]:
         if forked():
@@ -91,23 +91,25 @@ class Runtime:
         properties: Any = cl.command_queue_properties.PROFILING_ENABLE if timed else 0
         return cl.CommandQueue(self.context, properties=properties)
 
-    def program(self, files: tuple[str | SourceFile, ...], prelude: str = "") -> cl.Program:
+    def program(
+        self, files: tuple[str | SourceFile, ...], prelude: str = "", options: tuple[str, ...] = ()
+    ) -> cl.Program:
         """The prelude and then these files, built once. A name alone is that of a file of hevcl.kernels."""
         start_opencl()
-        key = files, prelude
+        key = files, prelude, options
         if key not in self._programs:
             with _build_lock:
                 if key not in self._programs:
-                    self._programs[key] = self._build(program_source(files, prelude))
+                    self._programs[key] = self._build(program_source(files, prelude), options)
         return self._programs[key]
 
-    def _build(self, source: str) -> cl.Program:
+    def _build(self, source: str, options: tuple[str, ...]) -> cl.Program:
         with warnings.catch_warnings():
             # Compilers chatter, and pyopencl builds without its binary cache when that is broken.
             warnings.simplefilter("ignore", cl.CompilerWarning)
             warnings.filterwarnings("ignore", "PyOpenCL compiler caching failed")
             try:
-                return cl.Program(self.context, source).build(list(BUILD_OPTIONS))
+                return cl.Program(self.context, source).build([*BUILD_OPTIONS, *options])
             except cl.Error as error:
                 lines = [line.strip() for line in str(error).strip().splitlines()]
                 errors = [line for line in lines if re.search(r"\berror\b.*:", line, re.IGNORECASE)]

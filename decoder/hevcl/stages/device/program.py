@@ -13,7 +13,7 @@ from hevcl.stages import conversion, curves, resampling
 from hevcl.stages.colour import arithmetic
 from hevcl.stages.device.folder import OwnKernels
 from hevcl.stages.device.prelude import FILES, c_struct, c_type, decoding_prelude
-from hevcl.stages.device.tuning import TUNINGS, Tuning
+from hevcl.stages.device.tuning import TUNINGS, IntraSchedule, Tuning
 
 
 @cache
@@ -31,7 +31,20 @@ def tuning_for(runtime: Runtime, own: OwnKernels | None = None) -> Tuning:
 def decoding_program(
     runtime: Runtime, layout: Layout, tuning: Tuning, own: OwnKernels | None = None
 ) -> cl.Program:
-    return runtime.program(own.files if own else FILES, decoding_prelude(layout.format, tuning))
+    prelude = decoding_prelude(layout.format, tuning)
+    return runtime.program(own.files if own else FILES, prelude, _options_for(runtime, tuning))
+
+
+def _options_for(runtime: Runtime, tuning: Tuning) -> tuple[str, ...]:
+    """What lets a CPU run a GPU's shape, which it does only to check it."""
+    options = []
+    if runtime.takes_cpu_shape and not tuning.on_cpu:
+        if "PoCL" in runtime.device.platform.version:  # its optimiser crashes on the inter kernel
+            options.append("-cl-opt-disable")
+        if tuning.intra_schedule == IntraSchedule.BY_TICKET:
+            # On a busy machine, the awaited thread can be off its core for longer than a GPU would wait.
+            options.append(f"-DMOST_POLLS={2**31 - 1}")
+    return tuple(options)
 
 
 def rgb_program(runtime: Runtime, layout: Layout, tuning: Tuning) -> cl.Program:

@@ -1,0 +1,64 @@
+"""Runs one kernel on a case's inputs."""
+
+import numpy as np
+
+from hevcl.native.memory import Bytes
+from hevcl.opencl.runtime import Runtime
+from hevcl.plan.layout import SampleFormat, layout_for
+from hevcl.profiling.checking.case import STEPS, Band, Case
+from hevcl.profiling.checking.mismatches import Mismatch, first_mismatch
+from hevcl.stages.device.by_hand import DECODING, Launcher
+from hevcl.stages.device.folder import OwnKernels
+from hevcl.stages.device.kernels import Kernels
+from hevcl.stages.device.tuning import IntraSchedule, Tuning
+
+_WHOLE = [(0, 0)]
+
+
+class Checker:
+    """Of the kernels of one format and tuning."""
+
+    def __init__(
+        self, runtime: Runtime, sample_format: SampleFormat, tuning: Tuning, own: OwnKernels | None = None
+    ) -> None:
+        self._runtime, self._tuning = runtime, tuning
+        self._kernels = Kernels(runtime, layout_for(8, 8, sample_format, False), tuning, DECODING, own=own)
+
+    def check(self, case: Case, step: str) -> Mismatch | None:
+        """The step must be one of the case's."""
+        launcher, buffers = Launcher(self._runtime, case.layout, self._kernels), case.buffers(step)
+        has_tickets = self._tuning.intra_schedule == IntraSchedule.BY_TICKET
+        if not self._tuning.transform_uses_local:
+            launcher.make_room_for_tiles(case.plan.header.transform_blocks_count)
+        if case.reads_maps(step, has_tickets):
+            launcher.write(launcher.edges, case.maps["edges"])
+            launcher.write(launcher.motion, case.maps["motion"])
+        if step == "intra" and has_tickets:  # an earlier picture leaves its counter and posts in the mailbox
+            _run(launcher, case, step, {name: np.zeros_like(each) for name, each in buffers.items()}, _WHOLE)
+        mismatch = first_mismatch(case, step, _run(launcher, case, step, buffers, _WHOLE))
+        if mismatch or step != "deblock" or not case.bands:
+            return mismatch
+        mismatch = first_mismatch(case, step, _run(launcher, case, step, buffers, case.bands))
+        lines = " and ".join(str(top) for top, _ in sorted(case.bands)[1:])
+        how = f", in {('two', 'three')[len(case.bands) - 2]} bands that meet at line {lines}"
+        return mismatch and mismatch._replace(block=mismatch.block + how)
+
+
+def _run(
+    launcher: Launcher, case: Case, step: str, arrays: dict[str, Bytes], bands: list[Band]
+) -> dict[str, Bytes]:
+    """Returns the arrays as the kernel leaves them."""
+    used = case.plan.header.used_slots if STEPS[step].stage == "inter" else 0
+    references = [
+        launcher.upload(picture) if used >> slot & 1 else None
+        for slot, picture in enumerate(case.inputs.references)
+    ]
+    plan, buffers = (
+        launcher.upload(case.plan.data),
+        {name: launcher.upload(each) for name, each in arrays.items()},
+    )
+    for band in bands:
+        launcher.launch(STEPS[step].operation, case.plan, references, None, band, plan=plan, **buffers)
+    if step == "draw_maps":
+        buffers = {"edges": launcher.edges, "motion": launcher.motion}
+    return {name: launcher.download(buffer) for name, buffer in buffers.items()}
