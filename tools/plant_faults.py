@@ -57,7 +57,7 @@ def _runtime() -> Runtime:
 
 
 def compiled_lines(runtime: Runtime, build: Build) -> Lines:
-    """Those that the preprocessor keeps. Each stretch between its directives is replaced by a named kernel."""
+    """Those that the preprocessor keeps. A named kernel stands for each stretch between conditions."""
     stretches: list[Lines] = []
     directives = []
     for name, text in map(shipped, FILES):
@@ -108,7 +108,7 @@ def _in_a_process(work: Callable[[], Any]) -> Any:
 
     def run(cache: str) -> None:
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-        os.environ |= {"POCL_CACHE_DIR": cache, "PYOPENCL_BUILD_OPTIONS": "-cl-opt-disable"}
+        os.environ["POCL_CACHE_DIR"] = cache
         sender.send(work())
 
     with tempfile.TemporaryDirectory(prefix="hevcl-faults-") as cache, receiver:
@@ -131,7 +131,10 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--match", default="", help="only the faults whose printed line has this pattern")
     parser.add_argument("--list", action="store_true", help="print the faults, and try none")
+    parser.add_argument("--optimise", action="store_true", help="build as the command does, which is slower")
     options = parser.parse_args()
+    if not options.optimise:
+        os.environ["PYOPENCL_BUILD_OPTIONS"] = "-cl-opt-disable"
 
     def label(fault: Fault) -> str:
         return f"{fault.rule} in line {fault.line + 1} of {fault.name}"

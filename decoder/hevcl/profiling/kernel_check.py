@@ -139,6 +139,11 @@ def _check_build(
 ) -> None:
     with device_errors():
         checker = Checker(runtime, build.format, build.tuning, own)
-        for case in random_cases(build.format)[:plans]:
-            details = f"{case.layout.width}×{case.layout.height}, {build.format_name}, shape {build.shape}"
-            findings.add(checker, case, f"the plan of seed {case.seed}", details)
+    for case in random_cases(build.format)[:plans]:
+        picture = f"the plan of seed {case.seed}"
+        details = f"{case.layout.width}×{case.layout.height}, {build.format_name}, shape {build.shape}"
+        try:
+            with device_errors():
+                findings.add(checker, case, picture, details)
+        except DeviceError as error:
+            raise DeviceError(f"{error}, with {picture}") from error

@@ -130,5 +130,5 @@ class Case:
         """They start unlike a device's, so that an entry which both leave out shows."""
         entries = self.layout.map_entries
         maps = {"edges": np.full(entries, -2, "i2"), "motion": np.full(entries, -2, "i4")}
-        run_reference(order.DRAW_MAPS, self.layout, self.plan, **maps)
+        run_reference(order.DRAW_MAPS, self.layout, self.plan, (), **maps)
         return maps

@@ -5,8 +5,10 @@ import numpy as np
 from hevcl.native.memory import Bytes
 from hevcl.opencl.runtime import Runtime
 from hevcl.plan.layout import SampleFormat, layout_for
+from hevcl.plan.records import HEADER, Plan
 from hevcl.profiling.checking.case import STEPS, Band, Case
 from hevcl.profiling.checking.mismatches import Mismatch, first_mismatch
+from hevcl.stages import order
 from hevcl.stages.device.by_hand import DECODING, Launcher
 from hevcl.stages.device.folder import OwnKernels
 from hevcl.stages.device.kernels import Kernels
@@ -33,8 +35,8 @@ class Checker:
         if case.reads_maps(step, has_tickets):
             launcher.write(launcher.edges, case.maps["edges"])
             launcher.write(launcher.motion, case.maps["motion"])
-        if step == "intra" and has_tickets:  # an earlier picture leaves its counter and posts in the mailbox
-            _run(launcher, case, step, {name: np.zeros_like(each) for name, each in buffers.items()}, _WHOLE)
+        if step == "intra" and has_tickets:
+            _leave_posts(launcher, case)
         mismatch = first_mismatch(case, step, _run(launcher, case, step, buffers, _WHOLE))
         if mismatch or step != "deblock" or not case.bands:
             return mismatch
@@ -42,6 +44,14 @@ class Checker:
         lines = " and ".join(str(top) for top, _ in sorted(case.bands)[1:])
         how = f", in {('two', 'three')[len(case.bands) - 2]} bands that meet at line {lines}"
         return mismatch and mismatch._replace(block=mismatch.block + how)
+
+
+def _leave_posts(launcher: Launcher, case: Case) -> None:
+    """An earlier picture, with other samples and fewer blocks, has used the mailbox and its counter."""
+    data = case.plan.data.copy()
+    np.frombuffer(data, HEADER, 1)["intra_blocks_count"] = case.plan.header.intra_blocks_count // 3 + 1
+    buffers = {name: launcher.upload(np.zeros_like(each)) for name, each in case.buffers("intra").items()}
+    launcher.launch(order.INTRA, Plan(data), (), None, _WHOLE[0], plan=launcher.upload(data), **buffers)
 
 
 def _run(

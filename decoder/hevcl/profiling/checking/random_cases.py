@@ -9,7 +9,7 @@ from hevcl.plan.records import REFERENCE_SLOTS
 from hevcl.profiling.checking.case import Case, Inputs
 from hevcl.profiling.checking.random_plans.maker import PlanMaker
 from hevcl.profiling.checking.random_plans.pictures import random_picture
-from hevcl.profiling.checking.random_plans.recipes import LARGE_COPIES, RECIPES, Recipe
+from hevcl.profiling.checking.random_plans.recipes import Recipe, recipes_for
 from hevcl.profiling.checking.random_plans.screen import ScreenPlanMaker
 
 
@@ -34,6 +34,5 @@ class RandomCase(Case):
 
 @lru_cache(maxsize=1)
 def random_cases(sample_format: SampleFormat) -> list[RandomCase]:
-    seed = int.from_bytes(bytes(sample_format[:4])) * len(RECIPES)
-    recipes = RECIPES + [LARGE_COPIES] * sample_format.screen_content
+    seed, recipes = 10 * int.from_bytes(bytes(sample_format[:4])), recipes_for(sample_format.screen_content)
     return [RandomCase(sample_format, recipe, seed + number) for number, recipe in enumerate(recipes)]

@@ -45,11 +45,22 @@ def pack(fields: dict[str, int], sections: dict[str, np.ndarray]) -> p.Plan:
     places: list[tuple[int, np.ndarray]] = [(0, header)]
     for name, records in sections.items():
         header[f"{name}_offset"], header[f"{name}_count"] = end, len(records)
-        places.append((end, records))
-        end = round_up(end + records.nbytes, 64)
+        stored = _with_a_stale_block(records)
+        places.append((end, stored))
+        end = round_up(end + stored.nbytes, 64)
     for name, value in (fields | {"nbytes": end}).items():
         header[name] = value
     memory = page_aligned(end)
     for offset, records in places:
         memory[offset : offset + records.nbytes] = records.view(np.uint8)
     return p.Plan(memory)
+
+
+def _with_a_stale_block(records: np.ndarray) -> np.ndarray:
+    """A kernel that goes past the end of a list draws its last block again, in the picture's corner."""
+    if "x" not in (records.dtype.names or ()) or not len(records):
+        return records
+    longer = np.zeros(len(records) + 1, records.dtype)
+    longer[:-1], longer[-1] = records, records[-1]
+    longer["x"][-1] = longer["y"][-1] = 0
+    return longer
