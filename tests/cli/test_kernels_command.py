@@ -144,7 +144,7 @@ def test_with_no_stream_a_gpus_branches_run_on_any_device(hevcl, device, folder,
 def test_another_shapes_error_fails_unless_the_device_is_to_blame(
     hevcl, runtime, device, folder, only_builds
 ):
-    other = "gpu" if kind_of(runtime) == "cpu" else "cpu"
+    other = "cpu" if kind_of(runtime) == "gpu" else "gpu"
     only_builds(other)
     edit(
         folder / "sao.cl",
