@@ -10,6 +10,7 @@ from recordings import box, hvcc, prefixed, still
 from synthetic import reference_frames
 
 _FULL = bytes(4)
+_FILE_TYPE = box(b"ftyp", b"heic", _FULL, b"mif1heic")
 ALPHA = box(b"auxC", _FULL, b"urn:mpeg:hevc:2015:auxid:1\0")
 DEPTH = box(b"auxC", _FULL, b"urn:mpeg:hevc:2015:auxid:2\0")
 GAIN_MAP = box(b"auxC", _FULL, b"urn:com:apple:photo:2020:aux:hdrgainmap\0")
@@ -48,9 +49,12 @@ class Photo:
         )
         return self.add(b"grid", shape, [extents(*size), *properties], dimg=tiles, **references)
 
-    def file(self, primary):
-        """A grid's description lies in the header, and a picture in two extents."""
-        head, is_wide = box(b"ftyp", b"heic", _FULL, b"mif1heic"), self._first_id > 0xFFFF
+    def file(self, primary, head=_FILE_TYPE, optional=()):
+        """After `head`. A grid's description lies in the header, and a picture in two extents.
+
+        All properties are essential but the `optional` ones.
+        """
+        is_wide = self._first_id > 0xFFFF
         properties = list(dict.fromkeys(each for _, _, own in self.items.values() for each in own))
         inside, outside = (
             [data for kind, data, _ in self.items.values() if (kind == b"grid") == side]
@@ -71,7 +75,15 @@ class Photo:
                 infos.append(box(b"infe", version(2), number(item), bytes(2), kind, b"\0"))
                 places += [number(item), struct.pack(">HHH", method, 0, len(pieces))]
                 places += [struct.pack(">II", *piece) for piece in pieces]
-                links += [number(item), bytes([len(own), *(0x81 + properties.index(each) for each in own)])]
+                links += [
+                    number(item),
+                    bytes(
+                        [
+                            len(own),
+                            *(0x80 * (each not in optional) + 1 + properties.index(each) for each in own),
+                        ]
+                    ),
+                ]
                 at[method] += len(data)
             count = len(self.items)
             references = [

@@ -1,5 +1,6 @@
 """Generated clips in each container, with chosen times and shapes."""
 
+import contextlib
 import io
 import struct
 from fractions import Fraction
@@ -81,6 +82,20 @@ def mux(
                 silence.sample_rate, silence.pts = 32000, round(times[0] * 32000) + 1152 * at
                 output.mux(sound.encode(silence))
     return file.getvalue().replace(_OTHER_TAGS.get(kind, b"HEVC"), b"HEVC")
+
+
+def side_by_side(files, kind, **options):
+    """The video of each file as a track."""
+    file = io.BytesIO()
+    with av.open(file, "w", kind, options) as output, contextlib.ExitStack() as stack:
+        sources = [stack.enter_context(av.open(io.BytesIO(each))) for each in files]
+        streams = [output.add_stream_from_template(source.streams.video[0]) for source in sources]
+        for source, stream in zip(sources, streams, strict=True):
+            for packet in source.demux(video=0):
+                if packet.size:
+                    packet.stream = stream
+                    output.mux(packet)
+    return file.getvalue()
 
 
 def prefixed(nals, size):
@@ -183,8 +198,17 @@ def element(kind, *parts):
     return kind.to_bytes((kind.bit_length() + 7) // 8) + (len(body) | 1 << 28).to_bytes(4) + body
 
 
-def matroska(packets, times=None, *, in_decoding_order=False, crop=None, shown=None, pose=None, cluster=8):
-    """With `cluster` blocks in each cluster. `pose` is yaw, pitch and roll."""
+def _seek_head(target, position):
+    return element(0x114D9B74, element(0x4DBB, element(0x53AB, target), element(0x53AC, position)))
+
+
+def matroska(
+    packets, times=None, *, in_decoding_order=False, crop=None, shown=None, pose=None, cluster=8, seek_heads=0
+):
+    """With `cluster` blocks in each cluster. `pose` is yaw, pitch and roll.
+
+    With `seek_heads`, the Tracks follow the clusters, and so many SeekHeads lead to them.
+    """
     ticks = [round(1000 * time) for time in times or steady(len(packets))]
     video = [element(0xB0, WIDTH), element(0xBA, HEIGHT)]
     if crop:
@@ -210,6 +234,13 @@ def matroska(packets, times=None, *, in_decoding_order=False, crop=None, shown=N
             reference = b"" if packet.is_key else element(0xFB, 1)
             groups.append(element(0xA0, block, element(0x9B, ticks[place + 1] - ticks[place]), reference))
         parts.append(element(0x1F43B675, element(0xE7, start), *groups))
+    if seek_heads:
+        parts.append(parts.pop(1))
+        target, at = 0x1654AE6B, len(_seek_head(0, 0)) + sum(map(len, parts[:-1]))
+        for _ in range(seek_heads - 1):
+            parts.append(_seek_head(target, at))
+            target, at = 0x114D9B74, at + len(parts[-2])
+        parts.insert(0, _seek_head(target, at))
     return element(0x1A45DFA3, element(0x4282, b"matroska")) + element(0x18538067, *parts)
 
 

@@ -40,6 +40,7 @@ __all__ = [
     "OutputError",
     "Profile",
     "SideData",
+    "TrackInfo",
     "UnsupportedError",
     "UsageError",
     "Video",
@@ -62,6 +63,7 @@ _HOMES = {
     "MasteringDisplay": "container.metadata",
     "Profile": "profiling",
     "SideData": "output.side_data",
+    "TrackInfo": "container.metadata",
     "Video": "api.video",
     "VideoInfo": "sequence.stream_info",
     "batches": "api.loader",
@@ -78,7 +80,7 @@ if _typing.TYPE_CHECKING:
     from hevcl.api.lazy_array import to_dask
     from hevcl.api.loader import batches
     from hevcl.api.video import Video, open
-    from hevcl.container.metadata import MasteringDisplay
+    from hevcl.container.metadata import MasteringDisplay, TrackInfo
     from hevcl.output.side_data import SideData
     from hevcl.profiling import Comparison, Profile, compare, load_profile, profile
     from hevcl.sequence.display import Colour

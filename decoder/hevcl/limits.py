@@ -18,6 +18,14 @@ MAX_LAYERS = 8
 # Of a HEIF file. The largest grid has 256 × 256 tiles.
 MAX_ITEMS = 1 << 17
 
+# Of an MP4 file, in all its tracks. Samples of one size take no room in a header, so any number fits.
+MAX_SAMPLES = 1 << 24
+MAX_ABSENT_SAMPLES = 1 << 20
+MAX_EDITS = 4096
+# FFmpeg searches a track for each of its edits, and indexes each edit's samples anew from a sync sample.
+MAX_EDITS_BY_SAMPLES = 1 << 28
+MAX_REPEATED_SAMPLES = 1 << 21
+
 
 def check_picture_size(width: int, height: int, max_pixels: int | None = None) -> None:
     if max(width, height) > MAX_SIDE or width * height > MAX_LUMA_SAMPLES:

@@ -177,7 +177,7 @@ class Interrupter:
 def test_ctrl_c_is_never_swallowed_while_pyav_reads(name, monkeypatch, capfd):
     data, cursors, tracer = (SAMPLES / name).read_bytes(), [], sys.gettrace()
     data = data if name == "clip.mp4" else data[: len(data) // 2]  # the time grows with the square
-    monkeypatch.setattr("hevcl.container.source.sample_table", lambda _: None)  # so that PyAV reads MP4 too
+    monkeypatch.setattr("hevcl.container.opening.sample_table", lambda _: None)  # so that PyAV reads MP4 too
     # Cursors are freed only between the runs: their finalisers hear no signal, but would be traced.
     monkeypatch.setattr(demuxing, "Cursor", lambda *given: cursors.append(Cursor(*given)) or cursors[-1])
     expected = list(open_source(data).units())

@@ -107,7 +107,7 @@ def test_both_modes_agree_where_the_table_is_true(name):
 def test_the_table_gives_ffmpegs_packets(name, monkeypatch):
     data = FILES[name]()
     own = list(sources.open_source(data).units())
-    monkeypatch.setattr(sources, "sample_table", lambda boxes: None)
+    monkeypatch.setattr("hevcl.container.opening.sample_table", lambda boxes: None)
     assert own == list(sources.open_source(data).units())
 
 

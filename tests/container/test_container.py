@@ -82,7 +82,7 @@ def test_units_decode_to_the_frames_of_the_file(name):
 @pytest.mark.parametrize("seeks", [True, False])
 def test_resuming_equals_reading_from_the_start(name, seeks, monkeypatch):
     if not seeks:
-        monkeypatch.setattr(container._Demuxer, "seek", lambda *_: None)
+        monkeypatch.setattr(container.Demuxer, "seek", lambda *_: None)
     source = open_source(io.BytesIO(FILES[name]))
     units = list(source.units())
     for unit in source.units():
@@ -115,7 +115,7 @@ def test_timestamps_and_hidden_pictures():
 
 def test_metadata():
     metadata = open_source(MP4).metadata
-    assert (metadata.container, metadata.track_count, metadata.frame_count) == ("mp4", 1, 24)
+    assert (metadata.container, len(metadata.tracks), metadata.frame_count) == ("mp4", 1, 24)
     assert (metadata.frame_rate, metadata.pixel_aspect) == (Fraction(30000, 1001), Fraction(4, 3))
     assert metadata.duration_seconds == pytest.approx(0.8, abs=0.002)
     assert metadata.colour == ContainerColour(9, 16, 9, False)
@@ -147,7 +147,7 @@ def test_tracks_count_only_hevc():
                         output.mux(packet)
     for track, clip in enumerate(clips):
         source = open_source(file.getvalue(), track=track)
-        assert (source.metadata.track, source.metadata.track_count) == (track, 2)
+        assert (source.metadata.track, len(source.metadata.tracks)) == (track, 2)
         assert decoded(source.units()) == reference_md5(clip)
     with pytest.raises(InputError, match="no HEVC track 2, only tracks 0 to 1"):
         open_source(file.getvalue(), track=2)

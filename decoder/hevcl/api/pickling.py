@@ -16,7 +16,7 @@ class Saved(NamedTuple):
     stamp: Stamp
     options: dict[str, Any]
     known: dict[str, Any]
-    watched: Watched | None
+    watched: dict[int, Watched]
 
 
 def saved(reader: Reader) -> Saved:

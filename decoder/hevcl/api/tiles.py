@@ -47,6 +47,8 @@ class _Joining(Pass):
         self._needed = columns * rows  # more than it has, if its tiles are too small to fill it
         rows, columns = min(rows, self._grid.rows), min(columns, self._grid.columns)
         self._unread = {row * self._grid.columns + column for row in range(rows) for column in range(columns)}
+        self._opaque = self._unread & self._grid.opaque
+        self._needed -= len(self._opaque)
         self._places: dict[int, int] = {}  # by the number of the picture
         self._done: list[DecodedPicture] = []
         allocate = caller_memory(options.allocator) if options.allocator else page_aligned
@@ -115,6 +117,10 @@ class _Joining(Pass):
             self._options.settings.threads, 1 + sum(plane.nbytes for plane in self._planes) // _BAND_BYTES
         )
         with_helpers([lambda band: band[0].fill(band[1])] * hands, bands)
+        width, height = display.cropped_size(self._tile)
+        for place in self._opaque if self._planes else ():
+            row, column = divmod(place, self._grid.columns)
+            self._planes[0][row * height :, column * width :][:height, :width] = (1 << luma) - 1
         self._is_grey = True
 
 

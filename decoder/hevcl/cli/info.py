@@ -13,6 +13,7 @@ from hevcl.cli import options
 from hevcl.cli.writers import format_words
 
 if TYPE_CHECKING:
+    from hevcl.container.metadata import TrackInfo
     from hevcl.sequence.layers import Layer
     from hevcl.sequence.listing import ListedPicture
     from hevcl.sequence.stream_info import VideoInfo
@@ -160,7 +161,15 @@ def _rows(info: "VideoInfo") -> dict[str, str | None]:
         rows["mastered on"] = f"{display.min_luminance:g} to {display.max_luminance:g} cd/m²; {gamut}"
     if len(info.layers) > 1:
         rows |= {f"layer {layer.index}": _layer_words(layer) for layer in info.layers}
+    if len(info.tracks) > 1:
+        rows |= {f"track {each.index}": _track_words(each) for each in info.tracks}
     return rows
+
+
+def _track_words(track: "TrackInfo") -> str:
+    size = track.size and "{}x{}".format(*track.size)
+    frames = track.frames and f"{track.frames} frame{'s' * (track.frames > 1)}"
+    return ", ".join(words for words in (track.kind, size, frames) if words)
 
 
 def _layer_words(layer: "Layer") -> str:

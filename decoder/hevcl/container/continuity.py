@@ -5,7 +5,8 @@ libavformat only flags a packet near the place, now and then none, and does the 
 
 import numpy as np
 
-from hevcl.container.watching import COUNTER_RESTARTS, COUNTER_SKIPS, SPOILED, Break, Watcher
+from hevcl.container.programs import PAT, PMT, Programs
+from hevcl.container.watching import COUNTER_RESTARTS, COUNTER_SKIPS, SPOILED, Break, Join, Watcher
 from hevcl.native.intrinsics import array_at, record_at
 from hevcl.native.jit import entry_point, native
 from hevcl.native.records import BYTE, Record, Records, address, address_of_bytes, new, record, words
@@ -14,11 +15,13 @@ _PACKET, _SYNC, _NULL_PID = 188, 0x47, 0x1FFF
 _STRIDES = (188, 192, 204)
 _MIDDLE = 100  # of a packet: an offset that no demuxer takes for its start
 _SEEN, _COUNTS = 16, 32  # beside a PID's counter. Some muxers leave it at 0 for good
+_TABLE = -1  # in place of a break's kind: a packet of a PAT or a PMT
 
 _FOUND = record(**words("pid offset kind"))
 _SCANNER = record(
     **words("stride last_pid last_offset found found_count found_capacity"),  # no stride without sync
     counters=("u1", _NULL_PID),
+    has_tables=("u1", _NULL_PID),
     bytes_due=("i4", _NULL_PID),  # of a PES packet that states its length
 )
 
@@ -48,6 +51,11 @@ def _check_packet(s: Record, packet: Records, pid: int, offset: int) -> None:
         if starts:
             length = packet[payload + 4] * 256 + packet[payload + 5] if payload + 6 <= _PACKET else 0
             s.bytes_due[pid] = length + 6 if length else 0
+            table = payload + 1 + packet[payload] if payload < _PACKET else _PACKET
+            is_section = table + 1 < _PACKET and packet[table + 1] & 0x80 != 0  # as no start code is
+            s.has_tables[pid] = is_section and (packet[table] == PAT or packet[table] == PMT)
+        if s.has_tables[pid]:
+            _note(s, pid, offset, _TABLE)
         s.bytes_due[pid] = max(s.bytes_due[pid] - max(_PACKET - payload, 0), 0)
     if packet[1] & 0x80:  # transport_error_indicator
         _note(s, pid, offset + _MIDDLE, SPOILED)
@@ -82,19 +90,27 @@ class Continuity(Watcher):
         super().__init__()
         self._state = new(_SCANNER, last_pid=_NULL_PID)
         self._breaks: dict[int, list[Break]] = {}
-        self._keeps_all = True  # until it is known which PID is wanted
+        self._programs = Programs()
+        self._pid: int | None = None  # that is wanted
         self._scan(b"", 0)  # compile here, and not under the demuxer
 
     def breaks(self, stream_id: int) -> list[Break]:
-        self._keeps_all = False
+        self._pid = stream_id
         self._breaks = {stream_id: self._breaks.get(stream_id, [])}
+        if join := self.join():  # from there on, the PID may carry anything
+            self._breaks[stream_id][:] = [each for each in self._breaks[stream_id] if each.offset < join.end]
         return self._breaks[stream_id]
 
+    def join(self) -> Join | None:
+        return self._programs.join(self._pid)
+
     def _scan(self, data: bytes, offset: int) -> int:
-        s, found = self._state, np.empty(3 * (len(data) // _PACKET + 1), _FOUND)
+        s, found = self._state, np.empty(4 * (len(data) // _PACKET + 1), _FOUND)
         s.found, s.found_count, s.found_capacity = found.ctypes.data, 0, len(found)
         used = _scan(address(s), address_of_bytes(data), len(data), offset)
         for pid, place, kind in found[: s.found_count].tolist():
-            if self._keeps_all or pid in self._breaks:
+            if kind == _TABLE:
+                self._programs.see(pid, place, data[place - offset : place - offset + _PACKET])
+            elif self._pid is None or (pid == self._pid and not self.join()):
                 self._breaks.setdefault(pid, []).append(Break(place, kind))
         return used

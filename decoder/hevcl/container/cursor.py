@@ -47,9 +47,10 @@ class _Place:
 
     def tell(self, _: None = None) -> int:
         (offset, whence), self.move[:] = _MOVE.unpack(self.move), _NO_MOVE
-        position: int = offset + {os.SEEK_CUR: self._position, os.SEEK_END: self._data.size or 0}.get(
-            whence, 0
-        )
+        position: int = offset + (self._position if whence == os.SEEK_CUR else 0)
+        if whence == os.SEEK_END:
+            join = self._watcher.join() if self._watcher else None
+            position += join.end if join else self._data.size or 0
         if position < 0:
             return -1
         self._position = position
@@ -57,9 +58,14 @@ class _Place:
 
     def read(self, count: int) -> bytes:
         self.tell()
-        chunk = self._data.read(self._position, count)
-        if self._watcher:
-            self._watcher.see(self._position, chunk)
+        watcher, position = self._watcher, self._position
+        if watcher and (join := watcher.join()) and position >= join.end:
+            return b""
+        chunk = self._data.read(position, count)
+        if watcher:
+            watcher.see(position, chunk)
+            if join := watcher.join():
+                chunk = chunk[: max(join.end - position, 0)]
         self._position += len(chunk)
         return chunk
 

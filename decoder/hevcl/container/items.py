@@ -20,6 +20,7 @@ class Item:
     kind: bytes
     is_protected: bool
     links: list[int] = field(default_factory=list)  # to its properties, from 1
+    essential: list[int] = field(default_factory=list)  # those of the links that a reader must know
     references: dict[bytes, list[int]] = field(default_factory=dict)
     method: int = _IN_THE_FILE
     extents: list[tuple[int, int]] = field(
@@ -46,7 +47,7 @@ class _Numbers:
 
 class Items:
     def __init__(self, data: ByteInput, meta: memoryview) -> None:
-        self._data, self._entries = data, 0
+        self.name, self._data, self._entries = data.name, data, 0
         self.by_id: dict[int, Item] = {}
         boxes = by_type(meta)
         self._idat = boxes.get(b"idat", EMPTY)
@@ -66,7 +67,10 @@ class Items:
             raise InputError(f"{data.name}: the HEIF header is damaged: {cause}") from None
 
     def properties(self, item: Item) -> list[Property]:
-        return [self._properties[link - 1] for link in item.links if 0 < link <= len(self._properties)]
+        return self._linked(item.links)
+
+    def essential_properties(self, item: Item) -> list[Property]:
+        return self._linked(item.essential)
 
     def size(self, item: Item) -> int:
         """Of as much of its data as is there."""
@@ -81,6 +85,9 @@ class Items:
                 self._idat[offset : offset + length] if is_here else self._data.read_fully(offset, length)
             )
         return bytes(found)
+
+    def _linked(self, links: list[int]) -> list[Property]:
+        return [self._properties[link - 1] for link in links if 0 < link <= len(self._properties)]
 
     def _pieces(self, item: Item) -> list[tuple[int, int]]:
         end = {_IN_THE_FILE: self._data.size or 0, _IN_THE_HEADER: len(self._idat)}.get(item.method, 0)
@@ -126,7 +133,9 @@ class Items:
         size = 1 + (ipma.flags & 1)
         for _ in self._count(ipma.take(4)):
             item = self._item(ipma.take(4 if ipma.version else 2))
-            item.links += [ipma.take(size) % (1 << 8 * size - 1) for _ in self._count(ipma.take(1))]
+            links = [divmod(ipma.take(size), 1 << 8 * size - 1) for _ in self._count(ipma.take(1))]
+            item.links += [link for _, link in links]
+            item.essential += [link for is_essential, link in links if is_essential]
 
     def _read_references(self, iref: _Numbers) -> None:
         size = 4 if iref.version else 2

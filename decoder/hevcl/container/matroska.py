@@ -1,5 +1,6 @@
 """What PyAV does not tell about a Matroska file: its shape, HDR elements, and where it should end."""
 
+import itertools
 import struct
 from collections.abc import Iterator
 from typing import Any
@@ -9,10 +10,11 @@ from hevcl.container.metadata import MasteringDisplay
 from hevcl.container.shape import Crop, Orientation
 
 _MAX_HEADER_BYTES = 16 << 20
-_MAX_TOP_ELEMENTS = 64
+_MAX_TOP_ELEMENTS, _MOST_SEEK_HEADS = 64, 4
 
 # Element ids, from RFC 9559.
 SEGMENT, CLUSTER, TRACKS, _TRACK_ENTRY, _CODEC_ID = 0x18538067, 0x1F43B675, 0x1654AE6B, 0xAE, 0x86
+_SEEK_HEAD, _SEEK, _SEEK_ID, _SEEK_POSITION = 0x114D9B74, 0x4DBB, 0x53AB, 0x53AC
 _BLOCK_ADDITION_MAPPING, _ADDITION_TYPE, _ADDITION_DATA = 0x41E4, 0x41E7, 0x41ED
 _VIDEO, _PIXEL_SIZE, _DISPLAY_SIZE = 0xE0, (0xB0, 0xBA), (0x54B0, 0x54BA)
 _PIXEL_CROPS = 0x54CC, 0x54BB, 0x54DD, 0x54AA  # left, top, right and bottom
@@ -23,7 +25,7 @@ _MASTERING_VALUES = range(0x55D1, 0x55DB)
 
 def read_tracks(data: ByteInput) -> list[dict[str, Any]]:
     """The Metadata fields of each HEVC track, in order."""
-    for kind, start, size in _top_elements(data):
+    for kind, start, size in _header_elements(data):
         if kind == TRACKS and size:
             tracks = _elements(data.read_fully(start, min(size, _MAX_HEADER_BYTES)))
             entries = [dict(_elements(body)) for kind, body in tracks if kind == _TRACK_ENTRY]
@@ -36,6 +38,26 @@ def is_cut_short(data: ByteInput) -> bool:
     return data.size is not None and any(
         kind == SEGMENT and start + (size or 0) > data.size for kind, start, size in _top_elements(data)
     )
+
+
+def _header_elements(data: ByteInput) -> Iterator[tuple[int, int, int | None]]:
+    """Those before the first cluster, and then the Tracks that a SeekHead points to, perhaps by another."""
+    segment, heads = 0, []
+    for kind, start, size in _top_elements(data):
+        yield kind, start, size
+        if kind == SEGMENT:
+            segment = start
+        elif kind == _SEEK_HEAD and data.seekable:
+            heads.append((start, size or 0))
+    for start, size in itertools.islice(heads, _MOST_SEEK_HEADS):
+        for kind, body in _elements(data.read_fully(start, min(size, _MAX_HEADER_BYTES))):
+            seek = dict(_elements(body)) if kind == _SEEK else {}
+            if _integer(seek, _SEEK_ID) in (TRACKS, _SEEK_HEAD):
+                at = segment + _integer(seek, _SEEK_POSITION)
+                found, skip, length = element_header(data.read_fully(at, 12))
+                yield found, at + skip, length
+                if found == _SEEK_HEAD:
+                    heads.append((at + skip, length or 0))
 
 
 def _top_elements(data: ByteInput) -> Iterator[tuple[int, int, int | None]]:

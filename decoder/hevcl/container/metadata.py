@@ -31,13 +31,30 @@ class MasteringDisplay:
     min_luminance: float
 
 
+@dataclass(frozen=True, kw_only=True)
+class TrackInfo:
+    """One of `VideoInfo.tracks`. Of those that are not open, it has what the container states.
+
+    Attributes:
+        index: What `track` takes to open it.
+        kind: "video", "photo", "preview", "alpha", "depth", or "auxiliary" for any other use.
+        size: The width and height, as coded. None if it is not known.
+        frames: None if it is not known.
+    """
+
+    index: int = 0
+    kind: str = "video"
+    size: tuple[int, int] | None = None
+    frames: int | None = None
+
+
 @dataclass(frozen=True)
 class Metadata:
     """None means that the container does not say."""
 
     container: str
     track: int = 0
-    track_count: int = 1
+    tracks: tuple[TrackInfo, ...] = (TrackInfo(),)
     is_photo: bool = False
     frame_rate: Fraction | None = None
     opening_rate: Fraction | None = None  # By the timestamps of the first packets.

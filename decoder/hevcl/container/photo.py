@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from hevcl.container import mp4
 from hevcl.container.boxes import EMPTY
-from hevcl.container.byte_input import ByteInput
+from hevcl.container.images import alphas_by_image, check_understood, extents_of, images
 from hevcl.container.items import Item, Items, Property
 from hevcl.container.metadata import Metadata
 from hevcl.container.packets import PacketSplitter
@@ -16,7 +16,6 @@ from hevcl.container.units import PacketInfo, Unit, UnitBatch
 from hevcl.errors import InputError, UnsupportedError, no_such
 from hevcl.limits import MAX_NAL_BYTES, check_picture_size
 
-_ALPHA_TYPES = b"urn:mpeg:hevc:2015:auxid:1", b"urn:mpeg:mpegB:cicp:systems:auxiliary:alpha"
 # These show their first input: as it is, or without the gain map that is their second.
 _STAND_INS = b"iden", b"tmap"
 _FOREIGN = {b"av01": "an AVIF (AV1) picture", b"jpeg": "a JPEG picture", b"avc1": "an H.264 picture"}
@@ -31,6 +30,7 @@ class Grid(NamedTuple):
     size: Size
     columns: int
     rows: int
+    opaque: frozenset[int] = frozenset()  # of alpha that is given tile by tile: the places that have none
 
 
 class PhotoTrack:
@@ -38,25 +38,33 @@ class PhotoTrack:
 
     table = None
 
-    def __init__(self, data: ByteInput, meta: memoryview, track: int, layer: int) -> None:
-        self._items, self._name = Items(data, meta), data.name
-        images = self._images()
-        if track >= len(images):
-            raise InputError(f"{data.name}: {no_such('HEVC track', track, len(images))}")
-        chain = self._chain(images[track])
-        alpha = self._alpha_of(chain)
-        self.has_alpha = alpha is not None
+    def __init__(self, items: Items, track: int, layer: int) -> None:
+        self._items, self._name = items, items.name
+        chain, alphas = self._chain(images(items)[track]), alphas_by_image(items)
+        alpha = next((alphas[item.id] for item in chain if item.id in alphas), None)
+        alpha = None if any(item is alpha for item in chain) else alpha
         self.is_premultiplied = any(b"prem" in item.references for item in chain)
-        if layer > self.has_alpha:
-            raise InputError(f"{data.name}: {no_such('layer', layer, 1 + self.has_alpha)}")
         chain = self._chain(alpha) if alpha and layer else chain
         self.grid = self._grid(chain[-1]) if chain[-1].kind == b"grid" else None
         self._tiles = self._tiles_of(chain[-1], self.grid) if self.grid else [chain[-1]]
+        has_tile_alpha = bool(self.grid and not alpha and any(t and t.id in alphas for t in self._tiles))
+        self.has_alpha = alpha is not None or has_tile_alpha
+        if layer > self.has_alpha:
+            raise InputError(f"{self._name}: {no_such('layer', layer, 1 + self.has_alpha)}")
+        if has_tile_alpha:
+            self.is_premultiplied |= any(tile and b"prem" in tile.references for tile in self._tiles)
+        if has_tile_alpha and layer and self.grid:
+            opaque = {place for place, tile in enumerate(self._tiles) if tile and tile.id not in alphas}
+            self.grid = self.grid._replace(opaque=frozenset(opaque))
+            self._tiles = self._coded([tile and alphas.get(tile.id) for tile in self._tiles])
+        for item in filter(None, chain + self._tiles):
+            if item.kind != b"tmap":
+                check_understood(items, item)
         if sum(self._items.size(tile) for tile in self._tiles if tile) > MAX_NAL_BYTES:
             raise UnsupportedError(
-                f"{data.name}: the photo is larger than the limit of {MAX_NAL_BYTES >> 20} MiB"
+                f"{self._name}: the photo is larger than the limit of {MAX_NAL_BYTES >> 20} MiB"
             )
-        self.looks = self.metadata = self._describe(chain, track, len(images))
+        self.looks = self.metadata = self._describe(chain)
 
     def batches(self, start: PacketInfo | None, skims: bool, leads: bool) -> Generator[UnitBatch, None, None]:
         units: list[Unit] = []
@@ -86,14 +94,6 @@ class PhotoTrack:
         )
         units = splitter.units_of(data, info, offset)
         return [*units, Unit(_END_OF_SEQUENCE, offset, info)] if self.grid else units
-
-    def _images(self) -> list[Item]:
-        known = self._items.by_id
-        if self._items.primary not in known:
-            raise InputError(f"{self._name}: the HEIF header is damaged: its primary item is missing")
-        parts = {part for item in known.values() for part in item.references.get(b"dimg", ())}
-        others = [item for item in known.values() if item.kind in (b"hvc1", b"grid") and item.id not in parts]
-        return [known[self._items.primary], *(item for item in others if item.id != self._items.primary)]
 
     def _chain(self, item: Item) -> list[Item]:
         """From an image to the coded picture or the grid that it stands for."""
@@ -126,15 +126,6 @@ class PhotoTrack:
         if item.is_protected:
             raise UnsupportedError(f"{self._name}: the photo is encrypted")
 
-    def _alpha_of(self, chain: list[Item]) -> Item | None:
-        own = {item.id for item in chain}
-        for item in self._items.by_id.values():
-            if item.id not in own and not own.isdisjoint(item.references.get(b"auxl", ())):
-                kind = bytes(dict(self._items.properties(item)).get(b"auxC", EMPTY)[4:]).partition(b"\0")[0]
-                if kind in _ALPHA_TYPES:
-                    return item
-        return None
-
     def _exif_of(self, chain: list[Item]) -> bytes | None:
         """ExifDataBlock (A.2.1), with the header that it has in JPEG."""
         own = {item.id for item in chain}
@@ -166,6 +157,10 @@ class PhotoTrack:
             if b"dimg" in tile.references:
                 self._refuse_loops(item)
                 raise UnsupportedError(f"{self._name}: a grid of derived images is not supported")
+        return self._coded(tiles)
+
+    def _coded(self, tiles: list[Item | None]) -> list[Item | None]:
+        """Those that are not HEVC count as missing, unless none is."""
         if not any(tile and tile.kind == b"hvc1" and not tile.is_protected for tile in tiles):
             for tile in filter(None, tiles):
                 self._check_coded(tile)
@@ -180,7 +175,7 @@ class PhotoTrack:
                 seen.add(item.id)
                 ahead += item.references.get(b"dimg", ())
 
-    def _describe(self, chain: list[Item], track: int, track_count: int) -> Metadata:
+    def _describe(self, chain: list[Item]) -> Metadata:
         """An image's own changes come after those of what it derives from. A tile lends only its colours."""
         tile = next(filter(None, self._tiles), None) if self.grid else None
         own: list[Property] = [
@@ -193,13 +188,10 @@ class PhotoTrack:
         ]
         boxes = {kind: body for kind, body in lent + own if kind != b"colr" or body[:3] == b"ncl"}
         profiles = [body[4:] for kind, body in lent + own if kind == b"colr" and body[:4] in _ICC_TYPES]
-        extents = dict(self._items.properties(chain[-1])).get(b"ispe", EMPTY)
-        size = self.grid.size if self.grid else (int.from_bytes(extents[4:8]), int.from_bytes(extents[8:12]))
+        size = self.grid.size if self.grid else extents_of(self._items, chain[-1])
         across, down = (int.from_bytes(boxes.get(b"pasp", EMPTY)[at : at + 4]) for at in (0, 4))
         return Metadata(
             "mp4",
-            track,
-            track_count,
             is_photo=True,
             frame_rate=Fraction(1),
             frame_count=1,

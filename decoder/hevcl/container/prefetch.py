@@ -21,7 +21,7 @@ class Prefetcher:
     """
 
     def __init__(
-        self, batches: Generator[UnitBatch, None, None], check_open: Callable[[], None], owner: object
+        self, batches: Generator[UnitBatch, None, object], check_open: Callable[[], None], owner: object
     ) -> None:
         self._check_open, self._owner, self._origin = check_open, owner, Origin()
         self._arrived: queue.SimpleQueue[UnitBatch | BaseException] = queue.SimpleQueue()
@@ -63,7 +63,7 @@ class Prefetcher:
 
 
 def _read(
-    batches: Generator[UnitBatch, None, None],
+    batches: Generator[UnitBatch, None, object],
     arrived: "queue.SimpleQueue[UnitBatch | BaseException]",
     room: "queue.SimpleQueue[None]",
     check_open: Callable[[], None],

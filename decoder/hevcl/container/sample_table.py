@@ -61,6 +61,14 @@ def sample_table(boxes: Boxes) -> SampleTable | None:
     return SampleTable(samples, timescale, extradata, is_final)
 
 
+def samples_of(boxes: Boxes) -> Records | None:
+    """Without regard to edits."""
+    try:
+        return _samples(boxes)
+    except _DAMAGE:
+        return None
+
+
 def as_demuxed(table: SampleTable, stream: Any, first: Any) -> SampleTable | None:
     """`first` is the first packet of PyAV's `stream`."""
     samples, entries, base = table.samples, stream.index_entries, stream.time_base

@@ -20,10 +20,10 @@ _CONTAINERS = {
     "asf": rb"\x30\x26\xb2\x75\x8e\x66\xcf\x11",
     "ivf": rb"DKIF",
     "nut": rb"nut/multimedia",
+    "jpeg": rb"\xff\xd8\xff[\xc0-\xc4\xdb\xe0-\xef\xfe]",  # a clip may follow it
 }
 _FOREIGN = {
     "a playlist, which is not followed": rb"(\xef\xbb\xbf)?(#EXTM3U|ffconcat )",
-    "a JPEG picture": rb"\xff\xd8\xff[\xdb\xe0-\xef]..(JFIF|Exif|\0)",
     "a PNG picture": rb"\x89PNG",
     "a GIF picture": rb"GIF8[79]a",
     "a WebP picture": rb"RIFF....WEBP",

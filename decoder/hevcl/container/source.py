@@ -2,25 +2,20 @@
 
 import weakref
 from collections.abc import Generator, Iterator
-from typing import TYPE_CHECKING, NamedTuple, Self
+from dataclasses import replace
+from typing import NamedTuple, Self
 
-from hevcl.container import mp4
 from hevcl.container.annexb import CHUNK_BYTES, START_CODE, AnnexBSplitter
 from hevcl.container.byte_input import ByteInput, Input
+from hevcl.container.joined import JoinedTrack
 from hevcl.container.metadata import NO_CONTAINER, Metadata
+from hevcl.container.opening import Opened, open_track
 from hevcl.container.photo import PhotoTrack
 from hevcl.container.prefetch import Prefetcher
-from hevcl.container.sample_table import sample_table
 from hevcl.container.sniff import sniff
-from hevcl.container.tabled import TabledTrack
 from hevcl.container.units import PacketInfo, Unit, UnitBatch
 from hevcl.container.watching import Watched
 from hevcl.errors import BitstreamError, InputError, UsageError, no_such
-from hevcl.limits import MAX_NAL_BYTES
-from hevcl.native.shelter import load
-
-if TYPE_CHECKING:
-    from hevcl.container.demuxing import ContainerTrack
 
 _FIRST_CHUNK_BYTES = 1 << 16
 
@@ -35,14 +30,13 @@ class Position(NamedTuple):
 class Source:
     """One layer of one HEVC track."""
 
-    def __init__(
-        self, data: ByteInput, track: "ContainerTrack | TabledTrack | PhotoTrack | None", layer: int = 0
-    ) -> None:
+    def __init__(self, data: ByteInput, opened: Opened | None, layer: int = 0) -> None:
+        track = opened.track if opened else None
         self._data, self.input_again = data, data.again
         self.photo = track if isinstance(track, PhotoTrack) else None
         self.grid = self.photo.grid if self.photo else None
         self.layer = 0 if self.photo else layer  # of the stream: a photo's alpha is a stream of its own
-        self._track = track
+        self._track, self._opened = track, opened
         self._was_read = False
         self.name = data.name
         self.size, self.stamp = data.size, data.stamp
@@ -54,7 +48,10 @@ class Source:
 
     @property
     def metadata(self) -> Metadata:
-        return self._track.metadata if self._track else NO_CONTAINER
+        if not self._opened:
+            return NO_CONTAINER
+        _, track, place, tracks = self._opened
+        return replace(track.metadata, track=place, tracks=tracks) if tracks else track.metadata
 
     def batches(
         self, start: Position | None = None, *, skims: bool = False, leads: bool = False
@@ -68,6 +65,7 @@ class Source:
         if not self.seekable and (self._was_read or start is not None):
             raise InputError(f"{self.name}: a pipe can be read only once, from its start")
         self._was_read = True
+        batches: Generator[UnitBatch, None, object]
         if self._track:
             batches = self._track.batches(start.packet if start else None, skims, leads)
         else:
@@ -83,16 +81,13 @@ class Source:
     def position_of(self, unit: Unit) -> Position:
         return Position(unit.packet.pos or 0, unit.packet) if unit.packet else Position(unit.offset)
 
-    def watched(self) -> Watched | None:
+    def watched(self) -> dict[int, Watched]:
         """What the pass that leads has found, for `adopt` of another source of this file."""
-        track = self._track
-        if track is None or isinstance(track, TabledTrack | PhotoTrack) or track.watcher is None:
-            return None
-        return Watched(track.watcher, track.id)
+        return self._track.watched() if isinstance(self._track, JoinedTrack) else {}
 
-    def adopt(self, watched: Watched | None) -> None:
-        if self._track and not isinstance(self._track, TabledTrack | PhotoTrack):
-            self._track.watcher = watched
+    def adopt(self, watched: dict[int, Watched]) -> None:
+        if isinstance(self._track, JoinedTrack):
+            self._track.adopt(watched)
 
     def check_open(self) -> None:
         self._data.check_open()
@@ -119,7 +114,7 @@ def _byte_stream_batches(data: ByteInput, offset: int) -> Generator[UnitBatch, N
     yield splitter.flush()
 
 
-def _noting_shrinkage(batches: Generator[UnitBatch, None, None], data: ByteInput) -> Iterator[UnitBatch]:
+def _noting_shrinkage(batches: Iterator[UnitBatch], data: ByteInput) -> Iterator[UnitBatch]:
     try:
         yield from batches
     except InputError:
@@ -131,7 +126,7 @@ def _noting_shrinkage(batches: Generator[UnitBatch, None, None], data: ByteInput
 
 
 def open_source(what: Input | ByteInput, *, track: int | None = None, layer: int = 0) -> Source:
-    """Open a path, bytes or a binary file by its content. `track` counts HEVC tracks from 0."""
+    """Open a path, bytes or a binary file by its content. `track` is one of `Metadata.tracks`."""
     if track is not None and (not hasattr(track, "__index__") or track < 0):
         raise UsageError(f"track must be 0 or more, not {track!r}")
     data = what if isinstance(what, ByteInput) else ByteInput(what)
@@ -141,40 +136,8 @@ def open_source(what: Input | ByteInput, *, track: int | None = None, layer: int
             if track:
                 raise InputError(f"{data.name}: {no_such('HEVC track', track, 1)}")
             return Source(data, None, layer)
-        header = mp4.read_header(data) if kind == "mp4" else mp4.Mp4Header()
-        if header.items is None:
-            return Source(data, _track_of(data, kind, header, track or 0), layer)
-        data = data if data.seekable else data.in_memory(MAX_NAL_BYTES)
-        data.stop_keeping()
-        return Source(data, PhotoTrack(data, header.items, track or 0, layer))
+        opened = open_track(data, kind, track, layer)
+        return Source(opened.data, opened, layer)
     except BaseException:
         data.close()
         raise
-
-
-def _track_of(
-    data: ByteInput, kind: str, header: mp4.Mp4Header, track: int
-) -> "ContainerTrack | TabledTrack":
-    def demux() -> "ContainerTrack":
-        # PyAV is slow to import, and a byte stream or a plain MP4 file may need none of it.
-        load("hevcl.container.demuxing")
-        from hevcl.container.demuxing import ContainerTrack
-
-        return ContainerTrack(data, kind, track, header)
-
-    videos = header.videos if data.seekable else {}
-    if len(videos) == 1 and not track:
-        ((track_id, boxes),) = videos.items()
-        if (table := sample_table(boxes)) and table.is_final:
-            data.stop_keeping()
-            return TabledTrack(
-                data, table, Metadata(kind, colour=mp4.colour_of(boxes), **header.fields[track_id]), demux
-            )
-    demuxed = demux()
-    if (
-        demuxed.id in videos
-        and (table := sample_table(videos[demuxed.id]))
-        and (table := demuxed.edited(table))
-    ):
-        return TabledTrack(data, table, demuxed.metadata, lambda: demuxed)
-    return demuxed

@@ -1,6 +1,6 @@
 """An MP4 track that is read by its table of samples. FFmpeg opens it only for what that cannot give."""
 
-from collections.abc import Callable, Generator
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from hevcl.container import mp4
@@ -8,25 +8,32 @@ from hevcl.container.byte_input import ByteInput
 from hevcl.container.metadata import Metadata
 from hevcl.container.sample_table import SampleTable
 from hevcl.container.samples import sample_batches
-from hevcl.container.units import PacketInfo, UnitBatch
+from hevcl.container.tracks import Batches
+from hevcl.container.units import PacketInfo, Recording, UnitBatch
 from hevcl.errors import BitstreamError, InputError
 
 if TYPE_CHECKING:
-    from hevcl.container.demuxing import ContainerTrack
+    from hevcl.container.demuxed import ContainerTrack
 
 
 class TabledTrack:
     def __init__(
-        self, data: ByteInput, table: SampleTable, looks: Metadata, demux: Callable[[], "ContainerTrack"]
+        self,
+        data: ByteInput,
+        table: SampleTable,
+        looks: Metadata,
+        demux: Callable[[], "ContainerTrack"],
+        following: Recording | None,
     ) -> None:
         self.table, self.looks, self._data, self._demux = table, looks, data, demux
+        self._following = following
         self._demuxed: ContainerTrack | None = None
 
     @property
     def metadata(self) -> Metadata:
         return self._with_ffmpeg().metadata
 
-    def batches(self, start: PacketInfo | None, skims: bool, leads: bool) -> Generator[UnitBatch, None, None]:
+    def batches(self, start: PacketInfo | None, skims: bool, leads: bool) -> Batches:
         """From the first sample that is not plain, FFmpeg and Python take over, and name the damage."""
         start = start or self.table.packet(0)
         end = (
@@ -35,8 +42,9 @@ class TabledTrack:
         if end < len(self.table.samples):
             start = start if end == start.number else self.table.packet(end)
             yield from self._with_ffmpeg().batches(start, skims, leads)
-        elif mp4.is_cut_short(self._data):
+        elif not self._following and mp4.is_cut_short(self._data):
             yield UnitBatch.of((), [BitstreamError("the file is cut short", self._data.size)])
+        return self._following
 
     def close(self) -> None:
         pass

@@ -20,6 +20,16 @@ FOLLOWS_LOSS = 2  # whole pictures may be missing before it; of its units, only 
 IS_NEWS = 4  # the caller is to hear of it, even if no frame is harmed
 
 
+class Recording(NamedTuple):
+    """One of those that are joined in an input."""
+
+    start: int
+    stream_id: int | None = None  # of the track that goes on in it, if the container tells
+
+
+FIRST_RECORDING = Recording(0)
+
+
 class PacketInfo(NamedTuple):
     """The container packet that a NAL unit came in."""
 
@@ -37,6 +47,7 @@ class PacketInfo(NamedTuple):
     size: int
     extradata: bytes
     extradata_is_new: bool
+    recording: Recording = FIRST_RECORDING
 
 
 class Unit(NamedTuple):

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from hevcl.container.units import Recording
+
 # Break.kind
 SPOILED = 0  # data of a packet is wrong or missing
 COUNTER_SKIPS = 1  # a new packet starts here, but its counter shows that others are missing
@@ -12,6 +14,11 @@ SKIPPED = 3  # the demuxer finds no packets from here on for a while
 class Break(NamedTuple):
     offset: int
     kind: int
+
+
+class Join(NamedTuple):
+    end: int  # of the recording that is being read
+    following: Recording
 
 
 class Watcher:
@@ -27,6 +34,14 @@ class Watcher:
             data = self._tail + chunk[wanted:]
             used = self._scan(data, self._offset)
             self._offset, self._tail = self._offset + used, data[used:]
+
+    def skip_to(self, offset: int) -> None:
+        if offset > self._offset + len(self._tail):
+            self._offset, self._tail = offset, b""
+
+    def join(self) -> Join | None:
+        """Once it has been seen. The demuxer must read no further."""
+        return None
 
     def is_as_far_as(self, other: "Watcher | None") -> bool:
         return other is None or self._offset >= other._offset
@@ -46,7 +61,11 @@ class Watched(Watcher):
     def __init__(self, watcher: Watcher, stream_id: int) -> None:
         super().__init__()
         self._offset, self._breaks = watcher._offset, watcher.breaks(stream_id)[:]
-        self.negative_times = watcher.negative_times.copy()
+        self.negative_times, self.stream_id = watcher.negative_times.copy(), stream_id
 
     def breaks(self, stream_id: int) -> list[Break]:
         return self._breaks
+
+
+# Of the pass that leads, with the id of its stream, by where their recording starts.
+Watchers = dict[int, tuple[Watcher, int]]

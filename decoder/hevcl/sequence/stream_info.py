@@ -1,9 +1,9 @@
 """What there is to say about a video without decoding it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 
-from hevcl.container.metadata import MasteringDisplay, Metadata
+from hevcl.container.metadata import MasteringDisplay, Metadata, TrackInfo
 from hevcl.sequence import display
 from hevcl.sequence.clock import frame_rate
 from hevcl.sequence.frame_list import FormatChange, FrameList
@@ -22,6 +22,7 @@ class VideoInfo:
     Attributes:
         container: "annexb" for a bare stream, or "mp4", "matroska", "mpegts" and so on.
         track: Which of the container's `track_count` HEVC tracks this is, from 0.
+        tracks: All that `track` can choose: videos, a HEIF file's images, and a motion photo's clip.
         frame_count: Exactly as many as iteration gives. None for a pipe.
         frame_rate: One that agrees with the frames' times, apart from a few gaps.
         start_seconds: The first frame's `pts_seconds`. None for a pipe.
@@ -64,6 +65,7 @@ class VideoInfo:
     start_seconds: float | None = None
     layers: tuple[Layer, ...] = ()
     format_changes: tuple[FormatChange, ...] = ()
+    tracks: tuple[TrackInfo, ...] = ()
 
 
 def describe(
@@ -79,10 +81,14 @@ def describe(
     duration = (None if index is None else index.duration_seconds()) or metadata.duration_seconds
     orientation = display.orientation(hints, metadata)
     dolby_profile = display.dolby_vision_profile(hints, metadata)
+    tracks, count = list(metadata.tracks), None if index is None else len(index)
+    own = tracks[metadata.track]
+    tracks[metadata.track] = replace(own, size=(width, height), frames=count or own.frames)
     return VideoInfo(
         container=metadata.container,
         track=metadata.track,
-        track_count=metadata.track_count,
+        track_count=len(tracks),
+        tracks=tuple(tracks),
         profile=sps.profile,
         tier=sps.tier,
         level=sps.level,
@@ -90,7 +96,7 @@ def describe(
         height=height,
         chroma_format=display.CHROMA_FORMATS[sps.chroma_format_idc],
         bit_depths=display.bit_depths(sps),
-        frame_count=None if index is None else len(index),
+        frame_count=count,
         frame_rate=rate,
         duration_seconds=duration and round(duration, 9),
         pixel_aspect=display.pixel_aspect(sps, metadata),
