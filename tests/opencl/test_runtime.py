@@ -1,6 +1,8 @@
 import os
+import shutil
 import subprocess
 import sys
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 
 import pyopencl as cl
@@ -86,6 +88,23 @@ def test_an_unwritable_cache_is_done_without(tmp_path):
     assert python(PROBE, XDG_CACHE_HOME=str(tmp_path / "file" / "cache")) == "shared\n"
 
 
+def test_a_cache_without_room_is_not_given_to_pocl(tmp_path, monkeypatch):
+    from hevcl.opencl.quirks import caches
+
+    usage, full = shutil.disk_usage(tmp_path), [tmp_path / "cache"]
+    monkeypatch.setenv("POCL_CACHE_DIR", str(full[0]))
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    monkeypatch.setattr(
+        shutil, "disk_usage", lambda path: usage._replace(free=1 << (12 if path in full else 40))
+    )
+    caches.prepare_caches()
+    assert os.path.dirname(os.environ["POCL_CACHE_DIR"]) == str(tmp_path)
+    assert os.environ["POCL_CACHE_DIR"] != str(full[0])
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: usage._replace(free=0))
+    caches.prepare_caches()
+    assert not os.path.exists(os.environ["POCL_CACHE_DIR"])
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="checks ELF files")
 def test_a_damaged_cache_is_rebuilt_and_a_whole_one_kept(tmp_path):
     from hevcl.opencl.quirks.caches import _drop_damaged_programs
@@ -93,6 +112,7 @@ def test_a_damaged_cache_is_rebuilt_and_a_whole_one_kept(tmp_path):
     python(PROBE, XDG_CACHE_HOME=str(tmp_path))
     files = {path: path.read_bytes() for path in tmp_path.rglob("*") if path.suffix in (".bc", ".so")}
     assert {path.suffix for path in files} == {".bc", ".so"}
+    assert not list(tmp_path.rglob("tempfile_*"))
     for path, whole in files.items():
         for content in (b"", whole[:100], whole[:-8], bytes(len(whole)), whole):
             path.write_bytes(content)

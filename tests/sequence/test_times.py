@@ -74,6 +74,7 @@ def test_the_clock_of_a_transport_stream_may_wrap():
     assert seconds == steps(24, seconds[0])
 
 
+@pytest.mark.filterwarnings("ignore:.*packets are missing:hevcl.DecodeWarning")
 def test_a_clock_that_goes_back_within_a_group_of_pictures():
     stamps = [40 * packet.frame + (9000 if at < 13 else 0) for at, packet in enumerate(REORDERED)]
     assert decoded_packets(stamps, REORDERED) == list(range(9000, 9960, 40))

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 from hevcl.api.decoding import Decoding
 from hevcl.api.feed import Feed
 from hevcl.api.frame import Frame
+from hevcl.api.luma_hashes import LumaHashes
 from hevcl.api.options import Options, takes
 from hevcl.container.annexb import CHUNK_BYTES, AnnexBSplitter
 from hevcl.container.metadata import NO_CONTAINER, Metadata
@@ -17,6 +18,7 @@ from hevcl.errors import Error, UnsupportedError, UsageError
 from hevcl.native.memory_at_hand import memory_at_hand
 from hevcl.native.process import Origin
 from hevcl.native.shelter import load
+from hevcl.sequence.time_gaps import TimeGaps
 
 if TYPE_CHECKING:
     import av
@@ -36,6 +38,8 @@ class Decoder:
                 show(decoder.decode(chunk))
             show(decoder.flush())
 
+    Frames that follow a loss are marked `corrupt`, as far as headers, timestamps or picture hashes show it.
+
     An error ends the decoding. If there are good frames before it, the call returns those, and the
     next call raises the error, even if that is `close`.
     """
@@ -52,6 +56,10 @@ class Decoder:
         self._feed = Feed(self._options)
         # Absent during a call, so that any exception in it ends the decoding: data may be half read.
         self._decoding: Decoding | None = Decoding(iter(()), self._options, self._feed)
+        self._decoding.sequencer.state.is_live = 1
+        if self._options.pixels and self._options.output == "host" and not self._options.verify:
+            self._decoding.luma_hashes = LumaHashes()
+        self._next_dts: int | None = None  # by the last packet's duration
         self._backlog: deque[Iterator[UnitBatch]] = deque()  # what calls have brought, and is not yet read
         self._unreturned: list[Frame] = []  # of a flush that was refused
         self._is_closed = False
@@ -135,6 +143,7 @@ class Decoder:
         self._has_data = True
         decoding.framing = decoding.framing._replace(metadata=metadata)
         decoding.headers.clock.begin(metadata)
+        decoding.sequencer.watch_times(None)
 
     def _chunk_units(self, chunk: bytes, decoding: Decoding) -> Iterator[UnitBatch]:
         for start in range(0, len(chunk), CHUNK_BYTES):
@@ -148,8 +157,19 @@ class Decoder:
         units = self._packets.split(packet)  # refuses another codec
         if packet.size and not self._has_data:
             self._begin_stream(decoding, load("hevcl.container.stream_facts").metadata_of_packet(packet))
+        if packet.size:
+            self._watch_times(packet, decoding)
         yield UnitBatch.of(units, self._packets.take_faults())
         decoding.sequencer.end_picture()
+
+    def _watch_times(self, packet: Any, decoding: Decoding) -> None:
+        metadata = decoding.framing.metadata
+        gaps = decoding.sequencer.time_gaps or TimeGaps(metadata.opening_rate or metadata.frame_rate)
+        decoding.sequencer.watch_times(gaps)
+        # Only in MP4 does a packet last until the next one, whatever the rate.
+        is_exact = metadata.container == "mp4" and packet.dts is not None
+        gaps.is_vouched_for = is_exact and packet.dts == self._next_dts
+        self._next_dts = packet.dts + (packet.duration or 0) if is_exact else None
 
     def _run(self, decoding: Decoding, batches: Iterator[UnitBatch], is_last: bool) -> list[Frame]:
         headers, frames, self._unreturned, self._decoding = decoding.headers, self._unreturned, [], None

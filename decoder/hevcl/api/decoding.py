@@ -6,6 +6,7 @@ from typing import Any
 
 from hevcl.api.alpha import LiveAlpha
 from hevcl.api.frame import AlphaSource, Frame, Framing
+from hevcl.api.luma_hashes import LumaHashes
 from hevcl.api.passes import Pass
 from hevcl.container.metadata import NO_CONTAINER
 from hevcl.engine.stream import DecodedPicture
@@ -20,6 +21,7 @@ class Decoding(Pass):
     index = 0  # of the next frame
     first_wanted = 0  # frames before this one, and their damage, are of no interest
     stopwatch: Any = None  # is told what the caller's thread does
+    luma_hashes: LumaHashes | None = None
 
     def __init__(
         self, *arguments: Any, find_alpha: Callable[[], AlphaSource | None] | None = None, **keywords: Any
@@ -100,10 +102,14 @@ class Decoding(Pass):
     def _submit(self) -> bool:
         run = self._offered[0]
         taken = self._feed.submit(run, self.framing.metadata)
+        if self.luma_hashes:
+            self.luma_hashes.expect(run.table[:taken])
         if self.stopwatch:
             self.stopwatch.lap("submit", run.table["number"][:taken].tolist())
         return self._keep_offering(taken)
 
     def _collect(self) -> None:
         for picture in self._feed.collect():
-            self._decoded[picture.about.number] = picture
+            self._decoded[picture.about.number] = (
+                self.luma_hashes.checked(picture) if self.luma_hashes else picture
+            )

@@ -2,7 +2,6 @@
 
 import contextlib
 import threading
-import weakref
 from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import TypeVar
 
@@ -10,35 +9,29 @@ from hevcl.api.alpha import FileAlpha
 from hevcl.api.decoding import Decoding
 from hevcl.api.feed import Feed
 from hevcl.api.frame import Frame
+from hevcl.api.idle import IdleSeeker
 from hevcl.api.options import OpenOptions, Options
 from hevcl.api.seeking import Seeker
 from hevcl.api.tiles import GridSeeker
 from hevcl.container.byte_input import ByteInput, Input
 from hevcl.errors import BitstreamError, FrameIndexError, UnsupportedError, UsageError
 from hevcl.native.process import PerProcess, exit_gate
+from hevcl.native.weak import WeakMembers
 from hevcl.sequence.frame_list import FrameList
 from hevcl.sequence.layers import alpha_of
 from hevcl.sequence.reports import Reports
 from hevcl.sequence.stream_info import VideoInfo
 from hevcl.sequence.track import Track
 
-Member = TypeVar("Member")
 Answer = TypeVar("Answer")
-
-
-def _members(weak: "weakref.WeakSet[Member]") -> list[Member]:
-    """Iterating would fail if another thread added one meanwhile."""
-    references = weak.data.copy()  # type: ignore[attr-defined]
-    return [member for reference in references if (member := reference()) is not None]
 
 
 class _Work:
     """What one process does with a reader. A fork starts afresh."""
 
     def __init__(self) -> None:
-        self.feeds: weakref.WeakSet[Feed] = weakref.WeakSet()
-        self.passes: weakref.WeakSet[Generator[Frame, None, None]] = weakref.WeakSet()
-        self.seekers: dict[int, Seeker] = {}  # by the id of their options
+        self.feeds, self.passes = WeakMembers[Feed](), WeakMembers[Generator[Frame, None, None]]()
+        self.seekers: dict[int, IdleSeeker] = {}  # by the id of their options
         self.seeker_lock = threading.RLock()
 
 
@@ -76,9 +69,12 @@ class Reader:
             return self.track.info()
 
     def frames(self, start: int = 0, reports: Reports | None = None) -> Generator[Frame, None, None]:
-        """A pass of its own, from frame `start` to the end."""
-        reports = reports or Reports(self.options.on_error)
-        with self._while_open(), contextlib.closing(self._new_feed(self.options)) as feed:
+        """A pass of its own, from frame `start` to the end.
+
+        Dropping it must run no Python, which would swallow a Ctrl-C. The engine then closes its stream.
+        """
+        reports, feed = reports or Reports(self.options.on_error), self._new_feed(self.options)
+        try:
             seeks = (start and self.track.source.seekable) or self.track.source.grid
             decoded = (self._seek_and_decode if seeks else self._decode)(start, feed, reports)
             self._work().passes.add(decoded)
@@ -87,6 +83,15 @@ class Reader:
                 frames = [frame]
                 del frame
                 yield frames.pop()  # so that only the caller holds it
+        except GeneratorExit:
+            raise
+        except BaseException as error:
+            feed.close()
+            if isinstance(error, Exception):
+                self.check_open()
+            raise
+        feed.close()
+        self.check_open()
 
     def fetch(self, indices: Sequence[int], reads_on: bool = False) -> list[Frame]:
         """The indices rise, are within the video, and are not negative."""
@@ -100,18 +105,19 @@ class Reader:
     def with_seeker(self, options: Options, use: Callable[[Seeker], Answer]) -> Answer:
         work = self._work()
         with self._while_open(), work.seeker_lock:
-            seeker = work.seekers.pop(id(options), None)  # so that an exception drops it
+            idle = work.seekers.setdefault(id(options), IdleSeeker(self.track))
+            seeker = idle.take()  # so that an exception drops it
             seeker = seeker or self.new_seeker(options, self._new_feed(options), Reports(options.on_error))
             try:
                 answer = use(seeker)
             except BitstreamError:
-                work.seekers[id(options)] = seeker
+                idle.put(seeker)
                 raise
             except BaseException:
                 seeker.feed.close()
                 raise
             if not self._closed:
-                work.seekers[id(options)] = seeker
+                idle.put(seeker)
             return answer
 
     def new_seeker(self, options: Options, feed: Feed, reports: Reports) -> Seeker:
@@ -127,9 +133,9 @@ class Reader:
         self.track.close()
         if self._alpha:
             self._alpha.close()
-        for feed in _members(work.feeds):
+        for feed in work.feeds:
             feed.close()
-        for decoded in _members(work.passes):  # a suspended one holds pictures
+        for decoded in work.passes:  # a suspended one holds pictures
             with contextlib.suppress(ValueError):  # one that is running ends by itself
                 decoded.close()
         work.seekers.clear()

@@ -36,6 +36,10 @@ class Seeker:
         self._replay: Replay | None = None
         self._last_asked: int | None = None
 
+    @property
+    def last_asked(self) -> int | None:
+        return self._last_asked
+
     def frames(self, frames: Sequence[int], reads_on: bool = False) -> list[Frame]:
         with exit_gate():
             framing = Framing(self.options, self.source.metadata, self._alpha)

@@ -12,6 +12,7 @@ import typer
 
 from hevcl.cli import bandwidth, compare, decode, devices, info, inspect, kernels, profile, report
 from hevcl.cli.interrupt import EXIT_INTERRUPTED, watch_for_ctrl_c
+from hevcl.cli.standard_streams import stand_in_for_closed_streams
 from hevcl.errors import BuildError, DecodeWarning, Error, UsageError
 
 COMMANDS: list[Callable[..., None]] = [
@@ -44,6 +45,7 @@ app.add_typer(_kernels, name="kernels")
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Exit with 0 when done, 1 on failure, 2 on wrong usage, 3 if frames are damaged, 130 on Ctrl-C."""
     if arguments is None:  # the process is ours
+        stand_in_for_closed_streams()
         watch_for_ctrl_c()
     try:
         with _messages_on_stderr():

@@ -5,6 +5,7 @@ from typing import Annotated, BinaryIO
 
 import typer
 
+from hevcl.errors import InputError
 from hevcl.stages import DEFAULT_OFFLOAD, STAGES
 
 EXIT_DAMAGED = 3
@@ -60,7 +61,13 @@ CsvPath = Annotated[str | None, typer.Option("--csv", metavar="PATH", help="Writ
 
 
 def input_of(source: str) -> str | BinaryIO:
-    return sys.stdin.buffer if source == "-" else source
+    return standard_input() if source == "-" else source
+
+
+def standard_input() -> BinaryIO:
+    if sys.stdin is None:
+        raise InputError("standard input is closed")
+    return sys.stdin.buffer
 
 
 def offload_of(context: typer.Context) -> str:

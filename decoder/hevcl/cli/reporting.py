@@ -2,7 +2,6 @@
 
 import contextlib
 import shutil
-import sys
 import tempfile
 from collections.abc import Iterator
 from importlib import resources
@@ -10,6 +9,8 @@ from pathlib import Path
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+from hevcl.cli.options import standard_input
 
 STUDY_SAMPLE = "1080p.hevc"
 
@@ -24,7 +25,7 @@ def rereadable(source: str | None, sample: str = "demo.hevc") -> Iterator[str]:
         with tempfile.TemporaryDirectory(prefix="hevcl-") as folder:
             copy = Path(folder, "stdin" if source == "-" else Path(source).name)
             with contextlib.ExitStack() as stack:
-                pipe = sys.stdin.buffer if source == "-" else stack.enter_context(open(source, "rb"))
+                pipe = standard_input() if source == "-" else stack.enter_context(open(source, "rb"))
                 shutil.copyfileobj(pipe, stack.enter_context(copy.open("wb")))
             yield str(copy)
     else:

@@ -8,11 +8,12 @@ import os
 import select
 import stat
 import threading
-import weakref
 from typing import Any, BinaryIO, NamedTuple
 
+from hevcl.container.overwriting import Original
 from hevcl.errors import InputError, UnsupportedError, UsageError
 from hevcl.native.process import PerProcess
+from hevcl.native.weak import OnDrop
 
 Input = str | os.PathLike[str] | bytes | bytearray | memoryview | BinaryIO
 
@@ -56,7 +57,8 @@ class ByteInput:
     def __init__(self, what: Input) -> None:
         self._lock = PerProcess(threading.Lock)
         self._closed = False
-        self._finalizer: Any = None
+        self._finalizer: OnDrop | None = None  # of a file that was opened by path
+        self._original: Original | None = None
         self._file: Any
         self._descriptor: int | None = None
         self._kept = bytearray()
@@ -76,7 +78,7 @@ class ByteInput:
                 self._file = io.FileIO(path)
             except (OSError, ValueError) as error:
                 raise self._failure(error) from error
-            self._finalizer = weakref.finalize(self, self._file.close)
+            self._finalizer = OnDrop(self._file.close)
             self._descriptor = self._file.fileno()
         elif isinstance(what, io.TextIOBase):
             raise UsageError("the input file must be opened in binary mode")
@@ -91,10 +93,15 @@ class ByteInput:
         self.seekable = self._measure()
         if self._finalizer and self.seekable:
             self.stamp = Stamp(os.path.abspath(path), self.size, os.fstat(self._file.fileno()).st_mtime_ns)
+        if self.size and self._is_plain_file():
+            try:
+                self._original = Original(self._file.fileno())
+            except OSError as error:
+                raise self._failure(error) from error
 
     @property
     def descriptor(self) -> int | None:
-        """Of a file that was opened by path. Call `check_open` after reading from it."""
+        """Of a file that was opened by path. Call `check_unchanged` after reading from it."""
         self.check_open()
         return self._descriptor
 
@@ -113,6 +120,7 @@ class ByteInput:
                     chunk = os.pread(self._file.fileno(), count, self._base + offset)
                 else:
                     chunk = self._read_file(offset, count)
+                self._check_original()
                 if count and not chunk:
                     self.shrunk_to = min(offset, self.shrunk_to or offset)
                 return chunk
@@ -131,6 +139,14 @@ class ByteInput:
     def check_open(self) -> None:
         if self._closed:
             raise InputError(f"{self.name}: the input is closed")
+
+    def check_unchanged(self) -> None:
+        """Raises unless all that was read until now is of the file as it was opened."""
+        self.read(0, 0)
+
+    def closer(self) -> OnDrop:
+        """Dropping it ends all reading, also in a thread that holds this input."""
+        return OnDrop(functools.partial(setattr, self, "_closed", True))
 
     def again(self) -> "ByteInput":
         """The same seekable input, also if this one is closed."""
@@ -165,7 +181,7 @@ class ByteInput:
         # Without the lock, which a reader that waits on a pipe holds.
         self._closed = True
         if self._finalizer:
-            self._finalizer()
+            self._file.close()
 
     def _measure(self) -> bool:
         with contextlib.suppress(OSError, ValueError, AttributeError, EOFError):
@@ -176,6 +192,14 @@ class ByteInput:
                 self._file.seek(0, os.SEEK_END)
                 self.size = max(self._file.tell() - self._base, 0)
         return self.size is not None
+
+    def _is_plain_file(self) -> bool:
+        raw = self._file.raw if type(self._file) in (io.BufferedReader, io.BufferedRandom) else self._file
+        return type(raw) is io.FileIO and stat.S_ISREG(os.fstat(raw.fileno()).st_mode)
+
+    def _check_original(self) -> None:
+        if self._original and self._original.is_overwritten(self._file.fileno()):
+            raise InputError(f"{self.name}: has changed since it was opened")
 
     def _read_file(self, offset: int, count: int) -> bytes:
         for start, piece in self._pieces:

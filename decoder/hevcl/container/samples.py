@@ -209,7 +209,7 @@ def sample_batches(
             if len(chunk) < w.window_size:
                 status = _IRREGULAR
                 break
-        data.check_open()
+        data.check_unchanged()
         count = w.first_unit
         most, growth = (min(16 * most, _MOST_SAMPLES), 1) if count else (most, 2 * growth)
         if count:

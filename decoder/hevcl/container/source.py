@@ -1,6 +1,5 @@
 """The input as NAL units, whatever holds them."""
 
-import weakref
 from collections.abc import Generator, Iterator
 from dataclasses import replace
 from typing import NamedTuple, Self
@@ -44,7 +43,7 @@ class Source:
         self.looks = track.looks if track else NO_CONTAINER  # as much of `metadata` as RGB needs
         self.table = track.table if track else None
         if not self.seekable:  # its thread holds the input, and ends when that is closed
-            weakref.finalize(self, data.close).atexit = False
+            self._closer = data.closer()
 
     @property
     def metadata(self) -> Metadata:

@@ -116,6 +116,13 @@ class Resources:
         if settings.pixels:
             self._prepare_stages()
 
+    @property
+    def nbytes(self) -> int:
+        layout, state = self._layout, self.state
+        scratch_bytes = layout.residual_bytes + layout.nbytes * state.has_unfiltered_picture
+        plan_bytes = sum(len(slab) for _, slab in self._slabs) - (state.slab_end - state.slab_next)
+        return int(len(self.pooled) * layout.nbytes + state.workspace_count * scratch_bytes + plan_bytes)
+
     def add_slab(self, nbytes: int) -> None:
         """For plans. Several workers may ask at once."""
         with self._slab_lock:

@@ -95,6 +95,11 @@ class Stream:
         """Whether a picture is still to be collected."""
         return bool(self._state.submitted > self._delivered)
 
+    @property
+    def nbytes(self) -> int:
+        """About how much memory it keeps, on the host and on a device."""
+        return self._resources.nbytes
+
     def submit(self, pictures: CodedPictures, conversion: Any = None) -> int:
         """Returns how many of the pictures there was room for. `conversion` is a `DeviceConversion`."""
         self._check_origin()

@@ -5,9 +5,10 @@ import ctypes
 import os
 import threading
 import time
-import weakref
 from collections.abc import Callable
 from typing import Generic, TypeVar
+
+from hevcl.native.weak import WeakMembers
 
 Value = TypeVar("Value")
 
@@ -17,8 +18,7 @@ _FORK_PATIENCE_SECONDS = 0.1  # a library call that lasts longer is waiting for 
 _forks = 0  # that lie between the first process and this one
 _exiting_thread: int | None = None
 _stoppers: list[Callable[[], None]] = []
-_spared: set[weakref.ref[object]] = set()
-_fork_gates: set[weakref.ref["threading.RLock"]] = set()
+_spared, _fork_gates = WeakMembers[object](), WeakMembers["threading.RLock"]()
 _forking = threading.RLock()
 compiler_gate = threading.RLock()  # a fork waits for it however long: the child could compile nothing
 _held_for_fork: list["threading.RLock"] = []
@@ -29,8 +29,8 @@ def _before_fork() -> None:
         lock.acquire()
         _held_for_fork.append(lock)
     deadline = time.monotonic() + _FORK_PATIENCE_SECONDS
-    for reference in _fork_gates.copy():
-        if (gate := reference()) and gate.acquire(timeout=max(deadline - time.monotonic(), 0)):
+    for gate in _fork_gates:
+        if gate.acquire(timeout=max(deadline - time.monotonic(), 0)):
             _held_for_fork.append(gate)
 
 
@@ -43,7 +43,7 @@ def _after_fork() -> None:
 def _in_child() -> None:
     global _forks
     _forks += 1
-    leak([reference() for reference in _spared.copy()])
+    leak(list(_spared))
     _after_fork()
 
 
@@ -55,7 +55,7 @@ def new_fork_gate() -> "threading.RLock":
     """Hold it within a library that takes locks of the whole process, which a child would inherit held."""
     gate = threading.RLock()
     with _forking:
-        _fork_gates.add(weakref.ref(gate, _fork_gates.discard))
+        _fork_gates.add(gate)
     return gate
 
 
@@ -80,7 +80,7 @@ def spare_in_children(owner: object) -> None:
 
     The child shares the driver's open files, so it would free the device's memory under its parent.
     """
-    _spared.add(weakref.ref(owner, _spared.discard))
+    _spared.add(owner)
 
 
 class PerProcess(Generic[Value]):
@@ -98,9 +98,7 @@ class PerProcess(Generic[Value]):
         return self._values[_forks]
 
 
-_gates: PerProcess["weakref.WeakValueDictionary[int, threading.RLock]"] = PerProcess(
-    weakref.WeakValueDictionary
-)
+_gates, _own = PerProcess(WeakMembers["threading.RLock"]), PerProcess(threading.local)
 
 
 def exit_gate() -> "threading.RLock":
@@ -109,8 +107,10 @@ def exit_gate() -> "threading.RLock":
     The interpreter ends a daemon thread wherever it is, and frees libraries under it, which can crash.
     So the exit waits for all who are inside, and from then on no other thread gets in.
     """
-    thread = threading.get_ident()
-    gate = _gates().setdefault(thread, threading.RLock())
+    gate: threading.RLock | None = getattr(_own(), "gate", None)
+    if gate is None:
+        _gates().add(gate := threading.RLock())
+        _own().gate = gate
     leave_if_exiting()
     return gate
 
@@ -130,10 +130,9 @@ def at_exit(stop: Callable[[], None]) -> None:
 def _close_the_gates() -> None:
     global _exiting_thread
     _exiting_thread, deadline = threading.get_ident(), time.monotonic() + _EXIT_PATIENCE_SECONDS
-    for reference in _gates().valuerefs():
-        if gate := reference():
-            gate.acquire(timeout=max(deadline - time.monotonic(), 0))
-            leak(gate)
+    for gate in _gates():
+        gate.acquire(timeout=max(deadline - time.monotonic(), 0))
+        leak(gate)
     for stop in _stoppers:
         stop()
 

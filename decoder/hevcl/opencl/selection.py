@@ -14,6 +14,7 @@ import pyopencl as cl
 from hevcl.errors import DecodeWarning, DeviceError, UsageError
 from hevcl.opencl.probe import check_kernels_run, probe
 from hevcl.opencl.quirks.bundled_pocl import name_unknown_cpu
+from hevcl.opencl.quirks.caches import remove_leftovers
 from hevcl.opencl.runtime import AMD_VENDOR_ID, claims_host_memory, runtime_for
 from hevcl.opencl.startup import start_opencl, starting_driver_threads
 
@@ -61,6 +62,7 @@ def list_devices() -> list[ListedDevice]:
                     )
             except cl.Error:
                 continue  # a driver without its hardware must not hide the others
+        remove_leftovers()
     return listed
 
 

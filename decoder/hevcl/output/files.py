@@ -49,6 +49,8 @@ def write(path: PathLike, content: str | bytes, source: PathLike | None = None) 
     data = content.encode() if isinstance(content, str) else content
     _spare(path, source)
     if path == "-":
+        if sys.stdout is None:
+            raise OutputError("cannot write to standard output: it is closed")
         sys.stdout.flush()
         sys.stdout.buffer.write(data)
         sys.stdout.buffer.flush()

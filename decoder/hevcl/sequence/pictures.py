@@ -56,11 +56,29 @@ def _exact_from(recovery_points: Record, poc: int) -> int:
 
 
 @native
+def _refers_to_before(picture: Record, number: int) -> bool:
+    found = False
+    for slot in range(picture.slot_count):
+        found |= MISSING < picture.slot_numbers[slot] < number
+    return found
+
+
+@native
+def _pass_on_doubt(s: Record) -> None:
+    picture = s.picture
+    if picture.slice_type != SLICE_I and _refers_to_before(picture, s.after_doubt):
+        picture.sound_from = max(picture.sound_from, s.after_doubt)
+        if picture.fault.kind == NO_FAULT:
+            copy_record(picture.fault, s.doubt, FAULT)
+
+
+@native
 def end_picture(s: Record) -> None:
     """No more segments follow for the current picture."""
     s.previous.sets = 0
     if s.is_open:
         s.is_open = 0
+        _pass_on_doubt(s)
         s.picture.exact_from = _exact_from(layers_of(s)[s.place].recovery_points, s.picture.poc)
         pictures = array_at(s.pictures.address, s.pictures.capacity, CODED_PICTURE)
         copy_record(pictures[s.pictures.count], s.picture, CODED_PICTURE)
@@ -141,7 +159,7 @@ def _order_picture(s: Record, h: Record, sets: Record) -> None:
             empty_buffer(s, discards)
         layer.references.count = layer.missing.count = layer.recovery_points.count = 0
         layer.first_number = picture.number
-    apply_reference_set(s, sets, h.references)
+    apply_reference_set(s, sets, h.references, kind)
     if is_shown:
         make_room(s, sets, layer.references)
     put(layer.references, picture.number, picture.poc)
@@ -228,9 +246,8 @@ def _note_losses(s: Record, h: Record, unit: Record) -> None:
     picture = s.picture
     if unit.loss & IS_DAMAGED or s.after_loss > picture.number:
         note_damage(picture, SPOILED, 0, unit.offset, picture.number + 1)
-    for slot in range(0 if h.slice_type == SLICE_I else picture.slot_count):
-        if MISSING < picture.slot_numbers[slot] < s.after_loss:
-            note_damage(picture, AFTER_LOSS, 0, unit.offset, s.after_loss)
+    if h.slice_type != SLICE_I and _refers_to_before(picture, s.after_loss):
+        note_damage(picture, AFTER_LOSS, 0, unit.offset, s.after_loss)
 
 
 @native

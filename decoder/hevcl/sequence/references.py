@@ -5,7 +5,9 @@ from hevcl.native.intrinsics import copy_record, count_ones
 from hevcl.native.jit import native
 from hevcl.native.records import Record
 from hevcl.plan.records import CONCEALMENT_SLOT
+from hevcl.sequence.faults import MISSING_REFERENCE
 from hevcl.sequence.state import MISSING, PICTURE_LIST, layers_of
+from hevcl.syntax import nal
 from hevcl.syntax.ref_pic_set import MAX_REFERENCES
 from hevcl.syntax.slice_header import NO_MSB, used_count
 
@@ -34,7 +36,7 @@ def _add_slot(picture: Record, number: int, poc: int) -> None:
 
 
 @native
-def _keep(s: Record, layer: Record, poc: int, is_used: int) -> None:
+def _keep(s: Record, layer: Record, poc: int, is_used: int, kind: int) -> None:
     picture, place = s.picture, place_of(layer.references, poc, -1)
     number = layer.references.numbers[place] if place < layer.references.count else MISSING
     if place < layer.references.count:
@@ -43,6 +45,10 @@ def _keep(s: Record, layer: Record, poc: int, is_used: int) -> None:
         if place_of(s.missing_before, poc, -1) == s.missing_before.count:
             # A recovery point that seems to be this picture's may be that of the lost one.
             layer.after_gap = picture.number + 1 - picture.starts_sequence
+            # After an outage, the pictures that seem to be there may be of the sequence before.
+            if s.is_live and is_used and kind < nal.BLA_W_LP and kind >> 1 != nal.RASL_N >> 1:
+                s.doubt.kind, s.doubt.value, s.doubt.offset = MISSING_REFERENCE, poc, picture.offset
+                s.after_doubt = picture.number
         if layer.missing.count < MAX_REFERENCES:
             put(layer.missing, MISSING, poc)
     if is_used:
@@ -91,7 +97,7 @@ def _order_lists(s: Record, before: int, after: int, long_term: int, first_set: 
 
 
 @native
-def apply_reference_set(s: Record, sets: Record, wanted: Record) -> None:
+def apply_reference_set(s: Record, sets: Record, wanted: Record, kind: int) -> None:
     """Give the picture its slots, and drop the references of its layer that it does not name."""
     picture, short_term, modulus = s.picture, wanted.short_term, 1 << sets.log2_max_poc_lsb
     layers, layer = layers_of(s), layers_of(s)[s.place]
@@ -106,10 +112,10 @@ def apply_reference_set(s: Record, sets: Record, wanted: Record) -> None:
             place = place_of(layer.references, poc, modulus - 1)
             poc = layer.references.pocs[place] if place < layer.references.count else poc
         picture.long_term_slots |= (wanted.long_term_used >> i & 1) << picture.slot_count
-        _keep(s, layer, poc, wanted.long_term_used >> i & 1)
+        _keep(s, layer, poc, wanted.long_term_used >> i & 1, kind)
     picture.slot_count = 0
     for i in range(short_term.count):
-        _keep(s, layer, picture.poc + short_term.delta_poc[i], short_term.used >> i & 1)
+        _keep(s, layer, picture.poc + short_term.delta_poc[i], short_term.used >> i & 1, kind)
     before = count_ones(short_term.used & (1 << short_term.num_negative_pics) - 1)
     after, long_term = picture.slot_count - before, count_ones(wanted.long_term_used)
     picture.slot_count += long_term

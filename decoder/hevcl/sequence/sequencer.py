@@ -30,6 +30,7 @@ from hevcl.sequence.state import (
     SEGMENT,
     SEQUENCER,
 )
+from hevcl.sequence.time_gaps import TimeGaps
 from hevcl.syntax import nal
 from hevcl.syntax.active_sets import ActiveSets, layout_of
 from hevcl.syntax.compiled_bits import explained
@@ -107,6 +108,7 @@ class Sequencer:
         self.opening: Opening | None = None
         self.on_opening: Callable[[Opening], None] | None = None
         self.on_irap_picture: Callable[[Sequencer, UnitBatch, int], None] | None = None  # its unit's place
+        self.time_gaps: TimeGaps | None = None  # for packets that no watcher of their container has seen
         self._on_fault, self._address, self._max_pixels = on_fault, address(self.state), max_pixels
         self._batch, self._faults_of_batch = NO_UNITS, NO_UNITS.faults
         self._stores: dict[str, Records] = {}
@@ -178,6 +180,9 @@ class Sequencer:
             in_use = {s.picture.sets, *(at for layer in self._layers for at in (layer.sets, *layer.active))}
             self._sets = {at: sets for at, sets in self._sets.items() if at in in_use}
         return runs, due
+
+    def watch_times(self, time_gaps: TimeGaps | None) -> None:
+        self.time_gaps, self.state.wants_next_picture = time_gaps, 1
 
     def foresee(self, head: bytes) -> None:
         """End the current picture if these first bytes of the next unit show that reading it will."""
@@ -351,9 +356,14 @@ class Sequencer:
         self._prefix_sei = [] if is_shown or self.has_begun else prefix_sei
         if (sps, hints) != (earlier_sps, earlier_hints):
             self._looks.append((picture.number, sps, hints))
-        s.wants_next_picture, s.wants_sequence_starts = hints != next_hints(hints, (), sps), hints != lasting
+        s.wants_next_picture = self.time_gaps is not None or hints != next_hints(hints, (), sps)
+        s.wants_sequence_starts = hints != lasting
         if earlier_sps and layout_of(sps).key != layout_of(earlier_sps).key:
             self._lose_references()
+        elif earlier_sps and s.layer_count == 1 and not picture.is_key and sps.unit != earlier_sps.unit:
+            self._doubt_references("the SPS changes without a random-access picture")
+        if self.time_gaps and self.time_gaps.follows_loss(picture, sps):
+            self._doubt_references("the timestamps show that packets are missing")
         point, self.recovery_point = self.recovery_point, None
         # An IRAP picture needs none, and a pass that starts at its first slice would not see it.
         if point and point.is_exact and s.first.nal_unit_type < nal.BLA_W_LP:
@@ -375,6 +385,11 @@ class Sequencer:
         points = sorted([*reached[-2:], *awaited, (picture.number, poc)])[: len(known.pocs)]
         known.count = len(points)
         known.numbers[: known.count], known.pocs[: known.count] = zip(*points, strict=True)
+
+    def _doubt_references(self, cause: str) -> None:
+        """Mark all that is predicted from before the picture that has just begun."""
+        s = self.state
+        s.doubt, s.after_doubt = stated(cause, s.picture.offset), s.picture.number
 
     def _lose_references(self) -> None:
         """Pictures of another size or format still fill the buffer, but serve no prediction."""

@@ -80,6 +80,7 @@ SEQUENCER = record(
     **words(
         "wants_next_picture wants_sequence_starts wants_irap_pictures reads_pic_timing reads_every_vps start"
     ),
+    is_live="i8",  # a missing picture may be the end of a long outage, of which no container tells
     suspicion=FAULT,  # the next picture may be read with an older parameter set in a damaged one's place
     lost_starts=STORE,  # if an earlier pass has found them: the numbers, rising, and how many are past
     # What it gives. `due` is in output order, with ~number for a picture that will never be shown.
@@ -101,6 +102,9 @@ SEQUENCER = record(
     missing_before=PICTURE_LIST,
     follows_edit="i8",  # of the picture to come
     after_loss="i8",  # the first picture after the container's latest loss
+    # The latest loss that headers or times show. It may have taken an IDR picture with it.
+    doubt=FAULT,
+    after_doubt="i8",  # the first picture past it
     waiting=PICTURE_LIST,  # for output, with ~number for those that an edit list hides
     seen_pocs=("i8", REMEMBERED_POCS),
     seen_after=("i8", REMEMBERED_POCS),  # one more than the number of the picture that had it

@@ -115,11 +115,15 @@ class Track:
         """It spares a second reading, which a pipe does not allow."""
         self._opening = self._opening or opening
 
-    def close(self) -> None:
-        self._unread.clear()
+    def pause(self) -> None:
+        """Free the buffers of unfinished indexes. What they know stays."""
         self._index.pause()
         if self._table_index is not None:
             self._table_index.pause()
+
+    def close(self) -> None:
+        self._unread.clear()
+        self.pause()
         self.source.close()
 
     def _first_picture(self, batches: Iterator[UnitBatch]) -> HeaderPass:

@@ -15,20 +15,38 @@ import pyopencl as cl
 from hevcl.native.cache import cache_folder
 from hevcl.native.process import Origin
 
+_LEAST_ROOM = 64 << 20  # for the programs of one run
+
 
 def prepare_caches() -> None:
     """Call once, before the first device is listed: PoCL reads its settings then."""
     _keep_invokers_in_memory()
     directory = Path(os.environ.get("POCL_CACHE_DIR") or cache_folder() / "pocl")
-    # PoCL lists no device at all if it cannot write to its cache.
-    if not _writable(directory):
-        try:
-            directory = Path(tempfile.mkdtemp(prefix="hevcl-pocl-"))
-        except OSError:
-            return
-        atexit.register(_remove_own, directory, Origin())
+    # PoCL ends the process if a write to its cache fails. Where it can make no file, it lists no device.
+    if not _has_room(directory):
+        directory = _temporary_cache() or Path(os.devnull, "pocl")
     os.environ["POCL_CACHE_DIR"] = str(directory)
     _drop_damaged_programs(directory)
+
+
+def remove_leftovers() -> None:
+    """Call once PoCL has started. It makes an empty file to try its cache, and leaves it there."""
+    with contextlib.suppress(OSError, KeyError):
+        for path in Path(os.environ["POCL_CACHE_DIR"]).glob("tempfile_??????"):
+            with contextlib.suppress(OSError):
+                if not path.stat().st_size:
+                    path.unlink()
+
+
+def _temporary_cache() -> Path | None:
+    for parent in (None, "/dev/shm"):
+        with contextlib.suppress(OSError):
+            directory = Path(tempfile.mkdtemp(prefix="hevcl-pocl-", dir=parent))
+            atexit.register(_remove_own, directory, Origin())
+            # PoCL loads its kernels from there as libraries.
+            if _has_room(directory) and not (parent and os.statvfs(directory).f_flag & os.ST_NOEXEC):
+                return directory
+    return None
 
 
 class _Invokers(dict[Any, Any]):
@@ -47,14 +65,15 @@ def _keep_invokers_in_memory() -> None:
         cl._PYOPENCL_NO_CACHE = setting
 
 
-def _writable(directory: Path) -> bool:
+def _has_room(directory: Path) -> bool:
     try:
         directory.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryFile(dir=directory, buffering=0) as file:
-            file.write(b"a full disk fails only here")
+            file.seek(_LEAST_ROOM)
+            file.write(b"a quota, or a limit on the size of files, shows only here")
+        return shutil.disk_usage(directory).free >= _LEAST_ROOM
     except OSError:
         return False
-    return True
 
 
 def _remove_own(directory: Path, origin: Origin) -> None:
