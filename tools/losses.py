@@ -59,7 +59,7 @@ def samples_of(frame: hevcl.Frame) -> bytes:
 def clip(kind: int, has_hashes: bool, seed: int, length: int) -> Clip:
     params = _USUAL | KINDS[kind] | {"hash": int(has_hashes)}
     data = encode(scene(96, 64, length, seed=seed), params=params, container="mpegts", rate=RATE)
-    with av.open(io.BytesIO(data)) as source:
+    with av.open(io.BytesIO(data), "r") as source:
         packets = [(bytes(each), each.pts or 0, each.dts or 0) for each in source.demux() if each.size]
     bare, splitter = b"".join(packet[0] for packet in packets), AnnexBSplitter()
     headers, pictures = HeaderPass(iter([splitter.feed(bare), splitter.flush()]), "clip"), list[Picture]()
