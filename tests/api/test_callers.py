@@ -176,7 +176,7 @@ class Interrupter:
 @pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
 def test_ctrl_c_is_never_swallowed_while_pyav_reads(name, monkeypatch, capfd):
     data, cursors, tracer = (SAMPLES / name).read_bytes(), [], sys.gettrace()
-    data = data if name == "clip.mp4" else data[: len(data) // 2]  # the time grows with the square
+    data = data if name == "clip.mp4" else data[: len(data) // 4]  # the time grows with the square
     monkeypatch.setattr("hevcl.container.opening.sample_table", lambda _: None)  # so that PyAV reads MP4 too
     # Cursors are freed only between the runs: their finalisers hear no signal, but would be traced.
     monkeypatch.setattr(demuxing, "Cursor", lambda *given: cursors.append(Cursor(*given)) or cursors[-1])

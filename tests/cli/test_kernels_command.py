@@ -95,7 +95,7 @@ def test_a_planted_fault_is_located_and_fails_the_right_rows(hevcl, device, fold
     assert [result.label(each) for each in result.differing] == [
         f"offload {stage} with pinned and kernels {folder}"
     ]
-    assert len(result.entries) == 4 and result.truth.basis == "the stream's picture hashes"
+    assert len(result.entries) == 5 and result.truth.basis == "the stream's picture hashes"
     assert hevcl("decode", CLIP, "--kernels", folder, "--verify", "--device", device)[0] == 3
 
 

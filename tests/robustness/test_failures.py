@@ -147,7 +147,7 @@ import pyopencl as cl
 from hevcl.cli import main
 from hevcl.opencl.runtime import Runtime
 
-def build(runtime, source):
+def build(runtime, *_):
     print("building", flush=True)
     event = cl.UserEvent(runtime.context)
     try:

@@ -14,6 +14,7 @@ from hevcl.api.options import OpenOptions, Options
 from hevcl.api.seeking import Seeker
 from hevcl.api.tiles import GridSeeker
 from hevcl.container.byte_input import ByteInput, Input
+from hevcl.engine.threads import see_off_dropped_streams
 from hevcl.errors import BitstreamError, FrameIndexError, UnsupportedError, UsageError
 from hevcl.native.process import PerProcess, exit_gate
 from hevcl.native.weak import WeakMembers
@@ -139,6 +140,7 @@ class Reader:
             with contextlib.suppress(ValueError):  # one that is running ends by itself
                 decoded.close()
         work.seekers.clear()
+        see_off_dropped_streams()
 
     def no_such_frame(self, index: int, count: int) -> FrameIndexError:
         return FrameIndexError(f"{self.track.source.name}: has no frame {index}, only {count} frames")

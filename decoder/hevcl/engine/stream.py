@@ -1,7 +1,6 @@
 """A caller's side of the engine: coded pictures go in, and come out decoded, in the same order."""
 
 import struct
-import time
 import weakref
 from collections import deque, namedtuple
 from collections.abc import Sequence
@@ -32,7 +31,6 @@ Delivery = namedtuple("Delivery", records.DELIVERY.names)  # type: ignore[misc, 
 _DELIVERY = struct.Struct("q" * len(Delivery._fields))
 _make: Any = tuple.__new__  # a third of the time of a named tuple's own constructors
 _SPANS_A_TAKE = 4096
-_CLOSING_LOOK_SECONDS = 50e-6
 
 
 class Detail(NamedTuple):
@@ -170,12 +168,7 @@ class Stream:
     def close(self) -> None:
         """Return when no thread and no device works for it any more, and free what no frame refers to."""
         self.begin_closing()
-        pause = _CLOSING_LOOK_SECONDS
-        while self._engine.can_detach(self._resources) and not self._state.is_detached:
-            time.sleep(pause)
-            pause = min(2 * pause, 40 * _CLOSING_LOOK_SECONDS)
-        if self._state.is_detached and not self._origin.is_inherited:
-            self._resources.free()
+        self._engine.see_off(self._resources)
         self._views, self._loans = {}, {}
 
     def _check_origin(self) -> None:

@@ -9,6 +9,7 @@ import os
 import queue
 import sys
 import threading
+import time
 import weakref
 from collections.abc import Callable
 from functools import partial
@@ -28,7 +29,7 @@ from hevcl.stages.order import HOST_SCRATCH_BYTES
 
 _LINGER_SECONDS = 0.25  # that the threads stay for, after the last stream. The next clip often follows
 _WORKER_NICENESS = 5  # a worker must not keep the threads that feed it, and take its frames, from a core
-_LOOK_SECONDS = 0.001
+_LOOK_SECONDS, _CLOSING_LOOK_SECONDS = 0.001, 50e-6
 _EXIT_PATIENCE_SECONDS = 30
 # Microseconds. A look at events costs about five, which a CPU device takes from its own kernels.
 _PAUSE_ON_A_CPU, _PAUSE_ON_A_GPU = 250, 30
@@ -93,7 +94,16 @@ class Engine:
             except RuntimeError as error:
                 raise MemoryError("cannot start a thread") from error
 
-    def can_detach(self, client: Client) -> bool:
+    def see_off(self, client: Client) -> None:
+        """Wait for a stream that is closing, and free it."""
+        pause = _CLOSING_LOOK_SECONDS
+        while self._can_detach(client) and not client.state.is_detached:
+            time.sleep(pause)
+            pause = min(2 * pause, 40 * _CLOSING_LOOK_SECONDS)
+        if client.state.is_detached and not self.origin.is_inherited:
+            client.free()
+
+    def _can_detach(self, client: Client) -> bool:
         """Whether waiting for that can end. The garbage collector may close a stream in any thread."""
         is_own_thread = threading.get_ident() in self._idents
         return not (self.origin.is_inherited or is_own_thread or client.device_key in self._unstaffed)
@@ -240,6 +250,14 @@ _engines: list[Engine] = []
 def _new_engine() -> Engine:
     _engines.append(Engine())
     return _engines[-1]
+
+
+def see_off_dropped_streams() -> None:
+    """The keeper closes them in its own time."""
+    for each in _engines:
+        for client in list(each.clients.values()):
+            if client.owner() is None:
+                each.see_off(client)
 
 
 def _stop_for_exit() -> None:

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 RUN_SECONDS = 0.25
 # With no count given, there are as many turns as fit into this time. What they find has no say in that.
-TURNS_SECONDS = 20
+TURNS_SECONDS = 32
 _LEAST_TURNS, _MOST_TURNS = 3, 9
 
 
@@ -93,12 +93,12 @@ def _take_turns(
             runs[setting].append(runner.run(**options, seconds=0 if repeat else RUN_SECONDS, md5=wants_md5))
 
     run_each(settings + unranked)
-    turn = 1
+    turn, start = 1, time.perf_counter()
     while turn < turns:
-        start = time.perf_counter()
         run_each(settings[:: -1 if turn % 2 else 1])
-        if turn == 1 and not repeat:  # the first also built kernels, and took sums
-            turns = min(max(int(TURNS_SECONDS / (time.perf_counter() - start)), turns), _MOST_TURNS)
+        if not repeat:  # the first turn also built kernels, and took sums: warm, that is about a turn more
+            fitting = int(TURNS_SECONDS * turn / (time.perf_counter() - start)) - 1
+            turns = min(max(fitting, _LEAST_TURNS), _MOST_TURNS)
         turn += 1
     progress(total := next(done), total)
     return runs
