@@ -1,4 +1,4 @@
-"""Send Ctrl-C at random moments, and count how many are swallowed: as an iterator is dropped, and in `len`."""
+"""Send Ctrl-C at random moments, and count those swallowed: as an iterator is dropped, and in `len`."""
 
 import argparse
 import random

@@ -80,6 +80,22 @@ def test_equal_settings_are_seldom_called_different(settings, repeats, noise):
     assert share_called_different(settings, repeats, 0, NOISES[noise]) <= 0.05
 
 
+@pytest.mark.parametrize("noise", NOISES)
+def test_the_truly_fastest_is_seldom_ruled_out_and_slow_rows_are(noise):
+    rng, speeds, ruled_out, slow_ties = (
+        np.random.default_rng(1),
+        [1, 0.999, 0.999, 0.999, 0.7, 0.6, 0.6],
+        0,
+        0,
+    )
+    for _ in range(400):
+        rates = 100 * np.array(speeds)[:, None] * np.exp(NOISES[noise](rng, (7, 5)))
+        comparison = ranked(*(entry(f"mode {index}", tuple(own)) for index, own in enumerate(rates)))
+        leaders = {each.profile.run.transfer for each in (comparison.fastest, *comparison.within_noise)}
+        ruled_out, slow_ties = ruled_out + ("mode 0" not in leaders), slow_ties + ("mode 4" in leaders)
+    assert ruled_out <= 20 and slow_ties <= 40
+
+
 def test_a_lead_of_a_tenth_is_found_more_surely_as_repeats_grow():
     shares = [share_called_different(2, repeats, 0.1, NOISES["normal"], 300) for repeats in (3, 5, 10, 20)]
     assert shares == sorted(set(shares)) and shares[-1] > 0.95

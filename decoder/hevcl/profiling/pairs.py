@@ -39,15 +39,34 @@ def paired_ratio(
     at once (Bonferroni). The noise of the whole field stands in where that of the pair happens to be less.
     """
     differences = np.log(first) - np.log(second)
-    table = np.log(field if len(field) > 2 else [first, second])
-    settings, turns = table.shape
-    residuals = table - table.mean(0) - table.mean(1, keepdims=True) + table.mean()
-    freedom = (settings - 1) * (turns - 1)
+    table = field if len(field) > 2 else [first, second]
+    variance, freedom = _noise(table)
     if not freedom:
         return _ratio(differences.mean(), math.inf)
-    variance = max(differences.var(ddof=1), 2 * (residuals**2).sum() / freedom)
-    risk = (1 - CONFIDENCE) / math.comb(settings, 2)
-    return _ratio(differences.mean(), _student(freedom, risk) * math.sqrt(variance / turns))
+    variance, risk = max(differences.var(ddof=1), variance), (1 - CONFIDENCE) / math.comb(len(table), 2)
+    return _ratio(differences.mean(), _student(freedom, risk) * math.sqrt(variance / len(first)))
+
+
+def surely_faster(first: Sequence[float], second: Sequence[float], field: Sequence[Sequence[float]]) -> bool:
+    """Of two settings of the field. Equal settings must not be told apart, nor the truly fastest ruled out.
+
+    So the field's two ends must differ, by an interval that holds for all pairs at once. After that, each
+    setting has only its rivals to be ruled out by, which takes less.
+    """
+    (variance, freedom), risk = _noise(field), 2 * (1 - CONFIDENCE) / (len(field) - 1)
+    lead = math.log(statistics.geometric_mean(first) / statistics.geometric_mean(second))
+    if not freedom or lead <= _student(freedom, risk) * math.sqrt(variance / len(first)):
+        return False
+    slowest, *_, fastest = sorted(field, key=statistics.geometric_mean)
+    return paired_ratio(fastest, slowest, field).is_clear
+
+
+def _noise(field: Sequence[Sequence[float]]) -> tuple[float, int]:
+    """The variance of the logarithm of one turn's ratio of two settings, and its degrees of freedom."""
+    table = np.log(field)
+    residuals = table - table.mean(0) - table.mean(1, keepdims=True) + table.mean()
+    freedom = (table.shape[0] - 1) * (table.shape[1] - 1)
+    return float(2 * (residuals**2).sum() / max(freedom, 1)), freedom
 
 
 def unpaired_ratio(first: Sequence[float], second: Sequence[float]) -> Ratio:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from hevcl.profiling.analysis import BUS, POOLS
 from hevcl.profiling.figures import offload_name
-from hevcl.profiling.pairs import paired_ratio
+from hevcl.profiling.pairs import surely_faster
 from hevcl.profiling.result import Profile
 from hevcl.profiling.tables import mode_name
 
@@ -111,7 +111,7 @@ class Ranking:
         """Surely. A lead over one setting is a lead over all that are slower still."""
         field = [each.fps_repeats for each in self.contenders]
         between = [each for each in self.contenders if other.fps <= each.fps <= entry.fps / _LEAST_LEAD]
-        return any(paired_ratio(entry.fps_repeats, each.fps_repeats, field).low > 1 for each in between)
+        return any(surely_faster(entry.fps_repeats, each.fps_repeats, field) for each in between)
 
     @property
     def disturbed(self) -> list[Entry]:
