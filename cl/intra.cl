@@ -1,12 +1,14 @@
 // Intra sample prediction (8.4.4.2), with the residual added.
 //
-// A work-group makes one block at a time. Its work-items gather the neighbouring samples into a line
+// A team of work-items makes one block at a time. They gather the neighbouring samples into a line
 // in local memory, from the bottom left up to the corner at index 2N and on to the top right, then
 // smooth it and lay it out for the mode. Then a work-item predicts and stores four samples.
 //
 // Blocks depend on each other, and INTRA_SCHEDULE says how that is honoured:
 //   IN_ORDER      a work-group takes all blocks of one plane, in decoding order. For CPUs.
-//   BY_GENERATION  a launch for each generation, a work-group for each block. Any device can do this.
+//   BY_WAVE       a launch for each wave of CTBs that need none of each other, and a work-group for each
+//                 plane of those. Its blocks come in generations, and the group divides into teams that
+//                 make one each. A barrier shows them to the next generation. Any device can do this.
 //   BY_TICKET     one launch. Work-groups draw blocks in the plan's order from a counter, so whatever
 //                 a block waits for is already running. A block posts its last row and column to a
 //                 mailbox, each sample in one word with this launch's stamp, and readers poll those
@@ -31,7 +33,12 @@ typedef struct {
     global SAMPLE *picture;
     global volatile uint *mailbox;  // words 0 and 1 are the ticket counter and the fault flag
     uint stamp;
+    int lane, lanes;  // in the team, which but for waves is the whole group
 } scene_t;
+
+#define FOR_TEAM(i, count) for (int i = scene.lane; i < (count); i += scene.lanes)
+#define TEAMS (INTRA_SCHEDULE == BY_WAVE ? MIN(INTRA_TEAMS, LANES) : 1)
+#define IDLE_LANE 256  // past any block's work
 
 #if SCREEN_CONTENT
 INLINE int row_post(plane_t plane, int x, int y) { return 2 + plane.origin + y * plane.pitch + x; }
@@ -91,7 +98,7 @@ INLINE void gather(scene_t scene, plane_t plane, intra_block_t block, local int 
     const int size = 1 << block.log2_size, corner = size >> 1;
     const ulong runs = available_runs(scene, plane, block), lowest = runs & -runs;
     if (!runs) {
-        FOR_LANES(i, 4 * size + 1) line[i] = block.mode == PCM ? 0 : 1 << (plane.depth - 1);
+        FOR_TEAM(i, 4 * size + 1) line[i] = block.mode == PCM ? 0 : 1 << (plane.depth - 1);
         return;
     }
     const int first = first_of_run(63 - clz(lowest), corner), last = last_of_run(63 - clz(runs), corner);
@@ -105,7 +112,7 @@ INLINE void gather(scene_t scene, plane_t plane, intra_block_t block, local int 
         for (int i = last + 1; i <= 4 * size; i++) line[i] = line[last];
         return;
     }
-    FOR_LANES(i, 4 * size + 1) {
+    FOR_TEAM(i, 4 * size + 1) {
         int index = MIN(MAX(i, first), last);
         if (has_gaps) {
             const int run = (index + (index > 2 * size ? 3 : 0)) >> 2;
@@ -131,12 +138,12 @@ INLINE void lay_out(scene_t scene, intra_block_t block, local const int *line, l
         && max(abs(line[64] + line[0] - 2 * line[32]), abs(line[64] + line[128] - 2 * line[96]))
             < 1 << (BIT_DEPTH_LUMA - 5);
     if (block.mode <= DC || block.mode == PCM) {
-        FOR_LANES(i, 2 * size + 3) ref[i - size - 1] = smoothed(line, size - 1 + i, size, smooths, strongly);
+        FOR_TEAM(i, 2 * size + 3) ref[i - size - 1] = smoothed(line, size - 1 + i, size, smooths, strongly);
         return;
     }
     const int direction = block.mode >= 18 ? 1 : -1, inverse = INVERSE_ANGLE[block.mode];
     const int first = angle < 0 ? (size * angle >> 5) + 1 : 0, last = angle > 0 ? 2 * size : size;
-    FOR_LANES(i, last - first + 2) {
+    FOR_TEAM(i, last - first + 2) {
         const int x = first + i, along = x >= 0 ? min(x, last) : -((x * inverse + 128) >> 8);
         ref[x] = smoothed(line, 2 * size + direction * along, size, smooths, strongly);
     }
@@ -225,7 +232,7 @@ INLINE int copied(scene_t scene, plane_t plane, int plane_index, global const pr
 INLINE void copy(scene_t scene, plane_t plane, intra_block_t block) {
     global const prediction_block_t *unit
         = SECTION(scene.plan, prediction_block_t, prediction_blocks) + (block.top_right << 15 | block.left);
-    FOR_LANES(vector, 1 << (2 * block.log2_size - 2)) {
+    FOR_TEAM(vector, 1 << (2 * block.log2_size - 2)) {
         const int x = 4 * vector & ((1 << block.log2_size) - 1), y = 4 * vector >> block.log2_size;
         int4 value = 0;
         for (int i = 0; i < 4; i++)
@@ -236,11 +243,10 @@ INLINE void copy(scene_t scene, plane_t plane, intra_block_t block) {
 #endif
 
 // All work-items pass its barriers, whatever the block.
-INLINE void reconstruct(scene_t scene, intra_block_t block, local int *line, local int *ref) {
+INLINE void reconstruct(scene_t scene, plane_t plane, intra_block_t block, local int *line, local int *ref) {
     const int size = 1 << block.log2_size;
-    const plane_t plane = plane_of(scene.plan, block.plane);
     const bool is_copy = SCREEN_CONTENT && block.mode == COPY;
-    int4 residual = residual_of(scene, block, LANE);  // on its way while the neighbours are awaited
+    int4 residual = residual_of(scene, block, scene.lane);  // on its way while the neighbours are awaited
     if (!is_copy) gather(scene, plane, block, line);
     SYNC();
     if (!is_copy) lay_out(scene, block, line, ref);
@@ -254,28 +260,40 @@ INLINE void reconstruct(scene_t scene, intra_block_t block, local int *line, loc
         for (int i = 0; i < size; i += 4) sum += LOAD_N(4, ref - size + i) + LOAD_N(4, ref + 1 + i);
         dc = (sum.x + sum.y + sum.z + sum.w + size) >> (block.log2_size + 1);
     }
-    FOR_LANES(vector, is_copy ? 0 : size * size / 4) {
+    FOR_TEAM(vector, is_copy ? 0 : size * size / 4) {
         const int x = 4 * vector & (size - 1), y = 4 * vector >> block.log2_size;
         const int4 value = predict(block, line, ref, dc, x, y) + residual;
-        residual = residual_of(scene, block, vector + LANES);
+        residual = residual_of(scene, block, vector + scene.lanes);
         construct(scene, plane, block, x, y, value);
     }
 }
 
-// `launch` is the first block of a generation, or the stamp. `edges` is read for tickets and for
+// `launch` is the first run of a wave, or the stamp. `edges` is read for tickets and for
 // constrained intra prediction. A wait that gave up sets `alarm`, which the host watches.
 kernel __attribute__((reqd_work_group_size(LANES, 1, 1)))
 void intra(plan_t plan, global const RESIDUAL *residuals, global const short *edges, global SAMPLE *picture,
            global uint *mailbox, global uint *alarm, int launch) {
-    local int line[4 * 32 + 1], ref[33 + 2 * 32 + 2];
+    local int lines[TEAMS][4 * 32 + 1], refs[TEAMS][33 + 2 * 32 + 2];
     global const intra_block_t *blocks = SECTION(plan, intra_block_t, intra_blocks);
     const int count = HEADER(plan)->intra_blocks_count;
-    const scene_t scene = {plan, residuals, edges, picture, mailbox, launch};
+    scene_t scene = {plan, residuals, edges, picture, mailbox, launch, LANE, LANES};
 #if INTRA_SCHEDULE == IN_ORDER
     for (int index = 0; index < count; index++)
-        if (blocks[index].plane == GROUP) reconstruct(scene, blocks[index], line, ref + 33);
-#elif INTRA_SCHEDULE == BY_GENERATION
-    reconstruct(scene, blocks[launch + GROUP], line, ref + 33);
+        if (blocks[index].plane == GROUP) reconstruct(scene, plane_of(plan, GROUP), blocks[index], lines[0], refs[0] + 33);
+#elif INTRA_SCHEDULE == BY_WAVE
+    local intra_block_t own[MOST_BLOCKS_A_RUN];  // or each generation would begin with two waits for memory
+    const intra_run_t run = SECTION(plan, intra_run_t, intra_runs)[launch + GROUP];
+    FOR_LANES(index, run.end - run.begin) own[index] = blocks[run.begin + index];
+    SYNC();
+    const plane_t plane = plane_of(plan, own[0].plane);
+    for (int first = 0, taken; first < run.end - run.begin; first += taken) {
+        taken = min((own[first].flags >> PEERS_SHIFT) + 1, TEAMS);
+        scene.lanes = LANES >> (32 - clz(taken - 1));
+        const int wanted = LANE >> (31 - clz(scene.lanes)), team = min(wanted, taken - 1);
+        scene.lane = wanted == team ? LANE & (scene.lanes - 1) : IDLE_LANE;
+        reconstruct(scene, plane, own[first + team], lines[team], refs[team] + 33);
+        if (LANES > 1) barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+    }
 #else
     local int ticket;
     for (;;) {
@@ -283,7 +301,8 @@ void intra(plan_t plan, global const RESIDUAL *residuals, global const short *ed
         SYNC();
         const int index = ticket;
         if (index >= count) break;
-        reconstruct(scene, blocks[index], line, ref + 33);
+        const intra_block_t block = blocks[index];
+        reconstruct(scene, plane_of(plan, block.plane), block, lines[0], refs[0] + 33);
     }
     if (scene.mailbox[1]) *alarm = 1;
     // The group that draws the very last ticket readies the counter for the next launch.

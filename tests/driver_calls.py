@@ -20,6 +20,7 @@ _PARAMETER_COUNTS = {
     "clEnqueueMarkerWithWaitList": 4,
     "clFlush": 1,
     "clGetEventInfo": 5,
+    "clWaitForEvents": 2,
 }
 
 

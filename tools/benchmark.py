@@ -26,7 +26,7 @@ import av
 
 import hevcl
 import live
-from contenders import byte_stream, ffmpeg_frames, ffmpeg_md5, hevcl_frames, nvdec_frames
+from contenders import byte_stream, ffmpeg_frames, ffmpeg_md5, hevcl_frames, nvdec_frames, portable_frames
 from hevcl.native.process import usable_cores
 from hevcl.output.digest import Digest
 from many_streams import Decoder, total_rate
@@ -126,6 +126,9 @@ def nvdec_refusal(stream: bytes) -> str | None:
 
 def contend_alone(stream: bytes, options: dict[str, Any], arguments: argparse.Namespace) -> dict[str, Any]:
     contenders = {"hevcl": Contender(partial(hevcl_frames, **options))}
+    if arguments.portable:
+        contenders["portable"] = Contender(partial(portable_frames, **options))
+        contenders["host"] = Contender(partial(hevcl_frames, offload="none", threads=options["threads"]))
     trials = {
         threads: Contender(partial(ffmpeg_frames, threads=threads)) for threads in arguments.ffmpeg_threads
     }
@@ -168,6 +171,9 @@ def row(result: dict[str, Any]) -> str:
     for name, label in (("ffmpeg", f"FFmpeg/{result['ffmpeg_threads']}"), ("nvdec", "NVDEC")):
         if (peer := result.get(name)) and peer["fps"]:
             text += f" | {label} {figures(peer)}, {own['fps'] / peer['fps']:.2f}x"
+    for name in ("portable", "host"):
+        if other := result.get(name):
+            text += f" | {name} {figures(other)}, {other['fps'] / own['fps']:.2f} of it"
     if "gbps" in result:
         text += f" | {result['gbps']:.1f} of {result['download_gbps']:.1f} GB/s"
     return text
@@ -188,6 +194,7 @@ def main() -> int:
     parser.add_argument("--threads", type=int)
     parser.add_argument("--output", default="host", choices=["host", "device"])
     parser.add_argument("--together", type=int, metavar="N", help="decode this many videos at once")
+    parser.add_argument("--portable", action="store_true", help="also other GPUs' tuning, and the host alone")
     parser.add_argument("--live", action="store_true", help="time each call of a Decoder")
     parser.add_argument("--nvdec-sessions", type=int, default=14)
     parser.add_argument("--json", type=Path)

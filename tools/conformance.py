@@ -21,6 +21,7 @@ from hevcl.opencl.runtime import runtime_for
 from hevcl.opencl.selection import choose_device
 from hevcl.opencl.transfer import MODES, unavailable
 from hevcl.output.digest import Digest
+from hevcl.stages.device.tuning import TUNINGS
 
 
 def check(folder: Path, entry: dict[str, Any], **options: Any) -> str | None:
@@ -58,7 +59,7 @@ def main() -> int:
     parser.add_argument("--offload", nargs="+", default=["all"])
     parser.add_argument("--transfer", nargs="+", default=["auto"], help="modes, or `every` one at hand")
     parser.add_argument("--device", default="auto")
-    parser.add_argument("--gpu-shape", action="store_true", help="give a CPU device the kernels of a GPU")
+    parser.add_argument("--gpu-shape", action="store_true", help="give any device the tuning for any GPU")
     parser.add_argument("--threads", type=int, nargs="+", default=[None])
     parser.add_argument(
         "--always-split", action="store_true", help="parts and bands, even if no worker is idle"
@@ -75,6 +76,8 @@ def main() -> int:
     if not entries:
         parser.error("no stream matches")
     entries *= arguments.repeat
+    if arguments.gpu_shape:
+        TUNINGS["nvidia"] = TUNINGS["gpu"]
     if arguments.gpu_shape or arguments.transfer == ["every"]:
         runtime = runtime_for(choose_device(arguments.device) or parser.error("there is no OpenCL device"))
         runtime.takes_cpu_shape &= not arguments.gpu_shape

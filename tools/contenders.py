@@ -4,6 +4,7 @@ import io
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import av
 import numpy as np
@@ -17,6 +18,14 @@ from hevcl.syntax.nal import EOS_NUT
 def hevcl_frames(stream: bytes, **options: Any) -> Iterator[Any]:
     with hevcl.open(stream, **options) as video:
         yield from video
+
+
+def portable_frames(stream: bytes, **options: Any) -> Iterator[Any]:
+    """With the tuning that GPUs other than NVIDIA's get."""
+    from hevcl.stages.device.tuning import ANY_GPU_TUNING, TUNINGS
+
+    with mock.patch.dict(TUNINGS, nvidia=ANY_GPU_TUNING):
+        yield from hevcl_frames(stream, **options)
 
 
 def ffmpeg_frames(stream: bytes, threads: int) -> Iterator[av.VideoFrame]:

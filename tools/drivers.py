@@ -8,16 +8,23 @@ import os
 import subprocess
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import gpu_compilers
 import installations
+import strict_driver
 from installations import ROOT, NotInstalled, Setting
 
 SAMPLES = ROOT / "streams" / "manifest.json"
 SPLITS = "--offload", "all", "transform,deblock"
+# A loader that rejects the layer says nothing.
+_IS_STRICT = """
+from hevcl.opencl import probe, runtime, selection
+assert probe.probe(runtime.runtime_for(selection.choose_device("cpu")), "mapped") == "hidden copy"
+"""
 
 
 def _python(setting: Setting, *arguments: str | Path) -> bool:
@@ -45,6 +52,18 @@ def _exact(setting: Setting, vectors: Path | None, *options: str) -> bool:
 
 def pocl_3(vectors: Path | None) -> bool:
     return _exact(installations.bundled_pocl(), vectors)
+
+
+def strict(vectors: Path | None) -> bool:
+    """In every mode, the vectors too."""
+    installations.FOLDER.mkdir(parents=True, exist_ok=True)
+    pocl = installations.bundled_pocl()
+    setting = replace(pocl, environment=pocl.environment | strict_driver.environment(installations.FOLDER))
+    passed = _python(setting, "-c", _IS_STRICT) and _python(
+        setting, "-m", "hevcl", "check", "--device", setting.device
+    )
+    options = "--match", "conformance|scc", "--jobs", "2", "--transfer", "every"
+    return passed & (not vectors or _conformance(setting, vectors, *options))
 
 
 def pocl_7(vectors: Path | None) -> bool:
@@ -85,6 +104,7 @@ def compiles(compiler: Any, targets: tuple[str, ...], may_spill: bool, vectors: 
 
 CHECKS: dict[str, Callable[[Path | None], bool]] = {
     "pocl-3": pocl_3,
+    "strict": strict,
     "pocl-7": pocl_7,
     "intel-cpu": intel_cpu,
     "intel-cpu-gpu-shape": intel_cpu_in_gpu_shape,

@@ -5,9 +5,14 @@ import gc
 import pytest
 
 from decodes import answer, digest, frames, sample
-from hevcl.engine import resources, stream
+from hevcl.engine import resources, sizing, stream
 from hevcl.engine.sizing import width_and_depth
 from hevcl.opencl import allocations, page_locked
+from hevcl.opencl.transfer import choose_transfer
+from hevcl.plan.layout import SampleFormat, layout_for
+from hevcl.stages import STAGES
+from hevcl.stages.device.tuning import ANY_GPU_TUNING
+from hevcl.stages.placement import Placement
 
 
 class SmallDevice:
@@ -30,10 +35,25 @@ def test_the_workspace_fits_a_device_with_little_memory(monkeypatch, device, run
     monkeypatch.setattr(stream, "Resources", Watched)
     for nbytes in (real.global_mem_size, 7 << 20, 1 << 20):
         monkeypatch.setattr(runtime, "device", SmallDevice(real, nbytes))
-        decoded = frames(sample("slices.hevc"), device=device, offload=offload, threads=8)
+        decoded = frames(sample("slices.hevc"), device=device, offload=offload, transfer="copy", threads=8)
         assert digest(decoded) == answer("slices.hevc")
     roomy, small, smallest = widths
     assert roomy > small > smallest == 1
+
+
+def test_an_apus_carve_out_is_not_charged_for_frames_in_the_hosts_memory(monkeypatch, runtime):
+    shared, copied = (choose_transfer(runtime, mode) for mode in ("zero-copy", "copy"))
+    if shared.sharing != "shared":
+        pytest.skip("the device shares no memory")
+    monkeypatch.setattr(runtime, "is_cpu", False)
+    monkeypatch.setattr(runtime, "device", SmallDevice(runtime.device, 512 << 20))
+    monkeypatch.setattr(sizing, "memory_at_hand", lambda: 16 << 30)
+    layout = layout_for(3840, 2160, SampleFormat(1, 10, 10, False), False)
+    sizes = [
+        width_and_depth(Placement(STAGES, runtime, mode, ANY_GPU_TUNING), layout, 6, 8)
+        for mode in (shared, copied)
+    ]
+    assert sizes == [(4, 10), (1, 2)]
 
 
 @pytest.mark.parametrize("offload", ["all", "transform,deblock"])

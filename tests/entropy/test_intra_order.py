@@ -1,4 +1,4 @@
-"""The parser's order of intra blocks for a GPU."""
+"""The parser's order of intra blocks for tickets."""
 
 import numpy as np
 import pytest
@@ -7,8 +7,6 @@ from decodes import answer, digest, frames, sample
 from hevcl.engine import records, resources
 from hevcl.engine.stream import Stream
 from hevcl.plan.records import HAS_CORNER, HAS_TOP, SLICE_I, Plan
-from hevcl.stages.device import program
-from hevcl.stages.device.tuning import Tuning
 
 NAMES = ["tiny.hevc", "slices.hevc", "tools.hevc", "gray12.hevc", "422-10bit.hevc", "444.hevc"]
 
@@ -88,11 +86,3 @@ def test_interleaved_blocks_read_only_earlier_ones(
     header, blocks = sorted_plans[0].header, sorted_plans[0].section("intra_blocks")
     luma = blocks[blocks["plane"] == 0]
     assert (np.diff((luma["x"] >> header.ctb_log2) + 2 * (luma["y"] >> header.ctb_log2)) >= 0).all()
-
-
-@pytest.mark.parametrize("name", ["slices.hevc", "tools.hevc", "422-10bit.hevc"])
-def test_a_launch_for_each_generation_gives_the_same_frames(monkeypatch, device, name):
-    asked = []
-    monkeypatch.setattr(program, "tuning_for", lambda runtime, _: asked.append(runtime) or Tuning())
-    assert digest(frames(sample(name), device=device, offload="all")) == answer(name)
-    assert asked

@@ -36,6 +36,7 @@ class Described:
 
     available = compiler_available = endian_little = True
     version, max_compute_units, global_mem_size = "OpenCL 1.2", 8, 4 << 30
+    max_work_group_size = 256
     int_ptr = property(id)
 
 
@@ -215,3 +216,20 @@ def test_on_windows_the_loader_is_the_wheels_own_if_it_has_one(tmp_path):
         (tmp_path / "pyopencl.libs" / name).touch()
     assert Path(library_name("win32", module)) == tmp_path / "pyopencl.libs" / "opencl-9c0d8560.dll"
     assert library_name("linux", module) == str(module)
+
+
+@pytest.mark.parametrize(
+    ("platform", "listed", "hints"),
+    [("rusticl", [], True), ("rusticl", [CORE], True), ("rusticl", [IRIS], False), ("Acme", [], False)],
+)
+def test_devices_says_how_to_see_the_gpus_that_rusticl_hides(install, capsys, platform, listed, hints):
+    install(*listed, platform=platform)
+    devices()
+    assert ("RUSTICL_ENABLE=radeonsi" in capsys.readouterr().out) == hints
+
+
+def test_a_gpu_with_small_groups_gets_fewer_lanes(install, monkeypatch):
+    install(IRIS)
+    monkeypatch.setattr(Described, "max_work_group_size", 96)
+    tuning = Options().placement().tuning
+    assert (tuning.intra_lanes, tuning.sao_lanes, tuning.transform_lanes) == (64, 64, 32)

@@ -208,13 +208,13 @@ def test_offload_changes_nothing(offload):
 
 
 def test_the_order_of_intra_blocks_changes_nothing(device, monkeypatch, on_plan):
-    stream, generations = sample("tools.hevc"), []
+    stream, waves = sample("tools.hevc"), []
     in_coding_order = side_data(stream)
     monkeypatch.setattr(program, "tuning_for", lambda *_: Tuning())
-    on_plan(lambda picture_plan: generations.append(int(picture_plan.header.generations_count)))
-    by_generation = side_data(stream, pixels=True, offload="intra", device=device)
-    assert generations[0]
-    assert_same(by_generation, in_coding_order)
+    on_plan(lambda picture_plan: waves.append(int(picture_plan.header.waves_count)))
+    by_wave = side_data(stream, pixels=True, offload="intra", device=device)
+    assert waves[0]
+    assert_same(by_wave, in_coding_order)
 
 
 def test_lost_areas_are_concealed_and_have_no_vectors():

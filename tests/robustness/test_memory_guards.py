@@ -10,6 +10,7 @@ import recordings as r
 from bitwriter import pps, sps, ue
 from clips import SAMPLES, joined, md5
 from hevcl.cli import main
+from hevcl.native import control_groups
 from hevcl.native import memory_at_hand as module
 from synthetic import encode, scene
 
@@ -121,7 +122,8 @@ def test_memory_at_hand(tmp_path, monkeypatch, files, expected):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
     monkeypatch.setattr(module, "_PROC", tmp_path)
-    monkeypatch.setattr(module, "_CGROUPS", tmp_path)
+    monkeypatch.setattr(control_groups, "ROOT", tmp_path)
+    monkeypatch.setattr(control_groups, "MEMBERSHIPS", tmp_path / "self/cgroup")
     assert module.memory_at_hand() == expected
 
 

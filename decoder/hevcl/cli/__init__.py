@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 
 import typer
 
-from hevcl.cli import bandwidth, compare, decode, devices, info, inspect, kernels, profile, report
+from hevcl.cli import bandwidth, check, compare, decode, devices, info, inspect, kernels, profile, report
 from hevcl.cli.interrupt import EXIT_INTERRUPTED, watch_for_ctrl_c
 from hevcl.cli.standard_streams import stand_in_for_closed_streams
 from hevcl.errors import BuildError, DecodeWarning, Error, UsageError
@@ -23,6 +23,7 @@ COMMANDS: list[Callable[..., None]] = [
     compare.compare,
     report.report,
     devices.devices,
+    check.check,
     bandwidth.bandwidth,
 ]
 

@@ -15,7 +15,7 @@ def devices(json: options.JsonPath = None) -> None:
     from rich.text import Text
 
     from hevcl.cli.reporting import report_console
-    from hevcl.opencl.selection import choose_device, list_devices
+    from hevcl.opencl.selection import choose_device, hidden_devices_hint, list_devices
     from hevcl.output.files import check_outputs, write
     from hevcl.profiling.tables import Table
     from hevcl.profiling.terminal import print_table
@@ -48,13 +48,14 @@ def devices(json: options.JsonPath = None) -> None:
         console.print()
     if default is None:
         console.print("There is no usable OpenCL device, so hevcl decodes on the host.")
+    if hint := hidden_devices_hint():
+        console.print(hint)
 
 
 def _describe(entry: "ListedDevice") -> dict[str, Any]:
     from hevcl.opencl import MODES
-    from hevcl.opencl.probe import probe
     from hevcl.opencl.runtime import runtime_for
-    from hevcl.opencl.transfer import choose_transfer, unavailable
+    from hevcl.opencl.transfer import choose_transfer, mode_finding
 
     about: dict[str, Any] = {
         key: getattr(entry, key) for key in ("index", "name", "platform", "kind", "unusable")
@@ -68,10 +69,4 @@ def _describe(entry: "ListedDevice") -> dict[str, Any]:
         about["auto_transfer"] = choose_transfer(runtime, "auto").name
     except DeviceError as error:  # one broken device must not hide the others
         return about | {"unusable": str(error)}
-    for mode in MODES:
-        reason = unavailable(runtime, mode)
-        try:
-            about["transfers"][mode] = f"unavailable: {reason}" if reason else probe(runtime, mode)
-        except DeviceError as error:
-            about["transfers"][mode] = f"failed: {error}"
-    return about
+    return about | {"transfers": {mode: mode_finding(runtime, mode) for mode in MODES}}

@@ -11,7 +11,9 @@ _GATE_HELP = "Fail if any rate in OTHER is lower than in SAVED by more than this
 
 
 def report(
-    saved: Annotated[str, typer.Argument(metavar="SAVED.json", help="From profile, compare or bandwidth.")],
+    saved: Annotated[
+        str, typer.Argument(metavar="SAVED.json", help="From profile, compare, bandwidth or check.")
+    ],
     other: Annotated[
         str | None, typer.Argument(metavar="[OTHER.json]", help="One of the same kind, to set beside it.")
     ] = None,

@@ -6,6 +6,7 @@ from hevcl.cli.reporting import report_console
 from hevcl.output.files import write
 from hevcl.profiling.bandwidth_report import Bandwidth, bandwidth_report
 from hevcl.profiling.comparison_report import comparison_report, setting_records, study_report
+from hevcl.profiling.exactness import Exactness
 from hevcl.profiling.profile_report import profile_report
 from hevcl.profiling.result import Profile
 from hevcl.profiling.saved import Saved
@@ -19,6 +20,8 @@ def reports_of(saved: Saved) -> list[Report]:
         return [profile_report(saved)]
     if isinstance(saved, Bandwidth):
         return [bandwidth_report(saved)]
+    if isinstance(saved, Exactness):
+        return [saved.report()]
     return [*map(comparison_report, saved), *([study_report(saved)] if len(saved) > 1 else [])]
 
 
@@ -27,6 +30,8 @@ def records_of(saved: Saved) -> Records:
         return stage_records(saved)
     if isinstance(saved, Bandwidth):
         return [{"device": saved.device} | asdict(rate) for rate in saved.every_rate()]
+    if isinstance(saved, Exactness):
+        return [asdict(decode) for decode in saved.decodes]
     return [record for comparison in saved for record in setting_records(comparison)]
 
 

@@ -82,7 +82,7 @@ def new_picture(stream: Record, offer: Record, index: int) -> int:
             stream.luma_origins[plane],
         )
         job.may_be_cut, job.poc, job.long_term_slots = coded.may_be_cut, coded.poc, coded.long_term_slots
-        job.may_interleave = stream.has_tickets
+        job.may_interleave, job.order_in_waves = stream.has_tickets, stream.order_in_waves
         job.notes_reaches = stream.notes_reaches
         job.sorts_intra, job.interleaves = (
             stream.sorts_intra,

@@ -15,7 +15,7 @@ from hevcl.native.jit import inlined, native
 from hevcl.native.records import BYTE, INT32, Record
 from hevcl.opencl.calls import CHANNEL, DOWNLOAD, UPLOAD, flush, marker, settle
 from hevcl.opencl.memory import BUFFER, MEMORY
-from hevcl.opencl.storage import copy, discard, on_device, on_host
+from hevcl.opencl.storage import copy, discard, on_device, on_host, refresh
 from hevcl.plan.records import HEADER, REFERENCE_SLOTS
 from hevcl.stages import order
 from hevcl.stages.device.launches import PROGRAM, launch
@@ -64,18 +64,16 @@ def _begin_plane(stream: Record, picture: Record, workspace: Record, channel: Re
     discard(workspace.residuals)
     discard(workspace.unfiltered)
     workspace.on_host.header = workspace.on_host.plan = workspace.on_device.header = plan
-    if stream.wraps_plans:
-        workspace.on_device.plan = record_at(parse.block, PLAN_BLOCK).wrapper
-    elif stream.has_device_steps:
-        workspace.on_device.plan, channel.label.cargo = workspace.plan_buffer, order.PLAN
-        copy(
-            channel,
-            UPLOAD,
-            workspace.on_device.plan,
-            plan,
-            0,
-            array_at(plan + stream.plan_end, 1, INT32)[0] + 0,
+    if stream.has_device_steps:
+        wrapper, nbytes = (
+            record_at(parse.block, PLAN_BLOCK).wrapper,
+            array_at(plan + stream.plan_end, 1, INT32)[0],
         )
+        workspace.on_device.plan, channel.label.cargo = wrapper or workspace.plan_buffer, order.PLAN
+        if wrapper:
+            refresh(channel, wrapper, plan, nbytes + 0)
+        else:
+            copy(channel, UPLOAD, workspace.plan_buffer, plan, 0, nbytes + 0)
         is_on_the_bus(stream, picture, channel, UPLOAD)
 
 
@@ -212,7 +210,7 @@ def run_steps(stream: Record, picture: Record) -> bool:
     """Go on as far as can be done at once. Returns whether that was anything."""
     workspace = record_at(picture.workspace, WORKSPACE)
     channel = channel_for(stream, picture, workspace.channel)
-    picture.event = settle(channel, picture.event)
+    picture.event = settle(channel, picture.event, stream.is_overdue != 0)
     if picture.event or channel.status or is_on_the_bus(stream, picture, channel, DOWNLOAD):
         return False
     if load_acquire(field_address(picture, "is_with_workers")):

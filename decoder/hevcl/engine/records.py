@@ -135,6 +135,7 @@ STREAM = record(
     entries=("i8", OPERATIONS),  # of the operations on the host
     **words("output has_device has_device_steps has_host_steps predicts_on_device wraps_plans"),
     **words("sorts_intra has_tickets has_unfiltered_picture notes_reaches"),
+    order_in_waves="i8",  # see JOB
     **words("is_timed is_detailed fetches_all"),
     **words("untimed_pictures untimed_count"),  # see `Settings.untimed_pictures`
     bus_gbps="f8",  # of an emulated bus, or 0
@@ -149,6 +150,7 @@ STREAM = record(
     **words("submitted started finished delivered"),
     **words("newest unstarted unfinished oldest shown"),
     **words("queued_weight has_room intra_run opens_pass has_doubts fetching"),
+    **words("stalled_since is_overdue"),  # while it awaits the device, and nothing moves; see submitter.py
     held_count="i8",
     held=("i8", MOST_KEPT + 1),  # what a later picture may refer to
     # Tasks

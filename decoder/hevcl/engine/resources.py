@@ -14,6 +14,7 @@ from hevcl.engine.records import DELIVERY, DETAIL, MOST_DELIVERIES, MOST_RETURNS
 from hevcl.engine.settings import Settings
 from hevcl.engine.sizing import width_and_depth
 from hevcl.engine.threads import Engine
+from hevcl.entropy.intra_waves import order_in_waves
 from hevcl.native.jit import entry_address
 from hevcl.native.memory import PAGE, Bytes, caller_memory, page_aligned, round_up
 from hevcl.native.records import INT64, Record, address, new, offset_of
@@ -98,7 +99,8 @@ class Resources:
             has_host_steps=not steps["is_on_device"].all(),
             predicts_on_device="inter" in placement.offload,
             wraps_plans=bool(placement.offload and placement.transfer and placement.transfer.wraps_plans),
-            sorts_intra=settings.sorts_intra or schedule not in (None, IntraSchedule.IN_ORDER),
+            sorts_intra=settings.sorts_intra or schedule == IntraSchedule.BY_TICKET,
+            order_in_waves=entry_address(order_in_waves) if schedule == IntraSchedule.BY_WAVE else 0,
             notes_reaches=settings.notes_reaches or (settings.pixels and "inter" not in placement.offload),
             has_tickets=schedule == IntraSchedule.BY_TICKET,
             is_timed=settings.is_timed,

@@ -6,6 +6,7 @@ from hevcl.errors import UnsupportedError
 from hevcl.native.memory_at_hand import memory_at_hand
 from hevcl.plan.layout import Layout
 from hevcl.stages import STAGES
+from hevcl.stages.device.tuning import IntraSchedule
 from hevcl.stages.placement import Placement
 
 _HOST_BUDGET = 1536 << 20
@@ -30,15 +31,22 @@ def width_and_depth(placement: Placement, layout: Layout, held: int, threads: in
         if all_on_device:
             depth = min(max(_GPU_QUEUED_BYTES // layout.nbytes, _GPU_DEPTHS.start), _GPU_DEPTHS.stop)
             width = min(depth // 2, _MOST_WORKSPACES)
-    if runtime:
-        budget = min(budget, runtime.device.global_mem_size // 2)
-    copies = 2 if placement.transfer and placement.transfer.host_memory_is_on_device_too else 1
+    transfer = placement.transfer
+    copies = 2 if transfer and transfer.host_memory_is_on_device_too else 1
     frame_bytes = copies * layout.nbytes
-    # The picture before SAO and the residuals; then the mailbox, a plan and the maps.
+    # The picture before SAO and the residuals; then a plan, the maps and the mailbox.
     scratch_bytes = (1 if all_on_device else copies) * (layout.nbytes + layout.residual_bytes)
-    workspace_bytes = (
-        frame_bytes + scratch_bytes + layout.mailbox_bytes + layout.samples + 6 * layout.map_entries
-    )
+    scratch_bytes += layout.samples + 6 * layout.map_entries
+    if placement.tuning and placement.tuning.intra_schedule == IntraSchedule.BY_TICKET:
+        scratch_bytes += layout.mailbox_bytes
+    workspace_bytes = frame_bytes + scratch_bytes
+    if runtime and transfer:
+        # An APU states only its carve-out, which frames in the host's memory take nothing of.
+        device_bytes = runtime.device.global_mem_size // 2
+        if transfer.frames_take_device_memory:
+            budget = min(budget, device_bytes)
+        else:
+            width = max(min(width, device_bytes // scratch_bytes), 1)
 
     def need() -> int:
         return width * workspace_bytes + (held + depth) * frame_bytes
@@ -46,7 +54,7 @@ def width_and_depth(placement: Placement, layout: Layout, held: int, threads: in
     at_hand = memory_at_hand() if need() > SLIGHT_BYTES else math.inf
     while width > 1 and need() > min(budget, at_hand / 2):
         width, depth = width - 1, depth * (width - 1) // width
-    depth = depth if width > 1 else min(depth, 2)
+    depth = min(depth, 2) if need() > min(budget, at_hand / 2) else depth
     if need() > at_hand:
         raise UnsupportedError(
             f"a sequence of {layout.width}x{layout.height} that keeps {held} pictures needs "

@@ -1,6 +1,7 @@
 """A submitter's life: it moves the parsed pictures of its streams on, and makes every driver call for them.
 
-It looks at events, as the driver's wait may spin and cannot be ended. Only a failed call is waited out.
+It looks at events, as the driver's wait may spin and cannot be ended. It waits only after a failed call, or
+for a stream that is overdue: a device that is lost may leave its events as they are.
 """
 
 from hevcl.engine import records as r
@@ -34,6 +35,7 @@ from hevcl.stages.order import ACTIVITIES
 _MOVED, _AWAITS_DEVICE = 1, 2
 _SUBMIT = ACTIVITIES.index("submit")
 _LONGEST_PAUSE = 1000  # microseconds
+_PATIENCE_NS = 1_000_000_000
 # On NVIDIA, a kernel that waits for another queue's event also waits for all downloads that were enqueued
 # before that event. So a large one is enqueued only when it can run, and few at a time.
 MOST_DOWNLOADS = 3
@@ -70,8 +72,8 @@ def _has_failed(stream: Record, address: int) -> bool:
 def _await_device(stream: Record, picture: Record) -> bool:
     """Of a picture whose kernels are all enqueued. Returns whether it has moved on."""
     channel = record_at(picture.queue, CHANNEL)
-    picture.built = settle(channel, picture.built)
-    if picture.built:
+    picture.built = settle(channel, picture.built, stream.is_overdue != 0)
+    if picture.built or _has_failed(stream, picture.queue):
         return False
     if picture.phase == r.BUILDING:
         if stream.fetching >= MOST_DOWNLOADS:
@@ -80,7 +82,7 @@ def _await_device(stream: Record, picture: Record) -> bool:
         flush(record_at(stream.downloads, CHANNEL))
         picture.is_counted, stream.fetching = 1, stream.fetching + 1
         return not _has_failed(stream, stream.downloads)
-    picture.event = settle(channel, picture.event)
+    picture.event = settle(channel, picture.event, stream.is_overdue != 0)
     if picture.event or _has_failed(stream, picture.queue):
         return False
     if is_on_the_bus(stream, picture, channel, calls.DOWNLOAD):
@@ -152,7 +154,8 @@ def _is_device_idle(stream: Record) -> bool:
         if picture.phase == r.RUNNING and stream.has_device:
             picture.phase, picture.built = r.FETCHING, marker(channel)
             flush(channel)
-        picture.built, picture.event = settle(channel, picture.built), settle(channel, picture.event)
+        picture.built = settle(channel, picture.built, stream.is_overdue != 0)
+        picture.event = settle(channel, picture.event, stream.is_overdue != 0)
         is_idle &= picture.built | picture.event == 0
         if is_idle:
             _empty_log(stream, picture)
@@ -171,7 +174,7 @@ def _unlink(link: int, stream: Record, name_offset: int) -> None:
 @native
 def _wind_down(submitter: Record, stream: Record) -> int:
     if not _is_device_idle(stream):
-        return _AWAITS_DEVICE
+        return _note_stall(stream, _AWAITS_DEVICE)
     engine, here = record_at(stream.engine, ENGINE), address_of(stream)
     lock(engine.mutex)
     if stream.running or stream.caller_count:
@@ -205,6 +208,14 @@ def _wind_down(submitter: Record, stream: Record) -> int:
     return _MOVED
 
 
+@native
+def _note_stall(stream: Record, state: int) -> int:
+    now = perf_counter_ns() if state == _AWAITS_DEVICE else 0
+    stream.stalled_since = now and (stream.stalled_since or now)
+    stream.is_overdue = now - stream.stalled_since > _PATIENCE_NS
+    return state
+
+
 @entry_point()
 def submit(address: int) -> None:
     """It returns when the engine stops. If it raises, fail `submitter.stream`. It can be called again."""
@@ -223,7 +234,7 @@ def submit(address: int) -> None:
             if load_acquire(field_address(stream, "is_closing")):
                 state |= _wind_down(submitter, stream)
             elif not load_acquire(field_address(stream, "failure")):
-                state |= _serve(stream)
+                state |= _note_stall(stream, _serve(stream))
             submitter.stream = following
         if state & _MOVED:
             last_move = perf_counter_ns()

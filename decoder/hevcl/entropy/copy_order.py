@@ -30,9 +30,9 @@ Area = tuple[int, int, int, int]  # its first and last column, and its first and
 
 
 @inlined
-def _source(s: Record, block: Record, which: int, plane: int) -> Area:
+def source_area(h: Record, block: Record, which: int, plane: int) -> Area:
     """In the plane's samples. Between two chroma samples, the filter reads one before and two after."""
-    (shift_x, shift_y), mv = subsampling(s.coding.header, plane), block.mv[which] + 0
+    (shift_x, shift_y), mv = subsampling(h, plane), block.mv[which] + 0
     x, y = block.x + (mv_x(mv) >> 2), block.y + (mv_y(mv) >> 2)
     left, top, odd_x, odd_y = x >> shift_x, y >> shift_y, x & shift_x, y & shift_y
     right, bottom = left + (block.width >> shift_x) - 1, top + (block.height >> shift_y) - 1
@@ -53,8 +53,8 @@ def _is_decoded(s: Record, block: Record, which: int) -> bool:
     """Whether the source lies in the block's tile, and before its coding unit (8.5.3.2.1)."""
     h, plane = s.coding.header, int(s.coding.header.chroma_format > 0)
     (left, right, top, bottom), (shift_x, shift_y) = (
-        _source(s, block, which, plane),
-        subsampling(s.coding.header, plane),
+        source_area(h, block, which, plane),
+        subsampling(h, plane),
     )
     left, right, top, bottom = left << shift_x, right << shift_x, top << shift_y, bottom << shift_y
     columns, rows = tile_columns(s, block.x >> h.ctb_log2), tile_rows(s, block.y >> h.ctb_log2)
@@ -153,7 +153,7 @@ def _generation_of_copy(s: Record, job: Record, h: Record, block: Record, made: 
             break
         for which in range(2 if other.flags & (p.COPIED | p.STRAY) == p.COPIED else 0):
             if other.slot[which] == job_slices(job)[0].own_slot:
-                generation = max(generation, _latest(h, made, plane, _source(s, other, which, plane)))
+                generation = max(generation, _latest(h, made, plane, source_area(h, other, which, plane)))
     return generation
 
 

@@ -1,9 +1,11 @@
-"""Orders of intra blocks for a GPU. In decoding order, nearly every block waits for the one before it.
+"""Orders of intra blocks for tickets. In decoding order, nearly every block waits for the one before it.
 
 Sorted into generations, a block reads only blocks of earlier generations. That gives the shortest
 chains, but costs a tenth of the parsing. Interleaving the CTBs of each diagonal costs next to
-nothing, and serves where no other picture waits for this one and blocks are drawn by ticket.
+nothing, and serves where no other picture waits for this one.
 """
+
+from typing import Any
 
 from hevcl.entropy.state import DIAGONAL_MASK, DIAGONALS
 from hevcl.native.intrinsics import address_of, array_at, choose, clip3, copy_bytes, copy_record, size_of
@@ -28,22 +30,31 @@ def drop_unread_neighbours(block: Record) -> None:
 
 
 @inlined
-def _place_block(s: Record, block: Record) -> int:
-    """An inter block in between leaves an older entry on a diagonal, which only errs on the late side."""
-    newest, start = s.block_diagonals, (block.plane & 1) * DIAGONALS
+def first_free_generation(newest: Any, start: int, mask: int, block: Record) -> int:
+    """The first after all that the block reads. `newest[start:]` has an entry for each diagonal.
+
+    An inter block in between leaves an older entry on a diagonal, which only errs on the late side.
+    """
     units, corner = 1 << (block.log2_size - 2), (block.x - block.y) >> 2
     first, last = corner - max(block.left >> 2, units), corner + units + (block.top_right >> 2)
     generation = 0
     if units == 1:  # most blocks, so with no loop
         for diagonal in (first, corner - 1, corner, corner + 1, last):
-            generation = max(generation, newest[start + (diagonal & DIAGONAL_MASK)])
-        newest[start + (corner & DIAGONAL_MASK)] = generation + 1
+            generation = max(generation, newest[start + (diagonal & mask)])
         return generation
     for diagonal in range(corner - 2 * units, corner + 2 * units + 1):
-        generation = max(generation, newest[start + (clip3(first, last, diagonal) & DIAGONAL_MASK)])
-    for diagonal in range(corner - units + 1, corner + units):
-        newest[start + (diagonal & DIAGONAL_MASK)] = generation + 1
+        generation = max(generation, newest[start + (clip3(first, last, diagonal) & mask)])
     return generation
+
+
+@inlined
+def note_generation(newest: Any, start: int, mask: int, block: Record, generation: int) -> None:
+    units, corner = 1 << (block.log2_size - 2), (block.x - block.y) >> 2
+    if units == 1:
+        newest[start + (corner & mask)] = generation + 1
+    else:
+        for diagonal in range(corner - units + 1, corner + units):
+            newest[start + (diagonal & mask)] = generation + 1
 
 
 @native
@@ -66,7 +77,8 @@ def assign_generations(s: Record) -> None:
         else:
             if not header.constrained_intra_pred:  # there, an unread sample may stand in for a read one
                 drop_unread_neighbours(block)
-            generation = _place_block(s, block)
+            generation = first_free_generation(newest, block.plane * DIAGONALS, DIAGONAL_MASK, block)
+            note_generation(newest, block.plane * DIAGONALS, DIAGONAL_MASK, block, generation)
             if generation == count:
                 sizes[count] = 0
                 count += 1

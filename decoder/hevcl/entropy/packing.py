@@ -3,8 +3,8 @@
 from hevcl.entropy.intra_order import diagonal_count, interleave_ctbs, sort_by_generation
 from hevcl.entropy.sao_syntax import link_sao_neighbours
 from hevcl.entropy.state import (
+    CTB_RUN,
     INTRA_BLOCKS,
-    INTRA_RUN,
     LEAVES,
     MARK,
     PREDICTION_BLOCKS,
@@ -18,6 +18,7 @@ from hevcl.plan.records import (
     CTB,
     HEADER,
     INTRA_BLOCK,
+    INTRA_RUN,
     LEAF,
     PREDICTION_BLOCK,
     REFERENCE_SLOTS,
@@ -70,6 +71,9 @@ def lay_out(s: Record, job: Record) -> int:
     # With copies, generations are known only once the motion is.
     count = s.intra_blocks.count * job.sorts_intra if s.coding.order_copies else s.generations.count
     h.generations_offset, h.generations_count = _reserve(h, count, size_of(INT32))[0], s.generations.count
+    count = min(3 * h.ctbs_count, s.intra_blocks.count) if job.order_in_waves else 0
+    h.intra_runs_offset, h.intra_runs_count = _reserve(h, count, size_of(INTRA_RUN))[0], 0
+    h.waves_offset, h.waves_count = _reserve(h, count, size_of(INT32))[0], 0
     h.row_runs_offset, h.row_runs_count = _reserve(h, s.row_marks.count - 1, size_of(ROW_RUN))
     count = h.height_in_ctbs * REFERENCE_SLOTS * job.notes_reaches
     h.reaches_offset, h.reaches_count = _reserve(h, count, size_of(INT16))
@@ -139,7 +143,7 @@ def pack(s: Record, job: Record) -> None:
         fill_motion_grid(h, plan, 0, s.prediction_blocks.count)
         if job.interleaves:
             blocks = array_at(s.intra_blocks.address, s.intra_blocks.count, INTRA_BLOCK)
-            runs = array_at(s.ctb_runs.address, h.ctbs_count + 0, INTRA_RUN)
+            runs = array_at(s.ctb_runs.address, h.ctbs_count + 0, CTB_RUN)
             interleave_ctbs(h, blocks, runs, 0, diagonal_count(h), intra_blocks, 0)
         elif not h.generations_count:
             _move(s.intra_blocks, plan + h.intra_blocks_offset, size_of(INTRA_BLOCK))

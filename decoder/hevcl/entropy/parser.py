@@ -5,7 +5,7 @@ import numpy as np
 from hevcl.entropy.cabac import PADDING, DataEndsError
 from hevcl.entropy.contexts import SUCCESSORS
 from hevcl.entropy.slice_data import CUT_SHORT, DAMAGED
-from hevcl.entropy.state import CODING, INTRA_RUN, MARK, PARSER
+from hevcl.entropy.state import CODING, CTB_RUN, MARK, PARSER
 from hevcl.errors import BitstreamError
 from hevcl.native.memory import Bytes, page_aligned
 from hevcl.native.records import BYTE, INT32, INT64, Record, at
@@ -49,7 +49,7 @@ class Parser:
             header.width * header.height // 16,
             header.width_in_ctbs * header.height_in_ctbs,
         )
-        grew = self._reserve("ctbs", CTB, ctbs) | self._reserve("ctb_runs", INTRA_RUN, ctbs)
+        grew = self._reserve("ctbs", CTB, ctbs) | self._reserve("ctb_runs", CTB_RUN, ctbs)
         grew |= self._reserve("row_marks", MARK, ctbs + 1)
         if job.nbytes + PADDING > s.payload.capacity:
             grew |= self._reserve("payload", BYTE, 2 * job.nbytes + PADDING)

@@ -17,7 +17,7 @@ from hevcl.entropy.sao_syntax import sao
 from hevcl.entropy.state import (
     CODING,
     CONTEXT_WORDS,
-    INTRA_RUN,
+    CTB_RUN,
     LIST_COUNT,
     MARK,
     ListsTooShort,
@@ -190,7 +190,7 @@ def _slice_segment_data(s: Record, limit: int) -> bool:
         ctb = _begin_ctb(s)
         if s.slice.sao_luma | s.slice.sao_chroma:
             sao(s, s.ctb_y * coding.header.width_in_ctbs + s.ctb_x)
-        run = item(s.ctb_runs, s.ctb_y * coding.header.width_in_ctbs + s.ctb_x, INTRA_RUN)
+        run = item(s.ctb_runs, s.ctb_y * coding.header.width_in_ctbs + s.ctb_x, CTB_RUN)
         run.begin, run.first_residual = s.intra_blocks.count, 0
         coding_quadtree(s)
         run.end = s.intra_blocks.count

@@ -5,7 +5,7 @@ and one thread parses the picture. So neither frames nor concealment depend on t
 """
 
 from hevcl.entropy.intra_order import diagonal_count
-from hevcl.entropy.state import CODING, INTRA_RUN, MARK, PART, SHARED_CTB, SPLIT, job_slices
+from hevcl.entropy.state import CODING, CTB_RUN, MARK, PART, SHARED_CTB, SPLIT, job_slices
 from hevcl.entropy.tiles import scan_address, tile_columns, tile_rows
 from hevcl.native.intrinsics import address_of, array_at, clear_bytes, copy_bytes, record_at, size_of
 from hevcl.native.jit import inlined, native
@@ -25,7 +25,7 @@ def parts_of(split: Record) -> Records:
 
 @inlined
 def runs_of(split: Record) -> Records:
-    return array_at(split.ctb_runs, split.ctb_count, INTRA_RUN)
+    return array_at(split.ctb_runs, split.ctb_count, CTB_RUN)
 
 
 @inlined
@@ -87,7 +87,7 @@ def _most_parts(job: Record) -> int:
 def split_bytes(job: Record) -> int:
     """Of the memory for `job.split`, or 0 if it cannot be split. Most of that is never touched."""
     header, most = record_at(job.coding, CODING).header, _most_parts(job)
-    a_ctb = size_of(SHARED_CTB) + size_of(INTRA_RUN) + size_of(MARK) + _PIECE_BYTES_A_CTB
+    a_ctb = size_of(SHARED_CTB) + size_of(CTB_RUN) + size_of(MARK) + _PIECE_BYTES_A_CTB
     fixed = size_of(SPLIT) + (most + 2) * size_of(PART) + header.width_in_ctbs * header.height_in_ctbs * a_ctb
     return fixed + _PIECE_BYTES_A_BYTE * job.nbytes if most else 0
 
@@ -101,7 +101,7 @@ def split_picture(s: Record, job: Record) -> int:
     split.parts = job.split + size_of(SPLIT)
     split.ctbs = _aligned(split.parts + (_most_parts(job) + 1) * size_of(PART))
     split.ctb_runs = split.ctbs + split.ctb_count * size_of(SHARED_CTB)
-    split.diagonal_starts = split.ctb_runs + split.ctb_count * size_of(INTRA_RUN)
+    split.diagonal_starts = split.ctb_runs + split.ctb_count * size_of(CTB_RUN)
     split.unused = _aligned(split.diagonal_starts + (diagonal_count(header) + 1) * size_of(INT32))
     clear_bytes(split.parts, split.unused - split.parts)
     for index in range(len(slices)):

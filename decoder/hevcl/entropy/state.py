@@ -28,7 +28,7 @@ CODING = record(
     **integers("tile_columns tile_rows scaling_factors", "i8"),
 )
 RUN = record(begin="i4", end="i4")  # of CTBs in a tile
-INTRA_RUN = record(
+CTB_RUN = record(
     **integers("begin end first_residual")
 )  # a CTB's intra blocks, and what their residuals lack
 
@@ -41,6 +41,7 @@ JOB = record(
     split="i8",  # a SPLIT, while several threads parse it
     **words("plan coding collocated luma_origin may_be_cut"),
     **words("sorts_intra interleaves may_interleave"),  # see intra_order
+    order_in_waves="i8",  # the address of that entry point, if the device needs it
     notes_reaches="i8",  # for inter prediction on the host
     **words("poc long_term_slots"),
     slot_poc=("i8", REFERENCE_SLOTS),

@@ -17,7 +17,7 @@ from hevcl.plan.records import HEADER
     DIVIDE,  # returns the number of parts, or 0
     PARSE_PART,  # returns whether `s.part` was sound
     PARSE,  # or join the parts. Returns the bytes that the plan needs; after an exception, call it again
-    PACK,  # into `job.plan`. Returns whether it has motion to derive
+    PACK,  # into `job.plan`. Returns whether it has more to do: parts, or motion to derive
     PLACE_PART,  # beside PACK
     CONCLUDE,  # after those. Returns whether it still has motion to derive
     DERIVE,
@@ -57,6 +57,14 @@ def _place_part(s: Record, job: Record, split: Record) -> None:
     place_intra(job, split, s.part)
 
 
+@inlined
+def _finish(job: Record) -> int:
+    """Once the plan has all its blocks and their motion."""
+    if job.order_in_waves and record_at(job.plan, HEADER).intra_blocks_count:
+        call_entry(job.order_in_waves, job.plan, 0, 0)
+    return 0
+
+
 @entry_point(is_slowest=True)
 def run(task: int, parser: int, address: int) -> int:
     s, job = record_at(parser, PARSER), record_at(address, JOB)
@@ -74,7 +82,7 @@ def run(task: int, parser: int, address: int) -> int:
         return _parse(s, job)
     if task == PACK:
         pack(s, job)
-        return s.prediction_blocks.count | order_copies
+        return s.prediction_blocks.count | order_copies | job.split or _finish(job)
     if task == PLACE_PART:
         _place_part(s, job, split)
         return 0
@@ -83,5 +91,7 @@ def run(task: int, parser: int, address: int) -> int:
     elif split.derives:
         sum_up_parts(job, split)
     else:
-        return split.header.prediction_blocks_count | order_copies
-    return call_entry(order_copies, parser, address, 0) if order_copies else 0
+        return split.header.prediction_blocks_count | order_copies or _finish(job)
+    if order_copies:
+        call_entry(order_copies, parser, address, 0)
+    return _finish(job)

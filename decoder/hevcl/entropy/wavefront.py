@@ -1,7 +1,7 @@
 """What a part of a split picture takes from the CTB row above, while another thread parses that (9.3.1)."""
 
 from hevcl.entropy.splitting import parts_of, runs_of
-from hevcl.entropy.state import CONTEXT_WORDS, DIAGONAL_MASK, INTRA_RUN, SHARED_CTB, SPLIT, item
+from hevcl.entropy.state import CONTEXT_WORDS, CTB_RUN, DIAGONAL_MASK, SHARED_CTB, SPLIT, item
 from hevcl.errors import BitstreamError
 from hevcl.native.intrinsics import (
     array_at,
@@ -61,7 +61,7 @@ def share_ctb(s: Record, column: int) -> None:
         saved = field_address(parts_of(record_at(s.split, SPLIT))[s.part], "wavefront_contexts")
         copy_bytes(saved, field_address(s, "wavefront_contexts"), CONTEXT_WORDS * size_of(INT64))
     copy_record(shared.ctb, item(s.ctbs, address, CTB), CTB)
-    copy_record(runs_of(record_at(s.split, SPLIT))[address], item(s.ctb_runs, address, INTRA_RUN), INTRA_RUN)
+    copy_record(runs_of(record_at(s.split, SPLIT))[address], item(s.ctb_runs, address, CTB_RUN), CTB_RUN)
     for unit in range(units):
         shared.bottom[unit] = s.cu_diagonals[((s.ctb_x - s.ctb_y - 1) * units + unit + 1) & DIAGONAL_MASK]
     shared.part = s.part

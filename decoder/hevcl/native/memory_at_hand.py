@@ -6,11 +6,13 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-_PROC, _CGROUPS = Path("/proc"), Path("/sys/fs/cgroup")
-# For version 2 and version 1: the folder, and the names of the limit, the use, and the cache within that.
+from hevcl.native import control_groups
+
+_PROC = Path("/proc")
+# By version: the names of the limit, the use, and the cache within that.
 _CGROUP_FILES = {
-    "": ("memory.max", "memory.current", "(?:in)?active_file"),
-    "memory": ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_(?:in)?active_file"),
+    2: ("memory.max", "memory.current", "(?:in)?active_file"),
+    1: ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_(?:in)?active_file"),
 }
 _PROCESS_LIMITS = {"Max address space": "VmSize", "Max data size": "VmData"}
 
@@ -28,14 +30,11 @@ def _room_by_limit() -> Iterator[int]:
         for limit, use in _PROCESS_LIMITS.items():
             if most := _total(_PROC / "self/limits", limit):
                 yield most - 1024 * _total(_PROC / "self/status", f"{use}:")
-    with contextlib.suppress(OSError):
-        for version, path in re.findall(r"^\d+:(|memory):/(.*)", (_PROC / "self/cgroup").read_text(), re.M):
-            limit, use, cache = _CGROUP_FILES[version]
-            for group in (Path(path), *Path(path).parents):
-                folder = _CGROUPS / version / group
-                with contextlib.suppress(OSError, ValueError):  # "max" is no limit
-                    most, used = (int((folder / name).read_text()) for name in (limit, use))
-                    yield most - used + _total(folder / "memory.stat", cache)
+    for version, folder in control_groups.folders("memory"):
+        limit, use, cache = _CGROUP_FILES[version]
+        with contextlib.suppress(OSError, ValueError):  # "max" is no limit
+            most, used = (int((folder / name).read_text()) for name in (limit, use))
+            yield most - used + _total(folder / "memory.stat", cache)
 
 
 def _total(path: Path, names: str) -> int:

@@ -2,12 +2,14 @@
 
 import atexit
 import ctypes
+import math
 import os
 import threading
 import time
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
+from hevcl.native.control_groups import cpu_quota
 from hevcl.native.weak import WeakMembers
 
 Value = TypeVar("Value")
@@ -138,4 +140,6 @@ def _close_the_gates() -> None:
 
 
 def usable_cores() -> int | None:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    """Threads beyond a container's quota would only have all of them stopped in turn."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return cores and math.ceil(min(cores, cpu_quota()))

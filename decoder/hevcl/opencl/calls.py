@@ -164,21 +164,21 @@ def finish(channel: Record) -> None:
 
 
 @native
-def settle(channel: Record, event: int) -> int:
-    """Returns the event while it is under way. Once it has ended, it is released, and this returns 0."""
+def settle(channel: Record, event: int, waits: bool) -> int:
+    """Returns the event while it is under way. Once it has ended, it is released, and this returns 0.
+
+    Only a wait makes a command's results visible, and only a wait tells that Intel's driver has lost its GPU.
+    So one follows when the status says that it will not block, or at once if the caller `waits`.
+    """
     if not event:
         return 0
-    channel.value = 0
-    status = _query(
-        functions(channel).clGetEventInfo, event, _EXECUTION_STATUS, 4, field_address(channel, "value"), 0
-    )
-    if status:  # the event may be another queue's
-        channel.value = event
-        _wait(functions(channel).clWaitForEvents, 1, field_address(channel, "value"))
-    status = status or channel.value << 32 >> 32
-    if status > 0:
+    cl, place, channel.value = functions(channel), field_address(channel, "value"), 0
+    status = _query(cl.clGetEventInfo, event, _EXECUTION_STATUS, 4, place, 0) or channel.value << 32 >> 32
+    if status > 0 and not (waits or channel.status):
         return event
-    note_status(channel, status)
+    channel.value = event  # which may be another queue's, so `note_status` would not wait for it
+    outcome = _wait(cl.clWaitForEvents, 1, place)
+    note_status(channel, min(status, 0) or outcome)
     return release_event(channel, event)
 
 

@@ -1,5 +1,6 @@
 """Which OpenCL devices exist, and which one a `--device` value means."""
 
+import contextlib
 import functools
 import re
 import shutil
@@ -64,6 +65,19 @@ def list_devices() -> list[ListedDevice]:
                 continue  # a driver without its hardware must not hide the others
         remove_leftovers()
     return listed
+
+
+def hidden_devices_hint() -> str | None:
+    """Mesa's rusticl lists most GPUs only when it is told to."""
+    start_opencl()
+    with _lock, starting_driver_threads(), contextlib.suppress(cl.Error):
+        for platform in cl.get_platforms():
+            if platform.name == "rusticl" and "gpu" not in map(_kind, platform.get_devices()):
+                return (
+                    "Mesa's rusticl is installed, but lists no GPU. It hides most until RUSTICL_ENABLE names "
+                    "their driver: try RUSTICL_ENABLE=radeonsi for AMD, or RUSTICL_ENABLE=iris for Intel."
+                )
+    return None
 
 
 def choose_device(spec: str | int, skips_cpus: bool = False) -> cl.Device | None:

@@ -29,15 +29,26 @@ def _count(channel: Record, status: int, direction: int, nbytes: int) -> None:
 
 
 @native
+def _enqueue_copy(channel: Record, direction: int, buffer: int, host: int, start: int, nbytes: int) -> int:
+    cl, slot = functions(channel), event_slot(channel, direction)
+    function = cl.clEnqueueWriteBuffer if direction == UPLOAD else cl.clEnqueueReadBuffer
+    return calls.copy_buffer(function, channel.queue, buffer, 0, start, nbytes, host + start, 0, 0, slot)
+
+
+@native
 def copy(channel: Record, direction: int, buffer: int, host: int, start: int, nbytes: int) -> None:
     if not channel.status:
-        cl = functions(channel)
-        function = cl.clEnqueueWriteBuffer if direction == UPLOAD else cl.clEnqueueReadBuffer
-        slot = event_slot(channel, direction)
-        status = calls.copy_buffer(
-            function, channel.queue, buffer, 0, start, nbytes, host + start, 0, 0, slot
-        )
-        _count(channel, status, direction, nbytes)
+        _count(channel, _enqueue_copy(channel, direction, buffer, host, start, nbytes), direction, nbytes)
+
+
+@native
+def refresh(channel: Record, wrapper: int, host: int, nbytes: int) -> None:
+    """Tell a buffer that the host has written the memory which it wraps, since a driver may cache that.
+
+    OpenCL provides for a write from a buffer's own memory. Unlike a map, it needs no wait before the writing.
+    """
+    if not channel.status:
+        _count(channel, _enqueue_copy(channel, UPLOAD, wrapper, host, 0, nbytes), UPLOAD, 0)
 
 
 @inlined

@@ -11,6 +11,7 @@ from hevcl.opencl.probe import Sharing, probe
 from hevcl.opencl.runtime import Runtime
 
 _HOST_OWNED = ("copy", "zero-copy")
+_IN_HOST_MEMORY = ("zero-copy", "mapped", "direct")
 
 
 class Transfer:
@@ -24,6 +25,7 @@ class Transfer:
         self.sharing: Sharing = probe(runtime, name)
         self.wraps_plans = name == "zero-copy" and self.sharing == "shared"
         self.copies_nothing = self.sharing in ("shared", "remote")
+        self.frames_take_device_memory = not (self.copies_nothing and name in _IN_HOST_MEMORY)
         self.host_memory_is_on_device_too = name == "pinned" and allocations.pinned_takes_device_memory(
             runtime
         )
@@ -64,7 +66,7 @@ class Transfer:
     def wrapper(self, plans: Bytes) -> Memory:
         """OpenCL forbids two buffers over the same memory, so keep this one for all the plans that lie there.
 
-        The probe has seen that kernels read what the host writes to such a buffer.
+        Each needs a `storage.refresh`.
         """
         flags = cl.mem_flags.READ_ONLY | cl.mem_flags.USE_HOST_PTR
         buffer = cl.Buffer(self._runtime.context, flags, hostbuf=plans)
@@ -92,6 +94,14 @@ def unavailable(runtime: Runtime, name: str) -> str | None:
     if name not in MODES:
         raise UsageError(f"unknown transfer mode {name!r}; choose auto, {', '.join(MODES)}")
     return allocations.missing_feature(runtime, name)
+
+
+def mode_finding(runtime: Runtime, name: str) -> str:
+    """What the probe says of the mode, or why it cannot."""
+    try:
+        return f"unavailable: {reason}" if (reason := unavailable(runtime, name)) else probe(runtime, name)
+    except DeviceError as error:
+        return f"failed: {error}"
 
 
 def choose_transfer(runtime: Runtime, name: str, allocator: Allocator | None = None) -> Transfer:

@@ -66,6 +66,8 @@ PREDICTION_BLOCK = record(
 PLANAR, DC, PCM, COPY = 0, 1, 35, 36
 # INTRA_BLOCK.flags
 HAS_CORNER, HAS_TOP, SMOOTHED, EDGE_FILTERED = (1 << bit for bit in range(4))
+# In a plan with waves, the bits above those count the next blocks that can be made at the same time.
+PEERS_SHIFT, MOST_PEERS = 4, 7
 
 INTRA_BLOCK = record(
     x="i2",
@@ -75,6 +77,10 @@ INTRA_BLOCK = record(
     left="i2",  # samples available down the left side, up to twice the size
     top_right="i2",  # samples available past the top right corner
 )
+
+# The intra blocks of one plane of one CTB; see entropy.intra_waves.
+INTRA_RUN = record(begin="i4", end="i4")
+MOST_BLOCKS_A_RUN = 256
 
 # LEAF.info and the edge map. The high byte is QpY. An EDGE is a transform edge that is to be
 # filtered; an INNER edge lies within a transform block, and is filtered if motion changes across it.
@@ -132,6 +138,8 @@ SECTIONS: dict[str, np.dtype[Any]] = {
     "coefficients": np.dtype("i4"),
     "intra_blocks": INTRA_BLOCK,  # each after all that it reads; see entropy.intra_order
     "generations": np.dtype("i4"),  # where each set of independent intra blocks ends
+    "intra_runs": INTRA_RUN,  # wave after wave
+    "waves": np.dtype("i4"),  # where each set of independent runs ends
     "row_runs": ROW_RUN,  # its intra blocks are of use only if those are in decoding order
     "reaches": np.dtype("i2"),  # by CTB row and slot: how many luma lines of that picture prediction needs
 }

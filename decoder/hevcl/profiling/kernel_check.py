@@ -67,7 +67,7 @@ def check_on_stream(
 ) -> Findings:
     runtime, tuning, findings = placement.runtime, placement.tuning, Findings()
     assert runtime and tuning
-    sorts_intra = tuning.intra_schedule != IntraSchedule.IN_ORDER
+    sorts_intra = tuning.intra_schedule == IntraSchedule.BY_TICKET
     for each in stagewise(parsed_pictures(source, count_units(source, frames), sorts_intra=sorts_intra)):
         checker, coded = (
             Checker(runtime, each.parsed.layout.format, tuning, placement.own_kernels),

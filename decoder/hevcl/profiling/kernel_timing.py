@@ -19,7 +19,7 @@ from hevcl.profiling.pairs import CONFIDENCE, paired_ratio
 from hevcl.profiling.plans import Parsed, count_units, facts, least_traffic, parsed_pictures
 from hevcl.profiling.tables import Table, figure
 from hevcl.stages import STAGES, order
-from hevcl.stages.device.by_hand import DECODING, Launcher
+from hevcl.stages.device.by_hand import DECODING, Launcher, plan_for
 from hevcl.stages.device.folder import OwnKernels
 from hevcl.stages.device.kernels import Kernels
 from hevcl.stages.device.program import tuning_for
@@ -60,7 +60,7 @@ class Pictures:
 
     def __init__(self, source: Source, runtime: Runtime, frames: int) -> None:
         self.runtime = runtime
-        sorts_intra = tuning_for(runtime).intra_schedule != IntraSchedule.IN_ORDER
+        sorts_intra = tuning_for(runtime).intra_schedule == IntraSchedule.BY_TICKET
         parsed = parsed_pictures(source, count_units(source, frames), sorts_intra=sorts_intra)
         self.parsed: list[Parsed] = list(next(itertools.groupby(parsed, lambda each: each.layout.key))[1])
         self._layout = layout = self.parsed[0].layout
@@ -85,7 +85,8 @@ class Pictures:
         tuning, layout = contender.tuning, self._layout
         kernels = Kernels(self.runtime, layout, tuning, DECODING, own=contender.own)
         launcher = Launcher(self.runtime, layout, kernels, timed=True)
-        plans = [(each, plan, launcher.upload(plan.data)) for each in self.parsed for plan in each.plans]
+        ordered = [(each, plan_for(tuning, plan)) for each in self.parsed for plan in each.plans]
+        plans = [(each, plan, launcher.upload(plan.data)) for each, plan in ordered]
         if not tuning.transform_uses_local:
             launcher.make_room_for_tiles(max(plan.header.transform_blocks_count for _, plan, _ in plans))
         steps = order.steps_for(
@@ -143,6 +144,8 @@ def changes_for(runtime: Runtime, tuning: Tuning, stage: str) -> Iterator[Change
         for count in lanes
         if count <= runtime.device.max_work_group_size
     ]
+    if stage == "intra" and tuning.intra_schedule == IntraSchedule.BY_WAVE:
+        changes += [{"intra_teams": count} for count in (1, 2, 4, 8)]
     changes += [{f"{stage}_width": width} for width in _WIDTHS.get(stage, ())]
     if hasattr(tuning, name := f"{stage}_uses_local"):
         changes.append({name: not getattr(tuning, name)})

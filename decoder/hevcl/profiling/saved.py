@@ -14,13 +14,15 @@ from hevcl.output.files import PathLike
 from hevcl.profiling.analysis import Machine
 from hevcl.profiling.bandwidth_report import Bandwidth
 from hevcl.profiling.comparison import Comparison
+from hevcl.profiling.exactness import Exactness
 from hevcl.profiling.figures import SCHEMA
 from hevcl.profiling.model import BusModel, Replayer
 from hevcl.profiling.ranking import Entry, ModelCheck, Truth, Unavailable
 from hevcl.profiling.result import Profile
 from hevcl.profiling.timeline import Run, Timeline
 
-Saved = Profile | list[Comparison] | Bandwidth
+Measured = Profile | list[Comparison] | Bandwidth
+Saved = Measured | Exactness
 MALFORMED = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
 
 _hints = cache(typing.get_type_hints)
@@ -31,6 +33,8 @@ def load(path: PathLike) -> Saved:
         data = json.loads(Path(path).read_bytes())
         if data["schema"] != SCHEMA:
             raise InputError(f"{path} has schema {data['schema']!r}, and this version reads {SCHEMA}")
+        if "decodes" in data:
+            return typing.cast(Exactness, _typed(Exactness, data))
         if "transfers" in data:
             return typing.cast(Bandwidth, _typed(Bandwidth, data))
         if "runs" in data or "comparisons" in data:
@@ -41,7 +45,7 @@ def load(path: PathLike) -> Saved:
     except MALFORMED as error:
         cause = f"it has no {error}" if isinstance(error, KeyError) else str(error)
         raise InputError(
-            f"{path} is no saved profile with its timeline, comparison or bandwidth: {cause}"
+            f"{path} is no saved profile with its timeline, comparison, bandwidth or check: {cause}"
         ) from error
 
 

@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 from hevcl.errors import InputError, UsageError
 from hevcl.profiling.bandwidth_report import Bandwidth
+from hevcl.profiling.exactness import Exactness
 from hevcl.profiling.pairs import CONFIDENCE, unpaired_ratio
 from hevcl.profiling.profile_report import profile_summary
 from hevcl.profiling.result import Profile
-from hevcl.profiling.saved import Saved
+from hevcl.profiling.saved import Measured, Saved
 from hevcl.profiling.spreadsheet import Records
 from hevcl.profiling.tables import Report, Table, figure, file_name
 
@@ -29,6 +30,8 @@ class Change(NamedTuple):
 
 class SideBySide:
     def __init__(self, names: tuple[str, str], first: Saved, second: Saved) -> None:
+        if isinstance(first, Exactness) or isinstance(second, Exactness):
+            raise UsageError("a check has no rates to set side by side")
         if type(first) is not type(second):
             raise UsageError(f"{names[0]} holds {_kind(first)}, and {names[1]} {_kind(second)}")
         self._names, self._saved = names, (first, second)
@@ -93,7 +96,7 @@ class SideBySide:
         return Report("report", " and ".join(map(file_name, self._names)), summary, finding, doubts, tables)
 
 
-def _withheld(saved: Saved) -> float:
+def _withheld(saved: Measured) -> float:
     """Of its most disturbed run, or 0."""
     if isinstance(saved, Bandwidth):
         return 0
@@ -101,7 +104,7 @@ def _withheld(saved: Saved) -> float:
     return max((each.load.withheld or 0) * each.load.is_disturbed for each in profiles)
 
 
-def _kind(saved: Saved) -> str:
+def _kind(saved: Measured) -> str:
     return (
         "a profile"
         if isinstance(saved, Profile)
@@ -115,7 +118,7 @@ def _median(rates: Sequence[float]) -> float | None:
     return statistics.median_low(rates) if rates else None
 
 
-def _rates(saved: Saved, has_one_input: bool) -> dict[str, Sequence[float]]:
+def _rates(saved: Measured, has_one_input: bool) -> dict[str, Sequence[float]]:
     if isinstance(saved, Profile):
         return {"the whole decode": [saved.fps]}
     if isinstance(saved, Bandwidth):
@@ -129,7 +132,7 @@ def _rates(saved: Saved, has_one_input: bool) -> dict[str, Sequence[float]]:
     }
 
 
-def _about(saved: Saved) -> list[str]:
+def _about(saved: Measured) -> list[str]:
     if isinstance(saved, Profile):
         return [file_name(saved.run.source), *profile_summary(saved)]
     if isinstance(saved, Bandwidth):

@@ -123,7 +123,7 @@ def steps_for(offload: tuple[str, ...], intra_has_tickets: bool, screen_content:
 def first_unread_section(offload: tuple[str, ...]) -> str:
     """Of a plan. A device needs only what comes before it."""
     if "intra" in offload:
-        return "row_runs"
+        return "waves"
     return "intra_blocks" if "transform" in offload or "inter" in offload else "transform_blocks"
 
 

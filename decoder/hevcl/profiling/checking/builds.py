@@ -77,6 +77,7 @@ def _with_other_settings(tuning: Tuning) -> Tuning:
         inter_tile=16,
         inter_uses_local=not tuning.inter_uses_local,
         intra_lanes=16,
+        intra_teams=8,
         maps_lanes=8,
         maps_batch=5,
         deblock_lanes=16,

@@ -74,6 +74,7 @@ class Case:
     def __init__(self, layout: Layout, plan: Plan, planes: range, inputs: Inputs, bands: list[Band]) -> None:
         """`planes` are those that the plan is for. Deblocking is tried whole, and then in `bands`."""
         self.layout, self.plan, self.planes, self.inputs, self.bands = layout, plan, planes, inputs, bands
+        self.plan_in_order = plan  # with its intra blocks in decoding order, unless it is only for tickets
         self.steps = [step for step in steps_of(layout.format) if facts(plan) & STEPS[step].is_for]
         self.answers: dict[str, Bytes] = {}  # by step, as far as they are known
         self.maps = self._draw_maps()

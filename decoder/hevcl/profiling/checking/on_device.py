@@ -9,7 +9,7 @@ from hevcl.plan.records import HEADER, Plan
 from hevcl.profiling.checking.case import STEPS, Band, Case
 from hevcl.profiling.checking.mismatches import Mismatch, first_mismatch
 from hevcl.stages import order
-from hevcl.stages.device.by_hand import DECODING, Launcher
+from hevcl.stages.device.by_hand import DECODING, Launcher, plan_for
 from hevcl.stages.device.folder import OwnKernels
 from hevcl.stages.device.kernels import Kernels
 from hevcl.stages.device.tuning import IntraSchedule, Tuning
@@ -37,10 +37,13 @@ class Checker:
             launcher.write(launcher.motion, case.maps["motion"])
         if step == "intra" and has_tickets:
             _leave_posts(launcher, case)
-        mismatch = first_mismatch(case, step, _run(launcher, case, step, buffers, _WHOLE))
+        plan = (
+            plan_for(self._tuning, case.plan_in_order) if step == "intra" and not has_tickets else case.plan
+        )
+        mismatch = first_mismatch(case, step, _run(launcher, case, plan, step, buffers, _WHOLE))
         if mismatch or step != "deblock" or not case.bands:
             return mismatch
-        mismatch = first_mismatch(case, step, _run(launcher, case, step, buffers, case.bands))
+        mismatch = first_mismatch(case, step, _run(launcher, case, plan, step, buffers, case.bands))
         lines = " and ".join(str(top) for top, _ in sorted(case.bands)[1:])
         how = f", in {('two', 'three')[len(case.bands) - 2]} bands that meet at line {lines}"
         return mismatch and mismatch._replace(block=mismatch.block + how)
@@ -55,20 +58,20 @@ def _leave_posts(launcher: Launcher, case: Case) -> None:
 
 
 def _run(
-    launcher: Launcher, case: Case, step: str, arrays: dict[str, Bytes], bands: list[Band]
+    launcher: Launcher, case: Case, plan: Plan, step: str, arrays: dict[str, Bytes], bands: list[Band]
 ) -> dict[str, Bytes]:
     """Returns the arrays as the kernel leaves them."""
-    used = case.plan.header.used_slots if STEPS[step].stage == "inter" else 0
+    used = plan.header.used_slots if STEPS[step].stage == "inter" else 0
     references = [
         launcher.upload(picture) if used >> slot & 1 else None
         for slot, picture in enumerate(case.inputs.references)
     ]
-    plan, buffers = (
-        launcher.upload(case.plan.data),
+    uploaded, buffers = (
+        launcher.upload(plan.data),
         {name: launcher.upload(each) for name, each in arrays.items()},
     )
     for band in bands:
-        launcher.launch(STEPS[step].operation, case.plan, references, None, band, plan=plan, **buffers)
+        launcher.launch(STEPS[step].operation, plan, references, None, band, plan=uploaded, **buffers)
     if step == "draw_maps":
         buffers = {"edges": launcher.edges, "motion": launcher.motion}
     return {name: launcher.download(buffer) for name, buffer in buffers.items()}

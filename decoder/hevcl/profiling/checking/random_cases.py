@@ -17,7 +17,7 @@ class RandomCase(Case):
     def __init__(self, sample_format: SampleFormat, recipe: Recipe, seed: int) -> None:
         self.recipe, self.seed = recipe, seed
         maker = (ScreenPlanMaker if sample_format.screen_content else PlanMaker)(sample_format, recipe, seed)
-        self.plan_in_order, plan = maker.plans()
+        plan_in_order, plan = maker.plans()
         layout, rng = maker.layout, np.random.default_rng(seed)
         picture = random_picture(layout, rng)
         before_intra = random_picture(layout, rng, calm=True) if recipe.calm else picture
@@ -30,6 +30,7 @@ class RandomCase(Case):
         last = (rows - 1) * size
         bands = [(last, last + size), (size, last), (0, size)] if rows > 2 else []
         super().__init__(layout, plan, range(len(layout.planes)), inputs, bands)
+        self.plan_in_order = plan_in_order
 
 
 @lru_cache(maxsize=1)

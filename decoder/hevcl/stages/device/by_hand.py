@@ -6,23 +6,39 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyopencl as cl
 
+from hevcl.entropy.intra_waves import order_in_waves
 from hevcl.errors import DeviceError
-from hevcl.native.records import Record, address, at, new
+from hevcl.native.memory import page_aligned
+from hevcl.native.records import INT32, Record, address, at, new
 from hevcl.opencl.allocations import device_buffer
 from hevcl.opencl.calls import COMMAND, LOG
 from hevcl.opencl.channel import Channel
 from hevcl.opencl.runtime import Runtime
 from hevcl.plan.layout import Layout
-from hevcl.plan.records import REFERENCE_SLOTS, Plan
+from hevcl.plan.records import HEADER, INTRA_RUN, REFERENCE_SLOTS, Plan
 from hevcl.stages import order
 from hevcl.stages.device.kernels import Kernels
 from hevcl.stages.device.launches import UNSET, launch_from_python
 from hevcl.stages.device.program import transform_matrices
-from hevcl.stages.device.tuning import CPU_GROUPS
+from hevcl.stages.device.tuning import CPU_GROUPS, IntraSchedule, Tuning
 
 DECODING = [each for each in range(order.RGB) if each != order.KEEP_BORDER]
 
 _TILE_BYTES = 3 * 4 * (32 * 33 + 16)  # a group's tiles in transform.cl, when they lie in global memory
+
+
+def plan_for(tuning: Tuning, plan: Plan) -> Plan:
+    """For waves, a copy that has them, of a plan in decoding order. Otherwise the plan itself."""
+    if tuning.intra_schedule != IntraSchedule.BY_WAVE:
+        return plan
+    end, count = len(plan.data), plan.header.intra_blocks_count
+    data = page_aligned(end + count * (INTRA_RUN.itemsize + INT32.itemsize))
+    data[:end] = plan.data
+    header = at(data.ctypes.data, HEADER)
+    header.intra_runs_offset, header.waves_offset = end, end + count * INTRA_RUN.itemsize
+    header.nbytes = len(data)
+    order_in_waves(data.ctypes.data, 0, 0)
+    return Plan(data)
 
 
 class Command(NamedTuple):

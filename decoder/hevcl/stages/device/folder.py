@@ -14,7 +14,7 @@ from hevcl.errors import InputError, OutputError, UsageError
 from hevcl.opencl.sources import SourceFile, shipped
 from hevcl.plan.layout import SampleFormat
 from hevcl.stages.device.prelude import FILES, decoding_prelude, shared_definitions
-from hevcl.stages.device.tuning import TUNINGS, Tuning
+from hevcl.stages.device.tuning import TUNINGS, IntraSchedule, Tuning
 
 _TUNING_FILE, _LARGEST_VALUE = "tuning.toml", 1024
 # The engine's launches depend on these, or do not provide for another value.
@@ -83,7 +83,8 @@ def _text(path: Path) -> str:
 
 
 def _adjustable(kind: str) -> dict[str, Any]:
-    fixed = _FIXED + _FIXED_ON_A_CPU * (kind == "cpu")
+    has_waves = TUNINGS[kind].intra_schedule == IntraSchedule.BY_WAVE
+    fixed = _FIXED + _FIXED_ON_A_CPU * (kind == "cpu") + ("intra_teams",) * (not has_waves)
     return {name: value for name, value in dataclasses.asdict(TUNINGS[kind]).items() if name not in fixed}
 
 

@@ -91,11 +91,11 @@ def _intra(channel: Record, program: Record, kernel: Record, o: Record, planes: 
         _set(channel, kernel, 6, _INTEGER, 0)
         _launch(channel, kernel, planes, 1, 0, 0)
     else:
-        ends, first = array_at(o.header + h.generations_offset, h.generations_count + 0, INT32), 0
-        for generation in range(len(ends)):
+        ends, first = array_at(o.header + h.waves_offset, h.waves_count + 0, INT32), 0
+        for wave in range(len(ends)):
             _set(channel, kernel, 6, _INTEGER, first)
-            _launch(channel, kernel, ends[generation] - first, 1, 0, 0)
-            first = ends[generation] + 0
+            _launch(channel, kernel, ends[wave] - first, 1, 0, 0)
+            first = ends[wave] + 0
 
 
 @native

@@ -1,6 +1,8 @@
 """The programs of the stages, and their tuning for a device."""
 
+from dataclasses import asdict, replace
 from functools import cache
+from typing import Any
 
 import numpy as np
 import pyopencl as cl
@@ -25,7 +27,12 @@ def kind_of(runtime: Runtime) -> str:
 
 
 def tuning_for(runtime: Runtime, own: OwnKernels | None = None) -> Tuning:
-    return (own.tunings if own else TUNINGS)[kind_of(runtime)]
+    if own:
+        return own.tunings[kind_of(runtime)]
+    tuning, most = TUNINGS[kind_of(runtime)], runtime.device.max_work_group_size
+    too_many = [name for name, count in asdict(tuning).items() if name.endswith("_lanes") and count > most]
+    smaller: dict[str, Any] = dict.fromkeys(too_many, 1 << most.bit_length() - 1)
+    return replace(tuning, **smaller)
 
 
 def decoding_program(

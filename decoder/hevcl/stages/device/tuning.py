@@ -12,7 +12,7 @@ class IntraSchedule(enum.IntEnum):
     """See intra.cl."""
 
     IN_ORDER = 0
-    BY_GENERATION = 1
+    BY_WAVE = 1
     BY_TICKET = 2
 
 
@@ -31,7 +31,8 @@ class Tuning:
     inter_tile: int = 32
     inter_uses_local: bool = True
     intra_lanes: int = 128
-    intra_schedule: IntraSchedule = IntraSchedule.BY_GENERATION
+    intra_teams: int = 4
+    intra_schedule: IntraSchedule = IntraSchedule.BY_WAVE
     maps_lanes: int = 64
     maps_batch: int = 16
     deblock_lanes: int = 64
@@ -44,7 +45,7 @@ class Tuning:
     rgb_lanes: int = 64
 
 
-ANY_GPU_TUNING = Tuning(intra_lanes=64, sao_lanes=64)  # the largest group that every GPU runs
+ANY_GPU_TUNING = Tuning()
 CPU_TUNING = Tuning(
     on_cpu=True,
     transform_lanes=1,

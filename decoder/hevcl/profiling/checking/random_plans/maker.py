@@ -26,7 +26,7 @@ class PlanMaker:
         self.slice = self._ctb_edges = 0  # of the current CTB
 
     def plans(self) -> tuple[p.Plan, p.Plan]:
-        """The plan, and that with intra blocks sorted by generation, which every kernel accepts."""
+        """The plan, and that with intra blocks sorted by generation, as for tickets."""
         dice, recipe, size = self.dice, self.recipe, 1 << self.recipe.ctb_log2
         columns, rows = -(-recipe.width // size), -(-recipe.height // size)
         ctbs, intras = np.zeros(columns * rows, p.CTB), self.intras.blocks
