@@ -12,8 +12,8 @@ from hevcl.engine.pools import parse_of
 from hevcl.engine.records import PICTURE, PLAN_BLOCK, WORKSPACE
 from hevcl.native.intrinsics import array_at, field_address, load_acquire, record_at
 from hevcl.native.jit import inlined, native
-from hevcl.native.records import BYTE, INT32, Record
-from hevcl.opencl.calls import CHANNEL, DOWNLOAD, UPLOAD, flush, marker, settle
+from hevcl.native.records import INT32, Record
+from hevcl.opencl.calls import CHANNEL, DOWNLOAD, UPLOAD, flush, follow, marker, settle
 from hevcl.opencl.memory import BUFFER, MEMORY
 from hevcl.opencl.storage import copy, discard, on_device, on_host, refresh
 from hevcl.plan.records import HEADER, REFERENCE_SLOTS
@@ -26,12 +26,15 @@ from hevcl.stages.order import NO_STEP, STEP, WRITES
 def channel_for(stream: Record, picture: Record, address: int) -> Record:
     channel = record_at(address, CHANNEL)
     channel.log = field_address(picture, "log") if stream.is_timed else 0
-    if stream.untimed_count:
-        table = array_at(stream.untimed_pictures, stream.untimed_count, BYTE)
-        needed = int(stream.bus_gbps != 0) << DOWNLOAD  # an emulated bus asks when each began
-        channel.untimed = ~needed if table[picture.coded.number % stream.untimed_count] else 0
+    needed = int(stream.bus_gbps != 0) << DOWNLOAD  # an emulated bus asks when each began
+    channel.untimed = 0 if picture.is_timed else ~needed
     channel.label.leg, channel.label.step = picture.leg_count, NO_STEP
     return channel
+
+
+@inlined
+def needs_profiling_queue(stream: Record, picture: Record) -> bool:
+    return picture.is_timed != 0 or stream.bus_gbps != 0
 
 
 @native
@@ -209,7 +212,10 @@ def _conclude(stream: Record, picture: Record, workspace: Record, channel: Recor
 def run_steps(stream: Record, picture: Record) -> bool:
     """Go on as far as can be done at once. Returns whether that was anything."""
     workspace = record_at(picture.workspace, WORKSPACE)
-    channel = channel_for(stream, picture, workspace.channel)
+    channel = channel_for(stream, picture, picture.queue)
+    if workspace.last_channel and workspace.last_channel != picture.queue:
+        follow(channel, record_at(workspace.last_channel, CHANNEL))
+    workspace.last_channel = picture.queue
     picture.event = settle(channel, picture.event, stream.is_overdue != 0)
     if picture.event or channel.status or is_on_the_bus(stream, picture, channel, DOWNLOAD):
         return False

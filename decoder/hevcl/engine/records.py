@@ -67,7 +67,7 @@ PICTURE = record(
     reads=("i8", REFERENCE_SLOTS),  # those that prediction reads, by slot, with stand-ins for what is lost
     source_numbers=("i8", REFERENCE_SLOTS),  # of those, and of the collocated picture; else MISSING
     # From here on, only its submitter writes.
-    **words("phase workspace plane step facts is_prepared is_counted"),
+    **words("phase workspace plane step facts is_prepared is_counted is_timed"),
     frame=STORAGE,
     rgb=STORAGE,
     **words("queue built event"),  # other queues may read the frame after `built`; the picture awaits `event`
@@ -97,6 +97,8 @@ LEG = record(
 # A queue, and the scratch memory of the one picture that it is working on.
 WORKSPACE = record(
     **words("channel index next user last_ordinal plan_buffer plan_buffer_bytes"),
+    # A queue that profiles makes every event slow, so only timed pictures take one.
+    **words("timed_channel last_channel"),
     residuals=STORAGE,
     unfiltered=STORAGE,
     on_host=OPERANDS,
@@ -140,7 +142,7 @@ STREAM = record(
     **words("untimed_pictures untimed_count"),  # see `Settings.untimed_pictures`
     bus_gbps="f8",  # of an emulated bus, or 0
     clock_offset="i8",  # for that: from the device's clock to the host's
-    downloads="i8",  # a CHANNEL, if frames are copied only once they are built
+    **words("downloads timed_downloads"),  # each a CHANNEL, if frames are copied only once they are built
     **words("returns deliveries details"),  # arrays that are shared with the caller
     # Its place among the others
     **words("next next_of_submitter running last_turn"),

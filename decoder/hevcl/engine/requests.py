@@ -35,9 +35,11 @@ from hevcl.native.intrinsics import (
     address_of,
     allocate_zeros,
     array_at,
+    clear_bytes,
     copy_bytes,
     copy_record,
     field_address,
+    reallocate,
     record_at,
     size_of,
     store_release,
@@ -50,7 +52,7 @@ from hevcl.plan.records import REFERENCE_SLOTS
 from hevcl.sequence.state import CODED_PICTURE
 
 # Of a stream. Beyond these, `SUPPLY + need` gives it what it needs.
-ATTACH, RESTART, ADD_SLAB, TAKE_SPANS, FAIL, SUPPLY = range(6)
+ATTACH, RESTART, ADD_SLAB, TAKE_SPANS, RESERVE_SPANS, FAIL, SUPPLY = range(7)
 # Of the engine
 MAKE_MUTEX, MAKE_BELL, STOP = range(3)
 
@@ -170,6 +172,14 @@ def _supply(stream: Record, need: int, first: int, second: int) -> None:
     stream.needs &= ~(1 << need)
 
 
+@native
+def _reserve_spans(spans: Record, count: int) -> None:
+    grown = reallocate(spans.address, count * size_of(SPAN)) if count > spans.capacity else 0
+    if grown:
+        spans.address, spans.capacity = grown, count
+    clear_bytes(spans.address + spans.count * size_of(SPAN), (spans.capacity - spans.count) * size_of(SPAN))
+
+
 @entry_point(releases_gil=False)
 def ask(request: int, address: int, first: int, second: int) -> int:
     """A stream that is closing ignores all."""
@@ -189,6 +199,8 @@ def ask(request: int, address: int, first: int, second: int) -> int:
         result = min(stream.spans.count, second)
         stream.spans.count -= result
         copy_bytes(first, stream.spans.address + stream.spans.count * size_of(SPAN), result * size_of(SPAN))
+    elif request == RESERVE_SPANS:
+        _reserve_spans(stream.spans, first)
     elif request == FAIL:
         fail(stream, first)
         store_release(field_address(stream, "is_closing"), first == r.CLOSED)

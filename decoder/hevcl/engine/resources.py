@@ -61,6 +61,7 @@ class Resources:
         self.deliveries, self.details = np.zeros(MOST_DELIVERIES, DELIVERY), np.zeros(MOST_DELIVERIES, DETAIL)
         self._engine, self._settings, self._placement, self._layout = engine, settings, placement, layout
         self._kept: list[object] = []
+        self._timed_channels: list[Any] = []  # by workspace
         self._slabs: list[tuple[int, Bytes]] = []  # by address
         self._slab_lock = threading.Lock()
         self._host_frames = caller_memory(settings.allocator) if settings.allocator else page_aligned
@@ -169,7 +170,7 @@ class Resources:
 
     def free(self) -> None:
         """Once it is detached. What frames refer to stays."""
-        self.pooled, self._kept, self._slabs = {}, [], []
+        self.pooled, self._kept, self._slabs, self._timed_channels = {}, [], [], []
         self._engine.clients.pop(self.address, None)
         self._engine.news.put(None)
 
@@ -224,10 +225,16 @@ class Resources:
                 )
             )
             state.program, state.alarm = kernels.address, kernels.alarm.ctypes.data
+            if state.is_timed:  # first, so that a driver deals its hardware queues to the others as ever
+                count = state.width + 1
+                self._timed_channels = [
+                    self._keep(Channel(placement.runtime, timed=True)) for _ in range(count)
+                ]
             if self._settings.bus_gbps:
                 state.bus_gbps, state.clock_offset = self._settings.bus_gbps, placement.runtime.clock_offset()
             if self._layout.nbytes >= LARGE_DOWNLOAD and self._transfer.sharing == "explicit copy":
-                state.downloads = self._keep(Channel(placement.runtime, self._settings.is_timed)).address
+                state.timed_downloads = self._timed_channels.pop().address if state.is_timed else 0
+                state.downloads = self._keep(Channel(placement.runtime)).address
 
     def _new_workspace(self) -> Record:
         layout, state, runtime = self._layout, self.state, self._placement.runtime
@@ -235,10 +242,12 @@ class Resources:
         if runtime:
             from hevcl.opencl.channel import Channel
 
-            channel = self._keep(Channel(runtime, self._settings.is_timed)).state
+            channel = self._keep(Channel(runtime)).state
         else:
             channel = self._keep(new(CHANNEL))
-        workspace.channel, channel.index = address(channel), state.workspace_count
+        timed = self._timed_channels[state.workspace_count].state if self._timed_channels else channel
+        workspace.channel, workspace.timed_channel = address(channel), address(timed)
+        channel.index = timed.index = state.workspace_count
         self._fill_scratch(workspace.residuals, "residuals", layout.residual_bytes)
         if state.has_unfiltered_picture:
             self._fill_scratch(workspace.unfiltered, "target", layout.nbytes)

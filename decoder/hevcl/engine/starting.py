@@ -4,12 +4,20 @@ from hevcl.engine import budget
 from hevcl.engine import records as r
 from hevcl.engine.concealment import assess
 from hevcl.engine.pools import parse_of, take_memory
+from hevcl.engine.reconstruction import needs_profiling_queue
 from hevcl.engine.records import PICTURE, PLAN_BLOCK, WORKSPACE
 from hevcl.engine.signals import THE_CALLER, mutex_of, unlock_and_wake
-from hevcl.native.intrinsics import address_of, field_address, load_acquire, record_at, store_release
+from hevcl.native.intrinsics import (
+    address_of,
+    array_at,
+    field_address,
+    load_acquire,
+    record_at,
+    store_release,
+)
 from hevcl.native.jit import native
 from hevcl.native.locks import lock
-from hevcl.native.records import Record
+from hevcl.native.records import BYTE, Record
 from hevcl.opencl.memory import BUFFER, MEMORY
 from hevcl.opencl.storage import discard
 from hevcl.plan.records import HEADER, REFERENCE_SLOTS
@@ -58,6 +66,12 @@ def _has_plan_handle(stream: Record, parse: Record, workspace: Record) -> bool:
 
 
 @native
+def _takes_events(stream: Record, picture: Record) -> int:
+    table = array_at(stream.untimed_pictures, stream.untimed_count, BYTE)
+    return 0 if len(table) and table[picture.coded.number % len(table)] else stream.is_timed
+
+
+@native
 def _equip(stream: Record, picture: Record) -> bool:
     """With the mutex. It takes what is there, and notes a need for the rest."""
     address, is_fetched = _choose_workspace(stream), picture.is_fetched
@@ -76,7 +90,10 @@ def _equip(stream: Record, picture: Record) -> bool:
             is_ready = False
     if is_ready:
         workspace.user, workspace.last_ordinal = address_of(picture), picture.ordinal
-        picture.workspace, picture.queue, picture.step = address, workspace.channel, -1
+        picture.workspace, picture.step, picture.is_timed = address, -1, _takes_events(stream, picture)
+        picture.queue = (
+            workspace.timed_channel if needs_profiling_queue(stream, picture) else workspace.channel
+        )
     return is_ready
 
 

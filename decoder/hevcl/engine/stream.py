@@ -30,7 +30,7 @@ from hevcl.syntax.sps import Sps
 Delivery = namedtuple("Delivery", records.DELIVERY.names)  # type: ignore[misc, arg-type]
 _DELIVERY = struct.Struct("q" * len(Delivery._fields))
 _make: Any = tuple.__new__  # a third of the time of a named tuple's own constructors
-_SPANS_A_TAKE = 4096
+_SPANS_A_TAKE, _MOST_RESERVED_SPANS = 4096, 1 << 19
 
 
 class Detail(NamedTuple):
@@ -158,6 +158,11 @@ class Stream:
                 part[: requests.ask(requests.TAKE_SPANS, self._address, part.ctypes.data, len(part))]
             )
         return np.concatenate(parts)
+
+    def reserve_spans(self, pictures: int, spans_so_far: int) -> None:
+        """For so many more pictures. Fresh pages would fault while the engine's mutex is held."""
+        count = min(pictures * spans_so_far // max(self._delivered, 1), _MOST_RESERVED_SPANS)
+        requests.ask(requests.RESERVE_SPANS, self._address, count, 0)
 
     def begin_closing(self) -> None:
         if not self._origin.is_inherited:

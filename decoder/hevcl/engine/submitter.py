@@ -7,7 +7,7 @@ for a stream that is overdue: a device that is lost may leave its events as they
 from hevcl.engine import records as r
 from hevcl.engine.bus import is_on_the_bus
 from hevcl.engine.pools import release_held, release_picture, release_shown, release_sources
-from hevcl.engine.reconstruction import channel_for, fetch, run_steps
+from hevcl.engine.reconstruction import channel_for, fetch, needs_profiling_queue, run_steps
 from hevcl.engine.records import ENGINE, PICTURE, PLAN_BLOCK, SPAN, STREAM, SUBMITTER
 from hevcl.engine.rows import ALL_LINES, finalise_lines
 from hevcl.engine.signals import A_WORKER, THE_CALLER, fail, mutex_of, new_span, unlock_and_wake
@@ -29,7 +29,7 @@ from hevcl.native.jit import entry_point, native
 from hevcl.native.locks import FOREVER, free_lock, lock, sleep, unlock
 from hevcl.native.records import BYTE, Record
 from hevcl.opencl import calls
-from hevcl.opencl.calls import CHANNEL, COMMAND, flush, marker, release_event, settle
+from hevcl.opencl.calls import CHANNEL, COMMAND, flush, log_command, marker, release_event, settle
 from hevcl.stages.order import ACTIVITIES
 
 _MOVED, _AWAITS_DEVICE = 1, 2
@@ -43,18 +43,16 @@ MOST_DOWNLOADS = 3
 
 @native
 def _empty_log(stream: Record, picture: Record) -> None:
-    """The events are read after the run, so that asking for their times does not slow it."""
+    """With the mutex. The events are read after the run, so that asking for their times does not slow it."""
     commands = array_at(picture.log.address, picture.log.count, COMMAND)
     if not len(commands):
         return
     queue, stream.timed_channel = record_at(picture.queue, CHANNEL).index, picture.queue
-    lock(mutex_of(stream))
     for index in range(len(commands)):
         command, label = commands[index], commands[index].label
         span = new_span(stream, command.stage, queue, picture, command.carried_from, command.carried_until)
         span.event, span.nbytes, span.enqueued_ns = command.event, command.nbytes, command.enqueued_ns
         span.leg, span.step, span.row, span.need = label.leg, label.step, label.row, label.cargo
-    unlock(mutex_of(stream))
     picture.log.count = picture.log.address = free(picture.log.address)
 
 
@@ -78,16 +76,16 @@ def _await_device(stream: Record, picture: Record) -> bool:
     if picture.phase == r.BUILDING:
         if stream.fetching >= MOST_DOWNLOADS:
             return False
-        fetch(stream, picture, channel_for(stream, picture, stream.downloads))
-        flush(record_at(stream.downloads, CHANNEL))
+        downloads = stream.timed_downloads if needs_profiling_queue(stream, picture) else stream.downloads
+        fetch(stream, picture, channel_for(stream, picture, downloads))
+        flush(record_at(downloads, CHANNEL))
         picture.is_counted, stream.fetching = 1, stream.fetching + 1
-        return not _has_failed(stream, stream.downloads)
+        return not _has_failed(stream, downloads)
     picture.event = settle(channel, picture.event, stream.is_overdue != 0)
     if picture.event or _has_failed(stream, picture.queue):
         return False
     if is_on_the_bus(stream, picture, channel, calls.DOWNLOAD):
         return False
-    _empty_log(stream, picture)
     picture.phase, stream.fetching = r.DONE, stream.fetching - picture.is_counted
     if picture.frame_address and not stream.predicts_on_device and picture.final_lines != ALL_LINES:
         lock(mutex_of(stream))
@@ -101,10 +99,11 @@ def _advance(stream: Record, picture: Record) -> bool:
     start_ns, was_running = perf_counter_ns() if stream.is_timed else 0, picture.phase == r.RUNNING
     has_moved = run_steps(stream, picture) if was_running else _await_device(stream, picture)
     if stream.is_timed and has_moved and (stream.has_device or picture.phase != r.DONE):
-        end_ns = perf_counter_ns()
-        lock(mutex_of(stream))
-        new_span(stream, _SUBMIT, 0, picture, start_ns, end_ns)
-        unlock(mutex_of(stream))
+        # In the picture's log, as taking the mutex for it would slow what is timed.
+        address = log_command(channel_for(stream, picture, picture.queue), _SUBMIT)
+        if address:
+            command = record_at(address, COMMAND)
+            command.carried_from, command.carried_until = start_ns, perf_counter_ns()
     return not _has_failed(stream, picture.queue) and has_moved
 
 
@@ -114,6 +113,7 @@ def _publish(stream: Record) -> None:
     lock(mutex_of(stream))
     while stream.finished < stream.started and record_at(stream.unfinished, PICTURE).phase == r.DONE:
         picture = record_at(stream.unfinished, PICTURE)
+        _empty_log(stream, picture)
         release_sources(stream, picture)
         stream.finished += 1
         stream.unfinished = picture.next if stream.finished < stream.started else 0
@@ -157,8 +157,6 @@ def _is_device_idle(stream: Record) -> bool:
         picture.built = settle(channel, picture.built, stream.is_overdue != 0)
         picture.event = settle(channel, picture.event, stream.is_overdue != 0)
         is_idle &= picture.built | picture.event == 0
-        if is_idle:
-            _empty_log(stream, picture)
         address = picture.next
     return is_idle
 
@@ -188,6 +186,7 @@ def _wind_down(submitter: Record, stream: Record) -> int:
     while stream.oldest:
         picture = record_at(stream.oldest, PICTURE)
         stream.oldest = picture.next
+        _empty_log(stream, picture)
         release_sources(stream, picture)
         release_picture(stream, address_of(picture))
     while stream.plan_blocks:

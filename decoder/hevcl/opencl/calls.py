@@ -8,7 +8,7 @@ from typing import Any
 from llvmlite import ir
 
 from hevcl.native.intrinsics import (
-    array_at,
+    clear_bytes,
     copy_record,
     field_address,
     operation,
@@ -114,6 +114,21 @@ def release_event(channel: Record, event: int) -> int:
 
 
 @native
+def log_command(channel: Record, stage: int) -> int:
+    """Returns the address of a new COMMAND with no event and no times, or 0 if there is no memory for it."""
+    log = record_at(channel.log, LOG)
+    if log.count == log.capacity:
+        grown = reallocate(log.address, (2 * log.count + 16) * size_of(COMMAND))
+        if not grown:
+            return 0
+        log.address, log.capacity = grown, 2 * log.count + 16
+    address, log.count = log.address + log.count * size_of(COMMAND), log.count + 1
+    clear_bytes(address, size_of(COMMAND))
+    record_at(address, COMMAND).stage = stage
+    return address
+
+
+@native
 def enqueued(channel: Record, status: int, stage: int, nbytes: int) -> None:
     channel.is_busy = 1
     note_status(channel, status)
@@ -122,20 +137,14 @@ def enqueued(channel: Record, status: int, stage: int, nbytes: int) -> None:
     if channel.keeps_event:
         release_event(channel, channel.event)
         channel.event = channel.newest_event
-    if channel.log:
-        log = record_at(channel.log, LOG)
-        if log.count == log.capacity:
-            grown = reallocate(log.address, (2 * log.count + 16) * size_of(COMMAND))
-            if not grown:
-                note_status(channel, _OUT_OF_HOST_MEMORY)
-                return
-            log.address, log.capacity = grown, 2 * log.count + 16
-        command = array_at(log.address, log.capacity, COMMAND)[log.count]
+    address = log_command(channel, stage) if channel.log else 0
+    if channel.log and not address:
+        note_status(channel, _OUT_OF_HOST_MEMORY)
+    elif address:
+        command = record_at(address, COMMAND)
         command.event = channel.newest_event if _is_timed(channel, stage) else 0
-        command.stage, command.nbytes, command.enqueued_ns = stage, nbytes, perf_counter_ns()
+        command.nbytes, command.enqueued_ns = nbytes, perf_counter_ns()
         copy_record(command.label, channel.label, LABEL)
-        command.carried_from = command.carried_until = 0
-        log.count += 1
         if channel.keeps_event and command.event:
             _unary(functions(channel).clRetainEvent, channel.event)
 
@@ -156,6 +165,17 @@ def marker(channel: Record) -> int:
 @native
 def flush(channel: Record) -> None:
     note_status(channel, _unary(functions(channel).clFlush, channel.queue))
+
+
+@native
+def follow(channel: Record, other: Record) -> None:
+    """What is enqueued from now on runs after all that the other channel has so far."""
+    event = marker(other)
+    if event:
+        flush(other)
+        function, channel.value = functions(channel).clEnqueueMarkerWithWaitList, event
+        note_status(channel, _mark(function, channel.queue, 1, field_address(channel, "value"), 0))
+        release_event(channel, event)
 
 
 @native

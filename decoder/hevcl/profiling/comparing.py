@@ -21,9 +21,10 @@ if TYPE_CHECKING:
     from hevcl.profiling.measure import Subject
 
 RUN_SECONDS = 0.25
-# With no count given, there are as many turns as fit into this time. What they find has no say in that.
+# With no count given, there are as many turns as fit into this time, unless the first few leave no doubt.
 TURNS_SECONDS = 32
 _LEAST_TURNS, _MOST_TURNS = 3, 9
+_BEYOND_DOUBT = 1.2  # each run of one setting, over each run of all others
 
 
 def compare(
@@ -98,10 +99,16 @@ def _take_turns(
         run_each(settings[:: -1 if turn % 2 else 1])
         if not repeat:  # the first turn also built kernels, and took sums: warm, that is about a turn more
             fitting = int(TURNS_SECONDS * turn / (time.perf_counter() - start)) - 1
-            turns = min(max(fitting, _LEAST_TURNS), _MOST_TURNS)
+            is_settled = _has_clear_winner([[run.fps for run in runs[each]] for each in settings])
+            turns = _LEAST_TURNS if is_settled else min(max(fitting, _LEAST_TURNS), _MOST_TURNS)
         turn += 1
     progress(total := next(done), total)
     return runs
+
+
+def _has_clear_winner(rates: list[list[float]]) -> bool:
+    *others, best = sorted(rates, key=max)
+    return bool(others) and min(best) > _BEYOND_DOUBT * max(others[-1])
 
 
 def _modelled_by(setting: Setting, settings: list[Setting]) -> Setting:

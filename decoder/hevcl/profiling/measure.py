@@ -88,18 +88,18 @@ class Subject:
             passes = math.ceil(pictures / count)
             if passes > 1 or not md5:
                 untimed(_Length(passes if seconds else min(passes, repeat), 0, pictures))
+            expected = 0  # pictures
             if recorder and events_are_costly(placement) and not every_event:
                 if setting not in self._rates:
                     recorder.sample(math.inf, len(recorder.untimed_pictures))
                     self._rates[setting] = untimed(_Length(1, _PILOT_SECONDS, _MOST_PILOT))
                 fps = self._rates[setting]
-                recorder.sample(fps, max(repeat * count, round(seconds * fps)))
+                recorder.sample(fps, expected := max(repeat * count, round(seconds * fps)))
 
             decoding = self._passes(opened, _Length(repeat, seconds), checked, feed, recorder)
             frames = damaged = 0
             if recorder and feed.stream:
-                recorder.stream_ends(feed.stream)
-                recorder.clear()
+                recorder.begin_anew(feed.stream, expected)
             with _no_garbage_collection():
                 cpu_start, start = time.process_time_ns(), time.perf_counter_ns()
                 for frame in decoding.frames():

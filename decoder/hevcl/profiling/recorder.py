@@ -45,14 +45,20 @@ class Recorder:
         self._survey, self._placement, self._threads = survey, placement, threads
         count = len(survey.pictures)
         self.untimed_pictures = np.zeros(count * -(-_LEAST_PERIOD // count), np.uint8)  # the engine reads it
-        self.clear()
+        self._clear()
 
     def sample(self, fps: float, expected: int) -> None:
         """Take events of only so many pictures as such a run can afford. Call it while none is decoded."""
         types = [picture.kind for picture in self._survey.pictures]
         self.untimed_pictures[:] = untimed_pictures(types, len(self.untimed_pictures), fps, expected)
 
-    def clear(self) -> None:
+    def begin_anew(self, stream: Stream, expected: int) -> None:
+        """Forget the warm-up, and make room for about so many pictures."""
+        self.stream_ends(stream)
+        stream.reserve_spans(expected * 5 // 4, len(self._engine_spans[-1]))
+        self._clear()
+
+    def _clear(self) -> None:
         self._laps: list[tuple[str, Sequence[int], int, int, int]] = []
         self._engine_spans: list[Records] = [np.empty(0, SPAN)]
         self._event_times = [np.empty((0, 2), np.int64)]  # start and end for each of those, or 0

@@ -46,7 +46,7 @@ def _keep(s: Record, layer: Record, poc: int, is_used: int, kind: int) -> None:
             # A recovery point that seems to be this picture's may be that of the lost one.
             layer.after_gap = picture.number + 1 - picture.starts_sequence
             # After an outage, the pictures that seem to be there may be of the sequence before.
-            if s.is_live and is_used and kind < nal.BLA_W_LP and kind >> 1 != nal.RASL_N >> 1:
+            if s.is_live and is_used and kind < nal.BLA_W_LP:
                 s.doubt.kind, s.doubt.value, s.doubt.offset = MISSING_REFERENCE, poc, picture.offset
                 s.after_doubt = picture.number
         if layer.missing.count < MAX_REFERENCES:
