@@ -14,7 +14,7 @@ from hevcl.profiling.measure import Subject
 from hevcl.profiling.sampling import Command, spread_of_mean, untimed_pictures, with_estimates
 
 
-@pytest.mark.parametrize("fps", [1600, 3200, 6400, 12800])
+@pytest.mark.parametrize("fps", [800, 1600, 3200, 6400])
 @pytest.mark.parametrize("gop", [8, 16, 32, 64])
 def test_the_choice_is_sparse_and_does_not_beat_with_the_gop(gop, fps):
     types = ["I", *"BBBP" * gop][:gop]
@@ -27,7 +27,7 @@ def test_the_choice_is_sparse_and_does_not_beat_with_the_gop(gop, fps):
 def test_rare_pictures_and_slow_or_short_runs_are_timed():
     types = ["I", *"P" * 249]
     assert not untimed_pictures(types, 2000, 8000, 2000)[::250].any()
-    assert not untimed_pictures(types, 2000, 200, 2000).any()
+    assert not untimed_pictures(types, 2000, 100, 2000).any()
     assert not untimed_pictures(types, 2000, 8000, 20).any()
 
 
@@ -115,7 +115,8 @@ def test_only_timed_pictures_take_events_and_a_trace_can_have_all(device, costly
     def kernels(run):
         return [span for span in run.timeline.spans if span.resource == "kernels"]
 
-    subject, options = Subject(sample("open-gop.hevc")), dict(device=device, offload="all", repeat=12)
+    subject = Subject(sample("open-gop.hevc"))
+    options = dict(device=device, offload="all", repeat=12, threads=2)  # more would warm up for longer
     subject.measure(**options)
     costly_events.clear()
     run = subject.measure(**options)

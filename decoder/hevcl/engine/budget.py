@@ -13,7 +13,7 @@ SAMPLES_A_BYTE = 128  # even a few bytes of a huge picture give a large plan
 _FIRST_PICTURES_A_THREAD, PICTURES_A_THREAD = 8, 20  # a reader who soon stops should waste little
 CODED_BYTES_A_THREAD = 1 << 20  # a plan is some twenty times its coded size
 FRAME_BYTES = 1536 << 20  # of pictures that are built and not yet delivered
-IDLE_BYTES = FRAME_BYTES // 8  # of the streams that wait for a video's next request
+IDLE_BYTES = FRAME_BYTES // 16  # of the streams that wait for a video's next request
 _LEAST_DEPTH = 4
 BURSTS_A_DEPTH = 4  # what stays queued must keep the device busy while a burst is handed out
 
