@@ -40,6 +40,15 @@ def source_area(h: Record, block: Record, which: int, plane: int) -> Area:
 
 
 @inlined
+def end_of_unit(blocks: Records, first: int) -> int:
+    """Past the last prediction block of the coding unit that begins with this one."""
+    end = first + 1
+    while end < len(blocks) and (blocks[end].x | blocks[end].y) & (1 << blocks[end].cu_log2) - 1:
+        end += 1
+    return end
+
+
+@inlined
 def _z_order(h: Record, x: int, y: int) -> int:
     """Within a tile."""
     log2, inner = h.ctb_log2 + 0, (1 << h.ctb_log2) - 1
@@ -147,10 +156,8 @@ def _latest(h: Record, made: Records, plane: int, area: Area) -> int:
 def _generation_of_copy(s: Record, job: Record, h: Record, block: Record, made: Records) -> int:
     blocks = array_at(job.plan + h.prediction_blocks_offset, h.prediction_blocks_count + 0, PREDICTION_BLOCK)
     first, plane, generation = block.top_right << 15 | block.left, block.plane + 0, 0
-    for index in range(first, min(first + 4, len(blocks))):
+    for index in range(first, end_of_unit(blocks, first)):
         other = blocks[index]
-        if index > first and (other.x | other.y) & (1 << other.cu_log2) - 1 == 0:
-            break
         for which in range(2 if other.flags & (p.COPIED | p.STRAY) == p.COPIED else 0):
             if other.slot[which] == job_slices(job)[0].own_slot:
                 generation = max(generation, _latest(h, made, plane, source_area(h, other, which, plane)))

@@ -5,7 +5,7 @@ that read only earlier waves, and is one launch. Within its run, blocks are sort
 read only earlier generations, so that a group can make several blocks at once.
 """
 
-from hevcl.entropy.copy_order import source_area
+from hevcl.entropy.copy_order import end_of_unit, source_area
 from hevcl.entropy.intra_order import drop_unread_neighbours, first_free_generation, note_generation
 from hevcl.native.intrinsics import (
     address_of,
@@ -69,10 +69,8 @@ def _follow_sources(s: Record, h: Record, block: Record, ctb: int, run: Record) 
     units = array_at(s.plan + h.prediction_blocks_offset, h.prediction_blocks_count + 0, p.PREDICTION_BLOCK)
     slices = array_at(s.plan + h.slices_offset, h.slices_count + 0, p.SLICE)
     first, plane, generation = block.top_right << 15 | block.left, block.plane + 0, 0
-    for index in range(first, min(first + 4, len(units))):
+    for index in range(first, end_of_unit(units, first)):
         unit = units[index]
-        if index > first and (unit.x | unit.y) & (1 << unit.cu_log2) - 1 == 0:
-            break
         for which in range(2 if unit.flags & (p.COPIED | p.STRAY) == p.COPIED else 0):
             if unit.slot[which] == slices[unit.slice].own_slot:
                 left, right, top, bottom = source_area(h, unit, which, plane)

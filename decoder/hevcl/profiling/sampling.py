@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import numpy.typing as npt
 
-TIMED_A_SECOND = 100  # pictures; their events take about 2% of the submitter's time on NVIDIA
+TIMED_A_SECOND = 100  # pictures; the events of one take about 45 µs on NVIDIA
 _LEAST_OF_A_TYPE = 8  # timed in a run, or the few I pictures could all be missed
 _LEAST_OVERLAP = 0.02  # of a resource's timed work: with less, its commands take turns
 
