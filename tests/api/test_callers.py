@@ -181,7 +181,7 @@ def test_ctrl_c_is_never_swallowed_while_pyav_reads(name, monkeypatch, capfd):
     # Cursors are freed only between the runs: their finalisers hear no signal, but would be traced.
     monkeypatch.setattr(demuxing, "Cursor", lambda *given: cursors.append(Cursor(*given)) or cursors[-1])
     expected = list(open_source(data).units())
-    for steps in itertools.count():
+    for steps in itertools.chain(range(400), itertools.count(400, 7)):  # later calls repeat the same code
         interrupter, units = Interrupter(steps), None
         sys._getframe().f_trace_opcodes = True  # or Python 3.12 reports none in any frame
         gc.disable()

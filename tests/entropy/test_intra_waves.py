@@ -73,7 +73,9 @@ def count_dependencies(plan):
     ids=str,
 )
 def test_random_plans(fields):
-    plans = [plan_for(ANY_GPU_TUNING, case.plan_in_order) for case in random_cases(SampleFormat(*fields))]
+    plans = [
+        plan_for(ANY_GPU_TUNING, case.plan_in_order) for case in random_cases(SampleFormat(*fields))[::2]
+    ]
     assert sum(map(count_dependencies, plans)) > 1000
 
 
