@@ -35,7 +35,7 @@ def first_conversion(reader: Reader, wishes: Wishes) -> Conversion:
 def make_batch(reader: Reader, seeker: Seeker, frames: list[int], wishes: Wishes, to: str) -> Any:
     """An array has no mark for damage, so that raises, unless concealment was asked for."""
     refuses = "conceal" not in (seeker.options.on_error, reader.options.on_error)
-    seeker._reports.refuses_frames = refuses
+    seeker.reports.refuses_frames = refuses
     try:
         if wishes.alpha:
             return _with_alpha(reader, seeker, frames, wishes, to, refuses)
@@ -44,7 +44,7 @@ def make_batch(reader: Reader, seeker: Seeker, frames: list[int], wishes: Wishes
         error.args = (f"{seeker.source.name}: {error}" + _HOW_TO_GO_ON * (seeker.options.on_error is None),)
         raise
     finally:
-        seeker._reports.refuses_frames = False
+        seeker.reports.refuses_frames = False
 
 
 def _with_alpha(

@@ -198,9 +198,17 @@ class Frame:
                 If the alpha is damaged, the frame becomes `corrupt`.
             matrix, full_range: Overrule a mislabelled file. `matrix` is a code of H.273.
         """
-        keywords: dict[str, Any] = {"crop": crop, "size": size, "upright": upright, "sdr": sdr}
-        keywords |= {"alpha": alpha, "matrix": matrix, "full_range": full_range}
-        return self._converted(checked_wishes(dtype=dtype, **keywords))
+        wishes = checked_wishes(
+            crop=crop,
+            size=size,
+            dtype=dtype,
+            upright=upright,
+            sdr=sdr,
+            alpha=alpha,
+            matrix=matrix,
+            full_range=full_range,
+        )
+        return self._converted(wishes)
 
     def to_image(
         self,
@@ -214,9 +222,16 @@ class Frame:
         full_range: bool | None = None,
     ) -> "PIL.Image.Image":
         """A Pillow image as a player shows it: `to_rgb` in 8 bits, stretched by the pixel aspect."""
-        keywords: dict[str, Any] = {"crop": crop, "size": size, "upright": upright, "sdr": sdr}
-        keywords |= {"alpha": alpha, "matrix": matrix, "full_range": full_range}
-        wishes = checked_wishes(dtype="uint8", **keywords)._replace(square_pixels=True)
+        wishes = checked_wishes(
+            crop=crop,
+            size=size,
+            dtype="uint8",
+            upright=upright,
+            sdr=sdr,
+            alpha=alpha,
+            matrix=matrix,
+            full_range=full_range,
+        )._replace(square_pixels=True)
         return cast("PIL.Image.Image", load("PIL.Image").fromarray(self._converted(wishes)))
 
     def _converted(self, wishes: Wishes) -> Samples:

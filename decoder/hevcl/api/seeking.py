@@ -32,13 +32,9 @@ class Seeker:
         alpha: AlphaSource | None,
     ) -> None:
         self.source, self.options, self.feed = source, options, feed
-        self._list, self._reports, self._alpha = frames, reports, alpha
+        self._list, self.reports, self._alpha = frames, reports, alpha
         self._replay: Replay | None = None
-        self._last_asked: int | None = None
-
-    @property
-    def last_asked(self) -> int | None:
-        return self._last_asked
+        self.last_asked: int | None = None
 
     def frames(self, frames: Sequence[int], reads_on: bool = False) -> list[Frame]:
         with exit_gate():
@@ -60,15 +56,15 @@ class Seeker:
         """Of rising frames that the video has. Unless one `reads_on`, only what they need is decoded."""
         if not frames:
             return
-        if self._last_asked is not None:  # or a walk through a long GOP would start over at each request
+        if self.last_asked is not None:  # or a walk through a long GOP would start over at each request
             step = min(frames[1] - frames[0], _LONGEST_WALKING_STEP) if len(frames) > 1 else 1
-            reads_on |= 0 < frames[0] - self._last_asked <= step
-        self._last_asked = frames[-1]
+            reads_on |= 0 < frames[0] - self.last_asked <= step
+        self.last_asked = frames[-1]
         with exit_gate():
             parts = list(self._list.parts(frames))
         for index, listed, own in parts:
             if not reads_on:
-                self._restart(StrictReplay(self.source, index, self.options, self.feed, self._reports, own))
+                self._restart(StrictReplay(self.source, index, self.options, self.feed, self.reports, own))
             for frame, own_frame in zip(listed, own, strict=True):
                 with exit_gate(), self.options.placement().in_use():
                     picture, replay = self._picture(index, own_frame)
@@ -91,11 +87,11 @@ class Seeker:
 
     def _open(self, index: Index, point: int, thorough: bool) -> Replay:
         return self._restart(
-            OpenReplay(self.source, index, self.options, self.feed, self._reports, point, thorough)
+            OpenReplay(self.source, index, self.options, self.feed, self.reports, point, thorough)
         )
 
     def _restart(self, replay: Replay) -> Replay:
         self.feed.restart()
-        self._reports.pending.clear()
+        self.reports.pending.clear()
         self._replay = replay
         return replay

@@ -141,8 +141,8 @@ class GridSeeker(Seeker):
                 if is_on_host
                 else stack.enter_context(contextlib.closing(self.feed.add_companion(options)))
             )
-            self._reports.pending.clear()
-            joining = _Joining(self._track, options, feed, self._reports)
+            self.reports.pending.clear()
+            joining = _Joining(self._track, options, feed, self.reports)
             picture = joining.joined()
             picture = picture if is_on_host else picture._replace(samples=self._as_output(picture))
         joining.report(picture, 0)

@@ -140,15 +140,18 @@ class Video:
             to: "host" for NumPy, "device" for pyopencl, or "cuda" for an array that PyTorch, CuPy and JAX
                 take through DLPack, with no copy.
         """
-        keywords: dict[str, Any] = {
-            "crop": crop,
-            "size": size,
-            "dtype": dtype,
-            "upright": upright,
-            "sdr": sdr,
-        }
-        keywords |= {"alpha": alpha, "matrix": matrix, "full_range": full_range, "layout": layout}
-        reader, wishes = self._reader, checked_wishes(**keywords)
+        wishes = checked_wishes(
+            crop=crop,
+            size=size,
+            dtype=dtype,
+            upright=upright,
+            sdr=sdr,
+            alpha=alpha,
+            matrix=matrix,
+            full_range=full_range,
+            layout=layout,
+        )
+        reader = self._reader
         reader.check_open()
         options, wanted = options_for(reader, reader.options, wishes, to), indices_for(reader, frames)
         return reader.with_seeker(options, lambda seeker: make_batch(reader, seeker, wanted, wishes, to))

@@ -19,14 +19,13 @@ from hevcl.container.packets import PacketSplitter, codec_name
 from hevcl.container.sample_table import SampleTable, as_demuxed
 from hevcl.container.signals import hearing_signals
 from hevcl.container.stream_facts import stream_fields
-from hevcl.container.tracks import Batches, chosen, numbered
+from hevcl.container.tracks import CUT_SHORT, Batches, chosen, numbered
 from hevcl.container.units import PacketInfo, Recording, Unit, UnitBatch
 from hevcl.container.watching import Join, Watcher, Watchers
 from hevcl.errors import BitstreamError, Error, InputError
 
 _MOST_PACKETS_A_BATCH = 16
 _MOST_SPARE_DEMUXERS = 3
-_CUT_SHORT = "the file is cut short"
 
 
 class _Loan:
@@ -210,12 +209,12 @@ class ContainerTrack:
     def _why_it_ends_early(self, demuxer: Demuxer, splitter: PacketSplitter, join: Join | None) -> str | None:
         """FFmpeg takes most truncations for a regular end."""
         if self._kind != "mp4":
-            return _CUT_SHORT if self._kind == "matroska" and matroska.is_cut_short(self._data) else None
+            return CUT_SHORT if self._kind == "matroska" and matroska.is_cut_short(self._data) else None
         listed = demuxer.container.streams[self._index].index_entries
         if not self._data.seekable:
-            return self._absurd_size or (_CUT_SHORT if splitter.number < len(listed) else None)
+            return self._absurd_size or (CUT_SHORT if splitter.number < len(listed) else None)
         if self._absurd_size or (not join and mp4.is_cut_short(self._data)):
-            return self._absurd_size or _CUT_SHORT
+            return self._absurd_size or CUT_SHORT
         last = listed[len(listed) - 1] if len(listed) else None
         if last and last.size and splitter.number < len(listed) and splitter.offset != last.pos + last.size:
             return (

@@ -8,7 +8,7 @@ from hevcl.container.byte_input import ByteInput
 from hevcl.container.metadata import Metadata
 from hevcl.container.sample_table import SampleTable
 from hevcl.container.samples import sample_batches
-from hevcl.container.tracks import Batches
+from hevcl.container.tracks import CUT_SHORT, Batches
 from hevcl.container.units import PacketInfo, Recording, UnitBatch
 from hevcl.errors import BitstreamError, InputError
 
@@ -43,7 +43,7 @@ class TabledTrack:
             start = start if end == start.number else self.table.packet(end)
             yield from self._with_ffmpeg().batches(start, skims, leads)
         elif not self._following and mp4.is_cut_short(self._data):
-            yield UnitBatch.of((), [BitstreamError("the file is cut short", self._data.size)])
+            yield UnitBatch.of((), [BitstreamError(CUT_SHORT, self._data.size)])
         return self._following
 
     def close(self) -> None:

@@ -9,6 +9,8 @@ from hevcl.container.sample_table import SampleTable
 from hevcl.container.units import PacketInfo, Recording, UnitBatch
 from hevcl.errors import InputError, no_such
 
+CUT_SHORT = "the file is cut short"
+
 # It returns the recording that follows, if there is one.
 Batches = Generator[UnitBatch, None, Recording | None]
 

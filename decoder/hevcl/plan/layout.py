@@ -103,5 +103,9 @@ class Layout:
             for origin, pitch, width, height in self.planes
         ]
 
+    def map_view(self, entries: np.ndarray) -> np.ndarray:
+        """A map by rows and columns of 4x4 samples, without its padding."""
+        return entries.reshape(-1, self.map_pitch)[: self.height // 4, : self.width // 4]
+
 
 layout_for = lru_cache(maxsize=64)(Layout)

@@ -3,10 +3,7 @@
 from hevcl.profiling.analysis import POOLS, RESOURCE_NAMES, StageFigures, thread_count
 from hevcl.profiling.figures import Figures
 from hevcl.profiling.tables import Table, figure, size
-from hevcl.profiling.timeline import Resource
-
-_RESOURCES: dict[str, Resource] = {"entropy": "parsing", "upload": "upload", "download": "download"}
-_RESOURCES |= dict.fromkeys(("demux", "headers", "submit"), "submitting")
+from hevcl.profiling.timeline import resource_of
 
 
 def load_table(profile: Figures) -> Table:
@@ -16,7 +13,7 @@ def load_table(profile: Figures) -> Table:
         count = thread_count(profile.run, resource) if resource in POOLS[1:] else 0
         head = [RESOURCE_NAMES[resource] + f" ({count})" * bool(count), f"{share:.0%}"]
         for name, stage in shown.items():
-            if _resource_of(name, stage) == resource:
+            if resource_of(name, on_device=stage.where == "device") == resource:
                 marked = len(rows) if name == profile.bottleneck and limit != "latency" else marked
                 rows.append([*head, name, *_cells(profile, stage)])
                 head = ["", ""]
@@ -45,10 +42,6 @@ def load_table(profile: Figures) -> Table:
         count = len(profile.timeline.picture_types)
         note += f" The device was timed in {count - len(untimed)} of {count} pictures; bytes count them all."
     return Table("", columns, rows, note, text_columns=3, marked=marked)
-
-
-def _resource_of(name: str, stage: StageFigures) -> Resource:
-    return _RESOURCES.get(name, "kernels" if stage.where == "device" else "host")
 
 
 def _cells(profile: Figures, stage: StageFigures) -> list[str]:

@@ -19,7 +19,7 @@ from hevcl.native.records import Records
 from hevcl.profiling.sampling import Command, untimed_pictures, with_estimates
 from hevcl.profiling.staging import add_staging
 from hevcl.profiling.survey import Survey, Surveyed
-from hevcl.profiling.timeline import Limits, Resource, Span, Task, Timeline
+from hevcl.profiling.timeline import Limits, Span, Task, Timeline, resource_of
 from hevcl.stages import STAGES
 from hevcl.stages.order import ACTIVITIES, NO_STEP
 from hevcl.stages.placement import Placement
@@ -27,12 +27,6 @@ from hevcl.syntax.active_sets import layout_of
 
 _CALLER, _SUBMITTER = 0, 1  # the tracks of submitting
 _LEAST_PERIOD = 1 << 14  # of the choice of timed pictures
-_RESOURCES: dict[str, Resource] = {
-    "upload": "upload",
-    "download": "download",
-    "entropy": "parsing",
-    "submit": "submitting",
-}
 
 
 class Recorder:
@@ -183,7 +177,7 @@ class Recorder:
         rows = spans[np.argsort(spans["start_ns"], kind="stable")][list(names)].tolist()
         for activity, is_command, thread, picture, start, end, nbytes, *task in rows:
             stage = ACTIVITIES[activity]
-            resource = _RESOURCES.get(stage, "kernels" if is_command else "host")
+            resource = resource_of(stage, on_device=bool(is_command))
             track = _SUBMITTER if stage == "submit" else thread
             yield Span(stage, resource, track, picture, start, end, nbytes), Task(*task)
 
@@ -193,7 +187,7 @@ class Recorder:
         for row, (start, end) in zip(spans[list(names)].tolist(), times.tolist(), strict=True):
             activity, queue, number, nbytes, step, cargo, enqueued = row
             stage, picture, is_band = ACTIVITIES[activity], self._surveyed(number), step != NO_STEP
-            resource = _RESOURCES.get(stage, "kernels")
+            resource = resource_of(stage, on_device=True)
             if resource == "kernels":  # a stage may have several, in a fixed order
                 counts[number, stage] += not is_band
                 role, size = (is_band, counts[number, stage], picture.kind), picture.traffic[stage] or 1

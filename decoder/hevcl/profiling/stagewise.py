@@ -38,10 +38,6 @@ class Stagewise(NamedTuple):
     def views(self, picture: Bytes) -> list[Samples]:
         return self.parsed.layout.views(picture)[self.planes.start : self.planes.stop]
 
-    def grid(self, entries: np.ndarray) -> np.ndarray:
-        layout = self.parsed.layout
-        return entries.reshape(-1, layout.map_pitch)[: layout.height // 4, : layout.width // 4]
-
 
 def stagewise(pictures: Iterable[Parsed]) -> Iterator[Stagewise]:
     """They must hold all that they are predicted from."""
@@ -121,7 +117,7 @@ def _vectors(each: Stagewise) -> dict[str, Any]:
     arrays |= {
         f"plan/{name}": plan.section(name) for name in list(SECTIONS)[: list(SECTIONS).index("generations")]
     }
-    arrays |= {"maps/edges": each.grid(each.edges), "maps/motion": each.grid(each.motion)}
+    arrays |= {"maps/edges": layout.map_view(each.edges), "maps/motion": layout.map_view(each.motion)}
     arrays["transform"] = each.residuals.view(layout.format.residual_type)[
         : max(plan.header.residual_samples, plan.header.halves_end)
     ]

@@ -11,6 +11,9 @@ Where = Literal["host", "device", "bus"]
 # host:       the threads that run pixel stages which are not offloaded
 Resource = Literal["parsing", "submitting", "host", "upload", "kernels", "download"]
 
+_RESOURCES: dict[str, Resource] = {"entropy": "parsing", "upload": "upload", "download": "download"}
+_RESOURCES |= dict.fromkeys(("demux", "headers", "submit"), "submitting")
+
 COPYING_MODES = ("pinned", "copy")  # the transfer modes whose copies are explicit
 
 
@@ -99,6 +102,10 @@ class Run:
     def cpu_s_per_frame(self) -> float | None:
         """Of the whole process, with the driver's threads."""
         return None if self.cpu_ns is None else self.cpu_ns / self.frames / 1e9
+
+
+def resource_of(stage: str, *, on_device: bool) -> Resource:
+    return _RESOURCES.get(stage, "kernels" if on_device else "host")
 
 
 def where(resource: Resource) -> Where:

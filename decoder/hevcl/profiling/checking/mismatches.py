@@ -63,11 +63,7 @@ def in_picture(case: Case, got: Bytes, expected: Bytes, section: str) -> Mismatc
 
 
 def _in_maps(case: Case, got: dict[str, Bytes]) -> Mismatch | None:
-    layout = case.layout
-
-    def grid(entries: np.ndarray) -> np.ndarray:
-        return entries.reshape(-1, layout.map_pitch)[: layout.height // 4, : layout.width // 4]
-
+    grid = case.layout.map_view
     is_inter = grid(case.maps["edges"]) & p.IS_INTRA == 0
     for name, matters in (("edges", True), ("motion", is_inter)):
         values, expected = grid(got[name].view(case.maps[name].dtype)), grid(case.maps[name])
