@@ -35,7 +35,7 @@ def demo() -> bytes:
 
 
 def full_hd() -> bytes:
-    """The study's default input: two seconds at about the 5 Mb/s of streamed 1080p."""
+    """The study's default input: two seconds at 3.6 Mb/s, a usual rate of streamed 1080p."""
     # The scene is so easy to predict that rate control would spend a third of the bits on its I picture.
     params = {**gops(60, closed=True), "qp": 15, "ipratio": 0.6}
     return encode(scene(1920, 1080, 60, seed=14, noise=0), params=params)
