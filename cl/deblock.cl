@@ -246,16 +246,27 @@ INLINE int2 rows_between(plan_t plan, int plane_index, int top, int bottom) {
     return (int2)(first, (bottom < HEADER(plan)->height ? (bottom >> plane.shift_y) / 8 : plane.height / 8 + 1) - first);
 }
 
-// On a GPU, the second dimension counts the rows of crossings of luma, then those of Cb and of Cr.
+// `row` counts the rows of crossings of luma, then those of Cb and of Cr.
+INLINE void filter_batch(plan_t plan, global const short *edges, global const int *motion, global SAMPLE *restrict picture,
+                         int top, int bottom, int row, int group, local quad_t *tile) {
+    const int2 luma = rows_between(plan, 0, top, bottom), chroma = rows_between(plan, 1, top, bottom);
+    const int plane_index = (row >= luma.y) + (row >= luma.y + chroma.y);
+    filter_run(plan, edges, motion, picture, plane_index,
+               plane_index ? chroma.x + (row - luma.y) % chroma.y : luma.x + row, group * DEBLOCK_BATCH, tile);
+}
+
+#if DEBLOCK_USES_LOCAL
+#define DECLARE_TILE(tile) local quad_t tile[8 * 2 * DEBLOCK_BATCH]
+#else
+#define DECLARE_TILE(tile) local quad_t *tile = 0
+#endif
+
+// On a GPU, the second dimension counts the rows of crossings.
 // On a CPU, a group takes some rows of each plane. `top` and `bottom` are borders of CTB rows.
 kernel __attribute__((reqd_work_group_size(LANES, 1, 1)))
 void deblock(plan_t plan, global const short *edges, global const int *motion, global SAMPLE *restrict picture,
              int top, int bottom) {
-#if DEBLOCK_USES_LOCAL
-    local quad_t tile[8 * 2 * DEBLOCK_BATCH];
-#else
-    local quad_t *tile = 0;
-#endif
+    DECLARE_TILE(tile);
 #if ON_CPU
     for (int plane_index = 0; plane_index < PLANES; plane_index++) {
         const plane_t plane = plane_of(plan, plane_index);
@@ -266,9 +277,6 @@ void deblock(plan_t plan, global const short *edges, global const int *motion, g
                 filter_run(plan, edges, motion, picture, plane_index, row, first, tile);
     }
 #else
-    const int2 luma = rows_between(plan, 0, top, bottom), chroma = rows_between(plan, 1, top, bottom);
-    const int row = get_group_id(1), plane_index = (row >= luma.y) + (row >= luma.y + chroma.y);
-    filter_run(plan, edges, motion, picture, plane_index,
-               plane_index ? chroma.x + (row - luma.y) % chroma.y : luma.x + row, GROUP * DEBLOCK_BATCH, tile);
+    filter_batch(plan, edges, motion, picture, top, bottom, get_group_id(1), GROUP, tile);
 #endif
 }

@@ -12,6 +12,8 @@
 
 #define WINDOW_PITCH (INTER_TILE + MAX(WIDTH, 8))
 #define TILE_ROWS (INTER_TILE + 7)
+#define WINDOW_SIZE (TILE_ROWS * WINDOW_PITCH)
+#define ROWS_SIZE (2 * TILE_ROWS * INTER_TILE)
 
 // A block and one of its lists. `x` and `y` are where the first tap of its first sample lies.
 typedef struct {
@@ -181,27 +183,37 @@ INLINE void predict_block(plan_t plan, prediction_block_t block, int plane_index
     }
 }
 
+// Twice, so that each copy is compiled for its taps.
+INLINE void predict_plane(plan_t plan, prediction_block_t block, int plane, global const SAMPLE *reference0,
+                          global const SAMPLE *reference1, global SAMPLE *picture, local RESIDUAL *window,
+                          local RESIDUAL *rows) {
+    if (plane) predict_block(plan, block, plane, 4, reference0, reference1, picture, window, rows);
+    else predict_block(plan, block, 0, 8, reference0, reference1, picture, window, rows);
+}
+
+// A list that is not used gets the other's picture.
+#define SLOT_OF(block, list) (block.slot[list] < 0 ? block.slot[!list] : block.slot[list])
+
 // Each picture is a buffer of its own, so that it can wrap the host's memory.
 #define REFERENCE(n) global const SAMPLE *r##n
 #define PICK_OF_4(slot, a, b, c, d) ((slot) & 2 ? ((slot) & 1 ? d : c) : ((slot) & 1 ? b : a))
-#define PICK(slot) PICK_OF_4((slot) >> 2, PICK_OF_4(slot, r0, r1, r2, r3), PICK_OF_4(slot, r4, r5, r6, r7), \
-                             PICK_OF_4(slot, r8, r9, r10, r11), PICK_OF_4(slot, r12, r13, r14, r15))
+#define PICK(slot, r) \
+    PICK_OF_4((slot) >> 2, PICK_OF_4(slot, r##0, r##1, r##2, r##3), PICK_OF_4(slot, r##4, r##5, r##6, r##7), \
+              PICK_OF_4(slot, r##8, r##9, r##10, r##11), PICK_OF_4(slot, r##12, r##13, r##14, r##15))
 
 kernel __attribute__((reqd_work_group_size(LANES, 1, 1)))
 void inter(plan_t plan, global SAMPLE *picture,
            REFERENCE(0), REFERENCE(1), REFERENCE(2), REFERENCE(3), REFERENCE(4), REFERENCE(5),
            REFERENCE(6), REFERENCE(7), REFERENCE(8), REFERENCE(9), REFERENCE(10), REFERENCE(11),
            REFERENCE(12), REFERENCE(13), REFERENCE(14), REFERENCE(15)) {
-    local RESIDUAL window[TILE_ROWS * WINDOW_PITCH], rows[2 * TILE_ROWS * INTER_TILE];
+    local RESIDUAL window[WINDOW_SIZE], rows[ROWS_SIZE];
     const int count = HEADER(plan)->prediction_blocks_count, batch = BATCH(INTER_BATCH, count, PLANES);
     const int first = GROUP / PLANES * batch, end = min(first + batch, count);
     const int plane = GROUP % PLANES;
     for (int index = first; index < end; index++) {
         const prediction_block_t block = SECTION(plan, prediction_block_t, prediction_blocks)[index];
         if (SCREEN_CONTENT && block.flags & COPIED) continue;
-        global const SAMPLE *reference0 = PICK(block.slot[0] < 0 ? block.slot[1] : block.slot[0]);
-        global const SAMPLE *reference1 = PICK(block.slot[1] < 0 ? block.slot[0] : block.slot[1]);
-        if (plane) predict_block(plan, block, plane, 4, reference0, reference1, picture, window, rows);
-        else predict_block(plan, block, 0, 8, reference0, reference1, picture, window, rows);
+        const int slot0 = SLOT_OF(block, 0), slot1 = SLOT_OF(block, 1);
+        predict_plane(plan, block, plane, PICK(slot0, r), PICK(slot1, r), picture, window, rows);
     }
 }

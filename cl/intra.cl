@@ -268,44 +268,58 @@ INLINE void reconstruct(scene_t scene, plane_t plane, intra_block_t block, local
     }
 }
 
+// A work-group's local memory.
+typedef struct {
+    int lines[TEAMS][4 * 32 + 1], refs[TEAMS][33 + 2 * 32 + 2];
+#if INTRA_SCHEDULE == BY_WAVE
+    intra_block_t blocks[MOST_BLOCKS_A_RUN];  // or each generation would begin with two waits for memory
+#endif
+    int ticket;
+} intra_memory_t;
+
+// The work of one of a picture's `groups` in this launch.
+INLINE void predict_intra(scene_t scene, global uint *alarm, int launch, int group, int groups, local intra_memory_t *own) {
+    const plan_t plan = scene.plan;
+    global const intra_block_t *blocks = SECTION(plan, intra_block_t, intra_blocks);
+    const int count = HEADER(plan)->intra_blocks_count;
+#if INTRA_SCHEDULE == IN_ORDER
+    for (int index = 0; index < count; index++)
+        if (blocks[index].plane == group)
+            reconstruct(scene, plane_of(plan, group), blocks[index], own->lines[0], own->refs[0] + 33);
+#elif INTRA_SCHEDULE == BY_WAVE
+    const intra_run_t run = SECTION(plan, intra_run_t, intra_runs)[launch + group];
+    FOR_LANES(index, run.end - run.begin) own->blocks[index] = blocks[run.begin + index];
+    SYNC();
+    const plane_t plane = plane_of(plan, own->blocks[0].plane);
+    for (int first = 0, taken; first < run.end - run.begin; first += taken) {
+        taken = min((own->blocks[first].flags >> PEERS_SHIFT) + 1, TEAMS);
+        scene.lanes = LANES >> (32 - clz(taken - 1));
+        const int wanted = LANE >> (31 - clz(scene.lanes)), team = min(wanted, taken - 1);
+        scene.lane = wanted == team ? LANE & (scene.lanes - 1) : IDLE_LANE;
+        reconstruct(scene, plane, own->blocks[first + team], own->lines[team], own->refs[team] + 33);
+        if (LANES > 1) barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+    }
+#else
+    for (;;) {
+        if (LANE == 0) own->ticket = atomic_inc(scene.mailbox);
+        SYNC();
+        const int index = own->ticket;
+        if (index >= count) break;
+        const intra_block_t block = blocks[index];
+        reconstruct(scene, plane_of(plan, block.plane), block, own->lines[0], own->refs[0] + 33);
+    }
+    if (scene.mailbox[1]) *alarm = 1;
+    // The group that draws the very last ticket readies the counter for the next launch.
+    if (LANE == 0 && own->ticket == count + groups - 1) atomic_xchg(scene.mailbox, 0);
+#endif
+}
+
 // `launch` is the first run of a wave, or the stamp. `edges` is read for tickets and for
 // constrained intra prediction. A wait that gave up sets `alarm`, which the host watches.
 kernel __attribute__((reqd_work_group_size(LANES, 1, 1)))
 void intra(plan_t plan, global const RESIDUAL *residuals, global const short *edges, global SAMPLE *picture,
            global uint *mailbox, global uint *alarm, int launch) {
-    local int lines[TEAMS][4 * 32 + 1], refs[TEAMS][33 + 2 * 32 + 2];
-    global const intra_block_t *blocks = SECTION(plan, intra_block_t, intra_blocks);
-    const int count = HEADER(plan)->intra_blocks_count;
-    scene_t scene = {plan, residuals, edges, picture, mailbox, launch, LANE, LANES};
-#if INTRA_SCHEDULE == IN_ORDER
-    for (int index = 0; index < count; index++)
-        if (blocks[index].plane == GROUP) reconstruct(scene, plane_of(plan, GROUP), blocks[index], lines[0], refs[0] + 33);
-#elif INTRA_SCHEDULE == BY_WAVE
-    local intra_block_t own[MOST_BLOCKS_A_RUN];  // or each generation would begin with two waits for memory
-    const intra_run_t run = SECTION(plan, intra_run_t, intra_runs)[launch + GROUP];
-    FOR_LANES(index, run.end - run.begin) own[index] = blocks[run.begin + index];
-    SYNC();
-    const plane_t plane = plane_of(plan, own[0].plane);
-    for (int first = 0, taken; first < run.end - run.begin; first += taken) {
-        taken = min((own[first].flags >> PEERS_SHIFT) + 1, TEAMS);
-        scene.lanes = LANES >> (32 - clz(taken - 1));
-        const int wanted = LANE >> (31 - clz(scene.lanes)), team = min(wanted, taken - 1);
-        scene.lane = wanted == team ? LANE & (scene.lanes - 1) : IDLE_LANE;
-        reconstruct(scene, plane, own[first + team], lines[team], refs[team] + 33);
-        if (LANES > 1) barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
-    }
-#else
-    local int ticket;
-    for (;;) {
-        if (LANE == 0) ticket = atomic_inc(mailbox);
-        SYNC();
-        const int index = ticket;
-        if (index >= count) break;
-        const intra_block_t block = blocks[index];
-        reconstruct(scene, plane_of(plan, block.plane), block, lines[0], refs[0] + 33);
-    }
-    if (scene.mailbox[1]) *alarm = 1;
-    // The group that draws the very last ticket readies the counter for the next launch.
-    if (LANE == 0 && ticket == count + get_num_groups(0) - 1) atomic_xchg(mailbox, 0);
-#endif
+    local intra_memory_t own;
+    const scene_t scene = {plan, residuals, edges, picture, mailbox, launch, LANE, LANES};
+    predict_intra(scene, alarm, launch, GROUP, get_num_groups(0), &own);
 }

@@ -7,12 +7,11 @@
 #define LANES MAPS_LANES
 #define SHARERS MIN(LANES, 4)
 
-kernel __attribute__((reqd_work_group_size(LANES, 1, 1)))
-void draw_maps(plan_t plan, global short *edges, global int *motion) {
+INLINE void draw_batch(plan_t plan, global short *edges, global int *motion, int group) {
     global const header_t *header = HEADER(plan);
     const int pitch = header->map_pitch, leaves = header->leaves_count;
     const int count = leaves + header->prediction_blocks_count, batch = BATCH(MAPS_BATCH, count, 1);
-    const int first = GROUP * batch, end = min(first + batch, count);
+    const int first = group * batch, end = min(first + batch, count);
     for (int index = first + LANE / SHARERS; index < end; index += LANES / SHARERS) {
         if (index < leaves) {
             const leaf_t leaf = SECTION(plan, leaf_t, leaves)[index];
@@ -38,6 +37,11 @@ void draw_maps(plan_t plan, global short *edges, global int *motion) {
             }
         }
     }
+}
+
+kernel __attribute__((reqd_work_group_size(LANES, 1, 1)))
+void draw_maps(plan_t plan, global short *edges, global int *motion) {
+    draw_batch(plan, edges, motion, GROUP);
 }
 
 // The same picture, and vectors less than a sample apart. Unused lists match each other.

@@ -82,11 +82,16 @@ INLINE void offset_ctb(plan_t plan, global const short *edges, global const SAMP
     }
 }
 
+INLINE void offset_batch(plan_t plan, global const short *edges, global const SAMPLE *source, global SAMPLE *frame,
+                         int group) {
+    const int count = HEADER(plan)->ctbs_count, batch = BATCH(SAO_BATCH, count, PLANES);
+    const int first = group / PLANES * batch, end = min(first + batch, count);
+    for (int address = first; address < end; address++)
+        offset_ctb(plan, edges, source, frame, address, group % PLANES);
+}
+
 // `edges` is read only if the picture has lossless or unfiltered PCM blocks.
 kernel __attribute__((reqd_work_group_size(LANES, 1, 1)))
 void sao(plan_t plan, global const short *edges, global const SAMPLE *source, global SAMPLE *frame) {
-    const int count = HEADER(plan)->ctbs_count, batch = BATCH(SAO_BATCH, count, PLANES);
-    const int first = GROUP / PLANES * batch, end = min(first + batch, count);
-    for (int address = first; address < end; address++)
-        offset_ctb(plan, edges, source, frame, address, GROUP % PLANES);
+    offset_batch(plan, edges, source, frame, GROUP);
 }

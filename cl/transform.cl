@@ -117,18 +117,13 @@ INLINE void add_to_picture(global SAMPLE *picture, plane_t plane, int x, int y, 
     STORE_FIRST(result, samples, count);
 }
 
-// With a `picture` that already holds the inter prediction, inter blocks are added to it at once,
-// and only intra blocks go to `residuals`.
-kernel __attribute__((reqd_work_group_size(LANES, 1, 1)))
-void transform(plan_t plan, global int *matrices, global RESIDUAL *residuals, global SAMPLE *picture, int adds) {
-#if TRANSFORM_USES_LOCAL
-    local int tiles[(CHROMA_FORMAT == 3 ? 3 : 2) * TILE_SIZE];
-#else
-    global int *tiles = matrices + 5 * 1024 + GROUP * 3 * TILE_SIZE;
-#endif
+#define TRANSFORM_TILES ((CHROMA_FORMAT == 3 ? 3 : 2) * TILE_SIZE)
+
+INLINE void transform_batch(plan_t plan, global const int *matrices, global RESIDUAL *residuals, global SAMPLE *picture,
+                            int adds, int group, TILE int *tiles) {
     global const transform_block_t *blocks = SECTION(plan, transform_block_t, transform_blocks);
     const int count = HEADER(plan)->transform_blocks_count, batch = BATCH(TRANSFORM_BATCH, count, 1);
-    const int first = GROUP * batch, end = min(first + batch, count);
+    const int first = group * batch, end = min(first + batch, count);
     for (int index = first; index < end; index++) {
         transform_block_t block = blocks[index];
         // A palette has nothing to transform, but passes the barriers: PoCL 3 miscompiles a jump round them.
@@ -167,6 +162,18 @@ void transform(plan_t plan, global int *matrices, global RESIDUAL *residuals, gl
         }
         if (batch > 1) TILE_SYNC();
     }
+}
+
+// With a `picture` that already holds the inter prediction, inter blocks are added to it at once,
+// and only intra blocks go to `residuals`.
+kernel __attribute__((reqd_work_group_size(LANES, 1, 1)))
+void transform(plan_t plan, global int *matrices, global RESIDUAL *residuals, global SAMPLE *picture, int adds) {
+#if TRANSFORM_USES_LOCAL
+    local int tiles[TRANSFORM_TILES];
+#else
+    global int *tiles = matrices + 5 * 1024 + GROUP * 3 * TILE_SIZE;
+#endif
+    transform_batch(plan, matrices, residuals, picture, adds, GROUP, tiles);
 }
 
 // For residuals that the host made. The work is divided as above.

@@ -83,7 +83,7 @@ def contend_together(stream: bytes, options: dict[str, Any], arguments: argparse
             partial(ffmpeg_frames, threads=1), count=usable_cores() or 1, in_processes=True
         )
     if arguments.nvdec and not nvdec_refusal(stream):
-        found["nvdec"] = rates(nvdec_frames, count=arguments.nvdec_sessions)
+        found["nvdec"] = rates(partial(nvdec_frames, output=arguments.output), count=arguments.nvdec_sessions)
     return found | {"ffmpeg_threads": 1} | bus_use(stream, found["hevcl"]["fps"], options)
 
 
@@ -145,7 +145,7 @@ def contend_alone(stream: bytes, options: dict[str, Any], arguments: argparse.Na
         if refusal := nvdec_refusal(stream):
             result["nvdec_refusal"] = refusal
         else:
-            contenders["nvdec"] = Contender(nvdec_frames)
+            contenders["nvdec"] = Contender(partial(nvdec_frames, output=arguments.output))
     for _ in range(arguments.runs):
         for contender in contenders.values():
             contender.run(stream, arguments.seconds)
@@ -192,7 +192,7 @@ def main() -> int:
     parser.add_argument("--offload", default="all")
     parser.add_argument("--transfer", default="auto")
     parser.add_argument("--threads", type=int)
-    parser.add_argument("--output", default="host", choices=["host", "device"])
+    parser.add_argument("--output", default="host", choices=["host", "device"], help="of hevcl and NVDEC")
     parser.add_argument("--together", type=int, metavar="N", help="decode this many videos at once")
     parser.add_argument("--portable", action="store_true", help="also other GPUs' tuning, and the host alone")
     parser.add_argument("--live", action="store_true", help="time each call of a Decoder")

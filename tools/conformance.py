@@ -77,12 +77,10 @@ def main() -> int:
         parser.error("no stream matches")
     entries *= arguments.repeat
     if arguments.gpu_shape:
-        TUNINGS["nvidia"] = TUNINGS["gpu"]
-    if arguments.gpu_shape or arguments.transfer == ["every"]:
+        TUNINGS["nvidia"] = TUNINGS["cpu"] = TUNINGS["gpu"]
+    if arguments.transfer == ["every"]:
         runtime = runtime_for(choose_device(arguments.device) or parser.error("there is no OpenCL device"))
-        runtime.takes_cpu_shape &= not arguments.gpu_shape
-        if arguments.transfer == ["every"]:
-            arguments.transfer = [mode for mode in MODES if not unavailable(runtime, mode)]
+        arguments.transfer = [mode for mode in MODES if not unavailable(runtime, mode)]
     if arguments.always_split:
         resources.LEAST_SPLIT_BYTES = resources.LEAST_BAND_BYTES = records.ALWAYS
     failed = False

@@ -1,4 +1,4 @@
-"""The decoders that the benchmarks compare, each from bytes in memory to frames in host memory."""
+"""The decoders that the benchmarks compare, each from bytes in memory to frames in host memory by default."""
 
 import io
 from collections.abc import Iterator
@@ -35,8 +35,8 @@ def ffmpeg_frames(stream: bytes, threads: int) -> Iterator[av.VideoFrame]:
         yield from container.decode(video=0)
 
 
-def nvdec_frames(stream: bytes) -> Iterator[av.VideoFrame]:
-    hardware = HWAccel("cuda", allow_software_fallback=False)
+def nvdec_frames(stream: bytes, output: str = "host") -> Iterator[av.VideoFrame]:
+    hardware = HWAccel("cuda", allow_software_fallback=False, is_hw_owned=output == "device")
     with av.open(io.BytesIO(stream), "r", format="hevc", hwaccel=hardware) as container:
         yield from container.decode(video=0)
 

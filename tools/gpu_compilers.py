@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from hevcl.opencl.runtime import BUILD_OPTIONS, program_source
 from hevcl.plan.layout import SampleFormat
-from hevcl.stages.device.prelude import FILES, decoding_prelude
+from hevcl.stages.device.program import BUNDLE_FILES, bundle_prelude
 from hevcl.stages.device.tuning import ANY_GPU_TUNING
 from installations import debian, launcher
 
@@ -70,5 +70,5 @@ def usages(
 ) -> list[Usage]:
     with tempfile.TemporaryDirectory() as folder:
         source = Path(folder, "kernels.cl")
-        source.write_text(program_source(FILES, decoding_prelude(sample_format, ANY_GPU_TUNING)))
+        source.write_text(program_source(BUNDLE_FILES, bundle_prelude(sample_format, ANY_GPU_TUNING)))
         return sorted(compiler(target, source))

@@ -287,7 +287,11 @@ static void *svm_allocate(cl_context context, cl_svm_mem_flags flags, size_t siz
 
 static cl_mem svm_buffer(const void *host) { return host ? known(MAPPING, host).mapping.svm : NULL; }
 
-static void svm_free(cl_context context, void *host) { real->clReleaseMemObject(svm_buffer(host)), free(host); }
+static void svm_free(cl_context context, void *host) {
+    real->clReleaseMemObject(svm_buffer(host));
+    renewed(MAPPING, host, (object_t){0});
+    free(host);
+}
 
 static cl_int svm_map(cl_command_queue queue, cl_bool blocks, cl_map_flags flags, void *host, size_t size, WAITS) {
     cl_int status;
@@ -296,6 +300,13 @@ static cl_int svm_map(cl_command_queue queue, cl_bool blocks, cl_map_flags flags
 
 static cl_int svm_unmap(cl_command_queue queue, void *host, WAITS) {
     return unmap(queue, svm_buffer(host), host, count, waits, event);
+}
+
+// Only from shared memory to the host's own.
+static cl_int svm_copy(cl_command_queue queue, cl_bool blocks, void *target, const void *source, size_t size, WAITS) {
+    size_t offset = (size_t)source % PAGE;
+    while (!svm_buffer((const char *)source - offset)) offset += PAGE;
+    return download(queue, svm_buffer((const char *)source - offset), blocks, offset, size, target, count, waits, event);
 }
 
 static cl_int svm_argument(cl_kernel kernel, cl_uint index, const void *host) {
@@ -329,7 +340,7 @@ cl_int clInitLayer(cl_uint count, const cl_icd_dispatch *target, cl_uint *own_co
         .clEnqueueCopyBuffer = copy, .clEnqueueWriteBuffer = upload, .clEnqueueReadBuffer = download,
         .clCreateBuffer = create_buffer, .clEnqueueMapBuffer = map, .clEnqueueUnmapMemObject = unmap,
         .clSVMAlloc = svm_allocate, .clSVMFree = svm_free, .clEnqueueSVMMap = svm_map, .clEnqueueSVMUnmap = svm_unmap,
-        .clSetKernelArgSVMPointer = svm_argument, .clGetDeviceInfo = device_info,
+        .clEnqueueSVMMemcpy = svm_copy, .clSetKernelArgSVMPointer = svm_argument, .clGetDeviceInfo = device_info,
     };
     *own = &strict, *own_count = sizeof strict / sizeof(void *);
     return CL_SUCCESS;

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -54,6 +55,14 @@ def test_large_pictures_are_exact(strictly):
     result = strictly("-m", "hevcl", "compare", *flags, "--frames", 12, "--repeat", 1, "--json", "-")
     assert result.returncode == 0, result.stderr
     assert json.loads(result.stdout)["identical"]
+
+
+def test_bundles_are_exact(layer, runtime):
+    tests = Path(__file__).parents[1] / "engine" / "test_bundles.py"
+    chosen = "(each_output and not pinned) or company"
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", tests, "-k", chosen]
+    result = subprocess.run(command, env=os.environ | layer, capture_output=True, text=True, timeout=300)
+    assert result.returncode == 0 and " passed" in result.stdout, result.stdout
 
 
 LAPSES = """

@@ -30,6 +30,21 @@ with hevcl.open(sys.argv[1], device="oclgrind", threads=1) as video:
 print("md5", digest.hexdigest())
 """
 
+BUNDLES = """
+import sys
+from hevcl.api.options import OpenOptions
+from hevcl.api.reader import Reader
+from hevcl.output.digest import Digest
+from hevcl.stages.device.bundle_launches import SCRATCH_PARTS
+SCRATCH_PARTS.update({name: nbytes // 64 for name, nbytes in SCRATCH_PARTS.items()})  # it watches every byte
+options = OpenOptions(device="oclgrind", threads=2)
+options.settings = options.settings._replace(bundles_among=1)
+digest = Digest()
+for _, frame in zip(Reader(sys.argv[1], options).frames(), Reader(sys.argv[1], options).frames()):
+    digest.add(frame.planes)
+print("md5", digest.hexdigest())
+"""
+
 WIDEST = "3 16 12 1 0"  # the fields of a SampleFormat
 RANDOM_PLAN = """
 import sys
@@ -97,11 +112,15 @@ def kernels_run(result):
     return set(re.findall(r"(\w+) on Oclgrind", result.stdout))
 
 
-def test_a_stream_decodes_cleanly(simulate):
-    result, log = simulate(DECODE, str(SAMPLES / "tiny.hevc"))
+@pytest.mark.parametrize(
+    ("code", "suffix"), [(DECODE, ""), (BUNDLES, "_of_bundle")], ids=["alone", "bundled"]
+)
+def test_a_stream_decodes_cleanly(simulate, code, suffix):
+    result, log = simulate(code, str(SAMPLES / "tiny.hevc"))
     assert log == ""
     assert result.returncode == 0, result.stderr
-    assert kernels_run(result) >= {"transform", "inter", "intra", "draw_maps", "deblock", "sao"}
+    stages = "transform", "inter", "intra", "draw_maps", "deblock", "sao"
+    assert kernels_run(result) >= {stage + suffix for stage in stages}
     manifest = json.loads((SAMPLES / "manifest.json").read_text())
     assert f"md5 {next(e['md5'] for e in manifest if e['path'] == 'tiny.hevc')}" in result.stdout
 

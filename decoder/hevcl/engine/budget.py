@@ -15,6 +15,9 @@ CODED_BYTES_A_THREAD = 1 << 20  # a plan is some twenty times its coded size
 FRAME_BYTES = 1536 << 20  # of pictures that are built and not yet delivered
 IDLE_BYTES = FRAME_BYTES // 16  # of the streams that wait for a video's next request
 _LEAST_DEPTH = 4
+# From this many workspaces on, a device's first is kept for pictures with no reference. An intra picture
+# takes as long as dozens of others, and can then run beside those before it, not behind them.
+WIDTH_WITH_A_CLEAR_QUEUE = 4
 BURSTS_A_DEPTH = 4  # what stays queued must keep the device busy while a burst is handed out
 
 

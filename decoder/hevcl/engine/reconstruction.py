@@ -164,16 +164,29 @@ def _prepare_leg(stream: Record, picture: Record, workspace: Record, channel: Re
 
 
 @native
-def fetch(stream: Record, picture: Record, channel: Record) -> None:
-    """Bring to the host what the caller, and prediction there, will read."""
-    channel.keeps_event, is_fetched = 1, picture.is_fetched != 0
-    channel.label.cargo = order.OUTPUT
+def bring_to_host(stream: Record, picture: Record, channel: Record) -> None:
+    """What the caller, and prediction there, will read."""
+    channel.label.cargo, is_fetched = order.OUTPUT, picture.is_fetched != 0
     if is_fetched and stream.output == r.TO_RGB:
         picture.rgb_address = on_host(channel, picture.rgb, 0, picture.conversion.nbytes)
     if not stream.predicts_on_device or (is_fetched and stream.output == r.TO_HOST):
         picture.frame_address = on_host(channel, picture.frame, 0, 0)
+
+
+@native
+def fetch(stream: Record, picture: Record, channel: Record) -> None:
+    channel.keeps_event = 1
+    bring_to_host(stream, picture, channel)
     picture.event, picture.phase = channel.event, r.FETCHING
     channel.keeps_event = channel.event = 0
+
+
+@native
+def convert_to_rgb(stream: Record, picture: Record, channel: Record, o: Record) -> None:
+    o.operation = order.RENDER if picture.conversion.recipe else order.RGB
+    o.frame, o.conversion = picture.frame_argument, field_address(picture, "conversion")
+    o.rgb = on_device(channel, picture.rgb, 1, 0)
+    launch(channel, record_at(stream.program, PROGRAM), o)
 
 
 @native
@@ -186,11 +199,7 @@ def _conclude(stream: Record, picture: Record, workspace: Record, channel: Recor
         if is_on_the_bus(stream, picture, channel, UPLOAD):
             return
     if converts:
-        o = workspace.on_device
-        o.operation = order.RENDER if picture.conversion.recipe else order.RGB
-        o.frame, o.conversion = picture.frame_argument, field_address(picture, "conversion")
-        o.rgb = on_device(channel, picture.rgb, 1, 0)
-        launch(channel, record_at(stream.program, PROGRAM), o)
+        convert_to_rgb(stream, picture, channel, workspace.on_device)
     is_copied = picture.frame.device != 0 and record_at(picture.frame.device, MEMORY).kind == BUFFER
     # A copy's own event will do, if other queues seldom wait for it.
     # A map that has nothing to copy may end too early.

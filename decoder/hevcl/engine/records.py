@@ -10,6 +10,7 @@ from hevcl.plan.layout import SMALLEST_CTB
 from hevcl.plan.records import REFERENCE_SLOTS
 from hevcl.sequence.faults import FAULT
 from hevcl.sequence.state import CODED_PICTURE, MOST_KEPT
+from hevcl.stages.device.bundle_launches import BUNDLE_OPERANDS, MOST_MEMBERS
 from hevcl.stages.order import CONVERSION, OPERANDS, OPERATIONS
 
 # Of PARSE records, linked by `next`.
@@ -36,7 +37,8 @@ WORKER = record(
 SUBMITTER = record(
     **words("engine streams"),
     bell=BELL,
-    **words("has_news stream"),  # the one that it is serving
+    **words("has_news stream"),  # the one that it is serving, or 0 while it makes a bundle
+    **words("turn busy_streams"),  # the latter as the engine had them when this turn began
     least_pause="i8",  # microseconds between two looks at the device's events
     wakes_at="i8",  # when an emulated bus next delivers, or 0
 )
@@ -106,11 +108,24 @@ WORKSPACE = record(
     leg=LEG,
 )
 
-# What only Python can make. The first four are also pools, of MEMORY.
-FRAME_ON_HOST, FRAME_ON_DEVICE, RGB_ON_HOST, RGB_ON_DEVICE, NEW_WORKSPACE, GREY_PICTURE, PLAN_HANDLE = range(
-    7
+BUNDLES_IN_FLIGHT = 3
+# The queue and the memory that small pictures of one format share; see bundles.py. Only a submitter uses it.
+BUNDLER = record(
+    **words("channel alarm"),
+    staging="i8",  # PLAN_BYTES on the host for each bundle in flight
+    events=("i8", BUNDLES_IN_FLIGHT),  # after which that memory is free again
+    **words("launched last_turn"),
+    resumes_at="i8",  # the stream that is asked first; it may be gone
+    plan_bytes="i8",
+    members=("i8", MOST_MEMBERS),
+    streams=("i8", MOST_MEMBERS),
+    operands=BUNDLE_OPERANDS,
+    to_rgb=OPERANDS,
 )
-POOLS = 4
+
+# What only Python can make. The first four are also pools, of MEMORY.
+FRAME_ON_HOST, FRAME_ON_DEVICE, RGB_ON_HOST, RGB_ON_DEVICE, POOLS = range(5)
+NEW_WORKSPACE, GREY_PICTURE, PLAN_HANDLE, A_BUNDLER = range(POOLS, POOLS + 4)
 # STREAM.output
 NO_OUTPUT, TO_HOST, TO_DEVICE, TO_RGB = range(4)
 # STREAM.failure, beside OpenCL's negative codes
@@ -133,6 +148,7 @@ STREAM = record(
     **words("planes sample_size residual_size has_bands least_band_bytes"),
     luma_origins=("i8", 3),
     **words("steps step_count program alarm"),
+    bundles_among="i8",  # its pictures go in bundles while so many streams are busy; 0 is never
     plan_end="i8",  # where in a HEADER is the offset of the first section that no kernel reads
     entries=("i8", OPERATIONS),  # of the operations on the host
     **words("output has_device has_device_steps has_host_steps predicts_on_device wraps_plans"),
@@ -164,7 +180,7 @@ STREAM = record(
     **words("slab_next slab_end plan_blocks spare_splits"),
     free_plan_blocks=("i8", SIZE_CLASSES),
     pools=("i8", POOLS),
-    **words("workspaces workspace_count grey_address grey_argument"),
+    **words("workspaces workspace_count bundler grey_address grey_argument"),
     **words("needs needy needed_address needed_bytes"),  # a bit for each need; the rest is of PLAN_HANDLE
     spans=LOG,
     timed_channel="i8",  # any that their events came from

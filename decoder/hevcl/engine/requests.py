@@ -164,6 +164,8 @@ def _supply(stream: Record, need: int, first: int, second: int) -> None:
         stream.workspaces, stream.workspace_count = first, stream.workspace_count + 1
     elif need == r.GREY_PICTURE:
         stream.grey_address, stream.grey_argument = first, second
+    elif need == r.A_BUNDLER:
+        store_release(field_address(stream, "bundler"), first)
     elif stream.wraps_plans:
         record_at(stream.needy, PLAN_BLOCK).wrapper = first
     else:

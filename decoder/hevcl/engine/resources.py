@@ -25,6 +25,7 @@ from hevcl.plan.layout import Layout
 from hevcl.plan.records import HEADER
 from hevcl.stages import order
 from hevcl.stages.colour import arithmetic
+from hevcl.stages.device.bundle_launches import fits_a_bundle
 from hevcl.stages.device.tuning import IntraSchedule
 from hevcl.stages.placement import Placement
 
@@ -69,9 +70,8 @@ class Resources:
         schedule = (
             placement.tuning.intra_schedule if placement.tuning and "intra" in placement.offload else None
         )
-        self._steps = steps = order.steps_for(
-            placement.offload, schedule == IntraSchedule.BY_TICKET, layout.format.screen_content
-        )
+        has_tickets = schedule == IntraSchedule.BY_TICKET
+        self._steps = steps = order.steps_for(placement.offload, has_tickets, layout.format.screen_content)
         output = _OUTPUTS[settings.output if placement.runtime else "host"]
         width, depth = (
             width_and_depth(placement, layout, held, settings.threads) if settings.pixels else (1, 0)
@@ -100,10 +100,10 @@ class Resources:
             has_host_steps=not steps["is_on_device"].all(),
             predicts_on_device="inter" in placement.offload,
             wraps_plans=bool(placement.offload and placement.transfer and placement.transfer.wraps_plans),
-            sorts_intra=settings.sorts_intra or schedule == IntraSchedule.BY_TICKET,
+            sorts_intra=settings.sorts_intra or has_tickets,
             order_in_waves=entry_address(order_in_waves) if schedule == IntraSchedule.BY_WAVE else 0,
             notes_reaches=settings.notes_reaches or (settings.pixels and "inter" not in placement.offload),
-            has_tickets=schedule == IntraSchedule.BY_TICKET,
+            has_tickets=has_tickets,
             is_timed=settings.is_timed,
             is_detailed=settings.is_detailed,
             fetches_all=settings.fetches_all,
@@ -153,6 +153,10 @@ class Resources:
             first = address(self._new_workspace())
         elif need == records.GREY_PICTURE:
             first, second = self._new_grey_picture()
+        elif need == records.A_BUNDLER:
+            bundler_for = load("hevcl.engine.bundler").bundler_for  # it needs pyopencl
+            operations = self._steps["operation"].tolist()
+            first = self._keep(bundler_for(self._placement, layout, operations)).address
         elif state.wraps_plans:
             plans = self.slab_from(state.needed_address)[: state.needed_bytes]
             first = self._keep(self._transfer.wrapper(plans)).state.handle
@@ -225,6 +229,8 @@ class Resources:
                 )
             )
             state.program, state.alarm = kernels.address, kernels.alarm.ctypes.data
+            if placement.can_bundle and fits_a_bundle(self._layout) and not state.is_timed:
+                state.bundles_among = self._settings.bundles_among
             if state.is_timed:  # first, so that a driver deals its hardware queues to the others as ever
                 count = state.width + 1
                 self._timed_channels = [

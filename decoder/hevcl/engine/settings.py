@@ -12,6 +12,7 @@ class Settings(NamedTuple):
     allocator: Allocator | None = None
     is_detailed: bool = False  # pictures come with their plans and sources
     fetches_all: bool = False  # also the samples of pictures that are not shown
+    bundles_among: int = 3  # busy streams; see bundles.py. Fewer do better on queues of their own
     is_timed: bool = False
     # A byte for each picture's number, over and over: whether a timed stream spares the device its events.
     untimed_pictures: Bytes | None = None

@@ -6,7 +6,6 @@ from hevcl.errors import UnsupportedError
 from hevcl.native.memory_at_hand import memory_at_hand
 from hevcl.plan.layout import Layout
 from hevcl.stages import STAGES
-from hevcl.stages.device.tuning import IntraSchedule
 from hevcl.stages.placement import Placement
 
 _HOST_BUDGET = 1536 << 20
@@ -37,7 +36,7 @@ def width_and_depth(placement: Placement, layout: Layout, held: int, threads: in
     # The picture before SAO and the residuals; then a plan, the maps and the mailbox.
     scratch_bytes = (1 if all_on_device else copies) * (layout.nbytes + layout.residual_bytes)
     scratch_bytes += layout.samples + 6 * layout.map_entries
-    if placement.tuning and placement.tuning.intra_schedule == IntraSchedule.BY_TICKET:
+    if placement.tuning and placement.tuning.has_tickets:
         scratch_bytes += layout.mailbox_bytes
     workspace_bytes = frame_bytes + scratch_bytes
     if runtime and transfer:

@@ -38,12 +38,15 @@ def _fill(stream: Record, storage: Record, pool_on_host: int, on_host: int, on_d
 
 
 @native
-def _choose_workspace(stream: Record) -> int:
+def _choose_workspace(stream: Record, picture: Record) -> int:
     """The free one that was used longest ago. If the device may still be at that, another is asked for."""
     chosen, least, address, width = 0, 0, stream.workspaces, budget.width(stream)
+    waits = record_at(parse_of(picture, 0).job.plan, HEADER).used_slots != 0 and not stream.has_host_steps
+    first = int(waits and width >= budget.WIDTH_WITH_A_CLEAR_QUEUE)
     while address:
         workspace = record_at(address, WORKSPACE)
-        if workspace.index < width and not workspace.user and (not chosen or workspace.last_ordinal < least):
+        is_free = first <= workspace.index < width and not workspace.user
+        if is_free and (not chosen or workspace.last_ordinal < least):
             chosen, least = address, workspace.last_ordinal
         address = workspace.next
     if stream.workspace_count < width and (not chosen or least >= stream.finished):
@@ -72,22 +75,27 @@ def _takes_events(stream: Record, picture: Record) -> int:
 
 
 @native
-def _equip(stream: Record, picture: Record) -> bool:
-    """With the mutex. It takes what is there, and notes a need for the rest."""
-    address, is_fetched = _choose_workspace(stream), picture.is_fetched
-    if not address:
-        return False
-    workspace = record_at(address, WORKSPACE)
-    on_host = stream.has_host_steps | is_fetched & (stream.output == r.TO_HOST)
+def _has_pictures(stream: Record, picture: Record) -> bool:
+    """With the mutex, like the next. It takes what is there, and notes a need for the rest."""
+    on_host = stream.has_host_steps | picture.is_fetched & (stream.output == r.TO_HOST)
     is_ready = _fill(stream, picture.frame, r.FRAME_ON_HOST, on_host, stream.has_device)
-    converts = is_fetched & (stream.output == r.TO_RGB)
+    converts = picture.is_fetched & (stream.output == r.TO_RGB)
     is_ready &= _fill(stream, picture.rgb, r.RGB_ON_HOST, converts, converts)
-    for plane in range(stream.planes * stream.has_device_steps):
-        is_ready &= _has_plan_handle(stream, parse_of(picture, plane), workspace)
     for slot in range(REFERENCE_SLOTS):
         if picture.reads[slot] == r.GREY and not stream.grey_address:
             stream.needs |= 1 << r.GREY_PICTURE
             is_ready = False
+    return is_ready
+
+
+@native
+def _equip(stream: Record, picture: Record) -> bool:
+    address = _choose_workspace(stream, picture)
+    if not address:
+        return False
+    workspace, is_ready = record_at(address, WORKSPACE), _has_pictures(stream, picture)
+    for plane in range(stream.planes * stream.has_device_steps):
+        is_ready &= _has_plan_handle(stream, parse_of(picture, plane), workspace)
     if is_ready:
         workspace.user, workspace.last_ordinal = address_of(picture), picture.ordinal
         picture.workspace, picture.step, picture.is_timed = address, -1, _takes_events(stream, picture)
@@ -98,8 +106,8 @@ def _equip(stream: Record, picture: Record) -> bool:
 
 
 @native
-def start_next(stream: Record) -> int:
-    """Returns the picture that it started, or 0."""
+def next_to_start(stream: Record) -> int:
+    """The next picture, if it is parsed and the budget allows it; else 0."""
     address = load_acquire(field_address(stream, "unstarted"))
     picture = record_at(address, PICTURE)
     if not address or load_acquire(field_address(picture, "unparsed")):
@@ -108,12 +116,20 @@ def start_next(stream: Record) -> int:
         return 0
     if not picture.is_assessed:
         assess(stream, picture)
-    lock(mutex_of(stream))
-    if stream.output == r.NO_OUTPUT or _equip(stream, picture):
-        picture.phase = r.FETCHING if stream.output == r.NO_OUTPUT else r.RUNNING
-        stream.unstarted, stream.unfinished = picture.next, stream.unfinished or address
-        stream.started, stream.queued_weight = stream.started + 1, stream.queued_weight - picture.weight
-    else:
-        address = 0
-    unlock_and_wake(stream, THE_CALLER)
     return address
+
+
+@native
+def start(stream: Record, picture: Record, in_a_bundle: bool) -> bool:
+    """Returns whether all that it needs was there."""
+    lock(mutex_of(stream))
+    if stream.output == r.NO_OUTPUT:
+        is_ready = True
+    else:
+        is_ready = _has_pictures(stream, picture) if in_a_bundle else _equip(stream, picture)
+    if is_ready:
+        picture.phase = r.FETCHING if stream.output == r.NO_OUTPUT else r.RUNNING
+        stream.unstarted, stream.unfinished = picture.next, stream.unfinished or address_of(picture)
+        stream.started, stream.queued_weight = stream.started + 1, stream.queued_weight - picture.weight
+    unlock_and_wake(stream, THE_CALLER)
+    return is_ready

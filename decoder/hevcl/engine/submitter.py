@@ -5,13 +5,14 @@ for a stream that is overdue: a device that is lost may leave its events as they
 """
 
 from hevcl.engine import records as r
+from hevcl.engine.bundles import has_room_for_a_bundle, is_for_a_bundle, release_ended_bundles, send_bundle
 from hevcl.engine.bus import is_on_the_bus
 from hevcl.engine.pools import release_held, release_picture, release_shown, release_sources
 from hevcl.engine.reconstruction import channel_for, fetch, needs_profiling_queue, run_steps
-from hevcl.engine.records import ENGINE, PICTURE, PLAN_BLOCK, SPAN, STREAM, SUBMITTER
+from hevcl.engine.records import BUNDLER, ENGINE, PICTURE, PLAN_BLOCK, SPAN, STREAM, SUBMITTER
 from hevcl.engine.rows import ALL_LINES, finalise_lines
 from hevcl.engine.signals import A_WORKER, THE_CALLER, fail, mutex_of, new_span, unlock_and_wake
-from hevcl.engine.starting import start_next
+from hevcl.engine.starting import next_to_start, start
 from hevcl.entropy.state import SPLIT
 from hevcl.native.intrinsics import (
     address_of,
@@ -58,8 +59,9 @@ def _empty_log(stream: Record, picture: Record) -> None:
 
 @native
 def _has_failed(stream: Record, address: int) -> bool:
-    status = record_at(address, CHANNEL).status if address else 0
-    if status or array_at(stream.alarm, 1, BYTE)[0]:
+    status, bundler = record_at(address, CHANNEL).status if address else 0, record_at(stream.bundler, BUNDLER)
+    alarm = bundler.alarm if stream.bundler and address == bundler.channel else stream.alarm
+    if status or array_at(alarm, 1, BYTE)[0]:
         lock(mutex_of(stream))
         fail(stream, status or r.INTRA_GAVE_UP)
         unlock_and_wake(stream, THE_CALLER)
@@ -137,10 +139,28 @@ def _serve(stream: Record) -> int:
         address = picture.next
     if stream.unfinished and record_at(stream.unfinished, PICTURE).phase == r.DONE:
         _publish(stream)
-    address = 0 if stream.failure else start_next(stream)
-    if address:
-        _advance(stream, record_at(address, PICTURE))
+    address = 0 if stream.failure else next_to_start(stream)
+    picture = record_at(address, PICTURE)
+    if address and not is_for_a_bundle(stream, picture) and start(stream, picture, False):
+        _advance(stream, picture)
         state |= _MOVED
+    return state
+
+
+@native
+def _send_bundles(submitter: Record, first_stream: int) -> int:
+    """One for each bundler, if it can."""
+    state, address = 0, first_stream
+    while address:
+        stream = record_at(address, STREAM)
+        bundler = record_at(load_acquire(field_address(stream, "bundler")), BUNDLER)
+        if address_of(bundler) and bundler.last_turn != submitter.turn:
+            bundler.last_turn = submitter.turn
+            if not has_room_for_a_bundle(bundler):
+                state |= _AWAITS_DEVICE
+            elif send_bundle(bundler, first_stream):
+                state |= _MOVED
+        address = stream.next_of_submitter
     return state
 
 
@@ -173,6 +193,8 @@ def _unlink(link: int, stream: Record, name_offset: int) -> None:
 def _wind_down(submitter: Record, stream: Record) -> int:
     if not _is_device_idle(stream):
         return _note_stall(stream, _AWAITS_DEVICE)
+    if stream.bundler:
+        release_ended_bundles(record_at(stream.bundler, BUNDLER))
     engine, here = record_at(stream.engine, ENGINE), address_of(stream)
     lock(engine.mutex)
     if stream.running or stream.caller_count:
@@ -217,16 +239,18 @@ def _note_stall(stream: Record, state: int) -> int:
 
 @entry_point()
 def submit(address: int) -> None:
-    """It returns when the engine stops. If it raises, fail `submitter.stream`. It can be called again."""
+    """It returns when the engine stops. If it raises, fail the streams that it served, and call it again."""
     submitter = record_at(address, SUBMITTER)
     engine, last_move = record_at(submitter.engine, ENGINE), perf_counter_ns()
     while True:
         lock(engine.mutex)
-        submitter.has_news, submitter.stream, is_over = 0, submitter.streams, engine.is_stopping
+        submitter.has_news, first_stream, is_over = 0, submitter.streams, engine.is_stopping
+        submitter.turn, submitter.busy_streams = submitter.turn + 1, engine.busy_streams
         unlock(engine.mutex)
         if is_over:
             return
-        state = submitter.wakes_at = 0
+        submitter.stream = submitter.wakes_at = 0
+        state, submitter.stream = _send_bundles(submitter, first_stream), first_stream
         while submitter.stream:
             stream = record_at(submitter.stream, STREAM)
             following = stream.next_of_submitter

@@ -191,7 +191,10 @@ class Engine:
                 submitter.submit(address(state))
                 return
             except Exception as error:
-                self.clients[state.stream].fail(error)
+                for client in list(self.clients.values()):
+                    was_bundling = not state.stream and client.state.submitter == address(state)
+                    if client.address == state.stream or (was_bundling and client.state.bundler):
+                        client.fail(error)
 
 
 class _Worker:

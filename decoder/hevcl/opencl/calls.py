@@ -107,6 +107,13 @@ def note_status(channel: Record, status: int) -> None:
 
 
 @native
+def retain_event(channel: Record, event: int) -> int:
+    if event:
+        _unary(functions(channel).clRetainEvent, event)
+    return event
+
+
+@native
 def release_event(channel: Record, event: int) -> int:
     if event:
         _unary(functions(channel).clReleaseEvent, event)
@@ -145,8 +152,8 @@ def enqueued(channel: Record, status: int, stage: int, nbytes: int) -> None:
         command.event = channel.newest_event if _is_timed(channel, stage) else 0
         command.nbytes, command.enqueued_ns = nbytes, perf_counter_ns()
         copy_record(command.label, channel.label, LABEL)
-        if channel.keeps_event and command.event:
-            _unary(functions(channel).clRetainEvent, channel.event)
+        if channel.keeps_event:
+            retain_event(channel, command.event)
 
 
 @native
@@ -168,13 +175,19 @@ def flush(channel: Record) -> None:
 
 
 @native
+def follow_event(channel: Record, event: int) -> None:
+    """What is enqueued from now on runs after it. Its own queue must have been flushed."""
+    function, channel.value = functions(channel).clEnqueueMarkerWithWaitList, event
+    note_status(channel, _mark(function, channel.queue, 1, field_address(channel, "value"), 0))
+
+
+@native
 def follow(channel: Record, other: Record) -> None:
     """What is enqueued from now on runs after all that the other channel has so far."""
     event = marker(other)
     if event:
         flush(other)
-        function, channel.value = functions(channel).clEnqueueMarkerWithWaitList, event
-        note_status(channel, _mark(function, channel.queue, 1, field_address(channel, "value"), 0))
+        follow_event(channel, event)
         release_event(channel, event)
 
 

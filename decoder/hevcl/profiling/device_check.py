@@ -6,7 +6,7 @@ import json
 import warnings
 from collections.abc import Callable, Sequence
 from importlib import resources
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from hevcl.api.options import OpenOptions
 from hevcl.api.reader import Reader
@@ -52,17 +52,21 @@ def check_device(
     findings = {mode: mode_finding(runtime, mode) for mode in MODES}
     modes = [mode for mode in MODES if not unavailable(runtime, mode)]
     streams = [_decoded_on_the_host(source, frames) for source in sources] or _samples()
-    cases = [(stream, offload) for stream in streams for offload in stream.offload_sets]
+    cases = [(stream, offload, False) for stream in streams for offload in stream.offload_sets]
+    cases += [(stream, "all", True) for stream in streams if not runtime.takes_cpu_shape]
     for number, mode in enumerate(modes):
-        for done, (stream, offload) in enumerate(cases, number * len(cases)):
+        for done, (stream, offload, in_bundles) in enumerate(cases, number * len(cases)):
             progress(done, len(modes) * len(cases))
             try:
-                digest = _digest(stream.path, stream.frames, device=device, offload=offload, transfer=mode)
+                options = OpenOptions(device=device, offload=offload, transfer=mode)
+                if in_bundles:  # as if other videos were being decoded
+                    options.settings = options.settings._replace(bundles_among=1)
+                digest = _digest(stream.path, stream.frames, options)
             except DeviceError as error:
-                decodes.append(Decode(stream.path, offload, mode, str(error)))
+                decodes.append(Decode(stream.path, offload, mode, in_bundles, str(error)))
                 break  # a device that is lost takes seconds over each
             fault = None if digest.hexdigest() == stream.md5 else "the frames are wrong"
-            decodes.append(Decode(stream.path, offload, mode, fault))
+            decodes.append(Decode(stream.path, offload, mode, in_bundles, fault))
     truth = "the host's frames" if sources else "the bundled samples' known md5 sums"
     return Exactness(runtime.name, findings, truth, tuple(decodes), provenance([runtime]))
 
@@ -77,16 +81,16 @@ def _samples() -> list[_Stream]:
 
 
 def _decoded_on_the_host(path: str, frames: int) -> _Stream:
-    digest = _digest(path, frames, offload="none")
+    digest = _digest(path, frames, OpenOptions(offload="none"))
     if not digest.frames:
         raise InputError(f"{path}: has no picture that can be decoded")
     return _Stream(path, frames, digest.hexdigest(), EVERY_SET)
 
 
-def _digest(path: str, frames: int, **options: Any) -> Digest:
+def _digest(path: str, frames: int, options: OpenOptions) -> Digest:
     """Damage is concealed alike everywhere, so it is compared like the rest."""
     digest, quiet = Digest(), warnings.catch_warnings(action="ignore", category=DecodeWarning)
-    with quiet, contextlib.closing(Reader(path, OpenOptions(**options))) as reader:
+    with quiet, contextlib.closing(Reader(path, options)) as reader:
         for _, frame in zip(range(frames), reader.frames(), strict=False):
             digest.add(frame.planes)
     return digest

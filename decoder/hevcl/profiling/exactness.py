@@ -15,10 +15,15 @@ class Decode:
     source: str
     offload: str
     transfer: str
+    in_bundles: bool  # small pictures shared their launches, as they do among many videos
     fault: str | None  # None if it was exact
 
+    @property
+    def placement(self) -> str:
+        return self.offload + " in bundles" * self.in_bundles
+
     def __str__(self) -> str:
-        return f"{file_name(self.source)}, offload {self.offload} with {self.transfer}: {self.fault}"
+        return f"{file_name(self.source)}, offload {self.placement} with {self.transfer}: {self.fault}"
 
 
 @dataclass(frozen=True)
@@ -46,7 +51,9 @@ class Exactness:
         columns = ["transfer", "what the driver does", "offload sets", "decodes", "wrong"]
         tables = [Table("", columns, [self._row(mode) for mode in self.modes], text_columns=2)]
         if faults:
-            rows = [[file_name(each.source), each.offload, each.transfer, str(each.fault)] for each in faults]
+            rows = [
+                [file_name(each.source), each.placement, each.transfer, str(each.fault)] for each in faults
+            ]
             note = f"And {len(rows) - _MOST_LISTED} more, which --json saves." * (len(rows) > _MOST_LISTED)
             columns = ["stream", "offload", "transfer", "fault"]
             tables.append(Table("What went wrong", columns, rows[:_MOST_LISTED], note, text_columns=4))

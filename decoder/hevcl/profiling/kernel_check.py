@@ -19,7 +19,7 @@ from hevcl.profiling.stagewise import Stagewise, stagewise
 from hevcl.profiling.tables import Table
 from hevcl.stages.device.folder import OwnKernels
 from hevcl.stages.device.program import kind_of
-from hevcl.stages.device.tuning import TUNINGS, IntraSchedule
+from hevcl.stages.device.tuning import TUNINGS
 from hevcl.stages.placement import Placement
 
 STAGES_AND_MAPS = ("maps", "transform", "inter", "intra", "deblock", "sao")
@@ -67,7 +67,7 @@ def check_on_stream(
 ) -> Findings:
     runtime, tuning, findings = placement.runtime, placement.tuning, Findings()
     assert runtime and tuning
-    sorts_intra = tuning.intra_schedule == IntraSchedule.BY_TICKET
+    sorts_intra = tuning.has_tickets
     for each in stagewise(parsed_pictures(source, count_units(source, frames), sorts_intra=sorts_intra)):
         checker, coded = (
             Checker(runtime, each.parsed.layout.format, tuning, placement.own_kernels),

@@ -60,7 +60,7 @@ class Pictures:
 
     def __init__(self, source: Source, runtime: Runtime, frames: int) -> None:
         self.runtime = runtime
-        sorts_intra = tuning_for(runtime).intra_schedule == IntraSchedule.BY_TICKET
+        sorts_intra = tuning_for(runtime).has_tickets
         parsed = parsed_pictures(source, count_units(source, frames), sorts_intra=sorts_intra)
         self.parsed: list[Parsed] = list(next(itertools.groupby(parsed, lambda each: each.layout.key))[1])
         self._layout = layout = self.parsed[0].layout
@@ -89,9 +89,7 @@ class Pictures:
         plans = [(each, plan, launcher.upload(plan.data)) for each, plan in ordered]
         if not tuning.transform_uses_local:
             launcher.make_room_for_tiles(max(plan.header.transform_blocks_count for _, plan, _ in plans))
-        steps = order.steps_for(
-            STAGES, tuning.intra_schedule == IntraSchedule.BY_TICKET, layout.format.screen_content
-        )
+        steps = order.steps_for(STAGES, tuning.has_tickets, layout.format.screen_content)
         grey = launcher.upload(self._grey)
 
         def decode(digests: bool) -> tuple[Counter[str], str]:

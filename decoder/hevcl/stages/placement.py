@@ -10,6 +10,7 @@ from hevcl.errors import DecodeWarning, DeviceError
 from hevcl.native.memory import Allocator
 from hevcl.native.process import PerProcess
 from hevcl.native.shelter import sheltered
+from hevcl.stages import STAGES
 from hevcl.stages.device.tuning import Tuning
 
 if TYPE_CHECKING:  # decoding on the host needs no pyopencl
@@ -43,6 +44,12 @@ class Placement:
         """Memory that is mapped cannot be with the host and with a kernel at once."""
         is_copied = self.transfer is not None and self.transfer.sharing == "explicit copy"
         return is_copied and self.offload in (("deblock",), ("transform", "deblock"))
+
+    @property
+    def can_bundle(self) -> bool:
+        """Whether small pictures may share launches. A CPU's cost is in the kernels, not in the calls."""
+        is_on_a_gpu = self.offload == STAGES and self.tuning is not None and not self.tuning.on_cpu
+        return is_on_a_gpu and self.transfer_name != "svm" and not self.own_kernels
 
     def in_use(self) -> contextlib.AbstractContextManager[None]:
         """Within this, the driver's errors become ours. It refuses a device that a fork has left behind."""

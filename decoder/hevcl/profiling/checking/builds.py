@@ -7,7 +7,7 @@ from hevcl.opencl.runtime import Runtime
 from hevcl.plan.layout import SampleFormat
 from hevcl.sequence.display import CHROMA_FORMATS
 from hevcl.stages.device.program import kind_of
-from hevcl.stages.device.tuning import IntraSchedule, Tuning
+from hevcl.stages.device.tuning import Tuning
 
 _OTHER_SETTINGS = "gpu with other settings"
 
@@ -56,7 +56,7 @@ def builds_for(runtime: Runtime, tunings: dict[str, Tuning]) -> list[Build]:
 
 def obstacle(runtime: Runtime, build: Build) -> str | None:
     """Why even sound kernels might give wrong samples on this device."""
-    if build.tuning.intra_schedule == IntraSchedule.BY_TICKET and kind_of(runtime) == "gpu":
+    if build.tuning.has_tickets and kind_of(runtime) == "gpu":
         return "tickets need NVIDIA's driver or a CPU"
     if build.tuning.on_cpu and runtime.is_cpu and not runtime.takes_cpu_shape:
         return "the device cuts long loops short"

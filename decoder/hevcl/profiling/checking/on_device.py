@@ -12,7 +12,7 @@ from hevcl.stages import order
 from hevcl.stages.device.by_hand import DECODING, Launcher, plan_for
 from hevcl.stages.device.folder import OwnKernels
 from hevcl.stages.device.kernels import Kernels
-from hevcl.stages.device.tuning import IntraSchedule, Tuning
+from hevcl.stages.device.tuning import Tuning
 
 _WHOLE = [(0, 0)]
 
@@ -29,7 +29,7 @@ class Checker:
     def check(self, case: Case, step: str) -> Mismatch | None:
         """The step must be one of the case's."""
         launcher, buffers = Launcher(self._runtime, case.layout, self._kernels), case.buffers(step)
-        has_tickets = self._tuning.intra_schedule == IntraSchedule.BY_TICKET
+        has_tickets = self._tuning.has_tickets
         if not self._tuning.transform_uses_local:
             launcher.make_room_for_tiles(case.plan.header.transform_blocks_count)
         if case.reads_maps(step, has_tickets):

@@ -15,8 +15,8 @@ from hevcl.plan.layout import Layout
 from hevcl.stages import order
 from hevcl.stages.device.folder import OwnKernels
 from hevcl.stages.device.launches import KERNEL, PROGRAM, UNSET
-from hevcl.stages.device.program import decoding_program, rgb_program, transform_matrices
-from hevcl.stages.device.tuning import IntraSchedule, Tuning
+from hevcl.stages.device.program import bundle_program, decoding_program, rgb_program, transform_matrices
+from hevcl.stages.device.tuning import Tuning
 
 # By operation: the kernel, what its time counts as, and whose tuning it has.
 _KERNELS = {
@@ -46,6 +46,7 @@ class Kernels:
         operations: Iterable[int],
         uses_svm: bool = False,
         own: OwnKernels | None = None,
+        for_bundles: bool = False,
     ) -> None:
         spare_in_children(self)
         self.table, self._kernels = np.zeros(order.OPERATIONS, KERNEL), []
@@ -54,7 +55,9 @@ class Kernels:
             if operation in (order.SCREEN_RESIDUALS, order.KEEP_HALVES) and not layout.format.screen_content:
                 continue
             name, activity, tuned_as = _KERNELS[operation]
-            if operation >= order.RGB:
+            if for_bundles:
+                program, name = bundle_program(runtime, layout, tuning), f"{name}_of_bundle"
+            elif operation >= order.RGB:
                 program = rgb_program(runtime, layout, tuning)
             else:
                 program = decoding_program(runtime, layout, tuning, own)
@@ -78,7 +81,7 @@ class Kernels:
         )
         self.address = address(self.state)
         self.alarm = np.zeros(1, np.uint8)  # not 0 once intra prediction has given up a wait
-        if tuning.intra_schedule == IntraSchedule.BY_TICKET:
+        if tuning.has_tickets:
             block = allocations.MAPPABLES["direct" if runtime.is_nvidia else "zero-copy"](runtime, PAGE)
             self.alarm, self.state.alarm = block.map(), block.state.handle
             self.alarm[:] = 0

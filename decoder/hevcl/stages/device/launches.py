@@ -11,36 +11,37 @@ from hevcl.stages.device.tuning import CPU_GROUPS, IntraSchedule
 from hevcl.stages.order import CONVERSION, OPERANDS
 
 UNSET = -1
+MOST_ARGUMENTS = 67  # those of inter_of_bundle
 KERNEL = record(
     **words("handle activity lanes"),
     batch="i8",  # records a work-group
     uses_svm="i8",  # for pictures and residuals
-    arguments=("i8", 2 + REFERENCE_SLOTS),  # as they were last set, or UNSET
+    arguments=("i8", MOST_ARGUMENTS),  # as they were last set, or UNSET
 )
 # `kernels` is an array of KERNEL by operation.
 PROGRAM = record(**words("kernels has_cpu_shape intra_schedule matrices alarm"))
 
-_IN_ORDER, _BY_TICKET = IntraSchedule.IN_ORDER.value, IntraSchedule.BY_TICKET.value
-_BUFFER, _PICTURE, _INTEGER = range(3)  # kinds of argument
+_IN_ORDER, BY_WAVE = IntraSchedule.IN_ORDER.value, IntraSchedule.BY_WAVE.value
+AS_BUFFER, AS_PICTURE, AS_INTEGER = range(3)  # kinds of argument
 _LAST_STAMP = 0xFFFF
 # Work-groups that wait for their neighbours hold on to the device, so start few more than can work.
 _FEWEST_HOLDERS, _USUAL_HOLDERS, _MOST_HOLDERS = 256, 512, 2048
 
 
 @native
-def _set(channel: Record, kernel: Record, index: int, kind: int, value: int) -> None:
+def set_argument(channel: Record, kernel: Record, index: int, kind: int, value: int) -> None:
     if kernel.arguments[index] != value and not channel.status:
         cl, channel.value, kernel.arguments[index] = functions(channel), value, value
-        if kind == _PICTURE and kernel.uses_svm:
+        if kind == AS_PICTURE and kernel.uses_svm:
             status = calls.set_svm_argument(cl.clSetKernelArgSVMPointer, kernel.handle, index, value)
         else:
-            size, place = 4 if kind == _INTEGER else 8, field_address(channel, "value")
+            size, place = 4 if kind == AS_INTEGER else 8, field_address(channel, "value")
             status = calls.set_argument(cl.clSetKernelArg, kernel.handle, index, size, place)
         note_status(channel, status)
 
 
 @native
-def _launch(channel: Record, kernel: Record, groups: int, rows: int, wait_count: int, waits: int) -> None:
+def enqueue(channel: Record, kernel: Record, groups: int, rows: int, wait_count: int, waits: int) -> None:
     if not channel.status:
         sizes, place = channel.sizes, field_address(channel, "sizes")
         sizes[0], sizes[1], sizes[2], sizes[3] = groups * kernel.lanes, rows, kernel.lanes, 1
@@ -57,56 +58,91 @@ def _groups(program: Record, kernel: Record, records: int) -> int:
 
 
 @native
-def _inter(channel: Record, kernel: Record, o: Record, groups: int) -> None:
-    target, waits = (o.target, o.wait_count) if o.operation == order.INTER else (o.residuals, 0)
-    _set(channel, kernel, 1, _PICTURE, target)
-    for slot in range(REFERENCE_SLOTS):
-        # NVIDIA refuses a launch once an argument has changed to or from an SVM pointer.
-        _set(channel, kernel, 2 + slot, _PICTURE, o.references[slot] or target * kernel.uses_svm)
-    _launch(channel, kernel, groups, 1, waits, field_address(o, "waits") if waits else 0)
+def groups_for(program: Record, kernel: Record, operation: int, h: Record) -> int:
+    """Of the operation's one launch; for deblocking, in each of its rows. Waves have a launch each."""
+    planes = 3 if h.chroma_format else 1
+    if operation == order.INTER or operation == order.KEEP_HALVES:
+        return _groups(program, kernel, h.prediction_blocks_count + 0) * planes
+    if operation == order.DRAW_MAPS:
+        return _groups(program, kernel, h.leaves_count + h.prediction_blocks_count)
+    if operation == order.DEBLOCK:
+        return _groups(program, kernel, h.width // 8 + 1)
+    if operation == order.SAO:
+        return _groups(program, kernel, h.ctbs_count + 0) * planes
+    if operation != order.INTRA:
+        return _groups(program, kernel, h.transform_blocks_count + 0)
+    if program.intra_schedule == _IN_ORDER:
+        return planes
+    count = h.intra_blocks_count + 0
+    wanted = 4 * count // h.generations_count if h.generations_count else _USUAL_HOLDERS
+    return min(max(wanted, _FEWEST_HOLDERS), min(_MOST_HOLDERS, count))
 
 
 @native
-def _intra(channel: Record, program: Record, kernel: Record, o: Record, planes: int) -> None:
-    h = record_at(o.header, HEADER)
-    _set(channel, kernel, 1, _PICTURE, o.residuals)
-    _set(channel, kernel, 2, _BUFFER, o.edges)
-    _set(channel, kernel, 3, _PICTURE, o.target)
-    _set(channel, kernel, 4, _BUFFER, o.mailbox)
-    _set(channel, kernel, 5, _BUFFER, program.alarm)
-    if program.intra_schedule == _BY_TICKET:
-        o.stamp = o.stamp % _LAST_STAMP + 1
-        if o.stamp == 1 and not channel.status:
-            function, zero = functions(channel).clEnqueueFillBuffer, field_address(channel, "value")
-            channel.value = 0
-            status = calls.fill_buffer(
-                function, channel.queue, o.mailbox, zero, 4, 0, o.mailbox_bytes, 0, 0, 0
-            )
-            note_status(channel, status)
-        count = h.intra_blocks_count + 0
-        wanted = 4 * count // h.generations_count if h.generations_count else _USUAL_HOLDERS
-        _set(channel, kernel, 6, _INTEGER, o.stamp)
-        _launch(channel, kernel, min(max(wanted, _FEWEST_HOLDERS), min(_MOST_HOLDERS, count)), 1, 0, 0)
-    elif program.intra_schedule == _IN_ORDER:
-        _set(channel, kernel, 6, _INTEGER, 0)
-        _launch(channel, kernel, planes, 1, 0, 0)
-    else:
-        ends, first = array_at(o.header + h.waves_offset, h.waves_count + 0, INT32), 0
-        for wave in range(len(ends)):
-            _set(channel, kernel, 6, _INTEGER, first)
-            _launch(channel, kernel, ends[wave] - first, 1, 0, 0)
-            first = ends[wave] + 0
+def crossing_rows(h: Record, top: int, bottom: int) -> int:
+    """Of all planes, between these luma lines. A `bottom` of 0 is the picture's."""
+    planes, reaches_end = 3 if h.chroma_format else 1, not 0 < bottom < h.height
+    lines = (h.height if reaches_end else bottom) - top
+    return lines // 8 + (planes - 1) * ((lines >> (h.chroma_format == 1)) // 8) + planes * reaches_end
+
+
+@native
+def runs_of_wave(plan: int, wave: int) -> int:
+    """0 past the last wave."""
+    h = record_at(plan, HEADER)
+    ends = array_at(plan + h.waves_offset, h.waves_count + 0, INT32)
+    return ends[wave] - (ends[wave - 1] if wave else 0) if wave < len(ends) else 0
+
+
+@native
+def next_stamp(channel: Record, stamp: int, mailbox: int, nbytes: int) -> int:
+    """The mailbox is cleared before the first, and whenever stamps come round."""
+    if stamp % _LAST_STAMP == 0 and not channel.status:
+        function, zero = functions(channel).clEnqueueFillBuffer, field_address(channel, "value")
+        channel.value = 0
+        note_status(channel, calls.fill_buffer(function, channel.queue, mailbox, zero, 4, 0, nbytes, 0, 0, 0))
+    return stamp % _LAST_STAMP + 1
+
+
+@native
+def _inter(channel: Record, kernel: Record, o: Record, groups: int) -> None:
+    target, waits = (o.target, o.wait_count) if o.operation == order.INTER else (o.residuals, 0)
+    set_argument(channel, kernel, 1, AS_PICTURE, target)
+    for slot in range(REFERENCE_SLOTS):
+        # NVIDIA refuses a launch once an argument has changed to or from an SVM pointer.
+        set_argument(channel, kernel, 2 + slot, AS_PICTURE, o.references[slot] or target * kernel.uses_svm)
+    enqueue(channel, kernel, groups, 1, waits, field_address(o, "waits") if waits else 0)
+
+
+@native
+def _intra(channel: Record, program: Record, kernel: Record, o: Record, groups: int) -> None:
+    set_argument(channel, kernel, 1, AS_PICTURE, o.residuals)
+    set_argument(channel, kernel, 2, AS_BUFFER, o.edges)
+    set_argument(channel, kernel, 3, AS_PICTURE, o.target)
+    set_argument(channel, kernel, 4, AS_BUFFER, o.mailbox)
+    set_argument(channel, kernel, 5, AS_BUFFER, program.alarm)
+    if program.intra_schedule == BY_WAVE:
+        first = 0
+        for wave in range(record_at(o.header, HEADER).waves_count):
+            set_argument(channel, kernel, 6, AS_INTEGER, first)
+            enqueue(channel, kernel, runs_of_wave(o.header, wave), 1, 0, 0)
+            first += runs_of_wave(o.header, wave)
+        return
+    if program.intra_schedule != _IN_ORDER:
+        o.stamp = next_stamp(channel, o.stamp, o.mailbox, o.mailbox_bytes)
+    set_argument(channel, kernel, 6, AS_INTEGER, o.stamp)
+    enqueue(channel, kernel, groups, 1, 0, 0)
 
 
 @native
 def _rgb(channel: Record, program: Record, kernel: Record, o: Record) -> None:
     conversion, function = record_at(o.conversion, CONVERSION), functions(channel).clSetKernelArg
-    _set(channel, kernel, 0, _PICTURE, o.frame)
-    _set(channel, kernel, 1, _PICTURE, o.rgb)
+    set_argument(channel, kernel, 0, AS_PICTURE, o.frame)
+    set_argument(channel, kernel, 1, AS_PICTURE, o.rgb)
     place, weights = field_address(conversion, "place"), field_address(conversion, "weights")
     note_status(channel, calls.set_argument(function, kernel.handle, 2, 8 * size_of(INT32), place))
     note_status(channel, calls.set_argument(function, kernel.handle, 3, 32 * size_of(INT32), weights))
-    _launch(channel, kernel, CPU_GROUPS if kernel.lanes == 1 else conversion.height, 1, 0, 0)
+    enqueue(channel, kernel, CPU_GROUPS if kernel.lanes == 1 else conversion.height, 1, 0, 0)
 
 
 @native
@@ -114,13 +150,13 @@ def render(channel: Record, kernel: Record, o: Record) -> None:
     conversion = record_at(o.conversion, CONVERSION)
     for index in range(4):  # these buffers do not last, and a freed one's handle may come again
         kernel.arguments[index] = UNSET
-    _set(channel, kernel, 0, _PICTURE, o.frame)
-    _set(channel, kernel, 1, _BUFFER if o.batch else _PICTURE, o.batch or o.rgb)
-    _set(channel, kernel, 2, _BUFFER, conversion.recipe)
-    _set(channel, kernel, 3, _BUFFER, conversion.curves)
-    _set(channel, kernel, 4, _INTEGER, o.slot)
+    set_argument(channel, kernel, 0, AS_PICTURE, o.frame)
+    set_argument(channel, kernel, 1, AS_BUFFER if o.batch else AS_PICTURE, o.batch or o.rgb)
+    set_argument(channel, kernel, 2, AS_BUFFER, conversion.recipe)
+    set_argument(channel, kernel, 3, AS_BUFFER, conversion.curves)
+    set_argument(channel, kernel, 4, AS_INTEGER, o.slot)
     groups = (conversion.width * conversion.height - 1) // kernel.lanes + 1
-    _launch(channel, kernel, CPU_GROUPS if kernel.lanes == 1 else groups, 1, 0, 0)
+    enqueue(channel, kernel, CPU_GROUPS if kernel.lanes == 1 else groups, 1, 0, 0)
 
 
 @native
@@ -134,49 +170,40 @@ def launch(channel: Record, program: Record, o: Record) -> None:
         render(channel, kernel, o)
         return
     h = record_at(o.header, HEADER)
-    planes, rows = 3 if h.chroma_format else 1, 1
-    _set(channel, kernel, 0, _BUFFER, o.plan)
+    groups, rows = groups_for(program, kernel, operation, h), 1
+    set_argument(channel, kernel, 0, AS_BUFFER, o.plan)
     if operation == order.INTER or operation == order.KEEP_HALVES:
-        _inter(channel, kernel, o, _groups(program, kernel, h.prediction_blocks_count + 0) * planes)
+        _inter(channel, kernel, o, groups)
         return
     if operation == order.INTRA:
-        _intra(channel, program, kernel, o, planes)
+        _intra(channel, program, kernel, o, groups)
         return
     if operation == order.DRAW_MAPS:
-        _set(channel, kernel, 1, _BUFFER, o.edges)
-        _set(channel, kernel, 2, _BUFFER, o.motion)
-        groups = _groups(program, kernel, h.leaves_count + h.prediction_blocks_count)
+        set_argument(channel, kernel, 1, AS_BUFFER, o.edges)
+        set_argument(channel, kernel, 2, AS_BUFFER, o.motion)
     elif operation == order.DEBLOCK:
-        _set(channel, kernel, 1, _BUFFER, o.edges)
-        _set(channel, kernel, 2, _BUFFER, o.motion)
-        _set(channel, kernel, 3, _PICTURE, o.target)
-        _set(channel, kernel, 4, _INTEGER, o.top)
-        _set(channel, kernel, 5, _INTEGER, o.bottom or h.height + 0)
-        groups = _groups(program, kernel, h.width // 8 + 1)
-        if not program.has_cpu_shape:
-            reaches_end = not 0 < o.bottom < h.height
-            lines = (h.height if reaches_end else o.bottom) - o.top
-            rows = lines // 8 + (planes - 1) * ((lines >> (h.chroma_format == 1)) // 8) + planes * reaches_end
+        set_argument(channel, kernel, 1, AS_BUFFER, o.edges)
+        set_argument(channel, kernel, 2, AS_BUFFER, o.motion)
+        set_argument(channel, kernel, 3, AS_PICTURE, o.target)
+        set_argument(channel, kernel, 4, AS_INTEGER, o.top)
+        set_argument(channel, kernel, 5, AS_INTEGER, o.bottom or h.height + 0)
+        rows = 1 if program.has_cpu_shape else crossing_rows(h, o.top, o.bottom)
     elif operation == order.SAO:
-        _set(channel, kernel, 1, _BUFFER, o.edges)
-        _set(channel, kernel, 2, _PICTURE, o.target)
-        _set(channel, kernel, 3, _PICTURE, o.frame)
-        groups = _groups(program, kernel, h.ctbs_count + 0) * planes
+        set_argument(channel, kernel, 1, AS_BUFFER, o.edges)
+        set_argument(channel, kernel, 2, AS_PICTURE, o.target)
+        set_argument(channel, kernel, 3, AS_PICTURE, o.frame)
     elif operation == order.SCREEN_RESIDUALS:
-        _set(channel, kernel, 1, _PICTURE, o.residuals)
-        groups = _groups(program, kernel, h.transform_blocks_count + 0)
+        set_argument(channel, kernel, 1, AS_PICTURE, o.residuals)
     elif operation == order.ADD_RESIDUALS:
-        _set(channel, kernel, 1, _PICTURE, o.residuals)
-        _set(channel, kernel, 2, _PICTURE, o.target)
-        groups = _groups(program, kernel, h.transform_blocks_count + 0)
+        set_argument(channel, kernel, 1, AS_PICTURE, o.residuals)
+        set_argument(channel, kernel, 2, AS_PICTURE, o.target)
     else:
         adds = int(operation == order.TRANSFORM_AND_ADD)
-        _set(channel, kernel, 1, _BUFFER, program.matrices)
-        _set(channel, kernel, 2, _PICTURE, o.residuals)
-        _set(channel, kernel, 3, _PICTURE if adds else _BUFFER, o.target * adds)
-        _set(channel, kernel, 4, _INTEGER, adds)
-        groups = _groups(program, kernel, h.transform_blocks_count + 0)
-    _launch(channel, kernel, groups, rows, 0, 0)
+        set_argument(channel, kernel, 1, AS_BUFFER, program.matrices)
+        set_argument(channel, kernel, 2, AS_PICTURE, o.residuals)
+        set_argument(channel, kernel, 3, AS_PICTURE if adds else AS_BUFFER, o.target * adds)
+        set_argument(channel, kernel, 4, AS_INTEGER, adds)
+    enqueue(channel, kernel, groups, rows, 0, 0)
 
 
 @entry_point()

@@ -2,6 +2,7 @@
 
 from dataclasses import asdict, replace
 from functools import cache
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -10,12 +11,15 @@ import pyopencl as cl
 from hevcl.opencl.allocations import missing_feature
 from hevcl.opencl.runtime import Runtime
 from hevcl.plan import tables
-from hevcl.plan.layout import Layout
+from hevcl.plan.layout import Layout, SampleFormat
 from hevcl.stages import conversion, curves, resampling
 from hevcl.stages.colour import arithmetic
+from hevcl.stages.device.bundle_launches import BUNDLE, MOST_MEMBERS, SCRATCH_PARTS
 from hevcl.stages.device.folder import OwnKernels
 from hevcl.stages.device.prelude import FILES, c_struct, c_type, decoding_prelude
-from hevcl.stages.device.tuning import TUNINGS, IntraSchedule, Tuning
+from hevcl.stages.device.tuning import TUNINGS, Tuning
+
+BUNDLE_FILES = (*FILES, "bundles.cl")
 
 
 @cache
@@ -42,13 +46,29 @@ def decoding_program(
     return runtime.program(own.files if own else FILES, prelude, _options_for(runtime, tuning))
 
 
+def scratch_offsets(tuning: Tuning) -> dict[str, int]:
+    """Where each part of a bundle's member begins, and under BYTES where the next member does."""
+    offsets = dict(zip((*SCRATCH_PARTS, "BYTES"), accumulate(SCRATCH_PARTS.values(), initial=0), strict=True))
+    return offsets if tuning.has_tickets else offsets | {"BYTES": offsets["MAILBOX"]}
+
+
+def bundle_prelude(sample_format: SampleFormat, tuning: Tuning) -> str:
+    defines = {f"SCRATCH_{name}": offset for name, offset in scratch_offsets(tuning).items()}
+    lines = [f"#define {name} {value}" for name, value in (defines | {"MOST_MEMBERS": MOST_MEMBERS}).items()]
+    return "\n".join([decoding_prelude(sample_format, tuning), *lines, c_struct("bundle", BUNDLE)])
+
+
+def bundle_program(runtime: Runtime, layout: Layout, tuning: Tuning) -> cl.Program:
+    return runtime.program(BUNDLE_FILES, bundle_prelude(layout.format, tuning), _options_for(runtime, tuning))
+
+
 def _options_for(runtime: Runtime, tuning: Tuning) -> tuple[str, ...]:
     """What lets a CPU run a GPU's shape, which it does only to check it."""
     options = []
     if runtime.takes_cpu_shape and not tuning.on_cpu:
         if "PoCL" in runtime.device.platform.version:  # its optimiser crashes on the inter kernel
             options.append("-cl-opt-disable")
-        if tuning.intra_schedule == IntraSchedule.BY_TICKET:
+        if tuning.has_tickets:
             # On a busy machine, the awaited thread can be off its core for longer than a GPU would wait.
             options.append(f"-DMOST_POLLS={2**31 - 1}")
     return tuple(options)

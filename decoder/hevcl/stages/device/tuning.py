@@ -44,6 +44,10 @@ class Tuning:
     sao_batch: int = 1
     rgb_lanes: int = 64
 
+    @property
+    def has_tickets(self) -> bool:
+        return self.intra_schedule == IntraSchedule.BY_TICKET
+
 
 ANY_GPU_TUNING = Tuning()
 CPU_TUNING = Tuning(
