@@ -12,7 +12,7 @@ from hevcl.entropy import cabac, contexts
 from hevcl.entropy.state import PARSER, STAT_COEFF
 from hevcl.plan.records import SLICE_B, SLICE_I, SLICE_P
 
-RESET, START, DECISION, BYPASS, LONG_BYPASS, UNARY, EXP_GOLOMB, TERMINATE, ALIGN, CHECK = range(10)
+RESET, START, DECISION, BYPASS, LONG_BYPASS, UNARY, EXP_GOLOMB, TERMINATE, ALIGN, CHECK, WIDE = range(11)
 UNPACKED = {packed >> 1: divmod(index, 2) for index, packed in enumerate(contexts.PACKED_STATES.tolist())}
 
 
@@ -39,6 +39,9 @@ def _run(parsers, steps, results):
             results[index] = cabac.read_terminate(s)
         elif action == ALIGN:
             cabac.save(s, cabac.aligned(cabac.load(s)))
+        elif action == WIDE:
+            results[index], engine = cabac.bypass(s, cabac.topped_up(s, cabac.load(s)), argument)
+            cabac.save(s, engine)
         else:
             cabac.check_position(s)
 
@@ -82,7 +85,7 @@ def encode(script, states=()):
     for action, argument, value in script:
         if action == DECISION:
             encoder.decision(argument, value)
-        elif action in (BYPASS, LONG_BYPASS):
+        elif action in (BYPASS, LONG_BYPASS, WIDE):
             encoder.bypass(value, argument)
         elif action == UNARY:
             encoder.truncated_unary(value, argument)
@@ -108,8 +111,8 @@ def random_step(rng, action):
     if action == DECISION:
         context = rng.randrange(8)
         return action, context, int(rng.random() < (0.005, 0.05, 0.2, 0.5, 0.5, 0.8, 0.95, 0.995)[context])
-    if action in (BYPASS, LONG_BYPASS):
-        count = rng.randint(1, cabac.PEEK_BITS) if action == BYPASS else rng.randint(0, 40)
+    if action in (BYPASS, LONG_BYPASS, WIDE):
+        count = rng.randint(1, cabac.PEEK_BITS) if action == BYPASS else rng.randint(0, cabac.LONG_PEEK_BITS)
         return action, count, rng.choice([0, 2**count - 1, rng.getrandbits(count), rng.getrandbits(count)])
     if action == UNARY:
         most = rng.randint(0, 40)
@@ -181,16 +184,25 @@ def test_both_bins_in_every_state_and_quarter_of_the_range(mps):
     "actions",
     [
         pytest.param([DECISION], id="context-coded"),
-        pytest.param([BYPASS, LONG_BYPASS], id="bypass"),
+        pytest.param([BYPASS, LONG_BYPASS, WIDE], id="bypass"),
         pytest.param([UNARY, EXP_GOLOMB, DECISION], id="binarisations"),
         pytest.param([TERMINATE] * 9 + [DECISION], id="terminate"),
-        pytest.param([DECISION] * 6 + [BYPASS, LONG_BYPASS, UNARY, EXP_GOLOMB, TERMINATE, CHECK], id="mixed"),
+        pytest.param([DECISION] * 6 + [BYPASS, WIDE, UNARY, EXP_GOLOMB, TERMINATE, CHECK], id="mixed"),
     ],
 )
 @pytest.mark.parametrize("seed", range(3))
 def test_random_bins_come_back(actions, seed):
     rng = random.Random(seed)
     assert_round_trip([random_step(rng, rng.choice(actions)) for _ in range(2000)], random_states(rng))
+
+
+def test_the_longest_peek_is_exact_with_every_range():
+    """All ones is the largest dividend, where a rounded reciprocal errs most."""
+    count = cabac.LONG_PEEK_BITS
+    for steps in range(128):  # each terminating bin takes 2 from the range, and that first bin makes it odd
+        for start in ([], [(DECISION, 0, 0)]):
+            wide = [(WIDE, count, value) for value in (2**count - 1, 2**count - 2, 0, 2 ** (count - 1))]
+            assert_round_trip([*start, *[(TERMINATE, 0, 0)] * steps, *wide], {0: (1, 0)})
 
 
 def test_aligned_bypass_bins_come_back():
@@ -205,7 +217,10 @@ def test_decoding_starts_again_at_the_byte_after_a_terminating_bin():
     rng = random.Random(0)
     script = []
     for count in range(80):
-        script += [random_step(rng, DECISION), (LONG_BYPASS, count // 2, rng.getrandbits(count // 2))]
+        script += [
+            random_step(rng, DECISION),
+            ((LONG_BYPASS, WIDE)[count & 1], count // 2, rng.getrandbits(count // 2)),
+        ]
         script += [(TERMINATE, 0, 1), (START, 0, 0)]
     assert_round_trip(script, random_states(rng))
 
@@ -233,7 +248,7 @@ def test_data_ends_two_bytes_after_its_last(length):
 
 
 def test_nothing_beyond_the_padding_is_read():
-    assert Parser(bytes(5)).start().run(*[(BYPASS, 16)] * 500) == [0] * 500
+    assert Parser(bytes(5)).start().run(*[(BYPASS, 16), (WIDE, 46)] * 250) == [0] * 500
 
 
 def test_an_endless_exp_golomb_prefix_stops_before_it_overflows():

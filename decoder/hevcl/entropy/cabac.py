@@ -4,6 +4,8 @@ Residual coding keeps the decoder's three numbers in registers, and hands them a
 `Engine`. Everything else uses the `read_` functions, which keep them in the parser.
 """
 
+import numpy as np
+
 from hevcl.entropy.contexts import CONTEXT_COUNT, INIT_VALUES, PACKED_STATES
 from hevcl.entropy.state import CONTEXT_SLOTS, PREDICTOR, STAT_COEFF
 from hevcl.errors import BitstreamError
@@ -12,13 +14,15 @@ from hevcl.native.intrinsics import (
     choose,
     clip3,
     copy_bytes,
-    divide32,
     field_address,
     is_below,
     leading_zeros,
     load64,
     load_big_endian32,
+    load_big_endian64,
     load_early,
+    multiply_high,
+    rarely,
     shift_right,
 )
 from hevcl.native.jit import inlined, native
@@ -31,7 +35,10 @@ Engine = tuple[int, int, int]
 _FRACTION = 55
 
 PEEK_BITS = 16  # at least this many bits are always read ahead
+LONG_PEEK_BITS = 46  # and after `topped_up`, at least this many
 PADDING = 16  # zero bytes that must follow the data
+# By range - 256. Rounded up, they give exact quotients of numbers of up to 55 bits.
+_RECIPROCALS = np.array([-(-(1 << 64) // width) for width in range(256, 512)], np.int64)
 
 
 class DataEndsError(BitstreamError):
@@ -50,7 +57,7 @@ def save(s: Record, engine: Engine) -> None:
 
 @inlined
 def _refilled(s: Record, width: int, value: int, spare: int) -> Engine:
-    if spare < 0:
+    if rarely(spare < 0):
         # Past the end this reads padding; `check_position` reports that after each CTB.
         value |= load_big_endian32(min(s.position, s.end)) << (_FRACTION - PEEK_BITS - 32 - spare)
         s.position += 4
@@ -59,11 +66,23 @@ def _refilled(s: Record, width: int, value: int, spare: int) -> Engine:
 
 
 @inlined
-def decision(s: Record, engine: Engine, context: int) -> tuple[int, Engine]:
-    """DecodeDecision, without a branch on the bin, which no predictor could learn."""
+def topped_up(s: Record, engine: Engine) -> Engine:
+    """Read ahead all the bytes that fit, with no branch. That spares most refills, which are mispredicted."""
     width, value, spare = engine
-    context &= CONTEXT_SLOTS - 1
-    state = s.contexts[context]
+    ahead = 64 - _FRACTION + PEEK_BITS + spare
+    value |= shift_right(load_big_endian64(min(s.position, s.end)), ahead & 63)  # its last bits come again
+    added = (63 - ahead) & 56
+    s.position += added >> 3
+    return width, value, spare + added
+
+
+@inlined
+def decide(s: Record, engine: Engine, context: int, state: int) -> tuple[int, Engine]:
+    """DecodeDecision, without a branch on the bin, which no predictor could learn.
+
+    `state` is that of the context variable. Returns its next, whose lowest bit is the bin.
+    """
+    width, value, spare = engine
     successors = address_of(s) + (state & 0x7F0)
     after_mps, after_lps = load_early(successors), load_early(successors + 8)
     lps_width = (state << ((width >> 58) & 24)) & (255 << _FRACTION)
@@ -72,14 +91,21 @@ def decision(s: Record, engine: Engine, context: int) -> tuple[int, Engine]:
     value, width = choose(is_mps, value, value - width), choose(is_mps, width, lps_width)
     state = s.contexts[context] = choose(is_mps, after_mps, after_lps)
     shift = leading_zeros(width)
-    return state & 1, _refilled(s, width << shift, value << shift, spare - shift)
+    return state, _refilled(s, width << shift, value << shift, spare - shift)
+
+
+@inlined
+def decision(s: Record, engine: Engine, context: int) -> tuple[int, Engine]:
+    context &= CONTEXT_SLOTS - 1
+    state, engine = decide(s, engine, context, s.contexts[context])
+    return state & 1, engine
 
 
 @inlined
 def peek_bypass(engine: Engine, count: int) -> int:
-    """Bypass bins are the digits of a long division, so one division gives up to PEEK_BITS of them."""
+    """Bypass bins are the digits of a long division, so one division gives as many as were read ahead."""
     width, value, _ = engine
-    return divide32(shift_right(value, _FRACTION - count), shift_right(width, _FRACTION))
+    return multiply_high(shift_right(value, _FRACTION - count), _RECIPROCALS[width >> _FRACTION & 255])
 
 
 @inlined

@@ -3,6 +3,7 @@
 from hevcl.entropy import contexts as ctx
 from hevcl.entropy.cabac import read_bin, read_terminate
 from hevcl.entropy.inter_syntax import PART_2Nx2N, part_mode, prediction_units
+from hevcl.entropy.intra_blocks import note_intra_rules
 from hevcl.entropy.intra_syntax import add_copy_blocks, intra_modes, pcm_sample
 from hevcl.entropy.scans import Z_PLACE
 from hevcl.entropy.state import CU_HAS_MODES, CU_SKIPPED, DIAGONAL_MASK, fill_diagonals, item
@@ -53,6 +54,8 @@ def _coding_unit(s: Record, left: int, above: int) -> None:
         skipped = read_bin(s, ctx.CU_SKIP_FLAG + (left & CU_SKIPPED != 0) + (above & CU_SKIPPED != 0))
         s.intra = 0 if skipped else read_bin(s, ctx.PRED_MODE_FLAG)
     s.is_ordered = s.intra | (s.coding.order_copies != 0)
+    if s.is_ordered:
+        note_intra_rules(s)
 
     if s.intra:
         summary = has_tree = _intra_unit(s)

@@ -1,4 +1,4 @@
-"""Intra coding units: prediction modes (8.4.2, 8.4.3), PCM samples, and which neighbours exist."""
+"""Intra coding units: prediction modes (8.4.2, 8.4.3) and PCM samples."""
 
 import numpy as np
 
@@ -13,24 +13,20 @@ from hevcl.entropy.cabac import (
     skip_bypass,
     start_engine,
 )
+from hevcl.entropy.intra_blocks import add_intra_block
 from hevcl.entropy.residual import coefficient_address, new_transform_block
-from hevcl.entropy.scans import Z_INDEX
 from hevcl.entropy.state import CU_HAS_MODES, DIAGONAL_MASK, append, fill_diagonals
-from hevcl.native.intrinsics import choose, clip3, load_big_endian32, store64
+from hevcl.native.intrinsics import choose, load_big_endian32, store64
 from hevcl.native.jit import inlined, native
 from hevcl.native.records import Record
 from hevcl.plan.planes import bit_depth, plane_count, subsampling
 from hevcl.plan.records import (
     COPY,
     DC,
-    EDGE_FILTERED,
-    HAS_CORNER,
-    HAS_TOP,
     INTRA_BLOCK,
     PCM,
     PLANAR,
     POSITION_BITS,
-    SMOOTHED,
 )
 
 # Table 8-3: mode for 4:2:2.
@@ -40,20 +36,6 @@ _MODE_422 = np.array(
     np.int8,
 )
 _CHROMA_MODES = np.array([PLANAR, 26, 10, DC], np.int8)
-
-
-def _smoothed_modes(threshold: int) -> int:
-    return sum(
-        1 << mode for mode in range(35) if mode != DC and min(abs(mode - 26), abs(mode - 10)) > threshold
-    )
-
-
-# filterFlag (8.4.4.2.3): by log2 of the size, a bit for each mode.
-_SMOOTHED_MODES = np.array(
-    [0, 0, 0, _smoothed_modes(7), _smoothed_modes(1), _smoothed_modes(0), 0, 0], np.int64
-)
-
-Neighbours = tuple[int, int, int]  # luma samples on the left, flags, luma samples on the top right
 
 
 @inlined
@@ -113,44 +95,6 @@ def intra_modes(s: Record) -> None:
         s.chroma_modes |= (_MODE_422[mode] if chroma_format == 2 else mode) << (8 * part)
 
 
-@inlined
-def neighbours(s: Record, x: int, y: int, size: int) -> Neighbours:
-    """6.4.1 for the five runs of samples around an aligned luma block."""
-    header = s.coding.header
-    ctb_size = 1 << header.ctb_log2
-    column, row, units = (x & (ctb_size - 1)) >> 2, (y & (ctb_size - 1)) >> 2, size >> 2
-    own = Z_INDEX[(16 * row + column) & 255]
-    inner_x, inner_y = column > 0, row > 0
-    right_inside, below_inside = 4 * (column + units) < ctb_size, 4 * (row + units) < ctb_size
-    left, top = inner_x | s.has_left, inner_y | s.has_top
-    corner = choose(inner_x | inner_y, left & top, s.has_top_left)
-    right_done = right_inside & (Z_INDEX[(16 * (row - 1) + column + units) & 255] < own)
-    top_right = choose(inner_y, right_done, choose(right_inside, s.has_top, s.has_top_right))
-    below_done = Z_INDEX[(16 * (row + units) + column - 1) & 255] < own
-    below_left = below_inside & choose(inner_x, below_done, s.has_left)
-    return (
-        left * size + below_left * clip3(0, size, header.height - y - size),
-        HAS_CORNER * corner + HAS_TOP * top,
-        top_right * clip3(0, size, header.width - x - size),
-    )
-
-
-@inlined
-def add_intra_block(
-    s: Record, x: int, y: int, log2_size: int, plane: int, mode: int, around: Neighbours, residual: int
-) -> None:
-    """`around` counts samples of the block's own plane."""
-    coding = s.coding
-    left, flags, top_right = around
-    may_smooth = ((plane == 0) | (coding.header.chroma_format == 3)) & (coding.intra_smoothing_disabled == 0)
-    flags |= SMOOTHED * (may_smooth & (_SMOOTHED_MODES[log2_size & 7] >> mode))
-    is_unfiltered = coding.implicit_rdpcm & s.bypass & (mode != DC) | coding.edge_filters_disabled
-    flags |= EDGE_FILTERED * ((plane == 0) & (log2_size < 5) & (is_unfiltered ^ 1))
-    block = append(s.intra_blocks, INTRA_BLOCK)
-    block.x, block.y, block.log2_size, block.plane, block.mode = x, y, log2_size, plane, mode
-    block.left, block.flags, block.top_right, block.residual = left, flags, top_right, residual
-
-
 @native
 def add_copy_blocks(s: Record) -> None:
     """For an inter unit with no residual. copy_order.py drops them, unless it proves to be copied."""
@@ -180,7 +124,7 @@ def pcm_sample(s: Record) -> None:
             if bit + size * size * depth > 8 * s.end:
                 raise DataEndsError("slice data ends within PCM samples")
             x, y = s.cu_x >> shift_x, (s.cu_y >> shift_y) + square * size
-            add_intra_block(s, x, y, log2_size, plane, PCM, (0, 0, 0), s.residual_samples)
+            add_intra_block(s, x, y, log2_size, plane, PCM, (0, 0, 0)).residual = s.residual_samples
             block = new_transform_block(s, x, y, log2_size, plane)
             block.coefficient_count, block.last_x, block.last_y = size * size, size - 1, size - 1
             for index in range(size * size):

@@ -5,7 +5,7 @@ The samples are left to the transform stage; `plan/records.py` says what it is g
 
 from hevcl.entropy import contexts as ctx
 from hevcl.entropy.cabac import read_bin, read_bypass, read_exp_golomb, read_long_bypass, read_unary_bypass
-from hevcl.entropy.intra_syntax import add_intra_block
+from hevcl.entropy.intra_blocks import add_intra_block
 from hevcl.entropy.residual import coefficient_address, new_transform_block
 from hevcl.entropy.state import PARSER, PREDICTOR, ListsTooShort
 from hevcl.entropy.transform_tree import chroma_qp_offset, delta_qp
@@ -180,7 +180,7 @@ def _add_blocks(s: Record, plane: int, size: int, luma_block: int) -> None:
     log2_size = s.cu_log2 - shift_x
     for square in range(1 + shift_x - shift_y):
         x, y = s.cu_x >> shift_x, (s.cu_y >> shift_y) + (square << log2_size)
-        add_intra_block(s, x, y, log2_size, plane, PCM, (0, 0, 0), s.residual_samples)
+        add_intra_block(s, x, y, log2_size, plane, PCM, (0, 0, 0)).residual = s.residual_samples
         block = new_transform_block(s, x, y, log2_size, plane)
         block.kind, block.last_x = LOSSLESS_PALETTE if s.bypass else PALETTE, size
         block.luma_distance = s.transform_blocks.count - 1 - luma_block

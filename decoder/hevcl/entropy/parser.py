@@ -4,6 +4,7 @@ import numpy as np
 
 from hevcl.entropy.cabac import PADDING, DataEndsError
 from hevcl.entropy.contexts import SUCCESSORS
+from hevcl.entropy.scans import SIG_CONTEXTS
 from hevcl.entropy.slice_data import CUT_SHORT, DAMAGED
 from hevcl.entropy.state import CODING, CTB_RUN, MARK, PARSER
 from hevcl.errors import BitstreamError
@@ -30,6 +31,7 @@ class Parser:
     def __init__(self) -> None:
         self._memory = page_aligned(PARSER.itemsize)
         self._memory.view(PARSER)[0]["successors"] = SUCCESSORS
+        self._memory.view(PARSER)[0]["sig_contexts"]["rows"] = SIG_CONTEXTS
         self.address = self._memory.ctypes.data
         self.state = at(self.address, PARSER)
         self._lists: dict[str, Bytes] = {}

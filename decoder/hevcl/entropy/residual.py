@@ -2,10 +2,12 @@
 
 from hevcl.entropy import contexts as ctx
 from hevcl.entropy.cabac import (
+    LONG_PEEK_BITS,
     PEEK_BITS,
     Engine,
     aligned,
     bypass,
+    decide,
     decision,
     load,
     peek_bypass,
@@ -14,16 +16,18 @@ from hevcl.entropy.cabac import (
     read_unary_bypass,
     save,
     skip_bypass,
+    topped_up,
 )
 from hevcl.entropy.coefficients import write_eight, write_eight_wide
 from hevcl.entropy.scans import (
     DIAGONAL,
+    ENDS_ROW,
     HORIZONTAL,
+    LARGE,
+    ONE_CONTEXT,
     PLACES,
     SCAN,
     SCAN_INDEX,
-    SIG_CONTEXTS,
-    SMALLEST_BLOCK,
     VERTICAL,
 )
 from hevcl.entropy.state import STAT_COEFF, ListsTooShort, append
@@ -33,8 +37,10 @@ from hevcl.native.intrinsics import (
     choose,
     clear_bytes,
     count_ones,
+    keep_out_of_line,
     leading_zeros,
-    shift_right,
+    load8,
+    rarely,
     trailing_zeros,
 )
 from hevcl.native.jit import inlined, native
@@ -113,10 +119,14 @@ def _last_prefix(s: Record, engine: Engine, first: int, log2_size: int, chroma: 
     """9.3.4.2.3."""
     first += 15 if chroma else 3 * (log2_size - 2) + ((log2_size - 1) >> 2)
     shift = log2_size - 2 if chroma else (log2_size + 1) >> 2
+    state = s.contexts[first & 255]
     for prefix in range(2 * log2_size - 1):
-        more, engine = decision(s, engine, first + (prefix >> shift))
-        if not more:
+        context, following = first + (prefix >> shift) & 255, first + (prefix + 1 >> shift) & 255
+        waiting = s.contexts[following]
+        state, engine = decide(s, engine, context, state)
+        if not state & 1:
             return prefix, engine
+        state = choose(following == context, state, waiting)
     return 2 * log2_size - 1, engine
 
 
@@ -130,17 +140,25 @@ def _last_position(s: Record, engine: Engine, prefix: int) -> tuple[int, Engine]
 
 
 @inlined
-def _sig_contexts(log2_size: int, chroma: int, order: int, index: int, pattern: int) -> tuple[int, int, int]:
-    """9.3.4.2.5 for a sub-block: a base, the increments by position, and the context of position 0."""
-    first = ctx.SIG_COEFF_FLAG + 27 * chroma
-    if log2_size == 2:
-        return first, SIG_CONTEXTS[(8 * order + SMALLEST_BLOCK) & 31], first
-    if chroma:
-        base = first + (9 if log2_size == 3 else 12)
-    else:
-        base = first + 3 * (index > 0) + ((9 if order == DIAGONAL else 15) if log2_size == 3 else 21)
-    increments = SIG_CONTEXTS[(8 * order + pattern) & 31]
-    return base, increments, base + (increments & 15) if index else first
+def _sig_coeff_flags(
+    s: Record, engine: Engine, row: int, position: int, significant: int, infers_dc: int
+) -> tuple[int, Engine]:
+    """Those below `position`, shifted into `significant`. `row` is that of their contexts."""
+    place = address_of(s.sig_contexts) + (row & 0xFF0) + ((position - 1) & 15)
+    increment = load8(place)
+    state = s.contexts[ctx.SIG_COEFF_FLAG + increment]
+    while increment < ENDS_ROW:
+        # Through memory, a state would come too late for a next bin with the same context.
+        place -= 1
+        following = load8(place)
+        waiting = s.contexts[ctx.SIG_COEFF_FLAG + following]
+        state, engine = decide(s, engine, ctx.SIG_COEFF_FLAG + increment, state)
+        significant = 2 * significant + (state & 1)
+        increment, state = following, choose(following == increment, state, waiting)
+    if rarely(infers_dc & (significant == 0)):
+        return 1, engine
+    flag, engine = decision(s, engine, ctx.SIG_COEFF_FLAG + increment - ENDS_ROW)
+    return 2 * significant + flag, engine
 
 
 @native
@@ -165,44 +183,44 @@ def _long_remaining(s: Record, rice: int, chroma: int) -> int:
 
 
 @inlined
-def _remaining(s: Record, engine: Engine, rice: int, chroma: int) -> tuple[int, Engine]:
-    bins = peek_bypass(engine, PEEK_BITS)
-    prefix = leading_zeros(~(bins << (64 - PEEK_BITS)))
-    excess = max(prefix - 3, 0)
-    length = prefix + 1 + excess + rice
-    if length > PEEK_BITS:
-        save(s, engine)
-        value = _long_remaining(s, rice, chroma)
-        return value, load(s)
-    bins >>= PEEK_BITS - length
-    value = (((1 << excess) + min(prefix, 3) - 1) << rice) + (bins & ((1 << (excess + rice)) - 1))
-    return value, skip_bypass(s, engine, length, bins)
+def _signs_and_escapes(
+    s: Record, engine: Engine, sign_count: int, escapes: int, bases: int
+) -> tuple[int, int, Engine]:
+    """The signs, and coeff_abs_level_remaining of the levels that `escapes` marks. Returns also their sum.
 
-
-@inlined
-def _escapes(
-    s: Record, engine: Engine, escapes: int, bases: int, kind: int, chroma: int
-) -> tuple[int, Engine]:
-    """Read coeff_abs_level_remaining for the levels that `escapes` marks. Returns their sum."""
-    persistent = s.coding.persistent_rice
-    statistic = STAT_COEFF + (2 * (1 - chroma) + (kind >= SKIP) & 3)
+    All are bypass bins, so one division gives dozens, and a code then costs only shifts.
+    """
+    persistent, statistic = s.coding.persistent_rice, STAT_COEFF + (s.current_block.statistic & 3)
     rice = s.contexts[statistic] >> 2  # stays 0 unless adaptation is persistent
     largest_rice = 31 if persistent else 4
-    total = 0
+    engine = topped_up(s, engine)
+    window, unread = peek_bypass(engine, LONG_PEEK_BITS), LONG_PEEK_BITS - sign_count
+    signs, total = window >> unread, 0
     while escapes:
-        shift = trailing_zeros(escapes)
-        escapes &= escapes - 1
-        value, engine = _remaining(s, engine, rice, chroma)
-        if persistent:
+        prefix = leading_zeros(~(window << 1 << (63 - unread)))
+        excess = max(prefix - 3, 0)
+        length = prefix + 1 + excess + rice
+        if rarely((length > unread) | (length > PEEK_BITS)):
+            save(s, skip_bypass(s, engine, LONG_PEEK_BITS - unread, window >> unread))
+            value = _long_remaining(s, rice, int(statistic < STAT_COEFF + 2))
+            engine = topped_up(s, load(s))
+            window, unread = peek_bypass(engine, LONG_PEEK_BITS), LONG_PEEK_BITS
+        else:
+            unread -= length
+            suffix = window >> unread & (1 << (excess + rice)) - 1
+            value = (((1 << excess) + min(prefix, 3) - 1) << rice) + suffix
+        if rarely(persistent):
             persistent = 0
             if value >= 3 << rice:
                 s.contexts[statistic] += 1
             elif 2 * value < 1 << rice and s.contexts[statistic] > 0:
                 s.contexts[statistic] -= 1
+        shift = trailing_zeros(escapes)
+        escapes &= escapes - 1
         s.remainders.values[shift >> 1 & 15] = value
         rice = min(rice + (value + (bases >> shift & 3) > 3 << rice), largest_rice)
         total += value
-    return total, engine
+    return signs, total, skip_bypass(s, engine, LONG_PEEK_BITS - unread, window >> unread)
 
 
 @inlined
@@ -210,18 +228,18 @@ def _greater_flags(s: Record, engine: Engine, count: int, context_set: int) -> t
     """Returns how far each base level is above 1, and which levels go on. Both have two bits a level."""
     first_context = ctx.COEFF_ABS_LEVEL_GREATER1_FLAG + 4 * context_set
     escapes = ((1 << 2 * count) - 1) & (_EACH_LEVEL << 16)
-    # Two loops, so that no context has to wait for the bin before it.
-    index = flag = 0
-    while not flag:
-        if index == min(count, 8):
-            return 0, escapes, engine
-        index += 1
-        flag, engine = decision(s, engine, first_context + min(index, 3))
-    greater1 = 1 << (2 * index - 2)
-    while index < min(count, 8):
-        flag, engine = decision(s, engine, first_context)
-        greater1 |= flag << (2 * index)
-        index += 1
+    context, greater1 = first_context + 1 & 255, 0
+    state = s.contexts[context]
+    for index in range(min(count, 8)):
+        # Both states that may come next are loaded now, so that none waits for this bin.
+        ahead = choose(greater1 != 0, first_context, first_context + min(index + 2, 3)) & 255
+        waiting, after_one = s.contexts[ahead], s.contexts[first_context & 255]
+        state, engine = decide(s, engine, context, state)
+        greater1 |= (state & 1) << 2 * index
+        following = choose(state & 1, first_context & 255, ahead)
+        context, state = following, choose(following == context, state, choose(state & 1, after_one, waiting))
+    if not greater1:
+        return 0, escapes, engine
     flag, engine = decision(s, engine, ctx.COEFF_ABS_LEVEL_GREATER2_FLAG + context_set)
     greater2 = greater1 & -greater1 & -flag
     return greater1 + greater2, escapes | (greater1 & (greater1 - 1)) | greater2, engine
@@ -257,81 +275,79 @@ def _extent(coded: int, places: int) -> tuple[int, int]:
 
 
 @native
+def _sub_block(s: Record, row: int, position: int, infers_dc: int) -> int:
+    """Its coefficients below `position`, and the one there unless that is 16. Returns their places."""
+    keep_out_of_line()
+    current, engine, significant = s.current_block, topped_up(s, load(s)), int(position < 16)
+    if position:
+        significant, engine = _sig_coeff_flags(s, engine, row, position, significant, infers_dc)
+        if significant == 0:
+            save(s, engine)
+            return 0
+    count = count_ones(significant)
+    excess, escapes, engine = _greater_flags(s, engine, count, current.context_set + current.had_greater1)
+    current.had_greater1 = excess != 0
+    if rarely(s.coding.bypass_alignment) and escapes:
+        engine = aligned(engine)
+    hidden = current.may_hide_sign & (63 - leading_zeros(significant) - trailing_zeros(significant) > 3)
+    bases = excess + _EACH_LEVEL
+    parity = count + count_ones(excess & _EACH_LEVEL)
+    if escapes:
+        signs, total, engine = _signs_and_escapes(s, engine, count - hidden, escapes, bases)
+        parity += total
+    else:
+        signs, engine = bypass(s, engine, count - hidden)
+    save(s, engine)
+    signs = ((signs << hidden) | (hidden & parity)) << (32 - count)
+
+    late, early = significant & 255, significant >> 8
+    places = (PLACES[(512 * current.order + late) & 2047] + 0) << (4 * count_ones(early))
+    places |= PLACES[(512 * current.order + 256 + early) & 2047] + 0
+    _write_coefficients(s, count, places, bases, signs, current.corner)
+    clear_bytes(address_of(s.remainders), 64)
+    return places
+
+
+@native
 def residual_coding(s: Record, x: int, y: int, log2_size: int, plane: int, intra_mode: int) -> None:
-    coding = s.coding
+    coding, current = s.coding, s.current_block
     chroma = min(plane, 1)
     block = new_transform_block(s, x, y, log2_size, plane)
     kind, flags = _transform_kind(s, log2_size, chroma, intra_mode)
     block.kind, block.flags = kind, flags
-    may_hide_sign = coding.sign_data_hiding & (kind != BYPASS) & (flags & (RDPCM_ACROSS | RDPCM_DOWN) == 0)
-    single_context = coding.skip_context & (kind >= SKIP)
-    order = _scan_order(s, log2_size, chroma, intra_mode)
+    order = current.order = _scan_order(s, log2_size, chroma, intra_mode)
+    is_summed = flags & (RDPCM_ACROSS | RDPCM_DOWN) != 0
+    current.may_hide_sign = coding.sign_data_hiding & (kind != BYPASS) & (not is_summed)
+    current.statistic, current.had_greater1 = 2 * (1 - chroma) + (kind >= SKIP), 0
+    size_kind = choose(coding.skip_context & (kind >= SKIP), ONE_CONTEXT, min(log2_size - 2, LARGE))
+    rows = 1024 * size_kind + 512 * chroma + 128 * order
 
-    engine = load(s)
+    engine = topped_up(s, load(s))
     prefix_x, engine = _last_prefix(s, engine, ctx.LAST_SIG_COEFF_X_PREFIX, log2_size, chroma)
     prefix_y, engine = _last_prefix(s, engine, ctx.LAST_SIG_COEFF_Y_PREFIX, log2_size, chroma)
     last_x, engine = _last_position(s, engine, prefix_x)
     last_y, engine = _last_position(s, engine, prefix_y)
+    save(s, engine)
     if order == VERTICAL:
         last_x, last_y = last_y, last_x
-    grid = 256 * order + 64 * (log2_size - 2)
-    last_index = SCAN_INDEX[(grid + 8 * (last_y >> 2) + (last_x >> 2)) & 1023]
     position = SCAN_INDEX[(256 * order + 128 + 8 * (last_y & 3) + (last_x & 3)) & 1023] + 0
+    place = 8 * (last_y >> 2) + (last_x >> 2)
 
-    coded = 0  # coded_sub_block_flag, at bit 8 * y + x
-    had_greater1 = places = 0
-    index = last_index + 1
-    while index > 0:
-        index -= 1
-        place = SCAN[(grid + index) & 1023] & 63
-        pattern = ((coded >> place >> 1) & ((place & 7) != 7)) | ((coded >> place >> 7) & 2 * (place < 56))
-        significant, infer_dc = 1, 0
-        if index != last_index:
-            significant, position = 0, 16
-            if index > 0:
-                infer_dc, engine = decision(s, engine, ctx.CODED_SUB_BLOCK_FLAG + 2 * chroma + (pattern > 0))
-                if infer_dc == 0:
-                    continue
-        coded |= 1 << place
-
-        if position:
-            base, increments, dc_context = _sig_contexts(log2_size, chroma, order, index, pattern)
-            if single_context:
-                base = dc_context = ctx.SIG_COEFF_FLAG + 42 + chroma
-                increments = 0
-            increments <<= 64 - 4 * position
-            while position > 1:
-                position -= 1
-                flag, engine = decision(s, engine, base + shift_right(increments, 60))
-                significant, increments = 2 * significant + flag, increments << 4
-            flag = 1
-            if not infer_dc & (significant == 0):
-                flag, engine = decision(s, engine, dc_context)
-            significant = 2 * significant + flag
-            if significant == 0:
-                continue
-
-        count = count_ones(significant)
-        context_set = had_greater1 + (4 if chroma else 2 * (index > 0))
-        excess, escapes, engine = _greater_flags(s, engine, count, context_set)
-        had_greater1 = int(excess != 0)
-        if coding.bypass_alignment and escapes:
-            engine = aligned(engine)
-        hidden = may_hide_sign & (63 - leading_zeros(significant) - trailing_zeros(significant) > 3)
-        signs, engine = bypass(s, engine, count - hidden)
-        bases = excess + _EACH_LEVEL
-        parity = count + count_ones(excess & _EACH_LEVEL)
-        if escapes:
-            remainder_sum, engine = _escapes(s, engine, escapes, bases, kind, chroma)
-            parity += remainder_sum
-        signs = ((signs << hidden) | (hidden & parity)) << (32 - count)
-
-        late, early = significant & 255, significant >> 8
-        places = (PLACES[(512 * order + late) & 2047] + 0) << (4 * count_ones(early))
-        places |= PLACES[(512 * order + 256 + early) & 2047] + 0
-        _write_coefficients(s, count, places, bases, signs, ((place >> 3) << 7) | ((place & 7) << 2))
-        clear_bytes(address_of(s.remainders), 64)
-
-    save(s, engine)
+    coded, pattern = 1, 0  # the former has coded_sub_block_flag at bit 8 * y + x
+    if place:
+        grid, is_coded = 256 * order + 64 * (log2_size - 2), 1
+        index, current.context_set = SCAN_INDEX[(grid + place) & 1023] + 0, 2 + 2 * chroma
+        while index > 0:
+            if is_coded:
+                coded, current.corner = coded | 1 << place, ((place >> 3) << 7) | ((place & 7) << 2)
+                _sub_block(s, rows + 16 * pattern, position, position >> 4)
+            index, position = index - 1, 16
+            place = SCAN[(grid + index) & 1023] & 63
+            pattern = ((coded >> place >> 1) & ((place & 7) != 7)) | (
+                (coded >> place >> 7) & 2 * (place < 56)
+            )
+            is_coded = index and read_bin(s, ctx.CODED_SUB_BLOCK_FLAG + 2 * chroma + (pattern > 0))
+    current.context_set, current.corner = 4 * chroma, 0
+    places = _sub_block(s, rows + 64 + 16 * pattern, position, 0)
     block.coefficient_count = s.coefficients.count - block.first_coefficient
     block.last_x, block.last_y = _extent(coded, places)

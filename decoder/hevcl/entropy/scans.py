@@ -1,5 +1,7 @@
 """Scan orders (6.5.2 to 6.5.5), and the contexts of sig_coeff_flag along them (9.3.4.2.5)."""
 
+import itertools
+
 import numpy as np
 
 DIAGONAL, HORIZONTAL, VERTICAL = range(3)
@@ -43,26 +45,36 @@ PLACES = np.array(
     np.uint32,
 )
 
-SMALLEST_BLOCK = 4  # the pattern of 4x4 blocks; 0 to 3 are prevCsbf
+SMALLEST, SMALL, LARGE, ONE_CONTEXT = range(4)  # kinds of block: 4x4, 8x8, larger, and transform_skip_context
 
 
-def _sig_context(pattern: int, x: int, y: int) -> int:
-    if pattern == 0:
-        return 2 if x + y == 0 else int(x + y < 3)
-    if pattern < SMALLEST_BLOCK:
-        return (max(2 - y, 0), max(2 - x, 0), 2)[pattern - 1]
-    return (0, 1, 4, 5, 2, 3, 4, 5, 6, 6, 8, 8, 7, 7, 8, 8)[4 * y + x]
+def _sig_context(kind: int, chroma: int, order: int, is_first: int, pattern: int, x: int, y: int) -> int:
+    """ctxInc. `pattern` is prevCsbf, and `is_first` says that the sub-block is the block's first."""
+    if kind == ONE_CONTEXT:
+        return 42 + chroma
+    if kind == SMALLEST:
+        return 27 * chroma + (0, 1, 4, 5, 2, 3, 4, 5, 6, 6, 8, 8, 7, 7, 8, 8)[4 * y + x]
+    if is_first and x + y == 0:
+        return 27 * chroma
+    by_place = (2 if x + y == 0 else int(x + y < 3), max(2 - y, 0), max(2 - x, 0), 2)[pattern]
+    if chroma:
+        return 27 + by_place + (9 if kind == SMALL else 12)
+    return by_place + 3 * (not is_first) + ((9 if order == DIAGONAL else 15) if kind == SMALL else 21)
 
 
-# By 8 * scanIdx + pattern: sigCtx of the 16 positions, four bits each, so that they fit a register.
+ENDS_ROW = 64
+# Rows of 16 bytes: ctxInc of each position along the scan. The first, which is read last, also has ENDS_ROW.
+# A row is at 1024 * kind + 512 * chroma + 128 * scanIdx + 64 * is_first + 16 * prevCsbf.
 SIG_CONTEXTS = np.array(
     [
-        sum(_sig_context(pattern, x, y) << (4 * index) for index, (x, y) in enumerate(_scan(order, 4)))
-        for order in (0, 1, 2, 0)
-        for pattern in range(8)
+        _sig_context(kind, chroma, order, is_first, pattern, x, y) + ENDS_ROW * (x + y == 0)
+        for kind, chroma, (order, scan), is_first, pattern in itertools.product(
+            range(4), range(2), [(order, _scan(order, 4)) for order in (0, 1, 2, 0)], range(2), range(4)
+        )
+        for x, y in scan
     ],
-    np.uint64,
-).view(np.int64)
+    np.uint8,
+)
 
 # Z-order over the 16x16 smallest blocks of a CTB: index to 16 * y + x, and back.
 Z_INDEX = np.array(

@@ -13,6 +13,7 @@ from hevcl.entropy.cabac import (
 )
 from hevcl.entropy.coding_tree import coding_quadtree
 from hevcl.entropy.inter_syntax import new_prediction_block
+from hevcl.entropy.intra_blocks import note_available_ctbs
 from hevcl.entropy.sao_syntax import sao
 from hevcl.entropy.state import (
     CODING,
@@ -136,6 +137,7 @@ def _locate_ctb(s: Record, address: int, slice_start: int) -> None:
     s.has_top = top_in_tile and before >= width
     s.has_top_left = left_in_tile and top_in_tile and before > width
     s.has_top_right = top_in_tile and s.ctb_x + 1 < columns.end and before >= width - 1
+    note_available_ctbs(s)
     across_tiles, across_slices = s.coding.filter_across_tiles != 0, s.slice.filter_across_slices != 0
     s.ctb_edges = 0
     if s.ctb_x > 0 and (left_in_tile or across_tiles):  # noqa: SIM102

@@ -92,20 +92,25 @@ SHARED_CTB = record(**words("is_parsed part"), ctb=CTB, bottom=("i1", 8))
 
 PARSER = record(
     successors=("i8", (128, 2)),  # a copy of the table, first so that it needs no register of its own
+    sig_contexts=record(rows=("u1", 4096)),  # likewise
     # The arithmetic decoder
     **integers("range value spare position end", "i8"),
     contexts=("i8", CONTEXT_WORDS),
     remainders=record(values=("i4", 16)),  # coeff_abs_level_remaining in the current sub-block
+    # What its sub-blocks need of a transform block. The corner is the sub-block's, as in a coefficient.
+    current_block=record(**words("order may_hide_sign statistic context_set had_greater1 corner")),
     # The coding unit
     **integers("cu_log2 intra bypass leaf_info cu_x cu_y cu_edges", "i8"),
     **integers("luma_modes chroma_modes chroma_follows_luma intra_split", "i8"),  # a byte a partition
     **integers("qp predicted_qp qp_delta_coded chroma_offset_coded", "i8"),
     chroma_qp_offset=("i8", 2),
     plane_qp=("i8", 3),
+    intra_rules="i8",  # see intra_blocks.py
     is_ordered="i8",  # it has records among the intra blocks, as an inter unit may be copied
     is_colour_transformed="i8",  # the transform unit
     # The CTB
     **integers("ctb_x ctb_y has_left has_top has_top_left has_top_right ctb_edges opens_region", "i8"),
+    available="i8",  # those four, as intra_blocks.py needs them
     # The picture
     **integers("started segment segment_failed slice_intact residual_samples coefficient_bytes", "i8"),
     **integers("concealed_ctbs has_deblocking has_unfiltered has_screen_residuals", "i8"),

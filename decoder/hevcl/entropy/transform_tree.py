@@ -2,19 +2,19 @@
 
 from hevcl.entropy import contexts as ctx
 from hevcl.entropy.cabac import read_bin, read_bypass, read_exp_golomb
-from hevcl.entropy.intra_syntax import Neighbours, add_intra_block, neighbours
+from hevcl.entropy.intra_blocks import Neighbours, add_intra_block, mode_of, neighbours
 from hevcl.entropy.residual import new_transform_block, residual_coding
 from hevcl.entropy.scans import Z_PLACE
 from hevcl.entropy.state import append, item
 from hevcl.errors import BitstreamError
-from hevcl.native.intrinsics import choose, clip3, trailing_zeros
+from hevcl.native.intrinsics import choose, clip3, rarely, trailing_zeros
 from hevcl.native.jit import inlined, native
 from hevcl.native.records import Record
 from hevcl.plan.records import (
-    COPY,
     ENDS_COLOUR_TRANSFORM,
     HAS_CORNER,
     HAS_TOP,
+    INTRA_BLOCK,
     IS_CODED,
     LEAF,
     LEFT_EDGE,
@@ -100,11 +100,16 @@ def _cross_comp_pred(s: Record, which: int) -> int:
 
 
 @inlined
-def _chroma_neighbours(s: Record, luma: Neighbours, size: int, square: int) -> Neighbours:
+def _add_chroma_blocks(s: Record, x: int, y: int, log2_size: int, mode: int, luma: Neighbours) -> None:
+    """Those of Cb, and then those of Cr."""
+    shift_x, shift_y, size = s.coding.shift_x + 0, s.coding.shift_y + 0, 1 << log2_size
     left, flags, top_right = luma
-    if square:  # the lower square of 4:2:2
-        return clip3(0, 2 * size, left - size), HAS_TOP | HAS_CORNER * (left > 0), 0
-    return min(left >> s.coding.shift_y, 2 * size), flags, top_right >> s.coding.shift_x
+    upper = min(left >> shift_y, 2 * size), flags, top_right >> shift_x
+    lower = clip3(0, 2 * size, left - size), HAS_TOP | HAS_CORNER * (left > 0), 0  # square of 4:2:2
+    for plane in (1, 2):
+        add_intra_block(s, x, y, log2_size, plane, mode, upper)
+        if shift_x != shift_y:
+            add_intra_block(s, x, y + size, log2_size, plane, mode, lower)
 
 
 @inlined
@@ -113,29 +118,30 @@ def _chroma_blocks(
 ) -> None:
     """`cbf` has two bits for Cb, then two for Cr. `luma_block` is -1 if luma has no residual."""
     coding = s.coding
-    log2_size = luma_log2 - coding.shift_x
+    x, y, log2_size = x >> coding.shift_x, y >> coding.shift_y, luma_log2 - coding.shift_x
     part = part if coding.header.chroma_format == 3 else 0
-    mode = s.chroma_modes >> (8 * part) & 63 if s.intra else COPY
-    predicts = coding.cross_component and luma_block >= 0
+    mode, first_block = mode_of(s, s.chroma_modes, part), s.intra_blocks.count
+    if s.is_ordered:
+        _add_chroma_blocks(s, x, y, log2_size, mode, luma)
+    predicts = rarely(coding.cross_component) and luma_block >= 0
     predicts = predicts and (s.intra == 0 or s.chroma_follows_luma >> (8 * part) & 1 != 0)
-    for plane in range(1, 3):
-        scale = _cross_comp_pred(s, plane - 1) if predicts else 0
-        for square in range(1 + coding.shift_x - coding.shift_y):
-            block_x, block_y = x >> coding.shift_x, (y >> coding.shift_y) + (square << log2_size)
-            coded = cbf >> (2 * (plane - 1) + square) & 1
-            has_residual = coded | scale | s.is_colour_transformed
-            if s.is_ordered:
-                around = _chroma_neighbours(s, luma, 1 << log2_size, square)
-                residual = choose(has_residual != 0, s.residual_samples, -1)
-                add_intra_block(s, block_x, block_y, log2_size, plane, mode, around, residual)
-            if coded:
-                residual_coding(s, block_x, block_y, log2_size, plane, mode)
-            elif has_residual:
-                new_transform_block(s, block_x, block_y, log2_size, plane)
-            if scale:
-                index = s.transform_blocks.count - 1
-                block = item(s.transform_blocks, index, TRANSFORM_BLOCK)
-                block.res_scale, block.luma_distance = scale, index - luma_block
+    pending = cbf | 5 * (predicts | s.is_colour_transformed)  # both tools are for 4:4:4
+    while pending:
+        which = trailing_zeros(pending)
+        pending &= pending - 1
+        plane, block_y, coded = 1 + (which >> 1), y + ((which & 1) << log2_size), cbf >> which & 1
+        scale = _cross_comp_pred(s, plane - 1) if rarely(predicts) else 0
+        if s.is_ordered and coded | scale | s.is_colour_transformed:
+            index = first_block + (which >> (coding.shift_x == coding.shift_y))
+            item(s.intra_blocks, index, INTRA_BLOCK).residual = s.residual_samples
+        if coded:
+            residual_coding(s, x, block_y, log2_size, plane, mode)
+        elif scale | s.is_colour_transformed:
+            new_transform_block(s, x, block_y, log2_size, plane)
+        if rarely(scale != 0):
+            index = s.transform_blocks.count - 1
+            block = item(s.transform_blocks, index, TRANSFORM_BLOCK)
+            block.res_scale, block.luma_distance = scale, index - luma_block
 
 
 @native
@@ -166,11 +172,12 @@ def _transform_unit(s: Record, x: int, y: int, log2_size: int, cbf_luma: int, cb
 
     half = s.cu_log2 - 1
     part = s.intra_split * ((x >> half & 1) + 2 * (y >> half & 1))
-    mode = s.luma_modes >> (8 * part) & 63 if s.intra else COPY
+    mode = mode_of(s, s.luma_modes, part)
     around, has_residual = (0, 0, 0), cbf_luma | s.is_colour_transformed
     if s.is_ordered:
-        around = neighbours(s, x, y, 1 << log2_size)
-        add_intra_block(s, x, y, log2_size, 0, mode, around, choose(has_residual, s.residual_samples, -1))
+        around = neighbours(s, x, y, log2_size)
+        block = add_intra_block(s, x, y, log2_size, 0, mode, around)
+        block.residual = choose(has_residual, s.residual_samples, -1)
     luma_block = s.transform_blocks.count if cbf_luma else -1
     if cbf_luma:
         residual_coding(s, x, y, log2_size, 0, mode)
@@ -185,7 +192,7 @@ def _transform_unit(s: Record, x: int, y: int, log2_size: int, cbf_luma: int, cb
         if not x & y & 4:
             return
         x, y, log2_size = x - 4, y - 4, 3
-        around = neighbours(s, x, y, 8)
+        around = neighbours(s, x, y, 3)
     _chroma_blocks(s, x, y, log2_size, cbf_chroma, part, around, luma_block)
     if s.is_colour_transformed:
         _end_colour_transform(s)

@@ -59,6 +59,17 @@ def _load_big_endian(builder: Any, address: Any) -> Any:
     return builder.zext(builder.bswap(builder.load(_pointer(builder, address, _I32), align=1)), _I64)
 
 
+def _multiply_high(builder: Any, left: Any, right: Any) -> Any:
+    wide = ir.IntType(128)
+    product = builder.mul(builder.zext(left, wide), builder.zext(right, wide))
+    return builder.trunc(builder.lshr(product, wide(64)), _I64)
+
+
+def _rarely(builder: Any, condition: Any) -> Any:
+    bit = builder.trunc(condition, _FALSE.type)
+    return builder.zext(call_symbol(builder, "llvm.expect.i1", _FALSE.type, bit, _FALSE), _I64)
+
+
 def _divide(builder: Any, dividend: Any, divisor: Any) -> Any:
     return builder.zext(builder.udiv(builder.trunc(dividend, _I32), builder.trunc(divisor, _I32)), _I64)
 
@@ -75,10 +86,16 @@ shift_right = operation(2, lambda b, value, count: b.lshr(value, count))  # unsi
 leading_zeros = operation(1, lambda b, value: b.ctlz(value, _FALSE))
 trailing_zeros = operation(1, lambda b, value: b.cttz(value, _FALSE))
 count_ones = operation(1, lambda b, value: b.ctpop(value))
+# Call it in a function whose loop needs all registers, which it might not get within its caller.
+keep_out_of_line = operation(0, lambda b: b.function.attributes.add("noinline"))
+rarely = operation(1, _rarely)  # of a condition, so that what it guards is laid out of the way
+multiply_high = operation(2, _multiply_high)  # the upper half of the unsigned product
 divide32 = operation(2, _divide)  # unsigned
 
 # These take addresses and check nothing: the caller has checked the range.
 load_big_endian32 = operation(1, _load_big_endian)
+load_big_endian64 = operation(1, lambda b, at: b.bswap(b.load(_pointer(b, at, _I64), align=1)))
+load8 = operation(1, lambda b, address: b.zext(b.load(_pointer(b, address, _I8)), _I64))
 load64 = operation(1, lambda b, address: b.load(_pointer(b, address, _I64), align=1))
 store64 = operation(2, lambda b, address, value: b.store(value, _pointer(b, address, _I64), align=1))
 # The compiler would turn a choice between two loads into a load after the choice, which takes longer.
