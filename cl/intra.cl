@@ -34,11 +34,21 @@ typedef struct {
     global volatile uint *mailbox;  // words 0 and 1 are the ticket counter and the fault flag
     uint stamp;
     int lane, lanes;  // in the team, which but for waves is the whole group
+    local SAMPLE *ctb;  // with HAS_CTB
+    int ctb_x, ctb_y;
 } scene_t;
 
 #define FOR_TEAM(i, count) for (int i = scene.lane; i < (count); i += scene.lanes)
 #define TEAMS (INTRA_SCHEDULE == BY_WAVE ? MIN(INTRA_TEAMS, LANES) : 1)
 #define IDLE_LANE 256  // past any block's work
+
+// A copy of the CTB in local memory. Each row has room for the sample before it, and the row above comes last.
+#define HAS_CTB (INTRA_SCHEDULE == BY_WAVE && INTRA_USES_LOCAL)
+#define CTB_PITCH (4 + 64)
+#define CTB_SIZE (64 * CTB_PITCH + 4 + 64 + 32)
+INLINE local SAMPLE *in_ctb(scene_t scene, int x, int y) {
+    return scene.ctb + (y < scene.ctb_y ? 64 : y - scene.ctb_y) * CTB_PITCH + 4 + x - scene.ctb_x;
+}
 
 #if SCREEN_CONTENT
 INLINE int row_post(plane_t plane, int x, int y) { return 2 + plane.origin + y * plane.pitch + x; }
@@ -69,6 +79,7 @@ INLINE int sample_at(scene_t scene, plane_t plane, int x, int y, int one, int ot
 INLINE int neighbour(scene_t scene, plane_t plane, intra_block_t block, int index) {
     const int twice = 2 << block.log2_size;
     const int x = block.x - 1 + MAX(index - twice, 0), y = block.y - 1 + MAX(twice - index, 0);
+    if (HAS_CTB) return *in_ctb(scene, x, y);
     // The corner may be on its block's last row, or on its last column.
     const int one = index < twice ? column_post(plane, x, y) : row_post(plane, x, y);
     return sample_at(scene, plane, x, y, one, index == twice ? column_post(plane, x, y) : one);
@@ -103,7 +114,7 @@ INLINE void gather(scene_t scene, plane_t plane, intra_block_t block, local int 
     }
     const int first = first_of_run(63 - clz(lowest), corner), last = last_of_run(63 - clz(runs), corner);
     const bool has_gaps = (runs + lowest) & runs;
-    if (LANES == 1 && INTRA_SCHEDULE != BY_TICKET && !has_gaps) {  // a lone work-item copies run by run
+    if (LANES == 1 && INTRA_SCHEDULE == IN_ORDER && !has_gaps) {  // a lone work-item copies run by run
         global const SAMPLE *origin = scene.picture + plane.origin + (block.y - 1) * plane.pitch + block.x - 1;
         for (int i = first; i <= min(last, 2 * size); i++) line[i] = origin[(2 * size - i) * plane.pitch];
         for (int i = max(first, 2 * size + 1); i < last; i += 4)
@@ -206,6 +217,7 @@ INLINE void construct(scene_t scene, plane_t plane, intra_block_t block, int x, 
     global SAMPLE *target = scene.picture + plane.origin + (block.y + y) * plane.pitch + block.x + x;
     if (x == 0) PREFETCH_RIGHT(target);
     *(global VECTOR(SAMPLE) *)target = CONVERT(SAMPLE, value);
+    if (HAS_CTB) *(local VECTOR(SAMPLE) *)in_ctb(scene, block.x + x, block.y + y) = CONVERT(SAMPLE, value);
 }
 
 #if SCREEN_CONTENT
@@ -242,11 +254,10 @@ INLINE void copy(scene_t scene, plane_t plane, intra_block_t block) {
 }
 #endif
 
-// All work-items pass its barriers, whatever the block.
-INLINE void reconstruct(scene_t scene, plane_t plane, intra_block_t block, local int *line, local int *ref) {
+// All work-items pass its barriers, whatever the block. `residual` is this one's first, which may still be on its way.
+INLINE void reconstruct(scene_t scene, plane_t plane, intra_block_t block, int4 residual, local int *line, local int *ref) {
     const int size = 1 << block.log2_size;
     const bool is_copy = SCREEN_CONTENT && block.mode == COPY;
-    int4 residual = residual_of(scene, block, scene.lane);  // on its way while the neighbours are awaited
     if (!is_copy) gather(scene, plane, block, line);
     SYNC();
     if (!is_copy) lay_out(scene, block, line, ref);
@@ -273,9 +284,50 @@ typedef struct {
     int lines[TEAMS][4 * 32 + 1], refs[TEAMS][33 + 2 * 32 + 2];
 #if INTRA_SCHEDULE == BY_WAVE
     intra_block_t blocks[MOST_BLOCKS_A_RUN];  // or each generation would begin with two waits for memory
+    VECTOR(SAMPLE) ctb[HAS_CTB ? CTB_SIZE / 4 : 1];
 #endif
     int ticket;
 } intra_memory_t;
+
+#if INTRA_SCHEDULE == BY_WAVE
+// Of other CTBs, only what the run reads: the rest may be in the making.
+INLINE void load_ctb(scene_t scene, plane_t plane, intra_run_t run) {
+    global const SAMPLE *origin = scene.picture + plane.origin + run.y * plane.pitch + run.x;
+    FOR_LANES(i, 64 + 1 + 64 + 32) {
+        const int x = i < 64 ? -1 : i - 65, y = i < 64 ? i : -1;
+        const int is_read = i < 64 ? run.reads_left >> (y >> 2) : run.reads_above >> ((x + 4) >> 2);
+        if (is_read & 1) *in_ctb(scene, run.x + x, run.y + y) = origin[y * plane.pitch + x];
+    }
+    if (!HEADER(scene.plan)->prediction_blocks_count) return;
+    const int side = 1 << HEADER(scene.plan)->ctb_log2;
+    const int width = min(side >> plane.shift_x, plane.width - run.x), height = min(side >> plane.shift_y, plane.height - run.y);
+#pragma unroll 8
+    for (int turn = 0; turn < 64 * 16 / LANES; turn++) {
+        const int x = (turn * LANES + LANE) % 16 * 4, y = (turn * LANES + LANE) / 16;
+        if (x < width && y < height)
+            *(local VECTOR(SAMPLE) *)in_ctb(scene, run.x + x, run.y + y) = *(global const VECTOR(SAMPLE) *)(origin + y * plane.pitch + x);
+    }
+}
+
+// What a work-item does between two barriers, where the group takes `taken` blocks from `first` on.
+typedef struct {
+    int taken, team, lane, lanes;
+    intra_block_t block;
+    int4 residual;
+} step_t;
+
+INLINE step_t step_at(scene_t scene, local const intra_block_t *first) {
+    step_t step;
+    step.taken = min((first->flags >> PEERS_SHIFT) + 1, TEAMS);
+    step.lanes = LANES >> (32 - clz(step.taken - 1));
+    const int wanted = LANE >> (31 - clz(step.lanes));
+    step.team = min(wanted, step.taken - 1);
+    step.lane = wanted == step.team ? LANE & (step.lanes - 1) : IDLE_LANE;
+    step.block = first[step.team];
+    step.residual = residual_of(scene, step.block, step.lane);
+    return step;
+}
+#endif
 
 // The work of one of a picture's `groups` in this launch.
 INLINE void predict_intra(scene_t scene, global uint *alarm, int launch, int group, int groups, local intra_memory_t *own) {
@@ -285,19 +337,23 @@ INLINE void predict_intra(scene_t scene, global uint *alarm, int launch, int gro
 #if INTRA_SCHEDULE == IN_ORDER
     for (int index = 0; index < count; index++)
         if (blocks[index].plane == group)
-            reconstruct(scene, plane_of(plan, group), blocks[index], own->lines[0], own->refs[0] + 33);
+            reconstruct(scene, plane_of(plan, group), blocks[index], residual_of(scene, blocks[index], LANE), own->lines[0], own->refs[0] + 33);
 #elif INTRA_SCHEDULE == BY_WAVE
     const intra_run_t run = SECTION(plan, intra_run_t, intra_runs)[launch + group];
-    FOR_LANES(index, run.end - run.begin) own->blocks[index] = blocks[run.begin + index];
+    const plane_t plane = plane_of(plan, run.plane);
+    const int length = run.end - run.begin;
+    scene.ctb = (local SAMPLE *)own->ctb, scene.ctb_x = run.x, scene.ctb_y = run.y;
+    FOR_LANES(index, length) own->blocks[index] = blocks[run.begin + index];
+    if (HAS_CTB) load_ctb(scene, plane, run);
     SYNC();
-    const plane_t plane = plane_of(plan, own->blocks[0].plane);
-    for (int first = 0, taken; first < run.end - run.begin; first += taken) {
-        taken = min((own->blocks[first].flags >> PEERS_SHIFT) + 1, TEAMS);
-        scene.lanes = LANES >> (32 - clz(taken - 1));
-        const int wanted = LANE >> (31 - clz(scene.lanes)), team = min(wanted, taken - 1);
-        scene.lane = wanted == team ? LANE & (scene.lanes - 1) : IDLE_LANE;
-        reconstruct(scene, plane, own->blocks[first + team], own->lines[team], own->refs[team] + 33);
-        if (LANES > 1) barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+    step_t next = step_at(scene, own->blocks);
+    for (int first = 0; first < length;) {
+        const step_t step = next;
+        first += step.taken;
+        next = step_at(scene, own->blocks + min(first, length - 1));  // so that its residual is there in time
+        scene.lane = step.lane, scene.lanes = step.lanes;
+        reconstruct(scene, plane, step.block, step.residual, own->lines[step.team], own->refs[step.team] + 33);
+        if (LANES > 1) barrier(HAS_CTB && !SCREEN_CONTENT ? CLK_LOCAL_MEM_FENCE : CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
     }
 #else
     for (;;) {
@@ -306,7 +362,7 @@ INLINE void predict_intra(scene_t scene, global uint *alarm, int launch, int gro
         const int index = own->ticket;
         if (index >= count) break;
         const intra_block_t block = blocks[index];
-        reconstruct(scene, plane_of(plan, block.plane), block, own->lines[0], own->refs[0] + 33);
+        reconstruct(scene, plane_of(plan, block.plane), block, residual_of(scene, block, LANE), own->lines[0], own->refs[0] + 33);
     }
     if (scene.mailbox[1]) *alarm = 1;
     // The group that draws the very last ticket readies the counter for the next launch.

@@ -20,7 +20,7 @@ from hevcl.native.intrinsics import (
     size_of,
 )
 from hevcl.native.jit import entry_point, inlined, native
-from hevcl.native.records import INT32, Record, Records, integers, record, words
+from hevcl.native.records import INT32, Record, Records, record, words
 from hevcl.plan import records as p
 from hevcl.plan.planes import subsampling
 
@@ -29,7 +29,7 @@ _MOST_BLOCKS = 3 * p.MOST_BLOCKS_A_RUN
 
 # What is known of a run. Bit N of a side is set if intra prediction makes its Nth four samples.
 _RUN = record(waves="i4", right="u2", bottom="u2")  # `waves` counts up to its own; 0 is an empty run
-_NUMBERED_RUN = record(**integers("begin end wave"))
+_NUMBERED_RUN = record(run=p.INTRA_RUN, wave="i4")
 # A run while its CTB is at hand. Bit 0 of `reads_above` is the corner.
 _OPEN_RUN = record(
     **words("width height"),  # of the CTB, in fours
@@ -144,13 +144,19 @@ def _order_ctb(s: Record, h: Record, blocks: Records, first: int) -> int:
     numbered_runs, place = array_at(s.numbered_runs, s.most_runs, _NUMBERED_RUN), 0
     for plane in range(3):
         if open_runs[plane].generations:
-            run = numbered_runs[h.intra_runs_count]
-            run.begin, run.wave = first + place, _close_run(s, h, ctb, plane, open_runs[plane])
-            for generation in range(open_runs[plane].generations):
+            numbered, known = numbered_runs[h.intra_runs_count], open_runs[plane]
+            run, numbered.wave = numbered.run, _close_run(s, h, ctb, plane, known)
+            run.x, run.y = (
+                4 * known.width * (ctb % h.width_in_ctbs),
+                4 * known.height * (ctb // h.width_in_ctbs),
+            )
+            run.plane, run.reads_left, run.reads_above = plane, known.reads_left, known.reads_above
+            run.begin = first + place
+            for generation in range(known.generations):
                 s.places[plane, generation] = place
                 place += s.sizes[plane, generation]
             run.end, h.intra_runs_count = first + place, h.intra_runs_count + 1
-            h.waves_count = max(h.waves_count, run.wave + 1)
+            h.waves_count = max(h.waves_count, numbered.wave + 1)
 
     unsorted = array_at(field_address(s, "unsorted"), end - first, p.INTRA_BLOCK)
     copy_bytes(
@@ -177,8 +183,8 @@ def _list_runs(s: Record, h: Record) -> None:
     for wave in range(len(ends)):
         ends[wave], start = start, start + ends[wave]
     for index in range(len(numbered)):
-        run, wave = numbered[index], numbered[index].wave
-        runs[ends[wave]].begin, runs[ends[wave]].end = run.begin, run.end
+        wave = numbered[index].wave
+        copy_record(runs[ends[wave]], numbered[index].run, p.INTRA_RUN)
         ends[wave] += 1
 
 

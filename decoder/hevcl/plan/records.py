@@ -79,7 +79,13 @@ INTRA_BLOCK = record(
 )
 
 # The intra blocks of one plane of one CTB; see entropy.intra_waves.
-INTRA_RUN = record(begin="i4", end="i4")
+INTRA_RUN = record(
+    **integers("begin end"),
+    **integers("x y plane", "i2"),
+    # What it reads of other CTBs, a bit for each four samples. Bit 0 of the latter is the corner alone.
+    reads_left="u2",
+    reads_above="i4",
+)
 MOST_BLOCKS_A_RUN = 256
 
 # LEAF.info and the edge map. The high byte is QpY. An EDGE is a transform edge that is to be

@@ -78,6 +78,7 @@ def _with_other_settings(tuning: Tuning) -> Tuning:
         inter_uses_local=not tuning.inter_uses_local,
         intra_lanes=16,
         intra_teams=8,
+        intra_uses_local=not tuning.intra_uses_local,
         maps_lanes=8,
         maps_batch=5,
         deblock_lanes=16,

@@ -84,7 +84,7 @@ def _text(path: Path) -> str:
 
 def _adjustable(kind: str) -> dict[str, Any]:
     has_waves = TUNINGS[kind].intra_schedule == IntraSchedule.BY_WAVE
-    fixed = _FIXED + _FIXED_ON_A_CPU * (kind == "cpu") + ("intra_teams",) * (not has_waves)
+    fixed = _FIXED + _FIXED_ON_A_CPU * (kind == "cpu") + ("intra_teams", "intra_uses_local") * (not has_waves)
     return {name: value for name, value in dataclasses.asdict(TUNINGS[kind]).items() if name not in fixed}
 
 

@@ -32,6 +32,7 @@ class Tuning:
     inter_uses_local: bool = True
     intra_lanes: int = 128
     intra_teams: int = 4
+    intra_uses_local: bool = True
     intra_schedule: IntraSchedule = IntraSchedule.BY_WAVE
     maps_lanes: int = 64
     maps_batch: int = 16
