@@ -345,7 +345,7 @@ INLINE void predict_intra(scene_t scene, global uint *alarm, int launch, int gro
     scene.ctb = (local SAMPLE *)own->ctb, scene.ctb_x = run.x, scene.ctb_y = run.y;
     FOR_LANES(index, length) own->blocks[index] = blocks[run.begin + index];
     if (HAS_CTB) load_ctb(scene, plane, run);
-    SYNC();
+    if (LANES > 1) barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
     step_t next = step_at(scene, own->blocks);
     for (int first = 0; first < length;) {
         const step_t step = next;

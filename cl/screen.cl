@@ -112,7 +112,7 @@ void keep_halves(plan_t plan, global RESIDUAL *residuals,
         if (!(block->flags & HAS_HALF)) continue;
         const int which = block->slot[0] == SECTION(plan, slice_t, slices)[block->slice].own_slot;
         const int slot = block->slot[which], mv = block->mv[which], width = block->width >> plane.shift_x;
-        global const SAMPLE *reference = PICK(slot) + plane.origin;
+        global const SAMPLE *reference = PICK(slot, r) + plane.origin;
 #define PADDED(x, y) reference[MAX(MIN(y, plane.height - 1), 0) * plane.pitch + MAX(MIN(x, plane.width - 1), 0)]
         FOR_LANES(i, width * (block->height >> plane.shift_y)) {
             const int x = (block->x >> plane.shift_x) + i % width, y = (block->y >> plane.shift_y) + i / width;

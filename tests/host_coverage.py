@@ -12,7 +12,8 @@ from llvmlite import ir
 from numba.core import ir as numba_ir
 from numba.core import lowering
 
-from hevcl.native import jit, routines, simd
+from hevcl.native import core, routines, simd, target
+from hevcl.native.compiler.objects import compile_entry
 
 HOST = "hevcl.stages.host"
 taken, branches = np.zeros(1 << 14, np.uint8), {}
@@ -32,14 +33,14 @@ def mark_in_routine(builder, option):
 
 def instrument():
     lower_block, cases, when = lowering.Lower.lower_block, routines.cases, routines.when
-    load, save = jit._SourceKeyedCache.load_overload, jit._SourceKeyedCache.save_overload
+    find = core.find
 
     def marking_block(lower, block):
         if lower.fndesc.modname.startswith(HOST) and not isinstance(block.terminator, numba_ir.StaticRaise):
             label = next(label for label, each in lower.blocks.items() if each is block)
             mark(
                 lower.builder,
-                f"{lower.fndesc.modname}.{lower.fndesc.qualname.partition('_uint')[0]}",
+                f"{lower.fndesc.modname}.{lower.fndesc.qualname}",
                 block.loc.line,
                 label,
             )
@@ -58,16 +59,11 @@ def instrument():
             mark_in_routine(condition.builder, "when")
             yield
 
-    def unless_of_the_host(method):
-        return lambda cache, *rest: (
-            None if cache._function.__module__.startswith(HOST) else method(cache, *rest)
-        )
+    def compiled_here(name):
+        return compile_entry(name, target.level_to_compile()) if name.module.startswith(HOST) else find(name)
 
     lowering.Lower.lower_block, routines.cases, routines.when = marking_block, marking_cases, marking_when
-    jit._SourceKeyedCache.load_overload, jit._SourceKeyedCache.save_overload = map(
-        unless_of_the_host, (load, save)
-    )
-    simd._has_avx2 = lambda value: False
+    core.find, simd._has_avx2 = compiled_here, lambda value: False
 
 
 if __name__ == "__main__":

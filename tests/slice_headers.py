@@ -4,22 +4,12 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from hevcl.container.units import UNIT, Unit, UnitBatch
+from hevcl.container.units import Unit, UnitBatch
 from hevcl.errors import BitstreamError
-from hevcl.native.intrinsics import array_at, record_at
-from hevcl.native.jit import entry_point
 from hevcl.native.records import INT64, address
 from hevcl.sequence.sequencer import Sequencer
-from hevcl.sequence.state import SEQUENCER
 from hevcl.syntax.compiled_bits import explained
-from hevcl.syntax.slice_header import NO_MSB, PPS_IDS, SLICE_HEADER, InactivePps, slice_segment_header
-
-
-@entry_point()
-def _read_header(sequencer, unit):
-    s = record_at(sequencer, SEQUENCER)
-    active = array_at(s.layers, PPS_IDS, INT64)
-    slice_segment_header(s.reader, record_at(unit, UNIT), active, s.header, s.previous)
+from hevcl.syntax.slice_header import NO_MSB, SLICE_HEADER, InactivePps, slice_segment_header
 
 
 def short_term_pictures(record):
@@ -53,7 +43,13 @@ def parse_slice_header(nal, pps_by_id, sps_by_id, previous):
         state.previous = previous.state.header
     while True:
         try:
-            _read_header(address(state), batch.table.ctypes.data)
+            slice_segment_header(
+                address(state.reader),
+                batch.table.ctypes.data,
+                address(state.header),
+                address(state.previous),
+                state.layers,
+            )
             break
         except InactivePps:
             sequencer._activate(state.reader.value)

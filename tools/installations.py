@@ -14,6 +14,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 FOLDER = ROOT / "build" / "drivers"
+CONDA = "micromamba", "create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge"
 _LIBRARIES = Path("usr/lib/x86_64-linux-gnu")
 
 
@@ -31,7 +32,7 @@ class Setting:
     folder: Path = ROOT
 
 
-def _run(*command: str | Path) -> None:
+def run(*command: str | Path) -> None:
     try:
         subprocess.run(command, check=True, capture_output=True, text=True)
     except FileNotFoundError:
@@ -40,7 +41,7 @@ def _run(*command: str | Path) -> None:
         raise NotInstalled(f"{command[0]} failed: {error.stderr.strip()[-400:]}") from None
 
 
-def _installed(name: str, recipe: object, install: Callable[[Path], None]) -> Path:
+def installed(name: str, recipe: object, install: Callable[[Path], None]) -> Path:
     """Install anew unless the folder was finished from the same recipe."""
     folder = FOLDER / name
     stamp = folder / "recipe"
@@ -54,14 +55,13 @@ def _installed(name: str, recipe: object, install: Callable[[Path], None]) -> Pa
 
 
 def _conda(name: str, package: str) -> Path:
-    command = "micromamba", "create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge"
-    return _installed(name, package, lambda folder: _run(*command, "--prefix", folder, package))
+    return installed(name, package, lambda folder: run(*CONDA, "--prefix", folder, package))
 
 
 def debian(name: str, release: str, *packages: str) -> Path:
     """These packages and all that they need, only unpacked."""
     options = "--quiet", "--variant=extract", f"--include={','.join(packages)}"
-    return _installed(name, (release, packages), lambda folder: _run("mmdebstrap", *options, release, folder))
+    return installed(name, (release, packages), lambda folder: run("mmdebstrap", *options, release, folder))
 
 
 def launcher(root: Path, program: str | Path) -> tuple[str, ...]:
@@ -104,18 +104,21 @@ def rusticl() -> Setting:
     return Setting("llvmpipe", launcher(root, sys.executable), environment, root)
 
 
-def lowest_versions() -> list[str]:
-    """Each dependency in setup.cfg, pinned to its lower bound."""
+def requirements() -> list[str]:
     setup = configparser.ConfigParser()
     setup.read(ROOT / "setup.cfg")
-    requirements = setup["options"]["install_requires"].strip().splitlines()
-    return [re.sub(r">=([\d.]+)(,<[\d.]+)?", r"==\1", requirement) for requirement in requirements]
+    return setup["options"]["install_requires"].strip().splitlines()
+
+
+def lowest_versions() -> list[str]:
+    """Each dependency in setup.cfg, pinned to its lower bound."""
+    return [re.sub(r">=([\d.]+)(,<[\d.]+)?", r"==\1", requirement) for requirement in requirements()]
 
 
 def lowest_dependencies() -> Setting:
     def install(folder: Path) -> None:
-        _run(sys.executable, "-m", "venv", folder)
-        _run(folder / "bin/pip", "install", "--editable", f"{ROOT}[test]", *lowest_versions())
+        run(sys.executable, "-m", "venv", folder)
+        run(folder / "bin/pip", "install", "--editable", f"{ROOT}[test]", *lowest_versions())
 
-    folder = _installed("lowest", lowest_versions(), install)
+    folder = installed("lowest", lowest_versions(), install)
     return Setting("PoCL 3", (str(folder / "bin/python"),))

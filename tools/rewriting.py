@@ -20,6 +20,7 @@ from unittest import mock
 import numpy as np
 
 from hevcl.errors import BitstreamError, Error
+from hevcl.native.marks import Compiled, Entry
 from hevcl.native.records import BYTE, Record, Records
 from hevcl.syntax import compiled_bits, nal, pps, ref_pic_set, slice_header, sps, weights
 from hevcl.syntax import descriptors as syntax
@@ -167,12 +168,14 @@ def _interpreted() -> SimpleNamespace:
     for module in (compiled_bits, ref_pic_set, weights, slice_header):
         scope |= vars(module)
     for name, function in list(scope.items()):
-        if hasattr(function, "py_func"):
-            scope[name] = FunctionType(function.py_func.__code__, scope)
+        if isinstance(function, Compiled | Entry):
+            scope[name] = FunctionType(function.function.__code__, scope)
     scope |= {name: getattr(_Elements, name) for name in ("flag", "fixed", "index", "ue", "se")}
     scope |= {
         "start_reading": lambda _, unit, __: (unit[0] >> 1, unit[1] & 7),
-        "array_at": _array_at,
+        "array_at": lambda place, *rest: (
+            _array_at(place, *rest) if isinstance(place, int | np.integer) else place
+        ),
         "record_at": lambda address, dtype: _array_at(address, 1, dtype)[0],
         "address_of": _address_of,
         "size_of": lambda dtype: dtype.itemsize,
@@ -220,7 +223,7 @@ class _Parser:
         """Go through the unit's syntax with this reader. Returns where slice data starts."""
         if is_slice(unit):
             header, place = _blank_header(), SimpleNamespace(address=unit, size=len(unit))
-            _PARSERS.slice_segment_header(reader, place, self, header, self._header)
+            _PARSERS.slice_segment_header(reader, place, header, self._header, self)
             self._header = header
             return int(header.data_offset)
         if unit[0] >> 1 == nal.SPS_NUT:

@@ -321,7 +321,7 @@ def test_imports_are_lazy():
         "print(heavy()); hevcl.cli.app(['info', sys.argv[1]], standalone_mode=False); print(heavy())"
     )
     lines = python(["-c", code], CLIP)
-    assert (lines[0], lines[-1]) == ("[]", "['numba']")
+    assert (lines[0], lines[-1]) == ("[]", "[]")
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ import hevcl
 import recordings as r
 from clips import SAMPLES, facts
 from hevcl.api.batch import first_conversion
-from hevcl.native.process import compiler_gate
+from hevcl.native.process import loading_gate
 from hevcl.sequence import index
 from hevcl.stages.conversion import Wishes
 from hevcl.stages.host import render
@@ -134,7 +134,7 @@ def test_a_renderer_keeps_the_table_that_the_cache_has_lost(monkeypatch):
 
 def test_a_fork_waits_for_the_compiler():
     def compile_slowly():
-        with compiler_gate:
+        with loading_gate:
             has_begun.set()
             time.sleep(0.5)
 
@@ -142,5 +142,5 @@ def test_a_fork_waits_for_the_compiler():
     threading.Thread(target=compile_slowly).start()
     has_begun.wait()
     if (child := os.fork()) == 0:
-        os._exit(not compiler_gate.acquire(blocking=False))
+        os._exit(not loading_gate.acquire(blocking=False))
     assert os.waitpid(child, 0)[1] == 0

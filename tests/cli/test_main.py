@@ -62,7 +62,7 @@ def test_wrong_usage(hevcl, arguments):
 
 def test_messages_and_warnings_go_to_stderr_once(hevcl, decoder):
     def action(source, options):
-        logging.getLogger("hevcl.native.jit").info("compiling")
+        logging.getLogger("hevcl.native.marks").info("compiling")
         for _ in range(2):
             warnings.warn("no device", DecodeWarning, stacklevel=1)
 

@@ -86,6 +86,7 @@ def test_a_submitter_that_raises_is_not_waited_for(monkeypatch):
             raise ZeroDivisionError
         return submit(address)
 
+    raise_once.name = submit.name
     monkeypatch.setattr(submitter, "submit", raise_once)
     expect_a_bug("ZeroDivisionError")
 

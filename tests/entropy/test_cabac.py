@@ -2,48 +2,30 @@
 
 import random
 
-import numba
 import numpy as np
 import pytest
 
 from cabac_encoder import INIT_VALUES, Encoder, initial_state
+from cabac_steps import (
+    ALIGN,
+    BYPASS,
+    CHECK,
+    DECISION,
+    EXP_GOLOMB,
+    LONG_BYPASS,
+    RESET,
+    START,
+    TERMINATE,
+    UNARY,
+    WIDE,
+    run_steps,
+)
 from hevcl import BitstreamError
 from hevcl.entropy import cabac, contexts
 from hevcl.entropy.state import PARSER, STAT_COEFF
 from hevcl.plan.records import SLICE_B, SLICE_I, SLICE_P
 
-RESET, START, DECISION, BYPASS, LONG_BYPASS, UNARY, EXP_GOLOMB, TERMINATE, ALIGN, CHECK, WIDE = range(11)
 UNPACKED = {packed >> 1: divmod(index, 2) for index, packed in enumerate(contexts.PACKED_STATES.tolist())}
-
-
-@numba.njit(_nrt=False)
-def _run(parsers, steps, results):
-    s = parsers[0]
-    for index in range(len(steps)):
-        action, argument = steps[index, 0], steps[index, 1]
-        if action == RESET:
-            cabac.reset_contexts(s)
-        elif action == START:
-            cabac.start_engine(s)
-        elif action == DECISION:
-            results[index] = cabac.read_bin(s, argument)
-        elif action == BYPASS:
-            results[index] = cabac.read_bypass(s, argument)
-        elif action == LONG_BYPASS:
-            results[index] = cabac.read_long_bypass(s, argument)
-        elif action == UNARY:
-            results[index] = cabac.read_unary_bypass(s, argument)
-        elif action == EXP_GOLOMB:
-            results[index] = cabac.read_exp_golomb(s, argument)
-        elif action == TERMINATE:
-            results[index] = cabac.read_terminate(s)
-        elif action == ALIGN:
-            cabac.save(s, cabac.aligned(cabac.load(s)))
-        elif action == WIDE:
-            results[index], engine = cabac.bypass(s, cabac.topped_up(s, cabac.load(s)), argument)
-            cabac.save(s, engine)
-        else:
-            cabac.check_position(s)
 
 
 class Parser:
@@ -60,8 +42,8 @@ class Parser:
             self.record["contexts"][context] = contexts.PACKED_STATES[2 * state + mps]
 
     def run(self, *steps):
-        results = np.zeros(len(steps), np.int64)
-        _run(self._records, np.array(steps, np.int64), results)
+        table, results = np.array(steps, np.int64), np.zeros(len(steps), np.int64)
+        run_steps(self._records.ctypes.data, table.ctypes.data, results.ctypes.data, len(steps))
         return results.tolist()
 
     def start(self):

@@ -20,7 +20,7 @@ def schedule(plan):
     blocks, runs = plan.section("intra_blocks"), plan.section("intra_runs")
     waves = np.repeat(np.arange(plan.header.waves_count), np.diff(plan.section("waves"), prepend=0))
     places = np.full((len(blocks), 3), -1)
-    for number, ((first, end), wave) in enumerate(zip(runs.tolist(), waves, strict=True)):
+    for number, ((first, end), wave) in enumerate(zip(runs[["begin", "end"]].tolist(), waves, strict=True)):
         assert (places[first:end] == -1).all() and len(set(blocks["plane"][first:end])) == 1
         while first < end:
             taken = (int(blocks["flags"][first]) >> p.PEERS_SHIFT) + 1

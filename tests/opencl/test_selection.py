@@ -57,6 +57,9 @@ def install(monkeypatch):
     monkeypatch.setattr(cl, "Context", lambda devices: None)
     monkeypatch.setattr(cl, "CommandQueue", lambda context: None)
     monkeypatch.setattr(runtime, "_runtimes", {})
+    monkeypatch.setenv(
+        "OCL_ICD_ASSUME_ICD_EXTENSION", "0"
+    )  # any of the loader's settings is a sign of a driver
     monkeypatch.setattr(selection, "check_kernels_run", check_kernels_run)
     monkeypatch.setattr(probe, "_is_copied", lambda runtime, mode: runtime.device.copies_on_map)
     monkeypatch.setattr(probe, "_read_slowdown", lambda runtime, mode: runtime.device.host_memory_slowdown)

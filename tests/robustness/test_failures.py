@@ -138,7 +138,7 @@ def test_ctrl_c_while_compiling(tmp_path):
         assert b"compiling" in process.stderr.readline()
         process.send_signal(signal.SIGINT)
         assert (process.wait(), process.stderr.read().strip()) == (130, b"")
-    assert not list(tmp_path.glob("*/*"))  # it did not compile to the end first
+    assert not list(tmp_path.rglob("*unit_loop*.o"))  # it did not compile to the end first
 
 
 STUCK_IN_THE_DRIVER = """

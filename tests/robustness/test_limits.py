@@ -13,10 +13,8 @@ import hevcl
 from bitwriter import nal_unit, pps, se, sps, u, ue
 from clips import Pipe, joined, note_submissions
 from hevcl.api import options
-from hevcl.container import annexb
 from hevcl.engine.stream import Stream
 from hevcl.limits import MAX_NAL_BYTES, MAX_SIDE, MAX_SLICE_SEGMENTS
-from hevcl.sequence import unit_loop
 from hevcl.syntax import nal
 from synthetic import encode
 
@@ -60,7 +58,7 @@ def test_a_file_is_refused_before_a_device_starts(monkeypatch):
         hevcl.open(joined(PAST_LIMITS["slices"]), device="cpu")
 
 
-def test_a_first_run_compiles_no_decoder_to_refuse(tmp_path):
+def test_a_first_run_waits_for_no_decoder_to_refuse(tmp_path):
     done = subprocess.run(
         [sys.executable, "-m", "hevcl", "decode", "-"],
         input=joined(PAST_LIMITS["large"]),
@@ -68,8 +66,7 @@ def test_a_first_run_compiles_no_decoder_to_refuse(tmp_path):
         capture_output=True,
     )
     assert done.returncode == 1 and b"8448x8448 is past the limit" in done.stderr
-    compiled = sorted(path.name.partition("-")[0] for path in tmp_path.glob("*/*"))
-    assert compiled == sorted(function.__name__ for function in (annexb._find_units, unit_loop.run))
+    assert list(tmp_path.rglob("*unit_loop*.o")) and not list(tmp_path.rglob("*stages.host*.o"))
 
 
 @pytest.mark.filterwarnings("ignore::hevcl.DecodeWarning")

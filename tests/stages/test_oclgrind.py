@@ -40,7 +40,7 @@ SCRATCH_PARTS.update({name: nbytes // 64 for name, nbytes in SCRATCH_PARTS.items
 options = OpenOptions(device="oclgrind", threads=2)
 options.settings = options.settings._replace(bundles_among=1)
 digest = Digest()
-for _, frame in zip(Reader(sys.argv[1], options).frames(), Reader(sys.argv[1], options).frames()):
+for frame in Reader(sys.argv[1], options).frames():  # its last pictures do not depend on each other
     digest.add(frame.planes)
 print("md5", digest.hexdigest())
 """

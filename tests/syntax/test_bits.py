@@ -5,30 +5,13 @@ import random
 import pytest
 
 from bitwriter import nal_unit, se, u, ue
+from compiled_reads import INDEX, SE, START, UE, U, read
 from hevcl.errors import BitstreamError
-from hevcl.native.intrinsics import record_at
-from hevcl.native.jit import entry_point
 from hevcl.native.records import address, address_of_bytes, new
-from hevcl.syntax import compiled_bits
 from hevcl.syntax.bits import MAX_UE, BitReader
 from hevcl.syntax.compiled_bits import READER, Element, explained
 
-START, U, UE, SE, INDEX = range(5)
 NAME = Element.slice_type.name
-
-
-@entry_point()
-def _read(reader, descriptor, first, second):
-    r = record_at(reader, READER)
-    if descriptor == START:
-        return compiled_bits.start_reading(r, first, second)[0]
-    if descriptor == U:
-        return compiled_bits.u(r, first)
-    if descriptor == UE:
-        return compiled_bits.ue(r, Element.slice_type, first)
-    if descriptor == SE:
-        return compiled_bits.se(r, Element.slice_type, first, second)
-    return compiled_bits.index(r, Element.slice_type, first)
 
 
 class CompiledReader:
@@ -40,7 +23,7 @@ class CompiledReader:
 
     def _read(self, descriptor, first, second=0):
         try:
-            return _read(address(self._state), descriptor, first, second)
+            return read(address(self._state), descriptor, first, second)
         except BitstreamError as error:
             raise BitstreamError(explained(error, self._state)) from None
 

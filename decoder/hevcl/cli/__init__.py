@@ -1,20 +1,36 @@
 """The `hevcl` command. Each subcommand is a module, which imports what is heavy only when it runs."""
 
+import atexit
 import contextlib
+import gc
 import logging
 import os
 import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NoReturn
+from typing import Annotated, Any, NoReturn
 
 import typer
 
-from hevcl.cli import bandwidth, check, compare, decode, devices, info, inspect, kernels, profile, report
+from hevcl.cli import (
+    bandwidth,
+    check,
+    compare,
+    compile,
+    decode,
+    devices,
+    info,
+    inspect,
+    kernels,
+    profile,
+    report,
+)
 from hevcl.cli.interrupt import EXIT_INTERRUPTED, watch_for_ctrl_c
 from hevcl.cli.standard_streams import stand_in_for_closed_streams
 from hevcl.errors import BuildError, DecodeWarning, Error, UsageError
+from hevcl.version import VERSION
 
+_YOUNG_OBJECTS = 50_000  # between two collections; importing makes many, and none is garbage
 COMMANDS: list[Callable[..., None]] = [
     decode.decode,
     info.info,
@@ -25,6 +41,7 @@ COMMANDS: list[Callable[..., None]] = [
     devices.devices,
     check.check,
     bandwidth.bandwidth,
+    compile.compile_core,
 ]
 
 app = typer.Typer(
@@ -36,16 +53,34 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in COMMANDS:
-    app.command()(command)
+    app.command(command.__module__.rpartition(".")[2])(command)
 _kernels = typer.Typer(help="Try your own kernels.", no_args_is_help=True, rich_markup_mode=None)
 for action in (kernels.export, kernels.check, kernels.time):
     _kernels.command()(action)
 app.add_typer(_kernels, name="kernels")
 
 
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        print(f"hevcl {VERSION}")
+        raise typer.Exit
+
+
+@app.callback()
+def _before_any_command(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Exit with 0 when done, 1 on failure, 2 on wrong usage, 3 if frames are damaged, 130 on Ctrl-C."""
     if arguments is None:  # the process is ours
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy would start threads that spin for a while
+        gc.set_threshold(_YOUNG_OBJECTS)
+        atexit.register(gc.freeze)  # or the exit searches all modules for cycles
         stand_in_for_closed_streams()
         watch_for_ctrl_c()
     try:

@@ -2,8 +2,8 @@
 
 import contextlib
 import logging
-import select
 import sys
+import time
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +11,8 @@ from hevcl.errors import OutputError
 
 if TYPE_CHECKING:
     from hevcl.api.frame import Frame
+
+_FULL_PIPE_SECONDS = 0.001  # Windows cannot wait for room in a pipe
 
 
 class Writer:
@@ -41,7 +43,7 @@ class Writer:
                 while part:
                     written = file.write(part)
                     if written is None:  # a pipe that was left non-blocking
-                        select.select([], [file], [])
+                        time.sleep(_FULL_PIPE_SECONDS)
                     part = part[written:]
 
     def _open(self) -> Any:

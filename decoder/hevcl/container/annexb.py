@@ -8,7 +8,7 @@ import numpy as np
 from hevcl.container.units import NO_UNITS, UNIT, Unit, UnitBatch, check_size
 from hevcl.errors import UnsupportedError
 from hevcl.native.intrinsics import array_at, load64
-from hevcl.native.jit import entry_point
+from hevcl.native.marks import entry_point
 from hevcl.native.records import BYTE, Records, address_of_bytes
 
 START_CODE = b"\0\0\1"

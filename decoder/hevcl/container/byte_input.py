@@ -93,7 +93,7 @@ class ByteInput:
         self.seekable = self._measure()
         if self._finalizer and self.seekable:
             self.stamp = Stamp(os.path.abspath(path), self.size, os.fstat(self._file.fileno()).st_mtime_ns)
-        if self.size and self._is_plain_file():
+        if self.size and self._file_type() == stat.S_IFREG:
             try:
                 self._original = Original(self._file.fileno())
             except OSError as error:
@@ -185,7 +185,7 @@ class ByteInput:
 
     def _measure(self) -> bool:
         with contextlib.suppress(OSError, ValueError, AttributeError, EOFError):
-            if self._finalizer and stat.S_ISCHR(os.fstat(self._file.fileno()).st_mode):
+            if self._file_type() in (stat.S_IFCHR, stat.S_IFIFO):  # Windows calls even a pipe seekable
                 return False
             if not hasattr(self._file, "seekable") or self._file.seekable():
                 self._base = self._file.tell()
@@ -193,9 +193,10 @@ class ByteInput:
                 self.size = max(self._file.tell() - self._base, 0)
         return self.size is not None
 
-    def _is_plain_file(self) -> bool:
+    def _file_type(self) -> int | None:
+        """None unless the system's file is read as it is."""
         raw = self._file.raw if type(self._file) in (io.BufferedReader, io.BufferedRandom) else self._file
-        return type(raw) is io.FileIO and stat.S_ISREG(os.fstat(raw.fileno()).st_mode)
+        return stat.S_IFMT(os.fstat(raw.fileno()).st_mode) if type(raw) is io.FileIO else None
 
     def _check_original(self) -> None:
         if self._original and self._original.is_overwritten(self._file.fileno()):

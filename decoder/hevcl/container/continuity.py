@@ -8,7 +8,7 @@ import numpy as np
 from hevcl.container.programs import PAT, PMT, Programs
 from hevcl.container.watching import COUNTER_RESTARTS, COUNTER_SKIPS, SPOILED, Break, Join, Watcher
 from hevcl.native.intrinsics import array_at, record_at
-from hevcl.native.jit import entry_point, native
+from hevcl.native.marks import entry_point, native
 from hevcl.native.records import BYTE, Record, Records, address, address_of_bytes, new, record, words
 
 _PACKET, _SYNC, _NULL_PID = 188, 0x47, 0x1FFF

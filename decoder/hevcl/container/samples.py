@@ -15,7 +15,7 @@ from hevcl.container.sample_table import SAMPLE, SampleTable
 from hevcl.container.units import UNIT, PacketInfo, UnitBatch
 from hevcl.limits import MAX_NAL_BYTES
 from hevcl.native.intrinsics import array_at, call_function, record_at
-from hevcl.native.jit import entry_point, native
+from hevcl.native.marks import entry_point, native
 from hevcl.native.records import BYTE, INT64, Record, Records, address, new, record, words
 from hevcl.native.routines import Variable, routine, steps
 from hevcl.native.values import Value, load, minimum

@@ -18,7 +18,7 @@ from hevcl.native.intrinsics import (
     store64,
     store_release,
 )
-from hevcl.native.jit import native
+from hevcl.native.marks import native
 from hevcl.native.records import INT64, Record, record, words
 from hevcl.plan.records import CONCEALMENT_SLOT, REFERENCE_SLOTS, SLICE, SLICE_I, WEIGHTS
 from hevcl.sequence.faults import MISSING_COLLOCATED, note_damage

@@ -8,8 +8,8 @@ from hevcl.engine.bus import is_on_the_bus
 from hevcl.engine.rows import has_band, return_band
 from hevcl.engine.signals import A_WORKER, mutex_of, unlock_and_wake
 from hevcl.native.intrinsics import record_at
-from hevcl.native.jit import native
 from hevcl.native.locks import lock
+from hevcl.native.marks import native
 from hevcl.native.records import Record
 from hevcl.opencl.calls import DOWNLOAD, UPLOAD, flush, marker
 from hevcl.opencl.memory import MEMORY

@@ -6,7 +6,7 @@ Reconstruction runs only a few pictures ahead, since frames are large.
 
 from hevcl.engine.records import ENGINE, MOST_DELIVERIES
 from hevcl.native.intrinsics import record_at
-from hevcl.native.jit import inlined, native
+from hevcl.native.marks import inlined, native
 from hevcl.native.records import Record
 
 SAMPLES_A_BYTE = 128  # even a few bytes of a huge picture give a large plan

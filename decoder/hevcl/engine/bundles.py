@@ -20,8 +20,8 @@ from hevcl.native.intrinsics import (
     record_at,
     size_of,
 )
-from hevcl.native.jit import inlined, native
 from hevcl.native.locks import lock
+from hevcl.native.marks import entry_point, inlined, native
 from hevcl.native.records import Record
 from hevcl.opencl.calls import CHANNEL, UPLOAD, flush, follow_event, marker, retain_event, settle
 from hevcl.opencl.storage import copy, on_device
@@ -153,7 +153,7 @@ def has_room_for_a_bundle(bundler: Record) -> bool:
     return bundler.events[place] == 0
 
 
-@native
+@entry_point(BUNDLER)
 def send_bundle(bundler: Record, first_stream: int) -> bool:
     """There must be room for it. Returns whether any picture of the submitter's streams was ready."""
     o, place = bundler.operands, bundler.launched % BUNDLES_IN_FLIGHT

@@ -5,7 +5,7 @@ Each direction carries one copy at a time. Nothing spins and no queue is blocked
 
 from hevcl.engine.records import DONE, PICTURE, SUBMITTER
 from hevcl.native.intrinsics import array_at, perf_counter_ns, record_at
-from hevcl.native.jit import native
+from hevcl.native.marks import native
 from hevcl.native.records import Record
 from hevcl.opencl.calls import COMMAND, DOWNLOAD, UPLOAD, flush, start_time
 

@@ -3,7 +3,7 @@
 from hevcl.engine.pools import parse_of
 from hevcl.engine.records import GREY, PICTURE
 from hevcl.native.intrinsics import copy_record, record_at
-from hevcl.native.jit import native
+from hevcl.native.marks import native
 from hevcl.native.records import Record
 from hevcl.plan.records import CONCEALMENT_SLOT, HEADER, REFERENCE_SLOTS, SLICE_I
 from hevcl.sequence.faults import FAULT, MISSING_DATA, MISSING_REFERENCE, STRAY_COPY, note_damage

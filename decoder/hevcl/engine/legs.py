@@ -4,8 +4,8 @@ from hevcl.engine import records as r
 from hevcl.engine.rows import open_leg
 from hevcl.engine.signals import A_WORKER, mutex_of, unlock_and_wake
 from hevcl.native.intrinsics import address_of, array_at, record_at, store64
-from hevcl.native.jit import native
 from hevcl.native.locks import lock
+from hevcl.native.marks import native
 from hevcl.native.records import Record
 from hevcl.plan.records import HEADER, REFERENCE_SLOTS, ROW_RUN
 from hevcl.stages import order

@@ -22,8 +22,8 @@ from hevcl.native.intrinsics import (
     record_at,
     store_release,
 )
-from hevcl.native.jit import inlined, native
 from hevcl.native.locks import lock, unlock
+from hevcl.native.marks import inlined, native
 from hevcl.native.records import Record
 from hevcl.stages.order import ACTIVITIES
 

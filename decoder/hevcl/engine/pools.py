@@ -3,8 +3,8 @@
 from hevcl.engine.records import PARSE, PICTURE, PLAN_BLOCK
 from hevcl.engine.signals import claim_submitter
 from hevcl.native.intrinsics import address_of, allocate_zeros, free, leading_zeros, record_at, size_of
-from hevcl.native.jit import inlined, native
 from hevcl.native.locks import ring
+from hevcl.native.marks import inlined, native
 from hevcl.native.records import Record
 from hevcl.opencl.memory import MEMORY
 from hevcl.plan.records import REFERENCE_SLOTS

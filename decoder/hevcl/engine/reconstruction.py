@@ -9,9 +9,9 @@ from hevcl.engine.bands import serve_bands
 from hevcl.engine.bus import is_on_the_bus
 from hevcl.engine.legs import add_step, hand_to_workers
 from hevcl.engine.pools import parse_of
-from hevcl.engine.records import PICTURE, PLAN_BLOCK, WORKSPACE
+from hevcl.engine.records import PICTURE, PLAN_BLOCK, STREAM, WORKSPACE
 from hevcl.native.intrinsics import array_at, field_address, load_acquire, record_at
-from hevcl.native.jit import inlined, native
+from hevcl.native.marks import entry_point, inlined, native
 from hevcl.native.records import INT32, Record
 from hevcl.opencl.calls import CHANNEL, DOWNLOAD, UPLOAD, flush, follow, marker, settle
 from hevcl.opencl.memory import BUFFER, MEMORY
@@ -217,7 +217,7 @@ def _conclude(stream: Record, picture: Record, workspace: Record, channel: Recor
     workspace.user = picture.workspace = 0
 
 
-@native
+@entry_point(STREAM, PICTURE)
 def run_steps(stream: Record, picture: Record) -> bool:
     """Go on as far as can be done at once. Returns whether that was anything."""
     workspace = record_at(picture.workspace, WORKSPACE)

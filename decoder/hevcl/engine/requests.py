@@ -44,8 +44,8 @@ from hevcl.native.intrinsics import (
     size_of,
     store_release,
 )
-from hevcl.native.jit import entry_point, native
 from hevcl.native.locks import lock, make_bell, new_lock, ring, sleep, unlock
+from hevcl.native.marks import entry_point, native
 from hevcl.native.records import INT64, Record
 from hevcl.opencl.memory import MEMORY
 from hevcl.plan.records import REFERENCE_SLOTS

@@ -15,7 +15,7 @@ from hevcl.engine.settings import Settings
 from hevcl.engine.sizing import width_and_depth
 from hevcl.engine.threads import Engine
 from hevcl.entropy.intra_waves import order_in_waves
-from hevcl.native.jit import entry_address
+from hevcl.native.marks import entry_address, prepare
 from hevcl.native.memory import PAGE, Bytes, caller_memory, page_aligned, round_up
 from hevcl.native.records import INT64, Record, address, new, offset_of
 from hevcl.native.shelter import load
@@ -207,8 +207,11 @@ class Resources:
             load("hevcl.stages.host.entries")
             from hevcl.stages.host.entries import entry_for
 
-            for operation in steps["operation"][steps["is_on_device"] == 0].tolist():
-                state.entries[operation] = entry_address(entry_for(operation, self._layout.format))
+            on_host = steps["operation"][steps["is_on_device"] == 0].tolist()
+            entries = {operation: entry_for(operation, self._layout.format) for operation in on_host}
+            prepare(*entries.values())
+            for operation, entry in entries.items():
+                state.entries[operation] = entry_address(entry)
         if placement.runtime and placement.tuning:
             load("hevcl.opencl.channel")
             load("hevcl.stages.device.kernels")

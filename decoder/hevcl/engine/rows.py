@@ -15,7 +15,7 @@ from hevcl.native.intrinsics import (
     store64,
     store_release,
 )
-from hevcl.native.jit import inlined, native
+from hevcl.native.marks import inlined, native
 from hevcl.native.records import INT16, Record
 from hevcl.plan.records import REFERENCE_SLOTS
 from hevcl.stages.order import ABOVE_PAST, BELOW_HERE, NOTHING, OPERANDS, REFERENCES, THE_DEVICE

@@ -2,8 +2,8 @@
 
 from hevcl.engine.records import ENGINE, OUT_OF_MEMORY, SPAN, STREAM, SUBMITTER, WORKER
 from hevcl.native.intrinsics import field_address, reallocate, record_at, size_of, store_release
-from hevcl.native.jit import inlined, native
 from hevcl.native.locks import claim, ring, unlock
+from hevcl.native.marks import inlined, native
 from hevcl.native.records import Record
 
 # Whom `unlock_and_wake` wakes

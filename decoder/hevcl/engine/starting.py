@@ -15,8 +15,8 @@ from hevcl.native.intrinsics import (
     record_at,
     store_release,
 )
-from hevcl.native.jit import native
 from hevcl.native.locks import lock
+from hevcl.native.marks import native
 from hevcl.native.records import BYTE, Record
 from hevcl.opencl.memory import BUFFER, MEMORY
 from hevcl.opencl.storage import discard

@@ -26,8 +26,8 @@ from hevcl.native.intrinsics import (
     store64,
     store_release,
 )
-from hevcl.native.jit import entry_point, native
 from hevcl.native.locks import FOREVER, free_lock, lock, sleep, unlock
+from hevcl.native.marks import entry_point, native
 from hevcl.native.records import BYTE, Record
 from hevcl.opencl import calls
 from hevcl.opencl.calls import CHANNEL, COMMAND, flush, log_command, marker, release_event, settle

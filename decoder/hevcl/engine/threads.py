@@ -20,7 +20,7 @@ from hevcl.entropy import tasks
 from hevcl.entropy.parser import Parser
 from hevcl.entropy.state import SPLIT, ListsTooShort
 from hevcl.errors import BitstreamError
-from hevcl.native.jit import entry_address, prepare
+from hevcl.native.marks import entry_address, prepare
 from hevcl.native.memory import page_aligned
 from hevcl.native.process import Origin, PerProcess, at_exit, leak, usable_cores
 from hevcl.native.records import Record, address, at, new
@@ -53,9 +53,6 @@ class Engine:
     """There is one a process. Get it from `engine`."""
 
     def __init__(self) -> None:
-        of_callers = requests.ask, requests.submit, requests.collect, requests.manage
-        for function in (*of_callers, workers.work, submitter.submit):
-            prepare(function)
         self.state = new(records.ENGINE, cores=usable_cores() or 1)
         self.address = address(self.state)
         requests.manage(requests.MAKE_MUTEX, self.address, 0)
@@ -72,7 +69,9 @@ class Engine:
         leak(self)  # idle threads may outlast the interpreter's modules
 
     def attach(self, client: Client, is_on_cpu: bool) -> None:
-        self.state.entropy = entry_address(tasks.run)  # last, since another process may be compiling it
+        # Only now: on a first run, these were being compiled while the stream made its stages.
+        prepare(requests.ask, requests.submit, requests.collect, workers.work, submitter.submit, tasks.run)
+        self.state.entropy = entry_address(tasks.run)
         if client.device_key not in self._submitters:
             pause = _PAUSE_ON_A_CPU if is_on_cpu else _PAUSE_ON_A_GPU
             made = new(records.SUBMITTER, engine=self.address, least_pause=pause)

@@ -19,8 +19,8 @@ from hevcl.engine.signals import (
 )
 from hevcl.entropy.state import PARSER
 from hevcl.native.intrinsics import address_of, call_entry, field_address, perf_counter_ns, record_at
-from hevcl.native.jit import entry_point, native
 from hevcl.native.locks import FOREVER, free_lock, lock, make_bell, ring, sleep, unlock
+from hevcl.native.marks import entry_point, native
 from hevcl.native.records import Record
 from hevcl.stages.order import ABOVE_PAST, ABOVE_UNDER_WAY, NOTHING
 

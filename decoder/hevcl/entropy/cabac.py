@@ -25,7 +25,7 @@ from hevcl.native.intrinsics import (
     rarely,
     shift_right,
 )
-from hevcl.native.jit import inlined, native
+from hevcl.native.marks import inlined, native
 from hevcl.native.records import Record
 from hevcl.plan.records import SLICE_I, SLICE_P
 

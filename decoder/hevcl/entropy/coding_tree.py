@@ -6,10 +6,10 @@ from hevcl.entropy.inter_syntax import PART_2Nx2N, part_mode, prediction_units
 from hevcl.entropy.intra_blocks import note_intra_rules
 from hevcl.entropy.intra_syntax import add_copy_blocks, intra_modes, pcm_sample
 from hevcl.entropy.scans import Z_PLACE
-from hevcl.entropy.state import CU_HAS_MODES, CU_SKIPPED, DIAGONAL_MASK, fill_diagonals, item
+from hevcl.entropy.state import CU_HAS_MODES, CU_SKIPPED, DIAGONAL_MASK, PARSER, fill_diagonals, item
 from hevcl.entropy.transform_tree import add_leaf, set_qp, transform_tree
 from hevcl.native.intrinsics import address_of, call_entry, trailing_zeros
-from hevcl.native.jit import inlined, native
+from hevcl.native.marks import entry_point, inlined
 from hevcl.native.records import Record
 from hevcl.plan.records import (
     IS_INTRA,
@@ -82,7 +82,7 @@ def _coding_unit(s: Record, left: int, above: int) -> None:
     fill_diagonals(s.cu_diagonals, (s.cu_x - s.cu_y) >> 3, 1 << (s.cu_log2 - 3), summary)
 
 
-@native
+@entry_point(PARSER)
 def coding_quadtree(s: Record) -> None:
     """Walk the CTB in z-order. A node's size follows from how its first index is aligned."""
     coding, header = s.coding, s.coding.header

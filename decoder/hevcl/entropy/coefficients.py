@@ -7,7 +7,7 @@ from typing import Any
 
 from llvmlite import ir
 
-from hevcl.native.intrinsics import operation
+from hevcl.native.marks import operation
 from hevcl.plan.records import POSITION_BITS
 
 _I32 = ir.IntType(32)

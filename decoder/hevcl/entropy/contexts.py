@@ -96,6 +96,10 @@ _AFTER_LPS = (
     "0 0 1 2 2 4 4 5 6 7 8 9 9 11 11 12 13 13 15 15 16 16 18 18 19 19 21 21 22 22 23 24 "
     "24 25 26 26 27 27 28 29 29 30 30 30 31 32 32 33 33 33 34 34 35 35 35 36 36 36 37 37 37 38 38 63"
 )
+_STATES_AFTER_LPS = list(map(int, _AFTER_LPS.split()))
+_PACKED_RANGES = [
+    int.from_bytes(map(int, ranges)) << 31 for ranges in zip(*map(str.split, _RANGE_LPS), strict=True)
+]
 
 
 def _packed(state: int, mps: int, last_bin: int = 0) -> int:
@@ -103,12 +107,11 @@ def _packed(state: int, mps: int, last_bin: int = 0) -> int:
 
     Bits 62 to 31 are its four LPS ranges, bits 10 to 4 its state, and bit 0 the bin that led to it.
     """
-    ranges = sum(int(column.split()[state]) << (55 - 8 * index) for index, column in enumerate(_RANGE_LPS))
-    return ranges | (2 * state + mps) << 4 | last_bin
+    return _PACKED_RANGES[state] | (2 * state + mps) << 4 | last_bin
 
 
 def _successors(state: int, mps: int) -> tuple[int, int]:
-    after_lps = _packed(int(_AFTER_LPS.split()[state]), mps ^ (state == 0), 1 - mps)
+    after_lps = _packed(_STATES_AFTER_LPS[state], mps ^ (state == 0), 1 - mps)
     return _packed(min(state + 1, 62), mps, mps), after_lps
 
 

@@ -20,7 +20,7 @@ from hevcl.native.intrinsics import (
     record_at,
     size_of,
 )
-from hevcl.native.jit import entry_point, inlined, native
+from hevcl.native.marks import entry_point, inlined, native
 from hevcl.native.records import INT32, Record, Records
 from hevcl.plan import records as p
 from hevcl.plan.planes import plane_count, plane_place, plane_size, subsampling

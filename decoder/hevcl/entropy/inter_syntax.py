@@ -6,7 +6,7 @@ from hevcl.entropy import contexts as ctx
 from hevcl.entropy.cabac import read_bin, read_bypass, read_exp_golomb, read_unary_bypass
 from hevcl.entropy.state import append
 from hevcl.errors import BitstreamError
-from hevcl.native.jit import inlined, native
+from hevcl.native.marks import inlined, native
 from hevcl.native.records import Record
 from hevcl.plan.records import (
     MERGED,

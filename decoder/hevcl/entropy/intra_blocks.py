@@ -7,7 +7,7 @@ import numpy as np
 
 from hevcl.entropy.scans import Z_INDEX
 from hevcl.entropy.state import append
-from hevcl.native.jit import inlined
+from hevcl.native.marks import inlined
 from hevcl.native.records import Record
 from hevcl.plan.records import COPY, DC, EDGE_FILTERED, HAS_CORNER, HAS_TOP, INTRA_BLOCK, SMOOTHED
 

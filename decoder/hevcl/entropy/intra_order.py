@@ -9,7 +9,7 @@ from typing import Any
 
 from hevcl.entropy.state import DIAGONAL_MASK, DIAGONALS
 from hevcl.native.intrinsics import address_of, array_at, choose, clip3, copy_bytes, copy_record, size_of
-from hevcl.native.jit import inlined, native
+from hevcl.native.marks import inlined, native
 from hevcl.native.records import INT32, Record, Records
 from hevcl.plan.records import DC, HAS_TOP, INTRA_BLOCK, PLANAR, SMOOTHED
 

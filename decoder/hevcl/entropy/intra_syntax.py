@@ -17,7 +17,7 @@ from hevcl.entropy.intra_blocks import add_intra_block
 from hevcl.entropy.residual import coefficient_address, new_transform_block
 from hevcl.entropy.state import CU_HAS_MODES, DIAGONAL_MASK, append, fill_diagonals
 from hevcl.native.intrinsics import choose, load_big_endian32, store64
-from hevcl.native.jit import inlined, native
+from hevcl.native.marks import inlined, native
 from hevcl.native.records import Record
 from hevcl.plan.planes import bit_depth, plane_count, subsampling
 from hevcl.plan.records import (

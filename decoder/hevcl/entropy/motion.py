@@ -15,7 +15,7 @@ from hevcl.entropy.motion_vectors import (
 )
 from hevcl.entropy.state import DIAGONAL_MASK
 from hevcl.native.intrinsics import address_of, copy_bytes, size_of
-from hevcl.native.jit import inlined, native
+from hevcl.native.marks import inlined, native
 from hevcl.native.records import Record, Records
 from hevcl.plan.records import (
     MERGED,

@@ -6,7 +6,7 @@ This runs after parsing, because only this step depends on another picture.
 from hevcl.entropy.motion import derive_block, enter_slice
 from hevcl.entropy.motion_vectors import mv_y
 from hevcl.entropy.splitting import parts_of
-from hevcl.entropy.state import CODING, DIAGONAL_MASK, PART, PREDICTION_BLOCKS, job_slices
+from hevcl.entropy.state import CODING, DIAGONAL_MASK, JOB, PARSER, PART, PREDICTION_BLOCKS, SPLIT, job_slices
 from hevcl.entropy.tiles import tile_rows
 from hevcl.native.intrinsics import (
     address_of,
@@ -18,8 +18,8 @@ from hevcl.native.intrinsics import (
     size_of,
     store_release,
 )
-from hevcl.native.jit import inlined, native
 from hevcl.native.locks import await_word
+from hevcl.native.marks import entry_point, inlined, native
 from hevcl.native.records import INT16, Record, Records
 from hevcl.plan.records import (
     CONCEALED,
@@ -109,18 +109,16 @@ def _note_reaches(header: Record, plan: int) -> None:
             reaches[at] = max(reaches[at], lines)
 
 
-@native
-def derive_motion(s: Record, job: Record) -> None:
-    copy_bytes(address_of(s.coding), job.coding, size_of(CODING))
+@inlined
+def _derive_whole(s: Record, job: Record) -> None:
     header = record_at(job.plan, HEADER)
     totals = _derive_blocks(s, job, header, 0, header.prediction_blocks_count + 0, address_of(job), 0)
     header.used_slots, header.inter_area, header.bi_area = totals
     _note_reaches(header, job.plan)
 
 
-@native
-def derive_part(s: Record, job: Record, split: Record) -> None:
-    copy_bytes(address_of(s.coding), job.coding, size_of(CODING))
+@inlined
+def _derive_part(s: Record, job: Record, split: Record) -> None:
     part = parts_of(split)[s.part]
     goes_on = part.first_byte > 0 or job_slices(job)[part.segment].dependent != 0
     above = (
@@ -134,6 +132,16 @@ def derive_part(s: Record, job: Record, split: Record) -> None:
         s, job, split.header, first, end, progress, above
     )
     store_release(progress, end)
+
+
+@entry_point(PARSER, JOB)
+def derive_motion(s: Record, job: Record, of_a_part: bool) -> None:
+    """Of the whole picture, or of `s.part`."""
+    copy_bytes(address_of(s.coding), job.coding, size_of(CODING))
+    if of_a_part:
+        _derive_part(s, job, record_at(job.split, SPLIT))
+    else:
+        _derive_whole(s, job)
 
 
 @native

@@ -4,8 +4,8 @@ from hevcl.entropy.inter_syntax import pack_mv
 from hevcl.entropy.packing import motion_grid_shape
 from hevcl.entropy.state import JOB
 from hevcl.native.intrinsics import array_at, clip3, divide32, load_acquire, record_at
-from hevcl.native.jit import inlined, native
 from hevcl.native.locks import acquire_lock
+from hevcl.native.marks import inlined, native
 from hevcl.native.records import INT32, Record
 from hevcl.plan.records import CONCEALED, HEADER, PREDICTION_BLOCK, REFERENCE_SLOTS
 

@@ -5,14 +5,16 @@ from hevcl.entropy.sao_syntax import link_sao_neighbours
 from hevcl.entropy.state import (
     CTB_RUN,
     INTRA_BLOCKS,
+    JOB,
     LEAVES,
     MARK,
+    PARSER,
     PREDICTION_BLOCKS,
     TRANSFORM_BLOCKS,
     job_slices,
 )
 from hevcl.native.intrinsics import address_of, array_at, clear_bytes, copy_bytes, size_of
-from hevcl.native.jit import inlined, native
+from hevcl.native.marks import entry_point, inlined, native
 from hevcl.native.records import INT16, INT32, Record
 from hevcl.plan.records import (
     CTB,
@@ -120,7 +122,7 @@ def _list_row_runs(s: Record, header: Record, plan: int) -> None:
             )
 
 
-@native
+@entry_point(PARSER, JOB)
 def pack(s: Record, job: Record) -> None:
     h, plan = s.coding.header, job.plan
     slice_bytes = len(job_slices(job)) * size_of(SLICE)

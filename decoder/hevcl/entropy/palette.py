@@ -11,7 +11,7 @@ from hevcl.entropy.state import PARSER, PREDICTOR, ListsTooShort
 from hevcl.entropy.transform_tree import chroma_qp_offset, delta_qp
 from hevcl.errors import BitstreamError
 from hevcl.native.intrinsics import leading_zeros, record_at, store64
-from hevcl.native.jit import entry_point, inlined, native
+from hevcl.native.marks import entry_point, inlined, native
 from hevcl.native.records import Record
 from hevcl.plan.planes import bit_depth, plane_count, subsampling
 from hevcl.plan.records import IS_SCREEN_CODED, LOSSLESS_PALETTE, PALETTE, PCM, POSITION_BITS

@@ -8,7 +8,7 @@ import numpy as np
 from hevcl.entropy.copy_order import order_copies
 from hevcl.entropy.palette import palette_coding
 from hevcl.entropy.state import CODING, RUN
-from hevcl.native.jit import entry_address
+from hevcl.native.marks import entry_address
 from hevcl.native.records import INT64, Records
 from hevcl.syntax.active_sets import layout_of, scaling_factors
 from hevcl.syntax.pps import Pps, tile_boundaries

@@ -26,7 +26,7 @@ from hevcl.native.intrinsics import (
     record_at,
     size_of,
 )
-from hevcl.native.jit import inlined, native
+from hevcl.native.marks import inlined, native
 from hevcl.native.records import INT32, Record
 from hevcl.plan.records import (
     CTB,

@@ -30,7 +30,7 @@ from hevcl.entropy.scans import (
     SCAN_INDEX,
     VERTICAL,
 )
-from hevcl.entropy.state import STAT_COEFF, ListsTooShort, append
+from hevcl.entropy.state import PARSER, STAT_COEFF, ListsTooShort, append
 from hevcl.errors import BitstreamError
 from hevcl.native.intrinsics import (
     address_of,
@@ -43,7 +43,7 @@ from hevcl.native.intrinsics import (
     rarely,
     trailing_zeros,
 )
-from hevcl.native.jit import inlined, native
+from hevcl.native.marks import entry_point, inlined, native
 from hevcl.native.records import Record
 from hevcl.plan.records import (
     BYPASS,
@@ -308,7 +308,7 @@ def _sub_block(s: Record, row: int, position: int, infers_dc: int) -> int:
     return places
 
 
-@native
+@entry_point(PARSER)
 def residual_coding(s: Record, x: int, y: int, log2_size: int, plane: int, intra_mode: int) -> None:
     coding, current = s.coding, s.current_block
     chroma = min(plane, 1)

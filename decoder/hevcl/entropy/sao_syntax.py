@@ -5,7 +5,7 @@ from hevcl.entropy.cabac import read_bin, read_bypass, read_unary_bypass
 from hevcl.entropy.state import item
 from hevcl.entropy.tiles import tile_columns, tile_rows
 from hevcl.native.intrinsics import address_of, copy_bytes, size_of
-from hevcl.native.jit import inlined, native
+from hevcl.native.marks import inlined, native
 from hevcl.native.records import Record, Records
 from hevcl.plan.records import CTB, SAO_BAND, SAO_EDGE, SAO_OFF
 

@@ -1,7 +1,5 @@
 """Scan orders (6.5.2 to 6.5.5), and the contexts of sig_coeff_flag along them (9.3.4.2.5)."""
 
-import itertools
-
 import numpy as np
 
 DIAGONAL, HORIZONTAL, VERTICAL = range(3)
@@ -26,63 +24,42 @@ def _tables() -> tuple[np.ndarray, np.ndarray]:
 SCAN, SCAN_INDEX = _tables()
 
 
-def _places(scan: list[tuple[int, int]], significant: int) -> int:
-    chosen = [
-        4 * scan[index][1] + scan[index][0] for index in reversed(range(16)) if significant >> index & 1
-    ]
-    return sum(place << (4 * ordinal) for ordinal, place in enumerate(chosen))
+_PLACES_ALONG = np.array([[4 * y + x for x, y in _scan(order, 4)] for order in (0, 1, 2, 0)])
+
+
+def _places() -> np.ndarray:
+    flags = np.arange(256)[:, None] >> np.arange(8) & 1
+    later = flags.sum(1, keepdims=True) - flags.cumsum(1)  # levels are in reverse scan order
+    return (flags * _PLACES_ALONG.reshape(4, 2, 1, 8) << 4 * later).sum(3).astype(np.uint32).ravel()
 
 
 # By 512 * scanIdx + 256 * half + that half's eight sig_coeff_flags: the 4 * y + x of its
 # coefficients, four bits each, in the order of their levels.
-PLACES = np.array(
-    [
-        _places(scan, flags << shift)
-        for scan in (_scan(order, 4) for order in (0, 1, 2, 0))
-        for shift in (0, 8)
-        for flags in range(256)
-    ],
-    np.uint32,
-)
+PLACES = _places()
 
 SMALLEST, SMALL, LARGE, ONE_CONTEXT = range(4)  # kinds of block: 4x4, 8x8, larger, and transform_skip_context
 
 
-def _sig_context(kind: int, chroma: int, order: int, is_first: int, pattern: int, x: int, y: int) -> int:
-    """ctxInc. `pattern` is prevCsbf, and `is_first` says that the sub-block is the block's first."""
-    if kind == ONE_CONTEXT:
-        return 42 + chroma
-    if kind == SMALLEST:
-        return 27 * chroma + (0, 1, 4, 5, 2, 3, 4, 5, 6, 6, 8, 8, 7, 7, 8, 8)[4 * y + x]
-    if is_first and x + y == 0:
-        return 27 * chroma
-    by_place = (2 if x + y == 0 else int(x + y < 3), max(2 - y, 0), max(2 - x, 0), 2)[pattern]
-    if chroma:
-        return 27 + by_place + (9 if kind == SMALL else 12)
-    return by_place + 3 * (not is_first) + ((9 if order == DIAGONAL else 15) if kind == SMALL else 21)
+def _sig_contexts() -> np.ndarray:
+    """`pattern` is prevCsbf, and `is_first` says that the sub-block is the block's first."""
+    kind, chroma, order, is_first, pattern, position = np.ix_(*map(range, (4, 2, 4, 2, 4, 16)))
+    y, x = divmod(place := _PLACES_ALONG[order, position], 4)
+    by_pattern = np.choose(pattern, [(x + y < 3) + (place == 0) * 1, (2 - y).clip(0), (2 - x).clip(0), 2])
+    of_luma = 3 * (1 - is_first) + np.where(kind == SMALL, np.where(order == DIAGONAL, 9, 15), 21)
+    larger = (by_pattern + np.where(chroma, np.where(kind == SMALL, 9, 12), of_luma)) * (place >= is_first)
+    smallest = np.array([0, 1, 4, 5, 2, 3, 4, 5, 6, 6, 8, 8, 7, 7, 8, 8])[place]
+    context = np.where(
+        kind == ONE_CONTEXT, 42 + chroma, 27 * chroma + np.where(kind == SMALLEST, smallest, larger)
+    )
+    return (context + ENDS_ROW * (place == 0)).astype(np.uint8).ravel()
 
 
 ENDS_ROW = 64
 # Rows of 16 bytes: ctxInc of each position along the scan. The first, which is read last, also has ENDS_ROW.
 # A row is at 1024 * kind + 512 * chroma + 128 * scanIdx + 64 * is_first + 16 * prevCsbf.
-SIG_CONTEXTS = np.array(
-    [
-        _sig_context(kind, chroma, order, is_first, pattern, x, y) + ENDS_ROW * (x + y == 0)
-        for kind, chroma, (order, scan), is_first, pattern in itertools.product(
-            range(4), range(2), [(order, _scan(order, 4)) for order in (0, 1, 2, 0)], range(2), range(4)
-        )
-        for x, y in scan
-    ],
-    np.uint8,
-)
+SIG_CONTEXTS = _sig_contexts()
 
 # Z-order over the 16x16 smallest blocks of a CTB: index to 16 * y + x, and back.
-Z_INDEX = np.array(
-    [
-        sum((x >> b & 1) << (2 * b) | (y >> b & 1) << (2 * b + 1) for b in range(4))
-        for y in range(16)
-        for x in range(16)
-    ],
-    np.int16,
-)
+_SPREAD = np.array([sum((value >> bit & 1) << 2 * bit for bit in range(4)) for value in range(16)], np.int16)
+Z_INDEX = (2 * _SPREAD[:, None] + _SPREAD).ravel()
 Z_PLACE = np.argsort(Z_INDEX).astype(np.int16)

@@ -21,6 +21,7 @@ from hevcl.entropy.state import (
     CTB_RUN,
     LIST_COUNT,
     MARK,
+    PARSER,
     ListsTooShort,
     append,
     item,
@@ -41,7 +42,7 @@ from hevcl.native.intrinsics import (
     size_of,
     store64,
 )
-from hevcl.native.jit import inlined, native
+from hevcl.native.marks import entry_point, inlined, native
 from hevcl.native.records import BYTE, Record, Records
 from hevcl.plan.records import CONCEALED, CONCEALMENT_SLOT, CTB, LEFT_EDGE, SLICE, TOP_EDGE
 
@@ -154,7 +155,7 @@ def _copy_contexts(target: Records, source: Records) -> None:
         target[index] = source[index]
 
 
-@native
+@entry_point(PARSER)
 def _slice_segment_data(s: Record, limit: int) -> bool:
     """Parse from the current CTB. Returns whether the segment ends by the tile scan address `limit`."""
     coding = s.coding

@@ -8,7 +8,7 @@ from hevcl.entropy.intra_order import diagonal_count
 from hevcl.entropy.state import CODING, CTB_RUN, MARK, PART, SHARED_CTB, SPLIT, job_slices
 from hevcl.entropy.tiles import scan_address, tile_columns, tile_rows
 from hevcl.native.intrinsics import address_of, array_at, clear_bytes, copy_bytes, record_at, size_of
-from hevcl.native.jit import inlined, native
+from hevcl.native.marks import inlined, native
 from hevcl.native.records import BYTE, INT32, Record, Records
 from hevcl.syntax.compiled_bits import start_reading, u
 

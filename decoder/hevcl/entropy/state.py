@@ -3,7 +3,7 @@
 from typing import Any
 
 from hevcl.native.intrinsics import array_at, field_address, is_below, record_at, size_of
-from hevcl.native.jit import inlined
+from hevcl.native.marks import inlined
 from hevcl.native.records import Record, Records, integers, record, words
 from hevcl.plan.records import CTB, HEADER, REFERENCE_SLOTS, SLICE
 from hevcl.syntax.compiled_bits import READER

@@ -1,14 +1,14 @@
 """The things that a thread can do for a JOB, behind one entry point."""
 
 from hevcl.entropy.intra_order import assign_generations
-from hevcl.entropy.motion_pass import derive_motion, derive_part, sum_up_parts
+from hevcl.entropy.motion_pass import derive_motion, sum_up_parts
 from hevcl.entropy.packing import fill_motion_grid, lay_out, pack
 from hevcl.entropy.pieces import join_pieces, keep_piece, place_intra, place_piece
 from hevcl.entropy.slice_data import begin_picture, end_rows, parse_part, parse_segments
 from hevcl.entropy.splitting import parts_of, split_bytes, split_picture
 from hevcl.entropy.state import CODING, JOB, PARSER, PREDICTION_BLOCKS, SPLIT
 from hevcl.native.intrinsics import call_entry, copy_record, record_at
-from hevcl.native.jit import entry_point, inlined
+from hevcl.native.marks import entry_point, inlined
 from hevcl.native.records import Record
 from hevcl.plan.records import HEADER
 
@@ -53,7 +53,7 @@ def _place_part(s: Record, job: Record, split: Record) -> None:
     place_piece(part, split.header, job.plan)
     fill_motion_grid(split.header, job.plan, first, first + part.counts[PREDICTION_BLOCKS])
     if split.derives:
-        derive_part(s, job, split)
+        derive_motion(s, job, True)
     place_intra(job, split, s.part)
 
 
@@ -65,7 +65,7 @@ def _finish(job: Record) -> int:
     return 0
 
 
-@entry_point(is_slowest=True)
+@entry_point()
 def run(task: int, parser: int, address: int) -> int:
     s, job = record_at(parser, PARSER), record_at(address, JOB)
     split = record_at(job.split, SPLIT)
@@ -87,7 +87,7 @@ def run(task: int, parser: int, address: int) -> int:
         _place_part(s, job, split)
         return 0
     if task == DERIVE:
-        derive_motion(s, job)
+        derive_motion(s, job, False)
     elif split.derives:
         sum_up_parts(job, split)
     else:

@@ -2,7 +2,7 @@
 
 from hevcl.entropy.state import RUN
 from hevcl.native.intrinsics import array_at
-from hevcl.native.jit import inlined, native
+from hevcl.native.marks import inlined, native
 from hevcl.native.records import Record
 
 

@@ -5,10 +5,10 @@ from hevcl.entropy.cabac import read_bin, read_bypass, read_exp_golomb
 from hevcl.entropy.intra_blocks import Neighbours, add_intra_block, mode_of, neighbours
 from hevcl.entropy.residual import new_transform_block, residual_coding
 from hevcl.entropy.scans import Z_PLACE
-from hevcl.entropy.state import append, item
+from hevcl.entropy.state import PARSER, append, item
 from hevcl.errors import BitstreamError
 from hevcl.native.intrinsics import choose, clip3, rarely, trailing_zeros
-from hevcl.native.jit import inlined, native
+from hevcl.native.marks import entry_point, inlined, native
 from hevcl.native.records import Record
 from hevcl.plan.records import (
     ENDS_COLOUR_TRANSFORM,
@@ -213,7 +213,7 @@ def _cbf_chroma(s: Record, parent: int, log2_size: int, depth: int, split: int) 
     return cbf
 
 
-@native
+@entry_point(PARSER)
 def transform_tree(s: Record, partitioned: int) -> None:
     """Walk the tree in z-order. A node's size follows from how its first index is aligned."""
     coding = s.coding

@@ -13,8 +13,8 @@ from hevcl.native.intrinsics import (
     size_of,
     store_release,
 )
-from hevcl.native.jit import inlined, native
 from hevcl.native.locks import await_word
+from hevcl.native.marks import inlined, native
 from hevcl.native.records import INT64, Record
 from hevcl.plan.records import CTB
 

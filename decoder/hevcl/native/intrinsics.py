@@ -1,37 +1,13 @@
 """Machine operations that Numba has no spelling for. Integers go in and come out as int64."""
 
-import inspect
-import operator
-import sys
-from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba.core import cgutils, types
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from hevcl.native.jit import inlined
+from hevcl.native.marks import Builtin, inlined, operation
 
 _I8, _I32, _I64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
 _FALSE = ir.Constant(ir.IntType(1), 0)
-
-
-def operation(arity: int, emit: Callable[..., Any]) -> Any:
-    """A function for compiled code, whose LLVM instructions come from `emit(builder, *arguments)`."""
-    signature = types.int64(*[types.int64] * arity)
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        result = emit(builder, *arguments)
-        return result if result is not None and result.type == _I64 else _I64(0)
-
-    def typer(*arguments: Any) -> Any:
-        return signature, generate
-
-    parameters = [
-        inspect.Parameter(f"a{index}", inspect.Parameter.POSITIONAL_OR_KEYWORD) for index in range(arity + 1)
-    ]
-    typer.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    return intrinsic(typer)
 
 
 def _pointer(builder: Any, address: Any, pointee: Any) -> Any:
@@ -40,19 +16,37 @@ def _pointer(builder: Any, address: Any, pointee: Any) -> Any:
 
 def call_symbol(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
     kind = ir.FunctionType(result, [argument.type for argument in arguments])
-    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
+    return builder.call(
+        builder.module.globals.get(name) or ir.Function(builder.module, kind, name), arguments
+    )
+
+
+def stack_slot(builder: Any, kind: Any) -> Any:
+    """It is made at the function's start, so that a loop does not grow the stack."""
+    start = ir.IRBuilder()
+    start.position_at_start(builder.function.entry_basic_block)
+    slot = start.alloca(kind)
+    builder.position_at_end(builder.block)  # which may be that block
+    return slot
 
 
 def _clock(builder: Any) -> Any:
-    if sys.version_info < (3, 13):
-        return call_symbol(builder, "_PyTime_GetPerfCounter", _I64)
-    result = cgutils.alloca_once(builder, _I64)
-    call_symbol(builder, "PyTime_PerfCounterRaw", _I32, result)
+    result = stack_slot(builder, _I64)
+    call_symbol(builder, "hevcl_clock", _I32, result, _I64(0))  # before Python 3.13 it has a second argument
     return builder.load(result)
 
 
 def _copy(builder: Any, target: Any, source: Any, nbytes: Any) -> None:
-    cgutils.raw_memcpy(builder, _pointer(builder, target, _I8), _pointer(builder, source, _I8), nbytes, 1)
+    places = _pointer(builder, target, _I8), _pointer(builder, source, _I8)
+    function = builder.module.declare_intrinsic("llvm.memcpy", [places[0].type, places[1].type, _I64])
+    builder.call(function, [*places, nbytes, _FALSE])
+
+
+def _clear(builder: Any, address: Any, nbytes: Any) -> None:
+    place = _pointer(builder, address, _I8)
+    builder.call(
+        builder.module.declare_intrinsic("llvm.memset", [place.type, _I64]), [place, _I8(0), nbytes, _FALSE]
+    )
 
 
 def _load_big_endian(builder: Any, address: Any) -> Any:
@@ -106,7 +100,7 @@ fetch_and_add = operation(
     2, lambda b, at, value: b.atomic_rmw("add", _pointer(b, at, _I64), value, "monotonic")
 )
 copy_bytes = operation(3, _copy)
-clear_bytes = operation(2, lambda b, address, nbytes: cgutils.memset(b, _pointer(b, address, _I8), nbytes, 0))
+clear_bytes = operation(2, _clear)
 
 move_bytes = operation(3, lambda b, to, source, nbytes: call_symbol(b, "memmove", _I64, to, source, nbytes))
 bytes_differ = operation(
@@ -119,146 +113,21 @@ call_function = operation(
 
 # CPython's own clock and allocator work without the GIL. The allocator gives 0 if it has no memory.
 perf_counter_ns = operation(0, _clock)
-allocate_zeros = operation(1, lambda b, nbytes: call_symbol(b, "PyMem_RawCalloc", _I64, _I64(1), nbytes))
-reallocate = operation(
-    2, lambda b, address, nbytes: call_symbol(b, "PyMem_RawRealloc", _I64, address, nbytes)
-)
-free = operation(1, lambda b, address: call_symbol(b, "PyMem_RawFree", ir.VoidType(), address))
+allocate_zeros = operation(1, lambda b, nbytes: call_symbol(b, "hevcl_calloc", _I64, _I64(1), nbytes))
+reallocate = operation(2, lambda b, address, nbytes: call_symbol(b, "hevcl_realloc", _I64, address, nbytes))
+free = operation(1, lambda b, address: call_symbol(b, "hevcl_free", ir.VoidType(), address))
 
 
-def _reinterpret(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    target = context.get_value_type(signature.return_type)
-    return (builder.ptrtoint if target == _I64 else builder.inttoptr)(arguments[0], target)
-
-
-def _record_at(context: Any, address: Any, dtype: Any) -> Any:
-    return dtype.dtype(types.int64, dtype), _reinterpret
-
-
-def _size_of(context: Any, dtype: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return _I64(context.get_abi_sizeof(context.get_data_type(dtype.dtype)))
-
-    return types.int64(dtype), generate
-
-
-def _field_address(context: Any, record: Any, name: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.add(builder.ptrtoint(arguments[0], _I64), _I64(record.offset(name.literal_value)))
-
-    return (types.int64(record, name), generate) if isinstance(name, types.StringLiteral) else None
-
-
-def _numpy_at(context: Any, address: Any, shape: Any, dtype: Any) -> Any:
-    lengths = types.UniTuple(types.int64, len(shape)) if isinstance(shape, types.BaseTuple) else types.int64
-    kind = types.Array(dtype.dtype, getattr(lengths, "count", 1), "C")
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        element = context.get_data_type(dtype.dtype)
-        sizes = [arguments[1]] if lengths == types.int64 else cgutils.unpack_tuple(builder, arguments[1])
-        strides = [_I64(context.get_abi_sizeof(element))]
-        for size in reversed(sizes[1:]):
-            strides.insert(0, builder.mul(strides[0], size))
-        array = context.make_array(kind)(context, builder)
-        data = _pointer(builder, arguments[0], element)
-        context.populate_array(
-            array, data=data, shape=sizes, strides=strides, itemsize=strides[-1], meminfo=None
-        )
-        return array._getvalue()
-
-    return kind(types.int64, lengths, dtype), generate
-
-
-def _call_entry(context: Any, function: Any, first: Any, second: Any, third: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        convention, kinds = context.call_conv, signature.args[1:]
-        callee = _pointer(builder, arguments[0], convention.get_function_type(types.int64, kinds))
-        status, result = convention.call_function(builder, callee, types.int64, kinds, arguments[1:])
-        with cgutils.if_unlikely(builder, status.is_error):
-            convention.return_status_propagate(builder, status)
-        return result
-
-    return types.int64(*[types.int64] * 4), generate
-
-
-# Calls what `jit.entry_address` gives, and passes its exceptions on. The two are compiled and cached apart.
-call_entry: Any = intrinsic(_call_entry)
-field_address: Any = intrinsic(prefer_literal=True)(_field_address)
-numpy_at: Any = intrinsic(_numpy_at)  # like `array_at`, but with a shape and slices; it cannot be returned
-record_at: Any = intrinsic(_record_at)
-size_of: Any = intrinsic(_size_of)
-address_of: Any = intrinsic(lambda context, record: (types.int64(record), _reinterpret))
-
-
-class _View(types.Type):
-    """What `array_at` gives. Unlike an array it can be returned, and a negative index is an error."""
-
-    def __init__(self, dtype: Any) -> None:
-        self.dtype = dtype
-        super().__init__(f"View({dtype})")
-
-
-@register_model(_View)
-class _ViewModel(models.StructModel):
-    def __init__(self, manager: Any, view: _View) -> None:
-        super().__init__(manager, view, [("address", types.int64), ("count", types.int64)])
-
-
-def _array_at(context: Any, address: Any, count: Any, dtype: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return cgutils.make_anonymous_struct(builder, arguments[:2])
-
-    return _View(dtype.dtype)(types.int64, types.int64, dtype), generate
-
-
+# record_at(address, dtype), size_of(dtype), address_of(record) and field_address(record, "name")
+record_at: Any = Builtin("record_at")
+size_of: Any = Builtin("size_of")
+address_of: Any = Builtin("address_of")
+field_address: Any = Builtin("field_address")
 # A bounds-checked view of memory that the caller keeps alive: array_at(address, count, dtype).
-array_at: Any = intrinsic(_array_at)
-
-
-def _element(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    index = context.cast(builder, arguments[1], signature.args[1], types.int64)
-    with cgutils.if_unlikely(
-        builder, builder.icmp_unsigned(">=", index, builder.extract_value(arguments[0], 1))
-    ):
-        context.call_conv.return_user_exc(builder, IndexError, ("an index is out of range",))
-    first = _pointer(
-        builder, builder.extract_value(arguments[0], 0), context.get_data_type(signature.args[0].dtype)
-    )
-    return builder.gep(first, [index])
-
-
-@type_callable(operator.getitem)
-def _type_getitem(context: Any) -> Any:
-    return lambda view, index: view.dtype if isinstance(view, _View) else None
-
-
-@type_callable(operator.setitem)
-def _type_setitem(context: Any) -> Any:
-    return lambda view, index, value: types.none if isinstance(view, _View) else None
-
-
-@type_callable(len)
-def _type_len(context: Any) -> Any:
-    return lambda view: types.int64 if isinstance(view, _View) else None
-
-
-@lower_builtin(operator.getitem, _View, types.Integer)
-def _getitem(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    return context.unpack_value(
-        builder, signature.return_type, _element(context, builder, signature, arguments)
-    )
-
-
-@lower_builtin(operator.setitem, _View, types.Integer, types.Integer)
-def _setitem(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    value = context.cast(builder, arguments[2], signature.args[2], signature.args[0].dtype)
-    builder.store(value, _element(context, builder, signature, arguments))
-    return context.get_dummy_value()
-
-
-@lower_builtin(len, _View)
-def _len(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    return builder.extract_value(arguments[0], 1)
+array_at: Any = Builtin("array_at")
+numpy_at: Any = Builtin("numpy_at")  # like `array_at`, but with a shape and slices; it cannot be returned
+# Calls what `entry_address` gives. Such an entry point is compiled only if Python asks for it.
+call_entry: Any = Builtin("call_entry")
 
 
 @inlined

@@ -5,8 +5,8 @@ from typing import Any
 
 from llvmlite import ir
 
-from hevcl.native.intrinsics import call_symbol, load_acquire, operation
-from hevcl.native.jit import native
+from hevcl.native.intrinsics import call_symbol, load_acquire
+from hevcl.native.marks import native, operation
 from hevcl.native.records import Record, record, words
 
 FOREVER = -1
@@ -22,7 +22,7 @@ BELL = record(**words("lock is_armed"))
 def _acquire(builder: Any, lock: Any, microseconds: Any) -> Any:
     # A signal ends a timed wait. Some builds of CPython print an error if they resume one too late.
     ends_at_signal = builder.zext(builder.icmp_signed(">", microseconds, _I64(0)), _I32)
-    status = call_symbol(builder, "PyThread_acquire_lock_timed", _I32, lock, microseconds, ends_at_signal)
+    status = call_symbol(builder, "hevcl_acquire_lock", _I32, lock, microseconds, ends_at_signal)
     return builder.zext(builder.icmp_signed("==", status, _I32(_ACQUIRED)), _I64)
 
 
@@ -33,10 +33,10 @@ def _spin_hint(builder: Any) -> None:
 
 
 _relax = operation(0, _spin_hint)
-new_lock = operation(0, lambda b: call_symbol(b, "PyThread_allocate_lock", _I64))
-free_lock = operation(1, lambda b, lock: call_symbol(b, "PyThread_free_lock", ir.VoidType(), lock))
+new_lock = operation(0, lambda b: call_symbol(b, "hevcl_new_lock", _I64))
+free_lock = operation(1, lambda b, lock: call_symbol(b, "hevcl_free_lock", ir.VoidType(), lock))
 acquire_lock = operation(2, _acquire)
-unlock = operation(1, lambda b, lock: call_symbol(b, "PyThread_release_lock", ir.VoidType(), lock))
+unlock = operation(1, lambda b, lock: call_symbol(b, "hevcl_release_lock", ir.VoidType(), lock))
 
 
 @native

@@ -14,7 +14,7 @@ from hevcl.errors import DecodeWarning, UsageError
 Bytes = npt.NDArray[np.uint8]
 Allocator = Callable[[int], Any]  # from a size in bytes to a writable buffer
 
-PAGE = 4096
+PAGE = mmap.PAGESIZE
 
 
 def round_up(value: int, multiple: int) -> int:

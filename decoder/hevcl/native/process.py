@@ -14,7 +14,7 @@ from hevcl.native.weak import WeakMembers
 
 Value = TypeVar("Value")
 
-_EXIT_PATIENCE_SECONDS = 60  # a first compilation can take most of this
+_EXIT_PATIENCE_SECONDS = 60  # a first build of the kernels can take most of this
 _FORK_PATIENCE_SECONDS = 0.1  # a library call that lasts longer is waiting for input, and holds no lock
 
 _forks = 0  # that lie between the first process and this one
@@ -22,12 +22,12 @@ _exiting_thread: int | None = None
 _stoppers: list[Callable[[], None]] = []
 _spared, _fork_gates = WeakMembers[object](), WeakMembers["threading.RLock"]()
 _forking = threading.RLock()
-compiler_gate = threading.RLock()  # a fork waits for it however long: the child could compile nothing
+loading_gate = threading.RLock()  # a fork waits for it however long: the child could load no more code
 _held_for_fork: list["threading.RLock"] = []
 
 
 def _before_fork() -> None:
-    for lock in (compiler_gate, _forking):
+    for lock in (loading_gate, _forking):
         lock.acquire()
         _held_for_fork.append(lock)
     deadline = time.monotonic() + _FORK_PATIENCE_SECONDS

@@ -6,15 +6,14 @@ time. Numba infers no types here, which keeps the first run short. Nothing is bo
 """
 
 import contextlib
-import inspect
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils, types
-from numba.extending import intrinsic
 
+from hevcl.native.intrinsics import stack_slot
+from hevcl.native.marks import Routine
 from hevcl.native.values import Operand, Value
 
 Option = TypeVar("Option", bound=int)
@@ -24,37 +23,26 @@ _I64 = ir.IntType(64)
 def routine(write: Callable[..., Value | None]) -> Any:
     """Compiled code calls it with dtypes, which `write` gets as their bits, and with integers."""
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        bits = [each.dtype.bitwidth for each in signature.args if isinstance(each, types.DType)]
+    def emit(builder: Any, has_avx2: bool, bits: list[int], arguments: Any) -> Any:
         name = "_".join(map(str, [write.__module__, write.__name__, *bits]))
         function = builder.module.globals.get(name)
         if function is None:
-            function = ir.Function(
-                builder.module, ir.FunctionType(_I64, [_I64] * len(arguments[len(bits) :])), name
-            )
+            function = ir.Function(builder.module, ir.FunctionType(_I64, [_I64] * len(arguments)), name)
             function.linkage = "internal"
             own: Any = ir.IRBuilder(function.append_basic_block())
-            own.features = context.codegen().magic_tuple()[2].split(",")
+            own.has_avx2 = has_avx2
             result = write(*bits, *(Value(own, argument) for argument in function.args))
             own.ret(_I64(0) if result is None else result.ir)
-        return builder.call(function, arguments[len(bits) :])
+        return builder.call(function, arguments)
 
-    def typer(context: Any, *kinds: Any) -> Any:
-        return types.int64(
-            *(each if isinstance(each, types.DType) else types.int64 for each in kinds)
-        ), generate
-
-    parameters = [inspect.Parameter("context", inspect.Parameter.POSITIONAL_OR_KEYWORD)]
-    parameters += inspect.signature(write).parameters.values()
-    typer.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    return intrinsic(typer)
+    return Routine(write, emit)
 
 
 class Variable:
     """A value that branches and loops may replace."""
 
     def __init__(self, initial: Value) -> None:
-        self._initial, self._place = initial, cgutils.alloca_once(initial.builder, initial.ir.type)
+        self._initial, self._place = initial, stack_slot(initial.builder, initial.ir.type)
         self.value = initial
 
     @property
@@ -111,8 +99,8 @@ def both_ways(condition: Value) -> Iterator[bool]:
 def table(beside: Value, numbers: Any, bits: int) -> Value:
     """The address of these numbers, as constants of the routine."""
     b, data = beside.builder, bytearray(np.asarray(numbers).astype(f"<i{bits // 8}").tobytes())
-    constant = cgutils.global_constant(
-        b.module, b.module.get_unique_name("table"), cgutils.make_bytearray(data)
-    )
+    kind = ir.ArrayType(ir.IntType(8), len(data))
+    constant = ir.GlobalVariable(b.module, kind, b.module.get_unique_name("table"))
+    constant.linkage, constant.global_constant, constant.initializer = "internal", True, kind(data)
     constant.align = 64
     return beside.made(b.ptrtoint(constant, _I64))

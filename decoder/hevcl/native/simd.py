@@ -9,7 +9,7 @@ _AVX2_BITS = 256
 
 
 def _has_avx2(value: Value) -> bool:
-    return "+avx2" in value.builder.features
+    return bool(value.builder.has_avx2)
 
 
 def _on_avx2(narrow: str, wide: str, result_bits: int, a: Value, b: Value) -> Value:

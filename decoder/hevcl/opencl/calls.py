@@ -11,13 +11,12 @@ from hevcl.native.intrinsics import (
     clear_bytes,
     copy_record,
     field_address,
-    operation,
     perf_counter_ns,
     reallocate,
     record_at,
     size_of,
 )
-from hevcl.native.jit import inlined, native
+from hevcl.native.marks import inlined, native, operation
 from hevcl.native.records import Record, record, words
 
 FUNCTIONS = record(

@@ -5,7 +5,7 @@ channel before touching what `on_host` returns.
 """
 
 from hevcl.native.intrinsics import field_address, record_at
-from hevcl.native.jit import entry_point, inlined, native
+from hevcl.native.marks import entry_point, inlined, native
 from hevcl.native.records import Record, record, words
 from hevcl.opencl import calls
 from hevcl.opencl.calls import CHANNEL, DOWNLOAD, UPLOAD, enqueued, event_slot, functions

@@ -8,7 +8,7 @@ import numpy as np
 import numpy.typing as npt
 
 from hevcl.native.records import Records
-from hevcl.output.residual import residual_planes
+from hevcl.native.shelter import load
 from hevcl.plan import records as plan
 from hevcl.plan.layout import Samples
 from hevcl.plan.records import SECTIONS, Plan
@@ -175,7 +175,9 @@ class SideData:
         return (
             None
             if self._plans is None
-            else residual_planes(self._layout, map(Plan, self._plans), self.window)
+            else load("hevcl.output.residual").residual_planes(
+                self._layout, map(Plan, self._plans), self.window
+            )
         )
 
     @cached_property

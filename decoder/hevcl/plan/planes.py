@@ -1,6 +1,6 @@
 """A picture's planes, as the plan's header describes them."""
 
-from hevcl.native.jit import inlined, vectorised
+from hevcl.native.marks import inlined, vectorised
 from hevcl.native.records import Record
 from hevcl.plan.layout import Samples
 

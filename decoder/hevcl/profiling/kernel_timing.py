@@ -142,10 +142,11 @@ def changes_for(runtime: Runtime, tuning: Tuning, stage: str) -> Iterator[Change
         for count in lanes
         if count <= runtime.device.max_work_group_size
     ]
-    if stage == "intra" and tuning.intra_schedule == IntraSchedule.BY_WAVE:
+    has_waves = tuning.intra_schedule == IntraSchedule.BY_WAVE
+    if stage == "intra" and has_waves:
         changes += [{"intra_teams": count} for count in (1, 2, 4, 8)]
     changes += [{f"{stage}_width": width} for width in _WIDTHS.get(stage, ())]
-    if hasattr(tuning, name := f"{stage}_uses_local"):
+    if hasattr(tuning, name := f"{stage}_uses_local") and (stage != "intra" or has_waves):
         changes.append({name: not getattr(tuning, name)})
     return (change for change in changes if replace(tuning, **change) != tuning)
 

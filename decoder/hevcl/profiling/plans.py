@@ -43,7 +43,7 @@ class Parsed(NamedTuple):
 
 def facts(plan: Plan) -> int:
     """Which steps it has work for."""
-    return int(facts_of.py_func(plan.header))  # type: ignore[attr-defined]
+    return int(facts_of.function(plan.header))  # type: ignore[attr-defined]
 
 
 def count_units(source: Source, pictures: int | None) -> int | None:

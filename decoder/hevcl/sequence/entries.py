@@ -3,7 +3,7 @@
 import numpy as np
 
 from hevcl.native.intrinsics import array_at, record_at, trailing_zeros
-from hevcl.native.jit import entry_point, native
+from hevcl.native.marks import entry_point, native
 from hevcl.native.records import BYTE, INT32, INT64, Record, integers, record, words
 from hevcl.plan.records import SLICE_I
 from hevcl.sequence.state import CODED_PICTURE, MISSING

@@ -1,7 +1,7 @@
 """Damage as a record, which compiled code passes from picture to picture."""
 
 from hevcl.errors import BitstreamError
-from hevcl.native.jit import native
+from hevcl.native.marks import native
 from hevcl.native.records import Record, new, record, words
 
 NO_FAULT, STATED, MISSING_REFERENCE, MISSING_COLLOCATED, MISSING_DATA, SPOILED, AFTER_LOSS, STRAY_COPY = (

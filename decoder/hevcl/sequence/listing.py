@@ -11,8 +11,6 @@ from hevcl.container.source import Source
 from hevcl.container.units import UNIT, Tally
 from hevcl.errors import BitstreamError, UnsupportedError
 from hevcl.limits import MAX_LAYERS
-from hevcl.native.intrinsics import array_at, record_at
-from hevcl.native.jit import entry_point
 from hevcl.native.records import INT64, address, new
 from hevcl.sequence.headers import HeaderPass
 from hevcl.sequence.index import Index
@@ -20,7 +18,7 @@ from hevcl.sequence.parameter_sets import ParameterSets
 from hevcl.syntax import nal
 from hevcl.syntax.active_sets import ActiveSets
 from hevcl.syntax.bits import BitReader, Field
-from hevcl.syntax.compiled_bits import READER, tracing
+from hevcl.syntax.compiled_bits import tracing
 from hevcl.syntax.descriptors import MAX_PARAMETER_SET_BYTES
 from hevcl.syntax.layers import CodedLayer
 from hevcl.syntax.pps import read_pps
@@ -96,17 +94,6 @@ def _listed_pocs(coded: Any, slices: Any, which: int) -> list[int]:
     return list(dict.fromkeys(coded["slot_poc"][slots].tolist()))
 
 
-@entry_point()
-def _read_slice_header(reader: int, unit: int, active: int, header: int, previous: int) -> None:
-    slice_segment_header(
-        record_at(reader, READER),
-        record_at(unit, UNIT),
-        array_at(active, PPS_IDS, INT64),
-        record_at(header, SLICE_HEADER),
-        record_at(previous, SLICE_HEADER),
-    )
-
-
 class _Headers:
     """Reads each unit with the decoder's own parsers, also those of pictures that decoding leaves out."""
 
@@ -149,8 +136,8 @@ class _Headers:
             with tracing(data, fields) as reader:
                 unit = new(UNIT, address=reader.address, size=reader.size)
                 try:
-                    _read_slice_header(
-                        address(reader), address(unit), active.ctypes.data, address(header), previous
+                    slice_segment_header(
+                        address(reader), address(unit), address(header), previous, active.ctypes.data
                     )
                 except InactivePps:
                     sets = self._sets.activate(reader.value, self._layers.get(layer_id), self._latest)

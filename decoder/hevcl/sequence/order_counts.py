@@ -1,6 +1,6 @@
 """Picture order counts (8.3.1), and how a stream of several layers resets them (F.8.3.1)."""
 
-from hevcl.native.jit import native
+from hevcl.native.marks import native
 from hevcl.native.records import Record
 from hevcl.sequence.state import layers_of
 from hevcl.syntax import nal

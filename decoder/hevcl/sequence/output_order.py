@@ -1,7 +1,7 @@
 """The "bumping" process (C.5.2), which needs only headers."""
 
 from hevcl.native.intrinsics import array_at
-from hevcl.native.jit import native
+from hevcl.native.marks import native
 from hevcl.native.records import INT64, Record
 from hevcl.sequence.references import place_of
 

@@ -1,6 +1,6 @@
 """Where a picture begins and ends (7.4.2.4.4, 8.1.3), and its slice segments."""
 
-from hevcl.container.units import IS_DAMAGED
+from hevcl.container.units import IS_DAMAGED, UNIT
 from hevcl.errors import BitstreamError, UnsupportedError
 from hevcl.limits import MAX_NAL_BYTES, MAX_SLICE_SEGMENTS
 from hevcl.native.intrinsics import (
@@ -12,7 +12,7 @@ from hevcl.native.intrinsics import (
     record_at,
     size_of,
 )
-from hevcl.native.jit import native
+from hevcl.native.marks import entry_point, native
 from hevcl.native.records import INT64, Record
 from hevcl.plan.records import SLICE_I, WEIGHTS
 from hevcl.sequence.faults import AFTER_LOSS, FAULT, MISSING_COLLOCATED, NO_FAULT, SPOILED, note_damage
@@ -29,6 +29,7 @@ from hevcl.sequence.state import (
     MISSING,
     REMEMBERED_POCS,
     SEGMENT,
+    SEQUENCER,
     SKIPS_TO_INTRA,
     UNDECIDED,
     layers_of,
@@ -177,7 +178,7 @@ def _order_picture(s: Record, h: Record, sets: Record) -> None:
         layer.active[sets.pps_pic_parameter_set_id] = 0
 
 
-@native
+@entry_point(SEQUENCER, SLICE_HEADER, UNIT)
 def begin_picture(s: Record, h: Record, unit: Record, place: int) -> None:
     is_predicted = h.slice_type != SLICE_I and h.nal_unit_type < nal.BLA_W_LP
     if layers_of(s)[place].progress.opens_sequence and is_predicted and not s.has_pictures:

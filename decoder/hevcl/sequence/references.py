@@ -2,7 +2,7 @@
 
 from hevcl.errors import BitstreamError
 from hevcl.native.intrinsics import copy_record, count_ones
-from hevcl.native.jit import native
+from hevcl.native.marks import native
 from hevcl.native.records import Record
 from hevcl.plan.records import CONCEALMENT_SLOT
 from hevcl.sequence.faults import MISSING_REFERENCE

@@ -2,7 +2,7 @@
 
 from hevcl.limits import MAX_LAYERS
 from hevcl.native.intrinsics import array_at
-from hevcl.native.jit import inlined
+from hevcl.native.marks import inlined
 from hevcl.native.records import Record, Records, record, words
 from hevcl.plan.records import REFERENCE_SLOTS, SLICE
 from hevcl.sequence.faults import FAULT

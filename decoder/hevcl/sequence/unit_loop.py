@@ -12,8 +12,8 @@ from hevcl.native.intrinsics import (
     record_at,
     size_of,
 )
-from hevcl.native.jit import entry_point, native
-from hevcl.native.records import BYTE, INT64, Record
+from hevcl.native.marks import entry_point, native
+from hevcl.native.records import BYTE, Record
 from hevcl.plan.records import WEIGHTS
 from hevcl.sequence.output_order import empty_buffer
 from hevcl.sequence.pictures import add_segment, begin_picture, end_picture, end_sequences, is_left_out
@@ -29,7 +29,7 @@ from hevcl.syntax.sei import (
     PIC_TIMING,
     RECOVERY_POINT,
 )
-from hevcl.syntax.slice_header import PPS_IDS, REFERENCE_SET, SLICE_HEADER, slice_segment_header
+from hevcl.syntax.slice_header import REFERENCE_SET, SLICE_HEADER, slice_segment_header
 
 READ, END_PICTURE, END_STREAM = range(3)
 # Why `run` returns. After BEGUN the unit is behind `next_unit`; otherwise it is still to be read.
@@ -78,8 +78,8 @@ def _slice_segment(s: Record, unit: Record, kind: int, place: int) -> bool:
     if is_left_out(s, place, kind):
         s.skipped_leading += is_first and place == s.layer_count - 1
         return False
-    h, active = s.header, array_at(field_address(layers_of(s)[place], "active"), PPS_IDS, INT64)
-    slice_segment_header(s.reader, unit, active, h, s.previous)
+    h = s.header
+    slice_segment_header(s.reader, unit, h, s.previous, field_address(layers_of(s)[place], "active"))
     begins = not _is_same_picture(s, h, unit)
     if begins:
         end_picture(s)

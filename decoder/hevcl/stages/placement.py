@@ -10,6 +10,7 @@ from hevcl.errors import DecodeWarning, DeviceError
 from hevcl.native.memory import Allocator
 from hevcl.native.process import PerProcess
 from hevcl.native.shelter import sheltered
+from hevcl.opencl.presence import may_have_a_gpu
 from hevcl.stages import STAGES
 from hevcl.stages.device.tuning import Tuning
 
@@ -68,6 +69,8 @@ def place(
     """`keeps_frames` asks for a device even if no stage runs there. `is_plain` means that nothing does."""
     if not (offload or keeps_frames) and device == "auto":
         return Placement()
+    if is_plain and device == transfer == "auto" and not (own or may_have_a_gpu()):
+        return Placement()  # the host's own stages are faster than kernels on its cores
     return sheltered(
         partial(_place_on_device, device, offload, transfer, keeps_frames, is_plain, allocator, own)
     )

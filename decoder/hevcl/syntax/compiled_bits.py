@@ -11,7 +11,7 @@ import numpy as np
 
 from hevcl.errors import BitstreamError
 from hevcl.native.intrinsics import array_at, leading_zeros
-from hevcl.native.jit import native
+from hevcl.native.marks import native
 from hevcl.native.records import BYTE, Record, address_of_bytes, new, record, words
 from hevcl.syntax.bits import Field
 

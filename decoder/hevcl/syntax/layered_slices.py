@@ -1,7 +1,7 @@
 """What Annex F adds to the slice segment header (F.7.3.6.1, F.7.4.7.1)."""
 
 from hevcl.errors import BitstreamError
-from hevcl.native.jit import native
+from hevcl.native.marks import native
 from hevcl.native.records import Record
 from hevcl.syntax.compiled_bits import Element, fixed, flag, index, u, ue
 from hevcl.syntax.nal import BLA_N_LP, BLA_W_LP, CRA_NUT

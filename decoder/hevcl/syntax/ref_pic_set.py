@@ -3,7 +3,7 @@
 import numpy as np
 
 from hevcl.native.intrinsics import address_of, array_at, clear_bytes, record_at, size_of
-from hevcl.native.jit import entry_point, native
+from hevcl.native.marks import entry_point, native
 from hevcl.native.records import Record, Records, address, record, words
 from hevcl.syntax.bits import BitReader
 from hevcl.syntax.compiled_bits import READER, Element, flag, in_range, start_reading, tracing, u, ue

@@ -1,5 +1,6 @@
 """The slice segment header (7.3.6, 7.4.7). Every picture has one, so it is read by compiled code."""
 
+from hevcl.container.units import UNIT
 from hevcl.errors import BitstreamError
 from hevcl.native.intrinsics import (
     address_of,
@@ -10,11 +11,11 @@ from hevcl.native.intrinsics import (
     record_at,
     size_of,
 )
-from hevcl.native.jit import native
-from hevcl.native.records import Record, Records, record, words
+from hevcl.native.marks import entry_point, native
+from hevcl.native.records import INT64, Record, record, words
 from hevcl.plan.records import SLICE_B, SLICE_I, WEIGHTS
 from hevcl.syntax.active_sets import ACTIVE_SETS
-from hevcl.syntax.compiled_bits import Element, fixed, flag, in_range, index, se, start_reading, ue
+from hevcl.syntax.compiled_bits import READER, Element, fixed, flag, in_range, index, se, start_reading, ue
 from hevcl.syntax.layered_slices import inter_layer_pictures, order_count_extension
 from hevcl.syntax.nal import BLA_W_LP, IDR_N_LP, IDR_W_RADL
 from hevcl.syntax.ref_pic_set import MAX_REFERENCES, SHORT_TERM_SET, st_ref_pic_set
@@ -242,9 +243,9 @@ def _dependent_segment(r: Record, sets: Record, h: Record, previous: Record) -> 
         raise BitstreamError("slice_segment_address is 0 in a dependent slice segment")
 
 
-@native
-def slice_segment_header(r: Record, unit: Record, active: Records, h: Record, previous: Record) -> None:
-    """7.3.6.1. `active` has ACTIVE_SETS by PPS id. `previous` is no segment if its `sets` is 0."""
+@entry_point(READER, UNIT, SLICE_HEADER, SLICE_HEADER)
+def slice_segment_header(r: Record, unit: Record, h: Record, previous: Record, by_id: int) -> None:
+    """7.3.6.1. At `by_id` lie addresses of ACTIVE_SETS. `previous` is no segment if its `sets` is 0."""
     nal_unit_type, temporal_id_plus1 = start_reading(r, unit.address, unit.size)
     in_range(r, Element.nuh_temporal_id_plus1, temporal_id_plus1, 1, 7)
     is_first = flag(r, Element.first_slice_segment_in_pic_flag)
@@ -252,6 +253,7 @@ def slice_segment_header(r: Record, unit: Record, active: Records, h: Record, pr
         flag(r, Element.no_output_of_prior_pics_flag) if nal_unit_type >= BLA_W_LP else 0
     )
     r.value = ue(r, Element.slice_pic_parameter_set_id, PPS_IDS - 1)
+    active = array_at(by_id, PPS_IDS, INT64)
     if not active[r.value]:
         raise InactivePps
     sets = record_at(active[r.value], ACTIVE_SETS)

@@ -1,7 +1,7 @@
 """The table of explicit prediction weights in a slice header (7.3.6.3, 7.4.7.3)."""
 
 from hevcl.native.intrinsics import address_of, clear_bytes, clip3, size_of
-from hevcl.native.jit import native
+from hevcl.native.marks import native
 from hevcl.native.records import Record
 from hevcl.plan.records import WEIGHTS
 from hevcl.syntax.compiled_bits import Element, flag, se, ue

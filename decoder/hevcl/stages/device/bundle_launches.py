@@ -1,7 +1,7 @@
 """Launches the kernels of bundles.cl. A bundle is small pictures, of any streams, that share each launch."""
 
 from hevcl.native.intrinsics import array_at, field_address, record_at, size_of
-from hevcl.native.jit import inlined, native
+from hevcl.native.marks import inlined, native
 from hevcl.native.records import INT32, Record, Records, record, words
 from hevcl.opencl import calls
 from hevcl.opencl.calls import functions, note_status

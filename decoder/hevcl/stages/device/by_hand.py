@@ -18,7 +18,7 @@ from hevcl.plan.layout import Layout
 from hevcl.plan.records import HEADER, INTRA_RUN, REFERENCE_SLOTS, Plan
 from hevcl.stages import order
 from hevcl.stages.device.kernels import Kernels
-from hevcl.stages.device.launches import UNSET, launch_from_python
+from hevcl.stages.device.launches import UNSET, launch
 from hevcl.stages.device.program import transform_matrices
 from hevcl.stages.device.tuning import CPU_GROUPS, IntraSchedule, Tuning
 
@@ -104,7 +104,7 @@ class Launcher:
         for name in ("plan", "residuals", "target", "frame", "rgb"):
             setattr(operands, name, buffers[name].int_ptr if name in buffers else 0)
         self._kept.update(buffers.values(), filter(None, references))
-        launch_from_python(self._channel.address, self._kernels.address, address(operands))
+        launch(self._channel.address, self._kernels.address, address(operands))
 
     def finish(self) -> None:
         self._channel.finish()

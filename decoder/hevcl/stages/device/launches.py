@@ -1,7 +1,7 @@
 """Launches an operation's kernel for a plan. Nothing here waits for the device, or imports pyopencl."""
 
 from hevcl.native.intrinsics import array_at, field_address, record_at, size_of
-from hevcl.native.jit import entry_point, inlined, native
+from hevcl.native.marks import entry_point, inlined, native
 from hevcl.native.records import INT32, Record, record, words
 from hevcl.opencl import calls
 from hevcl.opencl.calls import CHANNEL, enqueued, event_slot, functions, note_status
@@ -159,7 +159,7 @@ def render(channel: Record, kernel: Record, o: Record) -> None:
     enqueue(channel, kernel, CPU_GROUPS if kernel.lanes == 1 else groups, 1, 0, 0)
 
 
-@native
+@entry_point(CHANNEL, PROGRAM, OPERANDS)
 def launch(channel: Record, program: Record, o: Record) -> None:
     operation = o.operation
     kernel = array_at(program.kernels, order.OPERATIONS, KERNEL)[operation]
@@ -204,8 +204,3 @@ def launch(channel: Record, program: Record, o: Record) -> None:
         set_argument(channel, kernel, 3, AS_PICTURE if adds else AS_BUFFER, o.target * adds)
         set_argument(channel, kernel, 4, AS_INTEGER, adds)
     enqueue(channel, kernel, groups, rows, 0, 0)
-
-
-@entry_point()
-def launch_from_python(channel: int, program: int, operands: int) -> None:
-    launch(record_at(channel, CHANNEL), record_at(program, PROGRAM), record_at(operands, OPERANDS))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hevcl.native.intrinsics import array_at, field_address, record_at
-from hevcl.native.jit import entry_point
+from hevcl.native.marks import entry_point
 from hevcl.native.memory import Bytes, page_aligned, round_up
 from hevcl.native.process import spare_in_children
 from hevcl.native.records import INT64, address, new, record, words

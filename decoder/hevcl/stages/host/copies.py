@@ -6,7 +6,7 @@ Every row above has begun its intra blocks by then (`engine/legs.py`), so each w
 from typing import Any
 
 from hevcl.native.intrinsics import numpy_at, size_of
-from hevcl.native.jit import inlined, native
+from hevcl.native.marks import inlined, native
 from hevcl.native.records import INT32, Record
 from hevcl.plan.planes import subsampling
 from hevcl.plan.records import COPIED, COPY, INTRA_BLOCK, PREDICTION_BLOCK, SLICE, STRAY, WEIGHTS

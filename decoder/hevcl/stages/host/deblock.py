@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from hevcl.native.intrinsics import array_at, copy_record, size_of, trailing_zeros
-from hevcl.native.jit import inlined, native
+from hevcl.native.marks import inlined, native
 from hevcl.native.records import INT16, INT32, Record
 from hevcl.plan.planes import bit_depth, plane_place, plane_size, subsampling
 from hevcl.plan.records import (

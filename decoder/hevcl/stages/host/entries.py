@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from hevcl.native.intrinsics import address_of, array_at, record_at
-from hevcl.native.jit import inlined, specialised_entry
+from hevcl.native.marks import inlined, specialised_entry
 from hevcl.native.records import INT16, INT32, INT64, Records
 from hevcl.plan.layout import SampleFormat
 from hevcl.plan.records import HEADER, ROW_RUN

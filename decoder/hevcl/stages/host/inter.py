@@ -3,7 +3,7 @@
 from typing import Any
 
 from hevcl.native.intrinsics import array_at, size_of
-from hevcl.native.jit import inlined, native
+from hevcl.native.marks import inlined, native
 from hevcl.native.records import Record
 from hevcl.plan.planes import bit_depth, plane_count, plane_place, plane_size, subsampling
 from hevcl.plan.records import COPIED, PREDICTION_BLOCK, SLICE, WEIGHTS

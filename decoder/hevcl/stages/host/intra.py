@@ -3,8 +3,8 @@
 from typing import Any
 
 from hevcl.native.intrinsics import array_at, load_acquire, numpy_at, size_of, store_release
-from hevcl.native.jit import inlined, native
 from hevcl.native.locks import await_word
+from hevcl.native.marks import inlined, native
 from hevcl.native.records import INT16, Record
 from hevcl.plan.planes import bit_depth, plane_place, subsampling
 from hevcl.plan.records import HAS_CORNER, HAS_TOP, INTRA_BLOCK

@@ -1,7 +1,7 @@
 """The maps of 4x4 luma blocks, for a run of leaves and of prediction blocks."""
 
 from hevcl.native.intrinsics import array_at
-from hevcl.native.jit import native
+from hevcl.native.marks import native
 from hevcl.native.records import INT16, INT32, Record
 from hevcl.native.routines import routine, steps, when
 from hevcl.native.values import Value, where

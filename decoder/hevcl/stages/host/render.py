@@ -1,6 +1,7 @@
 """Follows a recipe of conversion.py, row by row. cl/render.cl gives the same bytes."""
 
-from collections.abc import Callable, Sequence
+import itertools
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 from typing import Any
 
@@ -8,11 +9,12 @@ import numpy as np
 
 from hevcl.native.helpers import with_helpers
 from hevcl.native.intrinsics import address_of, array_at, call_entry, clip3, leading_zeros, record_at, size_of
-from hevcl.native.jit import entry_address, entry_point, inlined, specialised_entry
+from hevcl.native.marks import entry_address, entry_point, inlined, specialised_entry
 from hevcl.native.memory import round_up
 from hevcl.native.records import Record, address, new, record, words
 from hevcl.plan.layout import Samples
-from hevcl.stages.conversion import RECIPE, UINT16, Conversion
+from hevcl.stages.colour import arithmetic
+from hevcl.stages.conversion import RECIPE, UINT16, VALUE_TYPES, Conversion
 from hevcl.stages.curves import CURVES, GAIN_BITS, MANTISSA_BITS, MOST_LIGHT, WEIGHT_BITS
 from hevcl.stages.host.matrix import ROW, convert_row
 from hevcl.stages.host.resize import RESIZING, resize_row
@@ -152,6 +154,18 @@ def _floats(dtype: np.dtype[Any]) -> Samples:
 
 def _entry(make: Callable[..., Any], *choices: object) -> int:
     return entry_address(specialised_entry(make, *choices))
+
+
+def variants() -> Iterator[Any]:
+    """All the entry points that a `Renderer` may specialise."""
+    for depth, rgb_depth in itertools.product((8, 10, 16), (8, 16)):
+        sample, (value, total, _) = np.dtype("u1" if depth == 8 else "u2"), arithmetic(depth, rgb_depth)
+        yield from (
+            specialised_entry(resize_row, sample),
+            specialised_entry(convert_row, sample, total, value),
+        )
+        for dtype in VALUE_TYPES if rgb_depth == 16 else [value]:
+            yield specialised_entry(place_band, value, np.dtype(f"u{dtype.itemsize}"), dtype.kind == "f")
 
 
 class Renderer:

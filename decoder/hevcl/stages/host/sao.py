@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from hevcl.native.intrinsics import array_at, copy_bytes, field_address, size_of
-from hevcl.native.jit import inlined, native
+from hevcl.native.marks import inlined, native
 from hevcl.native.records import INT16, Record
 from hevcl.plan.planes import bit_depth, map_entry, plane_count, plane_place, plane_size, subsampling
 from hevcl.plan.records import CTB, SAO_BAND, SAO_OFF, UNFILTERED

@@ -3,7 +3,7 @@
 from typing import Any
 
 from hevcl.native.intrinsics import array_at, size_of
-from hevcl.native.jit import inlined, native
+from hevcl.native.marks import inlined, native
 from hevcl.native.records import BYTE, Record
 from hevcl.native.routines import routine, steps
 from hevcl.native.values import Value, clip, load

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from hevcl.native.intrinsics import array_at, clear_bytes, clip3, size_of
-from hevcl.native.jit import inlined, native
+from hevcl.native.marks import inlined, native
 from hevcl.native.records import BYTE, INT32, Record
 from hevcl.plan.planes import bit_depth, plane_place
 from hevcl.plan.records import (

@@ -3,7 +3,7 @@
 from typing import Any
 
 from hevcl.native.intrinsics import clip3, numpy_at, size_of
-from hevcl.native.jit import inlined, native
+from hevcl.native.marks import inlined, native
 from hevcl.native.records import INT32, Record, Records
 from hevcl.plan.layout import Samples
 from hevcl.plan.planes import bit_depth, plane_count, plane_place, subsampling

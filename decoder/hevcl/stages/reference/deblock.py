@@ -1,7 +1,7 @@
 """The deblocking filter (8.7.2). All vertical edges are filtered before any horizontal one."""
 
 from hevcl.native.intrinsics import clip3
-from hevcl.native.jit import inlined, native
+from hevcl.native.marks import inlined, native
 from hevcl.native.records import Record, Records
 from hevcl.plan.layout import Samples
 from hevcl.plan.planes import bit_depth, plane_count, plane_place, plane_size, subsampling

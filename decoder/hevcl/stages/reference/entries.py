@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from hevcl.native.intrinsics import numpy_at, record_at, size_of
-from hevcl.native.jit import specialised_entry
+from hevcl.native.marks import specialised_entry
 from hevcl.native.records import BYTE, INT16, INT32, INT64
 from hevcl.plan.layout import SampleFormat
 from hevcl.plan.records import (

@@ -3,7 +3,7 @@
 import numpy as np
 
 from hevcl.native.intrinsics import clip3
-from hevcl.native.jit import inlined, native, vectorised
+from hevcl.native.marks import inlined, native, vectorised
 from hevcl.native.records import Record, Records
 from hevcl.plan.layout import Samples
 from hevcl.plan.planes import (

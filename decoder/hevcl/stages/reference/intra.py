@@ -4,7 +4,7 @@ The neighbouring samples lie in one line: p[-1][2N-1] up to the corner at index 
 """
 
 from hevcl.native.intrinsics import clip3
-from hevcl.native.jit import inlined, native
+from hevcl.native.marks import inlined, native
 from hevcl.native.records import Record, Records
 from hevcl.plan.layout import Samples
 from hevcl.plan.planes import bit_depth, map_entry, plane_place

@@ -1,6 +1,6 @@
 """Block lists to maps of 4x4 luma blocks, and boundary strengths from them (8.7.2.3, 8.7.2.4)."""
 
-from hevcl.native.jit import inlined, native
+from hevcl.native.marks import inlined, native
 from hevcl.native.records import Record, Records
 from hevcl.plan.layout import Samples
 from hevcl.plan.records import IS_CODED, IS_INTRA, LEFT_EDGE, LEFT_INNER, TOP_EDGE, TOP_INNER

@@ -1,7 +1,7 @@
 """A palette's samples (8.4.4.2.7), and the adaptive colour transform (8.6.8), among the residuals."""
 
 from hevcl.native.intrinsics import clip3
-from hevcl.native.jit import native
+from hevcl.native.marks import native
 from hevcl.native.records import Record, Records
 from hevcl.plan.layout import Samples
 from hevcl.plan.planes import bit_depth, subsampling

@@ -1,7 +1,7 @@
 """Scaling and transformation (8.6.2 to 8.6.8): coefficients to packed residual blocks."""
 
 from hevcl.native.intrinsics import clip3
-from hevcl.native.jit import inlined, native
+from hevcl.native.marks import inlined, native
 from hevcl.native.records import Record, Records
 from hevcl.plan.layout import Samples
 from hevcl.plan.planes import bit_depth, plane_place
