@@ -1,6 +1,7 @@
 """What was released stays. Names, optional arguments, flags and keys may be added."""
 
 import json
+import re
 import time
 from importlib import resources
 from pathlib import Path
@@ -134,3 +135,11 @@ def test_a_report_keeps_its_keys(device, runtime, tmp_path, monkeypatch, argumen
     now, then = kinds_by_path(now), kinds_by_path(then)
     assert then.keys() - now.keys() == set()
     assert [path for path in then if then[path] and not now[path] <= then[path]] == []
+
+
+def test_the_version_heads_the_changelog(hevcl):
+    code, said, _ = hevcl("--version")
+    heading = re.findall(
+        r"^## ([\d.]+)", (Path(__file__).parents[1] / "CHANGELOG.md").read_text("utf-8"), re.M
+    )[0]
+    assert (code, said) == (0, f"hevcl {heading}\n")

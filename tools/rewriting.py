@@ -174,7 +174,7 @@ def _interpreted() -> SimpleNamespace:
     scope |= {
         "start_reading": lambda _, unit, __: (unit[0] >> 1, unit[1] & 7),
         "array_at": lambda place, *rest: (
-            _array_at(place, *rest) if isinstance(place, int | np.integer) else place
+            _array_at(int(place), *rest) if isinstance(place, int | np.integer) else place
         ),
         "record_at": lambda address, dtype: _array_at(address, 1, dtype)[0],
         "address_of": _address_of,

@@ -133,7 +133,7 @@ def test_with_no_stream_faults_are_found_that_streams_seldom_reach(hevcl, runtim
 def test_with_no_stream_a_gpus_branches_run_on_any_device(hevcl, device, folder, only_builds):
     """One fault shows only in bands, and the other only beside the picture."""
     only_builds("gpu")
-    edit(folder / "deblock.cl", "luma.x + row, group", "row, GROUP")
+    edit(folder / "deblock.cl", "luma.x + row, group", "row, group")
     edit(folder / "sao.cl", "values_t which;", "values_t which; frame[plane.pitch - 1] = 0;")
     code, out, err = hevcl("kernels", "check", folder, "--frames", 1, "--device", device)
     assert code == 1 and re.findall(r"(\w+) +WRONG", out) == ["deblock", "sao"]
