@@ -60,7 +60,7 @@ def instrument():
             yield
 
     def compiled_here(name):
-        return compile_entry(name, target.level_to_compile()) if name.module.startswith(HOST) else find(name)
+        return compile_entry(name, target.cpu_level()) if name.module.startswith(HOST) else find(name)
 
     lowering.Lower.lower_block, routines.cases, routines.when = marking_block, marking_cases, marking_when
     core.find, simd._has_avx2 = compiled_here, lambda value: False

@@ -19,7 +19,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--into", type=Path, default=ROOT / "dist")
     arguments = parser.parse_args()
-    names, level = every_entry(), target.level_to_compile()
+    names, level = every_entry(), target.cpu_level()
     print(f"Compiling {len(names)} parts for {level}, unless the cache has them ...", flush=True)
     building.build(names, level)
     with tempfile.TemporaryDirectory() as folder:

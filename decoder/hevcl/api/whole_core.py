@@ -40,7 +40,7 @@ def _marked_in(package: str) -> list[Entry]:
 
 def compile_all() -> tuple[str, Path, int]:
     """Returns the CPU level, the folder, and how many entry points there are."""
-    level, names = target.level_to_compile(), every_entry()
+    level, names = target.cpu_level(), every_entry()
     if (folder := building.folder_for(level)) != store.cached_folder(level):
         raise OutputError(f"cannot write {store.cached_folder(level)}")
     carried = store.CARRIED / store.folder_name(level)

@@ -22,7 +22,7 @@ from hevcl.native.cache import cache_folder
 from hevcl.native.memory_at_hand import memory_at_hand
 from hevcl.native.process import PerProcess, leave_if_exiting, usable_cores
 from hevcl.native.store import EntryName
-from hevcl.native.target import usable_levels
+from hevcl.native.target import cpu_level
 
 # What any decoding needs. These are compiled along with the first that is missed: first what reads the
 # headers, and then the slowest.
@@ -79,7 +79,7 @@ def await_files(names: Sequence[EntryName]) -> None:
     """For this CPU. What decoding will need next is compiled meanwhile, and after this returns."""
     is_usual = any(name in USUAL for name in names)
     along = [name for name in USUAL if is_usual and not core.find(name)]
-    build(names, usable_levels()[0], along)
+    build(names, cpu_level(), along)
 
 
 def build(names: Sequence[EntryName], level: str, along: Sequence[EntryName] = ()) -> None:

@@ -64,14 +64,13 @@ def load(names: Sequence[EntryName]) -> None:
 
 
 def find(name: EntryName) -> Stored | None:
-    """In the wheel or the cache. Any level with AVX2 is good enough for a CPU that has a better one."""
-    from hevcl.native.target import has_avx2, usable_levels
+    """In the wheel or the cache."""
+    from hevcl.native.target import cpu_level
 
-    levels = [level for level in usable_levels() if has_avx2(level)] or usable_levels()
-    folders = [store.CARRIED / store.folder_name(level) for level in levels]
-    folders += [store.cached_folder(level) for level in levels]
+    level = cpu_level()
+    folders = [store.CARRIED / store.folder_name(level), store.cached_folder(level)]
     if "hevcl.native.building" in sys.modules:
-        folders.append(sys.modules["hevcl.native.building"].folder_for(levels[0]))
+        folders.append(sys.modules["hevcl.native.building"].folder_for(level))
     return next(filter(None, (store.read(folder / store.file_name(name)) for folder in folders)), None)
 
 
@@ -103,10 +102,10 @@ def link(objects: dict[EntryName, bytes]) -> None:
 def _engine() -> Any:
     import llvmlite.binding as llvm
 
-    from hevcl.native.target import target_machine, usable_levels
+    from hevcl.native.target import cpu_level, target_machine
 
     for symbol, name in INTERPRETER_FUNCTIONS.items():
         llvm.add_symbol(symbol, ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value)
-    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target_machine(usable_levels()[0]))
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target_machine(cpu_level()))
     leak(engine)  # idle threads may be within its code at exit
     return engine

@@ -10,37 +10,22 @@ import llvmlite.binding as llvm
 from hevcl.errors import UsageError
 
 IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
-# LLVM's names, the best last, with what each needs beyond the one before.
-LEVELS = (
-    {
-        "x86-64": "",
-        "x86-64-v3": "sse3 ssse3 sse4.1 sse4.2 popcnt cx16 sahf avx avx2 bmi bmi2 f16c fma lzcnt movbe xsave",
-        "x86-64-v4": "avx512f avx512bw avx512cd avx512dq avx512vl",
-    }
-    if IS_X86
-    else {"generic": ""}
-)
+_V3_FEATURES = "sse3 ssse3 sse4.1 sse4.2 popcnt cx16 sahf avx avx2 bmi bmi2 f16c fma lzcnt movbe xsave"
 
 
 @cache
-def usable_levels() -> list[str]:
-    """Of this CPU, the best first. HEVCL_CPU_LEVEL names the best that may be used."""
-    features, levels = llvm.get_host_cpu_features() if IS_X86 else {}, list[str]()
-    for level, needs in LEVELS.items():
-        if not all(features.get(name) for name in needs.split()):
-            break
-        levels.insert(0, level)
-    if (best := os.environ.get("HEVCL_CPU_LEVEL") or levels[0]) not in levels:
-        raise UsageError(f"HEVCL_CPU_LEVEL must be one of {', '.join(levels)} on this CPU, not {best!r}")
-    return levels[levels.index(best) :]
-
-
-def level_to_compile() -> str:
-    return usable_levels()[0]
+def cpu_level() -> str:
+    """By LLVM's name: the best that this CPU has, unless HEVCL_CPU_LEVEL names another."""
+    levels = ["x86-64" if IS_X86 else "generic"]
+    if IS_X86 and all(map(llvm.get_host_cpu_features().get, _V3_FEATURES.split())):
+        levels.insert(0, "x86-64-v3")
+    if (level := os.environ.get("HEVCL_CPU_LEVEL") or levels[0]) not in levels:
+        raise UsageError(f"HEVCL_CPU_LEVEL must be one of {', '.join(levels)} on this CPU, not {level!r}")
+    return level
 
 
 def has_avx2(level: str) -> bool:
-    return IS_X86 and level != "x86-64"
+    return level == "x86-64-v3"
 
 
 def target_machine(level: str) -> Any:
