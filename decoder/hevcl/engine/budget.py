@@ -10,14 +10,14 @@ from hevcl.native.marks import inlined, native
 from hevcl.native.records import Record
 
 SAMPLES_A_BYTE = 128  # even a few bytes of a huge picture give a large plan
-_FIRST_PICTURES_A_THREAD, PICTURES_A_THREAD = 8, 20  # a reader who soon stops should waste little
+_FIRST_PICTURES_A_THREAD, PICTURES_A_THREAD = 8, 36  # a reader who soon stops should waste little
 CODED_BYTES_A_THREAD = 1 << 20  # a plan is some twenty times its coded size
 FRAME_BYTES = 1536 << 20  # of pictures that are built and not yet delivered
 IDLE_BYTES = FRAME_BYTES // 16  # of the streams that wait for a video's next request
 _LEAST_DEPTH = 4
-# From this many workspaces on, a device's first is kept for pictures with no reference. An intra picture
-# takes as long as dozens of others, and can then run beside those before it, not behind them.
-WIDTH_WITH_A_CLEAR_QUEUE = 4
+# With waves, pictures that have references share the workspaces after the first, up to this many in all. An
+# intra picture takes as long as dozens of them, and can then run beside them. More queues were slower.
+WIDTH_WITH_WAVES = 4
 BURSTS_A_DEPTH = 4  # what stays queued must keep the device busy while a burst is handed out
 
 

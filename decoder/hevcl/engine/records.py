@@ -180,7 +180,7 @@ STREAM = record(
     **words("slab_next slab_end plan_blocks spare_splits"),
     free_plan_blocks=("i8", SIZE_CLASSES),
     pools=("i8", POOLS),
-    **words("workspaces workspace_count bundler grey_address grey_argument"),
+    **words("workspaces workspace_count last_had_references bundler grey_address grey_argument"),
     **words("needs needy needed_address needed_bytes"),  # a bit for each need; the rest is of PLAN_HANDLE
     spans=LOG,
     timed_channel="i8",  # any that their events came from

@@ -16,7 +16,7 @@ from hevcl.native.intrinsics import (
     store_release,
 )
 from hevcl.native.locks import lock
-from hevcl.native.marks import native
+from hevcl.native.marks import inlined, native
 from hevcl.native.records import BYTE, Record
 from hevcl.opencl.memory import BUFFER, MEMORY
 from hevcl.opencl.storage import discard
@@ -37,12 +37,19 @@ def _fill(stream: Record, storage: Record, pool_on_host: int, on_host: int, on_d
     return storage.host != 0 or not on_host
 
 
+@inlined
+def _has_references(picture: Record) -> bool:
+    return bool(record_at(parse_of(picture, 0).job.plan, HEADER).used_slots != 0)
+
+
 @native
 def _choose_workspace(stream: Record, picture: Record) -> int:
     """The free one that was used longest ago. If the device may still be at that, another is asked for."""
-    chosen, least, address, width = 0, 0, stream.workspaces, budget.width(stream)
-    waits = record_at(parse_of(picture, 0).job.plan, HEADER).used_slots != 0 and not stream.has_host_steps
-    first = int(waits and width >= budget.WIDTH_WITH_A_CLEAR_QUEUE)
+    chosen, least, address, first, width = 0, 0, stream.workspaces, 0, budget.width(stream)
+    if stream.order_in_waves and not stream.has_host_steps and width >= budget.WIDTH_WITH_WAVES:
+        first = int(_has_references(picture))
+        if first or stream.last_had_references:  # a row of intra pictures may use all
+            width = budget.WIDTH_WITH_WAVES
     while address:
         workspace = record_at(address, WORKSPACE)
         is_free = first <= workspace.index < width and not workspace.user
@@ -98,6 +105,7 @@ def _equip(stream: Record, picture: Record) -> bool:
         is_ready &= _has_plan_handle(stream, parse_of(picture, plane), workspace)
     if is_ready:
         workspace.user, workspace.last_ordinal = address_of(picture), picture.ordinal
+        stream.last_had_references = _has_references(picture)
         picture.workspace, picture.step, picture.is_timed = address, -1, _takes_events(stream, picture)
         picture.queue = (
             workspace.timed_channel if needs_profiling_queue(stream, picture) else workspace.channel

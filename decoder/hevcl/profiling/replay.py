@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
-from hevcl.engine.budget import WIDTH_WITH_A_CLEAR_QUEUE
 from hevcl.profiling.analysis import BUS
 from hevcl.profiling.replay_rows import Reference, RunningLeg, Workers
 from hevcl.profiling.simulation import Clock, Gate, Process, Slots, Then
@@ -43,7 +42,7 @@ class _Running:
     is_done: bool = False
 
 
-@dataclass(eq=False)
+@dataclass
 class _Workspace:
     emptied: Gate = field(default_factory=lambda: Gate(is_open=True))  # its queue, of all that is enqueued
 
@@ -61,9 +60,6 @@ class _Replay:
             _Running(number, work, len(work.parts_ns)) for number, work in enumerate(workload.pictures)
         ]
         self._workspaces = deque(_Workspace() for _ in range(self._limits.workspaces))
-        has_legs = any(isinstance(part, Leg) for work in workload.pictures for part in work.route)
-        has_clear_queue = len(self._workspaces) >= WIDTH_WITH_A_CLEAR_QUEUE and not has_legs
-        self._clear_workspace = self._workspaces[0] if has_clear_queue else None
         self._submitter, self._device, self._bus = Slots(), Slots(), {str(way): Slots() for way in BUS}
         if conditions.copies_are_staged:
             self._bus["download"] = self._bus["upload"]
@@ -114,16 +110,13 @@ class _Replay:
     def _start_pictures(self) -> None:
         while self._workspaces and self._started < min(self._submitted, self._delivered + self._limits.depth):
             picture = self._pictures[self._started]
-            shunned = self._clear_workspace if picture.work.reads else None
-            workspace = next((each for each in self._workspaces if each is not shunned), None)
-            if picture.unparsed or not workspace:
+            if picture.unparsed:
                 return
-            self._workspaces.remove(workspace)
             self._started, self._queued_bytes = (
                 self._started + 1,
                 self._queued_bytes - picture.work.coded_bytes,
             )
-            self._clock.start(self._build(picture, workspace))
+            self._clock.start(self._build(picture, self._workspaces.popleft()))
 
     def _build(self, picture: _Running, workspace: _Workspace) -> Process:
         route = picture.work.route

@@ -28,4 +28,5 @@ def recipes_for(screen_content: bool) -> list[Recipe]:
         Recipe(288, 224, 5, intra_share=0.3, split_share=0, calm=True),
         *[Recipe(384, 256, 6, intra_share=0, split_share=0)] * screen_content,  # large copies
         Recipe(64, 72, 4, intra_share=0.8),  # one work-group's run has both ends of a row, with no padding
+        Recipe(320, 128, 6, intra_share=1, split_share=0, calm=True),  # reads farthest into the next CTB
     ]
