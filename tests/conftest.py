@@ -1,8 +1,12 @@
 import os
+import uuid
 from pathlib import Path
 
 import pytest
 
+from hevcl.api import choosing
+from hevcl.model import known
+from hevcl.native.process import PerProcess
 from hevcl.opencl import MODES
 from hevcl.opencl.transfer import unavailable
 
@@ -53,6 +57,15 @@ def short_runs(monkeypatch):
     monkeypatch.setattr("hevcl.profiling.comparing.TURNS_SECONDS", 0)
 
 
+@pytest.fixture(autouse=True)
+def no_calibration(monkeypatch, tmp_path_factory):
+    """No test finds a calibration, or what "auto" has learnt, of the user's or of another test."""
+    path = tmp_path_factory.getbasetemp() / "machines" / f"{uuid.uuid4()}.json"
+    monkeypatch.setattr(known, "kept_path", lambda: path)
+    monkeypatch.setattr(choosing, "_state", PerProcess(choosing._State))
+    known.machine_to_go_by.cache_clear()
+
+
 @pytest.fixture(params=MODES)
 def mode(request, runtime):
     if reason := unavailable(runtime, request.param):
@@ -62,7 +75,7 @@ def mode(request, runtime):
 
 # With warm caches, these take under a minute on two cores: `tools/test -m quick`.
 QUICK = (
-    *("container/", "entropy/", "sequence/", "syntax/", "test_imports.py", "test_released.py"),
+    *("container/", "entropy/", "model/", "sequence/", "syntax/", "test_imports.py", "test_released.py"),
     *("api/test_known_answers.py", "api/test_samples.py", "api/test_live.py", "stages/test_offload.py"),
 )
 

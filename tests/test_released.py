@@ -21,6 +21,14 @@ VARYING = {".unavailable", ".within_noise"}
 
 # Defaults that were corrected; see CHANGELOG.md.
 CORRECTED = {
+    **{
+        f"{taker}: {kind}, default 'all'": f"{taker}: {kind}, default 'auto'"
+        for kind, takers in {
+            "keyword-only": ("open(offload)", "Decoder(offload)"),
+            "text": ("hevcl decode --offload", "hevcl inspect --offload"),
+        }.items()
+        for taker in takers
+    },
     "compare(repeat): keyword-only, default 3": "compare(repeat): keyword-only, default None",
     "profile(repeat): keyword-only, default 1": "profile(repeat): keyword-only, default None",
     "open(on_error): keyword-only, default 'conceal'": "open(on_error): keyword-only, default None",

@@ -63,7 +63,10 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=7)
     parser.add_argument("--ffmpeg", action=argparse.BooleanOptionalAction, default=True, help="its commands")
     parser.add_argument(
-        "--gpu", action="store_true", help="also the first frame without it, and the driver's start"
+        "--gpu", action="store_true", help="also the first frame on it and off it, and the driver's start"
+    )
+    parser.add_argument(
+        "--host", action="store_true", help="only `decode`, with `--offload none` as its peer"
     )
     parser.add_argument("--cold", type=int, nargs="+", metavar="N", help="so many processes at once")
     arguments = parser.parse_args()
@@ -78,9 +81,14 @@ def main() -> None:
         return
     print(f"{'seconds of hevcl and its peer, and their ratio':48}{'wall':>20}{'CPU':>20}")
     for path in arguments.files:
+        if arguments.host:
+            decode = *_HEVCL, "decode", path
+            compare(f"decode, {path.name}", decode, (*decode, "--offload", "none"), runs)
+            continue
         pyav = *python, _PYAV_FIRST_FRAME, path
         compare(f"first frame, {path.name}", (*python, _FIRST_FRAME, path), pyav, runs)
         if arguments.gpu:
+            compare("  on the GPU", (*python, _FIRST_FRAME, path, "all"), pyav, runs)
             compare("  on the host", (*python, _FIRST_FRAME, path, "none"), pyav, runs)
             compare("  starting the driver, and not", (*python, _DRIVER, "gpu"), (*python, _DRIVER), runs)
         if arguments.ffmpeg:

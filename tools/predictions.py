@@ -1,4 +1,4 @@
-"""Holds what one profile predicts against what then happens.
+"""Holds what one profile projects against what then happens.
 
 `buses` runs at emulated speeds around the crossover, or, for a set that never beats the host, around the
 speed at which the bus becomes the busiest resource. `advice` follows the profile's first advice.
@@ -13,8 +13,8 @@ from typing import Any
 
 import hevcl
 from hevcl.profiling.measure import Subject
-from hevcl.profiling.model import Replayer
 from hevcl.profiling.profile_report import crossover_words
+from hevcl.profiling.projection import Projector
 from hevcl.profiling.running import machine_of
 
 _SPEEDS = (4, 2, 1, 0.5)  # times that speed
@@ -37,21 +37,21 @@ def buses(path: Path, arguments: argparse.Namespace, options: dict[str, Any]) ->
         path, arguments.seconds, options := options | {"transfer": "pinned"}
     )
     model = profile.model
-    assert model and model.replayer
-    first, middle = model.replayer, model.crossover_gbps or model.break_even_gbps
+    assert model and model.projector
+    first, middle = model.projector, model.crossover_gbps or model.break_even_gbps
     print(f"  {profile.fps:.0f} fps, the host {model.host_fps:.0f}; it {crossover_words(model)}")
 
-    def replayer(passes: int = repeat, **changes: Any) -> Replayer:
+    def projector(passes: int = repeat, **changes: Any) -> Projector:
         run = subject.measure(repeat=passes, **options | changes)
-        return Replayer(run, machine_of(run))
+        return Projector(run, machine_of(run))
 
     def attempt(gbps: float | None) -> tuple[float, float]:
-        unslowed = replayer() if arguments.fresh else first
+        unslowed = projector() if arguments.fresh else first
         if gbps is None:
-            copying = replayer(transfer="copy")
+            copying = projector(transfer="copy")
             return unslowed.fps_with_copies_of(copying), copying.run.fps
         predicted = unslowed.fps_over(gbps, gbps)
-        return predicted, replayer(math.ceil(repeat * min(2 * predicted / profile.fps, 1)), bus=gbps).run.fps
+        return predicted, projector(math.ceil(repeat * min(2 * predicted / profile.fps, 1)), bus=gbps).run.fps
 
     for gbps in (*(factor * middle for factor in _SPEEDS), None):
         pairs = sorted((attempt(gbps) for _ in range(arguments.turns)), key=lambda pair: pair[0] / pair[1])
@@ -69,7 +69,7 @@ def advice(path: Path, arguments: argparse.Namespace, options: dict[str, Any]) -
             subject.measure(repeat=repeat, **changed).fps / subject.measure(repeat=repeat, **options).fps - 1
             for _ in range(arguments.turns)
         ]
-        replayed = "" if remedy.replayed_gain is None else f" (replayed {remedy.replayed_gain:+.0%})"
+        replayed = "" if remedy.replayed_gain is None else f" (modelled {remedy.replayed_gain:+.0%})"
         followed = statistics.median(gains)
         print(f"  {remedy.change}: stated {remedy.gain:+.0%}{replayed}, followed {followed:+.0%}")
 

@@ -126,6 +126,34 @@ def with_noise(
         yield picture
 
 
+def with_swirl(pictures: Iterable[Picture], speed: float = 1.5, *, seed: int = 0) -> Iterator[Picture]:
+    """Move each part its own way, by up to `speed` pixels a frame, for many fractional vectors."""
+    rng, flow = np.random.default_rng(seed), None
+    for frame, picture in enumerate(pictures):
+        height, width, _ = picture.shape
+        if flow is None:
+            flow = np.array([2 * texture(width, height, rng, 128, 0.3) - 1 for _ in "yx"])
+        last = np.reshape([height - 1, width - 1], (2, 1, 1))
+        (y, x), (down, right) = np.divmod(
+            np.clip(np.indices((height, width)) + frame * speed * flow, 0, last), 1
+        )
+        y, x = y.astype(int), x.astype(int)
+        beside = np.minimum(x + 1, width - 1)
+        above, below = (
+            _mix(picture[row, x], picture[row, beside], right) for row in (y, np.minimum(y + 1, height - 1))
+        )
+        yield _mix(above, below, down).astype(np.float32)
+
+
+def with_grain(pictures: Iterable[Picture], strength: float, *, seed: int = 0) -> Iterator[Picture]:
+    """Add a sensor's noise, which is stronger in some parts than in others."""
+    rng = np.random.default_rng(seed)
+    for picture in pictures:
+        height, width, _ = picture.shape
+        amount = strength * texture(width, height, rng)[..., None]
+        yield picture + amount * rng.standard_normal(picture.shape, np.float32)
+
+
 def with_fade(pictures: Iterable[Picture], step: float = 0.06) -> Iterator[Picture]:
     """Darken each frame by `step` of the one before, which calls for weighted prediction."""
     for frame, picture in enumerate(pictures):

@@ -35,9 +35,11 @@ __all__ = [
     "FrameIndexError",
     "InputError",
     "Layer",
+    "Machine",
     "MasteringDisplay",
     "NotSeekableError",
     "OutputError",
+    "Prediction",
     "Profile",
     "SideData",
     "TrackInfo",
@@ -46,30 +48,38 @@ __all__ = [
     "Video",
     "VideoInfo",
     "batches",
+    "calibrate",
     "compare",
+    "load_machine",
     "load_profile",
     "open",
+    "predict",
     "profile",
     "to_dask",
 ]
 
-# Numba and pyopencl take most of a second to import, so these come on first use.
+# Importing them all would take half a second, so these come on first use.
 _HOMES = {
     "Colour": "sequence.display",
     "Comparison": "profiling",
     "Decoder": "api.decoder",
     "Frame": "api.frame",
     "Layer": "sequence.layers",
+    "Machine": "model.machine",
     "MasteringDisplay": "container.metadata",
+    "Prediction": "profiling.prediction",
     "Profile": "profiling",
     "SideData": "output.side_data",
     "TrackInfo": "container.metadata",
     "Video": "api.video",
     "VideoInfo": "sequence.stream_info",
     "batches": "api.loader",
+    "calibrate": "profiling.calibration",
     "compare": "profiling",
+    "load_machine": "model.machine",
     "load_profile": "profiling",
     "open": "api.video",
+    "predict": "profiling.prediction",
     "profile": "profiling",
     "to_dask": "api.lazy_array",
 }
@@ -81,8 +91,11 @@ if _typing.TYPE_CHECKING:
     from hevcl.api.loader import batches
     from hevcl.api.video import Video, open
     from hevcl.container.metadata import MasteringDisplay, TrackInfo
+    from hevcl.model.machine import Machine, load_machine
     from hevcl.output.side_data import SideData
     from hevcl.profiling import Comparison, Profile, compare, load_profile, profile
+    from hevcl.profiling.calibration import calibrate
+    from hevcl.profiling.prediction import Prediction, predict
     from hevcl.sequence.display import Colour
     from hevcl.sequence.layers import Layer
     from hevcl.sequence.stream_info import VideoInfo

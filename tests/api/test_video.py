@@ -205,12 +205,13 @@ def test_without_a_device_the_host_decodes_and_says_so_once(monkeypatch):
 def test_plain_decoding_takes_the_host_over_a_cpu_device(runtime):
     if {entry.kind for entry in selection.list_devices()} != {"cpu"}:
         pytest.skip("there is another device")
-    assert hevcl.open(CLIP).device == hevcl.Decoder().device == "host"
+    assert (
+        hevcl.open(CLIP).device == hevcl.open(CLIP, output="rgb").device == hevcl.Decoder().device == "host"
+    )
     for named in (
         {"offload": "all"},
         {"device": "cpu"},
         {"transfer": "copy"},
-        {"output": "rgb"},
         {"allocator": bytearray},
     ):
         assert hevcl.open(CLIP, **named).offload == STAGES, named

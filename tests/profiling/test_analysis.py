@@ -4,15 +4,15 @@ import pytest
 
 from hevcl.errors import InputError, UsageError
 from hevcl.profiling import load_profile
-from hevcl.profiling.analysis import Machine
-from hevcl.profiling.model import Replayer
+from hevcl.profiling.analysis import Hardware
 from hevcl.profiling.profile_report import path_table
+from hevcl.profiling.projection import Projector
 from hevcl.profiling.result import analyse
 from hevcl.profiling.staging import add_staging
-from profiling.timelines import pipeline, replayable, run_of, span
+from profiling.timelines import pipeline, recorded, run_of, span
 
-GPU = Machine(cores=16, sharing="explicit copy", memory_gbps=3000.0, upload_gbps=50.0, download_gbps=48.0)
-CPU = Machine(cores=4, device_is_cpu=True, sharing="shared")
+GPU = Hardware(cores=16, sharing="explicit copy", memory_gbps=3000.0, upload_gbps=50.0, download_gbps=48.0)
+CPU = Hardware(cores=4, device_is_cpu=True, sharing="shared")
 
 
 @pytest.mark.parametrize(
@@ -37,8 +37,8 @@ def test_the_known_bottleneck_is_named(stage_ms, limit, stage):
 
 @pytest.mark.parametrize(("kernel_ms", "limit", "stage"), [(3, "latency", "inter"), (0.9, "bus", "upload")])
 def test_the_critical_path_tells_where_nothing_is_saturated(kernel_ms, limit, stage):
-    run = replayable(pipeline(serial=True, upload=1.2, inter=kernel_ms, download=0.8, entropy=0.4), depth=1)
-    profile = analyse(run, GPU, Replayer(run, GPU))
+    run = recorded(pipeline(serial=True, upload=1.2, inter=kernel_ms, download=0.8, entropy=0.4), depth=1)
+    profile = analyse(run, GPU, Projector(run, GPU))
     assert (profile.diagnosis.limit, profile.bottleneck) == (limit, stage)
     assert profile.critical_path["upload"] / profile.critical_path["inter"] == pytest.approx(1.2 / kernel_ms)
     assert path_table(profile).rows[0][0] == stage and "critical path" in profile.diagnosis.finding
@@ -54,7 +54,7 @@ def test_parsing_and_the_hosts_stages_share_the_workers():
 @pytest.mark.parametrize(("cpu_ms", "is_held"), [(3900, False), (2000, True)])
 def test_other_processes_on_the_cores_are_noticed(cpu_ms, is_held):
     run = run_of([span("entropy", 0, 1000, track) for track in range(4)], 1000, cpu_ns=cpu_ms * 1_000_000)
-    profile = analyse(run, Machine(cores=4))
+    profile = analyse(run, Hardware(cores=4))
     assert profile.load.withheld == pytest.approx(1 - cpu_ms / 4000)
     assert ("other processes" in profile.diagnosis.finding) == is_held
 
@@ -103,7 +103,7 @@ def test_a_cpu_device_shares_its_cores_with_parsing():
     run = run_of([span("entropy", 0, 4, track) for track in range(4)] + [span("intra", 4, 9.5)], 10)
     on_cpu = analyse(run, CPU)
     assert (on_cpu.diagnosis.limit, on_cpu.bottleneck) == ("cores", "intra")
-    assert analyse(run, Machine(cores=4)).diagnosis.limit == "latency"
+    assert analyse(run, Hardware(cores=4)).diagnosis.limit == "latency"
 
 
 def test_times_are_for_a_picture_and_by_its_type():
@@ -135,7 +135,7 @@ def test_work_outside_the_run_is_left_out():
 
 
 def test_a_host_run_has_no_bus_model():
-    profile = analyse(pipeline(offload=()), Machine())
+    profile = analyse(pipeline(offload=()), Hardware())
     assert profile.to_json()["projection"] is None
     with pytest.raises(UsageError):
         profile.predict_fps(1, 1)

@@ -9,7 +9,7 @@ from hevcl.errors import DeviceError, InputError, UsageError
 from hevcl.opencl.runtime import runtime_for
 from hevcl.opencl.selection import choose_device
 from hevcl.profiling import Comparison, compare, profile
-from hevcl.profiling.analysis import Machine
+from hevcl.profiling.analysis import Hardware
 from hevcl.profiling.comparison_report import curves_of
 from hevcl.profiling.pairs import paired_ratio
 from hevcl.profiling.ranking import BY_HASHES, BY_THE_HOST, Entry, Truth
@@ -20,7 +20,7 @@ from profiling.timelines import pipeline, stand_in
 
 @cache
 def one_run(transfer, md5, offload):
-    return analyse(pipeline(8, offload, settings=dict(transfer=transfer, md5=md5)), Machine())
+    return analyse(pipeline(8, offload, settings=dict(transfer=transfer, md5=md5)), Hardware())
 
 
 def entry(transfer, rates, md5="aa", offload=STAGES):
@@ -200,7 +200,7 @@ def test_a_bus_takes_the_modes_that_copy_and_is_predicted_from_full_speed(calls)
         "offload none",
     ]
     assert [check.bus for check in result.model_checks] == [1, 2]
-    assert result.entries[0].profile.model.replayer.run.bus is None
+    assert result.entries[0].profile.model.projector.run.bus is None
     (curve,) = curves_of(result)
     assert {1, 2} == dict(curve.measured).keys() <= dict(curve.model.curve).keys()
 

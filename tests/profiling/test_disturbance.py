@@ -8,7 +8,7 @@ import pytest
 
 import hevcl as library
 from hevcl.profiling import running
-from hevcl.profiling.analysis import Machine
+from hevcl.profiling.analysis import Hardware
 from hevcl.stages import STAGES
 from profiling.timelines import pipeline, stand_in
 
@@ -26,7 +26,7 @@ def machine(monkeypatch):
             return replace(run, cpu_ns=int(made[-1] * 40 * 20.5e6))
 
         stand_in(monkeypatch, measure)
-        monkeypatch.setattr(running, "machine_of", lambda run: Machine(cores=16))
+        monkeypatch.setattr(running, "machine_of", lambda run: Hardware(cores=16))
         return made
 
     return install

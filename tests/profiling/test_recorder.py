@@ -12,12 +12,12 @@ import hevcl
 from decodes import sample
 from hevcl.api import decoding
 from hevcl.engine import resources
+from hevcl.model.forecast import forecast
 from hevcl.profiling import recorder
 from hevcl.profiling.measure import Subject
-from hevcl.profiling.model import Replayer
-from hevcl.profiling.replay import replay
+from hevcl.profiling.measured_costs import measured_costs
+from hevcl.profiling.projection import Projector
 from hevcl.profiling.running import machine_of
-from hevcl.profiling.workload import workload_of
 from hevcl.stages import STAGES
 
 
@@ -150,29 +150,24 @@ def test_an_emulated_bus_is_never_faster_than_asked_and_changes_no_frame(device,
 
 @pytest.mark.parametrize("offload", ["none", *OFFLOADS])
 @pytest.mark.parametrize("name", ["slices.hevc", "open-gop.hevc", "gray12.hevc"])
-def test_any_real_run_replays_and_a_slow_bus_bounds_it(device, name, offload, monkeypatch):
+def test_any_real_run_is_modelled_and_a_slow_bus_bounds_it(device, name, offload, monkeypatch):
     monkeypatch.setattr(resources, "LEAST_BAND_BYTES", 0)
     run = Subject(sample(name)).measure(
         device=device, offload=offload, transfer="pinned" if offload != "none" else "auto", repeat=2
     )
-    replayer = Replayer(run, machine_of(run))
-    assert {"entropy", *STAGES} & replayer.critical_path.keys()
-    # On one core, a replay takes as long as all of its work.
-    workload = workload_of(run, replayer.machine)
-    parsing_ns = sum(sum(picture.parts_ns) for picture in workload.pictures)
-    alone = replay(workload, replayer.as_recorded._replace(cores=1))
-    assert alone.picture_ns * len(workload.pictures) > parsing_ns + sum(
-        sum(step.work_ns)
-        for picture in workload.pictures
-        for part in picture.route
-        for step in getattr(part, "steps", ())
-    )
+    projector = Projector(run, machine_of(run))
+    assert set(STAGES) & projector.critical_path.keys()
+    assert projector.fps() == pytest.approx(run.fps)
+    # On one core, the model takes as long as all of the work.
+    costs, conditions = measured_costs(run, projector.machine)
+    work_ns = sum(costs.ns[name].mean() for name in ("entropy", *STAGES) if name not in run.offload)
+    assert forecast(costs, conditions._replace(cores=1)).picture_ns > work_ns > 0
     up, down = (
         sum(s.nbytes for s in run.timeline.spans if s.stage == way) / run.frames
         for way in ("upload", "download")
     )
     if offload != "none":
-        assert 0.99 * 1e3 / (up + down) < replayer.fps_over(1e-6, 1e-6) < 1.01 * 1e3 / max(up, down)
+        assert 0.99 * 1e3 / (up + down) < projector.fps_over(1e-6, 1e-6) < 1.01 * 1e3 / max(up, down)
 
 
 def test_each_transfer_is_put_down_to_the_stage_that_causes_it(device):

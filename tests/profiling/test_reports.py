@@ -16,14 +16,14 @@ from rich.console import Console
 from hevcl.errors import OutputError
 from hevcl.output.files import check_outputs
 from hevcl.profiling import Comparison
-from hevcl.profiling.analysis import Machine
+from hevcl.profiling.analysis import Hardware
 from hevcl.profiling.comparison_report import comparison_report
-from hevcl.profiling.model import Replayer, fit
 from hevcl.profiling.profile_report import profile_report
+from hevcl.profiling.projection import Projector, fit
 from hevcl.profiling.ranking import Entry, Truth, Unavailable
 from hevcl.profiling.result import analyse
 from hevcl.profiling.terminal import print_reports
-from profiling.timelines import pipeline, replayable, run_of, span
+from profiling.timelines import pipeline, recorded, run_of, span
 
 NAME = "<img src=x onerror=alert(1)>[bold]$\\frac{$ {{7*7}} &amp; 映画.hevc"
 DEVICE = "<i>[/red]$\\bad$"
@@ -32,11 +32,11 @@ DEVICE = "<i>[/red]$\\bad$"
 def profile_of(frames=30, is_on_cpu=False, **settings):
     settings = dict(source=f"folder/{NAME}", device=DEVICE, md5="aa", kernels="=1+<b>$^$") | settings
     run, machine = (
-        replayable(pipeline(frames, entropy=4, settings=settings)),
-        Machine(cores=8, memory_gbps=900.0, device_is_cpu=is_on_cpu),
+        recorded(pipeline(frames, entropy=4, settings=settings)),
+        Hardware(cores=8, memory_gbps=900.0, device_is_cpu=is_on_cpu),
     )
     result = analyse(run, machine)
-    return replace(result, model=fit(Replayer(run, machine), 300))
+    return replace(result, model=fit(Projector(run, machine), 300))
 
 
 def comparison(**options):
@@ -97,7 +97,7 @@ def test_a_long_run_makes_a_small_page(tmp_path):
 
 
 def test_a_run_with_no_work_is_still_reported(tmp_path):
-    analyse(run_of([], 0, frames=0), Machine()).write_html(tmp_path / "page.html")
+    analyse(run_of([], 0, frames=0), Hardware()).write_html(tmp_path / "page.html")
     assert "No work was recorded" in (tmp_path / "page.html").read_text()
 
 
@@ -138,7 +138,7 @@ def test_no_name_is_a_formula_in_csv(tmp_path, make):
 
 def test_no_slices_overlap_on_a_track_of_the_trace(tmp_path):
     spans = [span("inter", 0, 3), span("intra", 2, 5), span("sao", 3, 4), span("entropy", 1, 2, picture=7)]
-    analyse(run_of(spans, 10, types={7: "P"}), Machine()).write_trace(tmp_path / "trace.json")
+    analyse(run_of(spans, 10, types={7: "P"}), Hardware()).write_trace(tmp_path / "trace.json")
     events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
     tracks = defaultdict(list)
     for event in events:

@@ -12,17 +12,17 @@ import hevcl
 from hevcl.opencl import rates
 from hevcl.opencl.rates import Trial
 from hevcl.profiling import Comparison, running
-from hevcl.profiling.analysis import Machine
+from hevcl.profiling.analysis import Hardware
 from hevcl.profiling.bandwidth_report import Bandwidth, bandwidth_report
 from hevcl.profiling.comparison_report import comparison_report
 from hevcl.profiling.kernel_timing import Duel
-from hevcl.profiling.model import Replayer
 from hevcl.profiling.profile_report import profile_report
+from hevcl.profiling.projection import Projector
 from hevcl.profiling.ranking import BY_THE_HOST, Entry, Truth
 from hevcl.profiling.result import analyse
 from hevcl.profiling.side_by_side import SideBySide
 from hevcl.stages import STAGES
-from profiling.timelines import RESOURCE, pipeline, replayable, run_of, span, stand_in
+from profiling.timelines import RESOURCE, pipeline, recorded, run_of, span, stand_in
 
 SETS = {"none": (), "transform,deblock": ("transform", "deblock"), "all": STAGES}
 ROUTES = [("copy", None), ("zero-copy", None), ("pinned", 12.5)]
@@ -60,7 +60,7 @@ class Reader:
 
 @cache
 def some_profile():
-    return analyse(pipeline(4), Machine())
+    return analyse(pipeline(4), Hardware())
 
 
 def random_comparison(rng):
@@ -77,7 +77,7 @@ def random_comparison(rng):
             run, md5="aa" if rng.random() < 0.95 else "bb", cpu_ns=frames * rng.randint(10**5, 10**7)
         )
         load = replace(some_profile().load, withheld=rng.choice([0.0] * 20 + [0.5]))
-        profile = replace(some_profile(), run=run, load=load, machine=Machine(device_is_cpu=on_cpu))
+        profile = replace(some_profile(), run=run, load=load, machine=Hardware(device_is_cpu=on_cpu))
         entries.append(Entry("Card", profile, repeats))
     return Comparison(tuple(entries), (), Truth("aa", BY_THE_HOST))
 
@@ -184,7 +184,7 @@ def random_run(rng):
     if is_serial and rng.random() < 0.3:
         times["upload"] = times["download"] = 0.6 * sum(times.values())
     run = pipeline(30, rng.choice([STAGES, STAGES, ()]), is_serial, **times)
-    return replayable(run, 1 if is_serial else 12)
+    return recorded(run, 1 if is_serial else 12)
 
 
 def test_a_profiles_finding_agrees_with_its_table():
@@ -209,8 +209,10 @@ def test_a_profiles_finding_agrees_with_its_table():
     sums |= {"pageable": "held by pageable copies", "in_turn": "upload or download"}
     for seed in range(250):
         rng = random.Random(seed)
-        run, machine = random_run(rng), Machine(cores=rng.choice([4, 8]), device_is_cpu=rng.random() < 0.3)
-        report = profile_report(analyse(run, machine, Replayer(run, machine) if run.timeline.tasks else None))
+        run, machine = random_run(rng), Hardware(cores=rng.choice([4, 8]), device_is_cpu=rng.random() < 0.3)
+        report = profile_report(
+            analyse(run, machine, Projector(run, machine) if run.timeline.tasks else None)
+        )
         (table,) = report.tables
         rows = records(table)
         busy = {re.sub(r" \(\d\)", "", row["resource"]): number(row["busy"]) for row in rows if row["busy"]}
@@ -249,10 +251,10 @@ def test_advice_agrees_with_the_rates_beside_it(monkeypatch):
         use=rf"Use {tried}",
         stay=rf"If the frames are used on the device, use {tried}",
         nothing=r"No other setting gains 10%",
-        replay=r"By a replay, (.+) would give (\S+%)",
+        model=r"By the model, (.+) would give (\S+%)",
         short=r"A run this short is noisy, .+",
     )
-    monkeypatch.setattr(running, "machine_of", lambda run: Machine(cores=16))
+    monkeypatch.setattr(running, "machine_of", lambda run: Hardware(cores=16))
     for seed in range(40):
         rng = random.Random(seed)
         times = {stage: rng.lognormvariate(-3, 1.5) for stage in RESOURCE if stage != "submit"}
@@ -282,8 +284,8 @@ def test_advice_agrees_with_the_rates_beside_it(monkeypatch):
                 assert {c for c in measured if measured[c] > number(found[1])} <= {"--output device"}
             elif kind == "nothing":
                 assert max(measured.values()) <= 0.1
-            elif kind == "replay":
-                assert gains[found[0]]["replayed"] == found[1]
+            elif kind == "model":
+                assert gains[found[0]]["modelled"] == found[1]
     read.check_coverage()
 
 

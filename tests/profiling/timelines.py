@@ -59,7 +59,7 @@ def pipeline(frames=200, offload=STAGES, serial=False, settings=None, **stage_ms
     return run_of(spans, max(ends), types=types, frames=frames, offload=offload, **(settings or {}))
 
 
-def replayable(run, depth=12):
+def recorded(run, depth=12):
     """A pipeline with all stages on the device, or none, as the recorder would have it."""
     line = run.timeline
     line.tasks = [
@@ -79,7 +79,7 @@ def stand_in(monkeypatch, measure, verify=lambda **_: ("aa", False)):
     def open_subject(source, frames):
         survey = SimpleNamespace(plan_bytes=dict.fromkeys(STAGES, 1))
         return SimpleNamespace(
-            measure=lambda **options: replayable(measure(source, **options)), verify=verify, survey=survey
+            measure=lambda **options: recorded(measure(source, **options)), verify=verify, survey=survey
         )
 
     monkeypatch.setattr(running, "open_subject", open_subject)

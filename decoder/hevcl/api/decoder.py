@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterator
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 from hevcl.api.decoding import Decoding
@@ -18,6 +19,7 @@ from hevcl.errors import Error, UnsupportedError, UsageError
 from hevcl.native.memory_at_hand import memory_at_hand
 from hevcl.native.process import Origin
 from hevcl.native.shelter import load
+from hevcl.sequence.sequencer import Opening
 from hevcl.sequence.time_gaps import TimeGaps
 
 if TYPE_CHECKING:
@@ -26,6 +28,10 @@ if TYPE_CHECKING:
 _PEEKED_BYTES = 64
 _MOST_BYTES_A_CALL = 1 << 30  # of frames: a few bytes can declare any number of them
 _LEAST_FRAME_BYTES = 1024
+
+
+def _choose(options: Options, opening: Opening) -> None:
+    options.choose_for_good(opening.sps)
 
 
 class Decoder:
@@ -57,6 +63,7 @@ class Decoder:
         # Absent during a call, so that any exception in it ends the decoding: data may be half read.
         self._decoding: Decoding | None = Decoding(iter(()), self._options, self._feed)
         self._decoding.sequencer.state.is_live = 1
+        self._decoding.sequencer.on_opening = partial(_choose, self._options)
         if self._options.pixels and self._options.output == "host" and not self._options.verify:
             self._decoding.luma_hashes = LumaHashes()
         self._next_dts: int | None = None  # by the last packet's duration

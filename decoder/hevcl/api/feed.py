@@ -38,6 +38,11 @@ class Feed:
         self._verifier = Verifier()
         self._is_closed = False
         self.stream: Stream | None = None
+        self._announce()
+
+    @property
+    def is_at_work(self) -> bool:
+        return not self._is_closed and (self.stream is None or self.stream.is_busy)
 
     @property
     def has_room(self) -> bool:
@@ -52,6 +57,7 @@ class Feed:
             if stream:
                 self._end(stream)
             stream = self.stream = Stream(self._settings, placement, pictures.sps)
+            self._announce()  # a Decoder's placement is chosen only now
         if self._is_closed:
             raise UsageError("decoding was closed")
         conversion = None
@@ -84,6 +90,11 @@ class Feed:
             self._companion.close()
         if stream := self.stream:
             self._end(stream)
+
+    def _announce(self) -> None:
+        """Other videos are placed with this one in mind."""
+        if self.options.chosen:
+            self.options.chosen.feeds.add(self)
 
     def _end(self, stream: Stream) -> None:
         if self._watcher:

@@ -4,10 +4,11 @@ import _thread
 import contextlib
 import queue
 import threading
+import time
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy.typing as npt
 
@@ -15,7 +16,7 @@ from hevcl.api.batch import Frames, make_batch, options_for
 from hevcl.api.feed import Feed
 from hevcl.api.keys import indices_for
 from hevcl.api.options import OpenOptions, Options
-from hevcl.api.reader import Reader
+from hevcl.api.reader import Reader, pictures_for
 from hevcl.api.video import Video
 from hevcl.container.byte_input import Input, name_of
 from hevcl.errors import Error, UsageError
@@ -26,10 +27,14 @@ from hevcl.output.rgb import Crop, checked_wishes
 from hevcl.sequence.reports import Reports
 from hevcl.syntax.active_sets import layout_of
 
+if TYPE_CHECKING:
+    from hevcl.api.choosing import Chosen
+
 _Wanted = Frames | Callable[[Video], Frames]
 Clip = tuple[Input | Video, _Wanted] | tuple[Input | Video, _Wanted, Mapping[str, Any]]
 
 _MOST_THREADS = 16
+_MOST_CHOICES = 1024
 _LOOK_SECONDS = 0.1
 _MOST_BYTES = 4 << 30  # of all clips in flight
 _FRAMES_A_CLIP = 32  # that decoding one holds, with its references and scratch memory
@@ -54,6 +59,8 @@ class _Crew:
         # A stream's memory and kernels cost more to make than a small clip does to decode.
         self._idle: list[Feed] = []
         self._feeds: list[Feed] = []
+        self._by_thread, self._by_offload = dict[object, OpenOptions](), dict[object, OpenOptions]()
+        self._began = time.monotonic()
         self._lock, self._closing = threading.Lock(), threading.RLock()
 
     def work(self, owner: "weakref.ref[Batches]") -> None:
@@ -98,10 +105,13 @@ class _Crew:
             wishes = checked_wishes(**keywords)
             video = source if is_open else stack.enter_context(Video(Reader(source, self._options)))
             reader = video._reader
-            options = options_for(reader, self._options, wishes, self._to)
             wanted = indices_for(reader, frames(video) if callable(frames) else frames)
+            placed, chosen = self._placed(reader, wanted)
+            options = options_for(reader, placed, wishes, self._to)
             layout = layout_of(reader.ask(lambda _: reader.track.opening()).sps)
             feed = self._take_feed(options, layout_of(reader.track.coded_opening().sps).key)
+            if chosen:
+                chosen.feeds.add(feed)
             try:
                 seeker = reader.new_seeker(options, feed, Reports(options.on_error, reader.track.source.name))
                 batch = make_batch(reader, seeker, wanted, wishes, self._to)
@@ -113,6 +123,26 @@ class _Crew:
             self._idle.append(feed)
             job.nbytes = batch.nbytes + _FRAMES_A_CLIP * layout.nbytes
             return batch
+
+    def _placed(self, reader: Reader, frames: list[int]) -> "tuple[OpenOptions, Chosen | None]":
+        """Each thread has a placement for each size and format, as if its clips were one video."""
+        if self._to != "host" or not self._options.awaits_choice:
+            return self._options, None
+        if len(self._by_thread) > _MOST_CHOICES:
+            self._by_thread = {}
+        key = threading.get_ident(), layout_of(reader.ask(lambda _: reader.track.coded_opening()).sps).key
+        options = self._by_thread.get(key, self._options).for_job(reader.track, pictures_for(frames), False)
+        self._by_thread[key] = options
+        assert options.chosen
+        # Equal placements share their options, and so their streams.
+        return self._by_offload.setdefault(options.chosen.offload, options), options.chosen
+
+    def end_job(self) -> None:
+        """Once all clips are done."""
+        if options := next(iter(self._by_offload.values()), None):
+            assert options.chosen
+            options.chosen.add_time(time.monotonic() - self._began)
+            options.chosen.end_job()
 
     def _take_feed(self, options: Options, key: object) -> Feed:
         """The one used last of those that suit, or else the one used longest ago."""
@@ -149,6 +179,7 @@ class Batches(Iterator[Any]):
         self._take_clips()
         if not (jobs := self._jobs):
             self.close()
+            self._crew.end_job()
             raise StopIteration
         job = jobs[0]
         while job.batch is None and job.failure is None:
@@ -246,7 +277,7 @@ def batches(
     if not isinstance(clips, Iterable):
         raise UsageError(f"clips must be pairs of a source and its frames, not {clips!r:.80}")
     with exit_gate():
-        placement = checked.for_batch(to).placement()
-        if to == "cuda":
+        placement = None if to == "host" and checked.awaits_choice else checked.for_batch(to).placement()
+        if placement and to == "cuda":
             load("hevcl.opencl.cuda").pool_for(placement.runtime)
     return Batches(clips, _Crew(checked, keywords, to))

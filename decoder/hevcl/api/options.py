@@ -1,5 +1,6 @@
 """The options of `open` and `Decoder`. They are spelled here, and nowhere else."""
 
+import copy
 import inspect
 import operator
 import os
@@ -13,11 +14,15 @@ from hevcl.native.memory import Allocator
 from hevcl.native.process import Origin, usable_cores
 from hevcl.native.shelter import load
 from hevcl.opencl import MODES
-from hevcl.stages import DEFAULT_OFFLOAD, STAGES
+from hevcl.opencl.presence import may_have_a_gpu
+from hevcl.stages import STAGES
 from hevcl.stages.placement import Placement, place
 
 if TYPE_CHECKING:
+    from hevcl.api.choosing import Chosen
+    from hevcl.sequence.track import Track
     from hevcl.stages.device.folder import OwnKernels
+    from hevcl.syntax.sps import Sps
 
 OUTPUTS = ("host", "device", "rgb")
 MAX_THREADS = 256
@@ -37,8 +42,8 @@ class Options:
             falls back to the host, with a `DecodeWarning`, where there is no OpenCL device or a fork
             has left it behind.
         offload: The stages that run on the device: "all", "none", or some of transform, inter, intra,
-            deblock and sao, as a collection or joined by commas. Where the only device is the CPU, and
-            no device, offload, transfer, output or allocator is named, the host runs them, faster.
+            deblock and sao, as a collection or joined by commas. "auto" takes what should finish first,
+            or all stages if a device, a transfer mode, kernels, an allocator or device output is named.
         transfer: How pictures cross to and from the device: "auto", "copy", "pinned", "zero-copy",
             "mapped", "svm", "direct" or "persistent".
         threads: The most workers that the video may have at once; by default, one a core.
@@ -57,7 +62,7 @@ class Options:
     """
 
     device: str | int = "auto"
-    offload: str | Iterable[str] = DEFAULT_OFFLOAD
+    offload: str | Iterable[str] = "auto"
     transfer: str = "auto"
     threads: int | None = None
     output: str = "host"
@@ -72,7 +77,9 @@ class Options:
     layer: int = 0
 
     settings: Settings = field(init=False)
+    chosen: "Chosen | None" = field(init=False, default=None)  # by "auto", where there was a choice
     _stages: tuple[str, ...] = field(init=False)
+    _is_free: bool = field(init=False)  # whether nothing names or implies a placement
     _own_kernels: "OwnKernels | None" = field(init=False, default=None)
     _placement: Placement | None = field(init=False, default=None)
     _placed_in: Origin = field(init=False)
@@ -101,7 +108,10 @@ class Options:
         if not hasattr(self.layer, "__index__") or self.layer < 0:
             raise UsageError(f"layer must be a whole number from 0, not {self.layer!r}")
         self.layer = operator.index(self.layer)
-        self.side_data, self._stages = self.side_data or self.residual, offload_set(self.offload)
+        self.side_data, is_auto = self.side_data or self.residual, self.offload == "auto"
+        self._stages = STAGES if is_auto else offload_set(self.offload)
+        names_device = (self.device, self.transfer) != ("auto", "auto") or self.kernels or allocator
+        self._is_free = is_auto and bool(self.pixels) and output != "device" and not names_device
         if self.kernels is not None:
             load("hevcl.stages.device.folder")
             from hevcl.stages.device.folder import read_folder
@@ -116,22 +126,58 @@ class Options:
             fetches_all=bool(self.verify),
         )
 
+    @property
+    def awaits_choice(self) -> bool:
+        """Whether "auto" has yet to choose, or would choose again for a longer job."""
+        if self.chosen:
+            return self._is_free and not self.chosen.is_final
+        return self._is_free and self._placement is None and may_have_a_gpu()
+
+    def for_job(self, track: "Track", pictures: float, downloads_frames: bool = True) -> Self:
+        """With the placement that suits so many more of the track's pictures. Frames keep their options."""
+        if not self.awaits_choice:
+            return self
+        chosen = load("hevcl.api.choosing").choose_for_track(self, track, pictures, downloads_frames)
+        if chosen is self.chosen:
+            return self
+        other = copy.copy(self)
+        other.chosen, other._placement, other._by_output = chosen, None, {}
+        return other
+
+    def choose_for_good(self, sps: "Sps | None") -> None:
+        """For a stream whose length is not known."""
+        if self.awaits_choice and not self.chosen:
+            self.chosen = load("hevcl.api.choosing").choose_for_endless(self, sps)
+
     def placement(self) -> Placement:
         """What the options come to on this machine. The first call starts OpenCL, if that is needed."""
         if self._placement is None or (self._placed_in.is_inherited and self.device == "auto"):
-            stages = self._stages if self.pixels else ()
-            is_plain = self.offload is DEFAULT_OFFLOAD and self.output == "host" and self.allocator is None
+            self.choose_for_good(None)
+            stages, chosen = self._stages if self.pixels else (), self.chosen if self._is_free else None
             placement = place(
                 self.device,
-                stages,
+                (chosen.offload if chosen else ()) if self._is_free else stages,
                 self.transfer,
                 self.output == "device",
-                is_plain,
+                self._is_free,
                 self.allocator,
                 self._own_kernels,
             )
+            if chosen:
+                chosen.note(placement)
             self._placed_in, self._placement = Origin(), placement
         return self._placement
+
+    def explanation(self) -> str:
+        """Where the stages run, and why."""
+        placement = self.placement()
+        stages = "all stages" if placement.offload in ((), STAGES) else ", ".join(placement.offload)
+        where = (
+            f"{placement.device_name}, with {placement.transfer_name}" if placement.offload else "the host"
+        )
+        if self.chosen and self._is_free:
+            return f"{stages} on {where}: {self.chosen.reason}"
+        return f"{stages} on {where}: {'there is no GPU' if self._is_free else 'the options ask for it'}"
 
     def keywords(self) -> dict[str, Any]:
         """That make these options again."""
@@ -154,7 +200,7 @@ class Options:
             return self
         if output not in self._by_output:
             changes: dict[str, Any] = {"output": output, "side_data": False, "residual": False}
-            self._by_output.setdefault(output, type(self)(**self.keywords() | changes))
+            self._by_output.setdefault(output, self._changed(changes))
         return self._by_output[output]
 
     def for_alpha(self, layer: int) -> Self:
@@ -164,7 +210,13 @@ class Options:
             "side_data": False,
             "residual": False,
         }
-        return type(self)(**self.keywords() | changes)
+        return self._changed(changes)
+
+    def _changed(self, changes: dict[str, Any]) -> Self:
+        """They keep the placement that was chosen."""
+        other = type(self)(**self.keywords() | changes)
+        other.chosen, other._is_free = self.chosen, other._is_free and self._is_free
+        return other
 
     def check_machine(self) -> None:
         """What names a device or a mode is refused at once. The defaults wait until a frame is asked for."""

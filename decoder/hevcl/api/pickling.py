@@ -7,7 +7,6 @@ from hevcl.api.reader import Reader
 from hevcl.container.byte_input import Stamp
 from hevcl.container.watching import Watched
 from hevcl.errors import InputError, UsageError
-from hevcl.stages import DEFAULT_OFFLOAD
 from hevcl.version import VERSION
 
 
@@ -23,9 +22,7 @@ def saved(reader: Reader) -> Saved:
     source = reader.track.source
     if source.stamp is None:
         raise UsageError(f"{source.name}: only a video that was opened by the path of a file can be pickled")
-    options = {
-        name: value for name, value in reader.options.keywords().items() if value is not DEFAULT_OFFLOAD
-    }
+    options = reader.options.keywords()
     return Saved(VERSION, source.stamp, options, reader.track.index().saved(), source.watched())
 
 

@@ -1,7 +1,9 @@
 """Owns all that decodes one input: its passes and its seeker."""
 
 import contextlib
+import math
 import threading
+import time
 from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import TypeVar
 
@@ -25,6 +27,12 @@ from hevcl.sequence.stream_info import VideoInfo
 from hevcl.sequence.track import Track
 
 Answer = TypeVar("Answer")
+LEAD_IN = 16  # pictures that a frame takes to reach, by a guess
+
+
+def pictures_for(frames: Sequence[int]) -> int:
+    """About how many are decoded for these."""
+    return min(max(frames) - min(frames) + LEAD_IN, LEAD_IN * len(frames)) if frames else 0
 
 
 class _Work:
@@ -69,12 +77,27 @@ class Reader:
         with exit_gate(), self._while_open():
             return self.track.info()
 
-    def frames(self, start: int = 0, reports: Reports | None = None) -> Generator[Frame, None, None]:
-        """A pass of its own, from frame `start` to the end.
+    def options_for(self, pictures: float, downloads_frames: bool = True) -> OpenOptions:
+        """With the placement for a request that decodes about so many."""
+        if self.options.awaits_choice:
+            self.check_open()
+            if (options := self.options.for_job(self.track, pictures, downloads_frames)) is not self.options:
+                self.options, self._work().seekers = options, {}
+        return self.options
+
+    def placed_options(self) -> OpenOptions:
+        """Of the latest request, or before any, of a pass over the whole."""
+        return self.options if self.options.chosen or self._closed else self.options_for(math.inf)
+
+    def frames(
+        self, start: int = 0, reports: Reports | None = None, expected: float = math.inf
+    ) -> Generator[Frame, None, None]:
+        """A pass of its own, from frame `start` to the end. The caller may stop after the `expected` frames.
 
         Dropping it must run no Python, which would swallow a Ctrl-C. The engine then closes its stream.
         """
-        reports, feed = reports or Reports(self.options.on_error), self._new_feed(self.options)
+        options, began = self.options_for(expected + LEAD_IN * bool(start)), time.monotonic()
+        reports, feed = reports or Reports(options.on_error), self._new_feed(options)
         try:
             seeks = (start and self.track.source.seekable) or self.track.source.grid
             decoded = (self._seek_and_decode if seeks else self._decode)(start, feed, reports)
@@ -93,10 +116,15 @@ class Reader:
             raise
         feed.close()
         self.check_open()
+        if options.chosen:
+            options.chosen.add_time(time.monotonic() - began)
+            options.chosen.end_job()
 
     def fetch(self, indices: Sequence[int], reads_on: bool = False) -> list[Frame]:
         """The indices rise, are within the video, and are not negative."""
-        return self.with_seeker(self.options, lambda seeker: seeker.frames(indices, reads_on))
+        return self.with_seeker(
+            self.options_for(pictures_for(indices)), lambda seeker: seeker.frames(indices, reads_on)
+        )
 
     def frame_beside(self, base_offset: int, guess: int) -> Frame | None:
         """The one that goes with a frame of another layer."""
@@ -104,7 +132,7 @@ class Reader:
         return None if own is None else self.fetch([own], reads_on=True)[0]
 
     def with_seeker(self, options: Options, use: Callable[[Seeker], Answer]) -> Answer:
-        work = self._work()
+        work, began = self._work(), time.monotonic()
         with self._while_open(), work.seeker_lock:
             idle = work.seekers.setdefault(id(options), IdleSeeker(self.track))
             seeker = idle.take()  # so that an exception drops it
@@ -119,6 +147,8 @@ class Reader:
                 raise
             if not self._closed:
                 idle.put(seeker)
+            if options.chosen:
+                options.chosen.add_time(time.monotonic() - began)
             return answer
 
     def new_seeker(self, options: Options, feed: Feed, reports: Reports) -> Seeker:
@@ -174,7 +204,7 @@ class Reader:
             metadata, batches = source.metadata, self.track.start_pass()
         decoding = Decoding(
             batches,
-            self.options,
+            feed.options,
             feed,
             name=source.name,
             metadata=metadata,
@@ -190,4 +220,4 @@ class Reader:
     def _seek_and_decode(self, start: int, feed: Feed, reports: Reports) -> Generator[Frame, None, None]:
         if not self.ask(lambda frames: frames.has(start)):
             raise self.no_such_frame(start, self.ask(len))
-        return self.new_seeker(self.options, feed, reports).frames_from(start)
+        return self.new_seeker(feed.options, feed, reports).frames_from(start)

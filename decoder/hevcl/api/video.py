@@ -12,7 +12,7 @@ from hevcl.api.batch import Frames, make_batch, options_for
 from hevcl.api.frame import Frame
 from hevcl.api.keys import indices_for, is_several
 from hevcl.api.options import OpenOptions, takes
-from hevcl.api.reader import Reader
+from hevcl.api.reader import Reader, pictures_for
 from hevcl.api.reversing import frames_in_reverse
 from hevcl.container.byte_input import Input
 from hevcl.errors import UsageError
@@ -44,17 +44,17 @@ class Video:
     @property
     def device(self) -> str:
         """The name of the OpenCL device in use, or "host" if there is none."""
-        return self._reader.options.placement().device_name
+        return self._reader.placed_options().placement().device_name
 
     @property
     def offload(self) -> tuple[str, ...]:
-        """The stages that really run on the device."""
-        return self._reader.options.placement().offload
+        """The stages that really run on the device. "auto" may move there as requests add up."""
+        return self._reader.placed_options().placement().offload
 
     @property
     def transfer(self) -> str:
         """The transfer mode in use: never "auto", and "none" without a device."""
-        return self._reader.options.placement().transfer_name
+        return self._reader.placed_options().placement().transfer_name
 
     @property
     def times(self) -> npt.NDArray[np.float64]:
@@ -153,18 +153,22 @@ class Video:
         )
         reader = self._reader
         reader.check_open()
-        options, wanted = options_for(reader, reader.options, wishes, to), indices_for(reader, frames)
+        wanted = indices_for(reader, frames)
+        placed = reader.options_for(pictures_for(wanted), wishes.alpha) if to == "host" else reader.options
+        options = options_for(reader, placed, wishes, to)
         return reader.with_seeker(options, lambda seeker: make_batch(reader, seeker, wanted, wishes, to))
 
     def close(self) -> None:
         """Stop all decoding and release the input. A file object that the caller gave stays open."""
         self._reader.close()
+        if chosen := self._reader.options.chosen:
+            chosen.end_job()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self.close()
+        (self._reader if exception[0] else self).close()
 
     def __repr__(self) -> str:
         return f"<hevcl.Video {self._reader.track.source.name}>"  # naming the device would start OpenCL

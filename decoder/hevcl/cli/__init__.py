@@ -14,6 +14,7 @@ import typer
 
 from hevcl.cli import (
     bandwidth,
+    calibrate,
     check,
     compare,
     compile,
@@ -22,6 +23,7 @@ from hevcl.cli import (
     info,
     inspect,
     kernels,
+    predict,
     profile,
     report,
 )
@@ -35,6 +37,8 @@ COMMANDS: list[Callable[..., None]] = [
     decode.decode,
     info.info,
     inspect.inspect,
+    predict.predict,
+    calibrate.calibrate,
     profile.profile,
     compare.compare,
     report.report,

@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import logging
+import math
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -27,7 +28,6 @@ _OTHER_FORMATS = """mp4 m4v mov mkv webm avi ts m2ts mts flv wmv mpg mpeg mxf 3g
 
 
 def decode(
-    context: typer.Context,
     source: options.Source,
     out: Annotated[
         str | None,
@@ -51,10 +51,13 @@ def decode(
     layer: options.Layer = 0,
     max_pixels: options.MaxPixels = None,
     device: options.Device = "auto",
-    offload: options.Offload = "all",
+    offload: options.OffloadOrAuto = "auto",
     transfer: options.Transfer = "auto",
     threads: options.Threads = None,
     kernels: options.Kernels = None,
+    verbose: Annotated[
+        bool, typer.Option("-v", "--verbose", help="Say where the stages run, and why.")
+    ] = False,
 ) -> None:
     """Decode to raw YUV or Y4M, one frame to a PNG or JPEG, or only to an md5."""
     from hevcl.api.options import OpenOptions
@@ -71,7 +74,7 @@ def decode(
         layer=layer,
         max_pixels=max_pixels,
         device=device,
-        offload=options.offload_of(context),
+        offload=offload,
         transfer=transfer,
         threads=threads,
         kernels=kernels,
@@ -80,16 +83,18 @@ def decode(
     )
     check_outputs([out], source)
     digest, reports = Digest(), Reports(on_error)
-    count = damaged = 0
+    say, count, damaged = logging.getLogger("hevcl").info, 0, 0
     with contextlib.ExitStack() as stack:
         reader = stack.enter_context(contextlib.closing(Reader(options.input_of(source), checked)))
         writer = None
         if out is not None:
             writer = _writer(out, file_format, as_coded, reader)
             stack.callback(writer.close)
-        decoded = stack.enter_context(contextlib.closing(reader.frames(start, reports)))
+        decoded = stack.enter_context(contextlib.closing(reader.frames(start, reports, frames or math.inf)))
         show = stack.enter_context(_progress(_expected_frames(reader, start, frames)))
         for frame in itertools.islice(decoded, frames and min(frames, sys.maxsize)):
+            if verbose and not count:
+                say("%s", reader.options.explanation())
             if md5:
                 digest.add(frame.planes)
             if writer:
@@ -100,7 +105,6 @@ def decode(
         if writer:
             writer.finish()
 
-    say = logging.getLogger("hevcl").info
     if verify and reports.verified:
         say("checked %d of %d frames against their picture hashes", reports.verified, count)
     elif verify:

@@ -21,7 +21,6 @@ _OUTPUT_HELP = "The picture; - is standard output. By default NAME-FRAME.png, in
 
 
 def inspect(
-    context: typer.Context,
     source: options.SourceOrSample = None,
     frame: Annotated[
         int | None, typer.Option(min=0, metavar="N", help="The frame to draw; by default, the first.")
@@ -47,7 +46,7 @@ def inspect(
     layer: options.Layer = 0,
     max_pixels: options.MaxPixels = None,
     device: options.Device = "auto",
-    offload: options.Offload = "all",
+    offload: options.OffloadOrAuto = "auto",
     transfer: options.Transfer = "auto",
     threads: options.Threads = None,
     kernels: options.Kernels = None,
@@ -78,7 +77,7 @@ def inspect(
                 layer=layer,
                 max_pixels=max_pixels,
                 device=device,
-                offload=options.offload_of(context),
+                offload=offload,
                 transfer=transfer,
                 kernels=kernels,
                 threads=threads,

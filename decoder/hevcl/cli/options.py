@@ -6,7 +6,7 @@ from typing import Annotated, BinaryIO
 import typer
 
 from hevcl.errors import InputError
-from hevcl.stages import DEFAULT_OFFLOAD, STAGES
+from hevcl.stages import STAGES
 
 EXIT_DAMAGED = 3
 
@@ -18,6 +18,10 @@ TRANSFER_HELP = (
 
 Device = Annotated[str, typer.Option("--device", metavar="DEVICE", help=DEVICE_HELP)]
 Offload = Annotated[str, typer.Option("--offload", metavar="STAGES", help=OFFLOAD_HELP)]
+OffloadOrAuto = Annotated[
+    str,
+    typer.Option("--offload", metavar="STAGES", help=f"{OFFLOAD_HELP} auto takes what should finish first."),
+]
 Transfer = Annotated[str, typer.Option("--transfer", metavar="MODE", help=TRANSFER_HELP)]
 Threads = Annotated[
     int | None,
@@ -68,8 +72,3 @@ def standard_input() -> BinaryIO:
     if sys.stdin is None:
         raise InputError("standard input is closed")
     return sys.stdin.buffer
-
-
-def offload_of(context: typer.Context) -> str:
-    source = context.get_parameter_source("offload")
-    return DEFAULT_OFFLOAD if source and source.name == "DEFAULT" else context.params["offload"]

@@ -1,7 +1,10 @@
 """The input as NAL units, whatever holds them."""
 
+import math
+import re
 from collections.abc import Generator, Iterator
 from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple, Self
 
 from hevcl.container.annexb import CHUNK_BYTES, START_CODE, AnnexBSplitter
@@ -17,6 +20,9 @@ from hevcl.container.watching import Watched
 from hevcl.errors import BitstreamError, InputError, UsageError, no_such
 
 _FIRST_CHUNK_BYTES = 1 << 16
+_PROBES, _PROBE_BYTES = 4, 1 << 18
+_FIRST_SLICE = re.compile(rb"\x00\x00\x01([\x00-\x2a][\x01-\x07][\x80-\xff])")  # of a base layer's picture
+_FIRST_IRAP = 16
 
 
 class Position(NamedTuple):
@@ -79,6 +85,22 @@ class Source:
 
     def position_of(self, unit: Unit) -> Position:
         return Position(unit.packet.pos or 0, unit.packet) if unit.packet else Position(unit.offset)
+
+    @cached_property
+    def estimated_pictures(self) -> tuple[float, bool]:
+        """About how many it has, or infinity, and whether they seem to be all intra. It reads little."""
+        if self.photo:
+            return (self.grid.columns * self.grid.rows if self.grid else 1), True
+        if not (self.seekable and self.size):
+            return math.inf, False
+        stated = self.metadata
+        if stated.frame_count or (stated.duration_seconds and stated.frame_rate):
+            return stated.frame_count or float(stated.frame_rate or 0) * (stated.duration_seconds or 0), False
+        places = range(0, self.size, max(self.size // _PROBES, _PROBE_BYTES))[:_PROBES]
+        probes = [self._data.read_fully(place, _PROBE_BYTES) for place in places]
+        kinds = [head[0] >> 1 for probe in probes for head in _FIRST_SLICE.findall(probe)]
+        is_intra = bool(kinds) and min(kinds) >= _FIRST_IRAP
+        return max(len(kinds), 1) * self.size / max(sum(map(len, probes)), 1), is_intra
 
     def watched(self) -> dict[int, Watched]:
         """What the pass that leads has found, for `adopt` of another source of this file."""

@@ -17,19 +17,24 @@ SLIGHT_BYTES = 64 << 20  # not worth asking the system about
 _GPU_DEPTHS, _GPU_QUEUED_BYTES = range(8, 63), 256 << 20
 
 
+def wanted_width_and_ahead(layout: Layout, threads: int, is_all_on_a_gpu: bool) -> tuple[int, int]:
+    """As `width_and_depth`, where memory is no limit."""
+    if not is_all_on_a_gpu:
+        return min(threads, _MOST_WORKSPACES), min(threads, _MOST_WORKSPACES) + 1
+    depth = min(max(_GPU_QUEUED_BYTES // layout.nbytes, _GPU_DEPTHS.start), _GPU_DEPTHS.stop)
+    return min(depth // 2, _MOST_WORKSPACES), depth
+
+
 def width_and_depth(placement: Placement, layout: Layout, held: int, threads: int) -> tuple[int, int]:
     """`width` pictures at once, and `depth` ahead of the awaited one, beside `held` reference pictures.
 
     Raises if even one at a time does not fit the memory at hand.
     """
     runtime, all_on_device = placement.runtime, placement.offload == STAGES
-    budget, width = _HOST_BUDGET, min(threads, _MOST_WORKSPACES)
-    depth = width + 1
-    if runtime and not runtime.is_cpu:
+    budget, is_on_a_gpu = _HOST_BUDGET, runtime is not None and not runtime.is_cpu
+    width, depth = wanted_width_and_ahead(layout, threads, is_on_a_gpu and all_on_device)
+    if is_on_a_gpu:
         budget = _GPU_BUDGET * (1 if layout.width * layout.height <= _4K_SAMPLES else 2)
-        if all_on_device:
-            depth = min(max(_GPU_QUEUED_BYTES // layout.nbytes, _GPU_DEPTHS.start), _GPU_DEPTHS.stop)
-            width = min(depth // 2, _MOST_WORKSPACES)
     transfer = placement.transfer
     copies = 2 if transfer and transfer.host_memory_is_on_device_too else 1
     frame_bytes = copies * layout.nbytes

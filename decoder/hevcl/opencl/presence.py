@@ -1,5 +1,6 @@
 """Whether the machine can have a GPU, found without the tenth of a second that starting OpenCL takes."""
 
+import contextlib
 import glob
 import os
 import sys
@@ -15,6 +16,17 @@ _SIGNS = (
     "/dev/kgsl*",
 )
 _LOADER_SETTINGS = "OCL_ICD_", "OPENCL_"
+_DRIVER_SETTINGS = *_LOADER_SETTINGS, "RUSTICL_ENABLE"
+_DRIVER_FILES = _SIGNS[0], "/proc/driver/nvidia/version", "/sys/class/drm/card*/device/device"
+
+
+def driver_signs() -> list[object]:
+    """What changes with a driver or a GPU, as far as files and settings show it."""
+    signs = list[object](sorted(each for each in os.environ.items() if each[0].startswith(_DRIVER_SETTINGS)))
+    for path in sorted(path for pattern in _DRIVER_FILES for path in glob.glob(pattern)):
+        with contextlib.suppress(OSError), open(path, "rb") as file:
+            signs.append(file.read(4096))
+    return signs
 
 
 def may_have_a_gpu() -> bool:

@@ -62,6 +62,7 @@ class Runtime:
         spare_in_children(self)
         self.device = device
         self.name: str = device.name.strip()
+        self.driver = f"{device.platform.name} {device.driver_version}"
         # A simulator claims every type, and should be given the GPU's work.
         self.is_simulator = bool(device.type & cl.device_type.CPU and device.type & cl.device_type.GPU)
         self.is_cpu = bool(device.type & cl.device_type.CPU) and not self.is_simulator

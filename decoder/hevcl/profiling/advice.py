@@ -1,12 +1,12 @@
-"""What to change, and what that gains. Replays propose changes, and those that promise a gain are tried."""
+"""What to change, and what that gains. The model proposes changes, and the promising ones are tried."""
 
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from hevcl.profiling.analysis import Machine, wall_ns
-from hevcl.profiling.model import Replayer
+from hevcl.profiling.analysis import Hardware, wall_ns
+from hevcl.profiling.projection import Projector
 from hevcl.profiling.tables import figure
 from hevcl.profiling.timeline import Run
 
@@ -45,34 +45,38 @@ class BetterMode:
 
 
 def find_remedies(
-    replayer: Replayer,
-    machine: Machine,
+    projector: Projector,
+    machine: Hardware,
     better_mode: BetterMode | None,
     tried: dict[str, Run],
     attempt: Callable[..., Run],
 ) -> list[Remedy]:
     """The largest gain first. `tried` has runs by their flag, and `attempt` makes one with other options."""
-    run = replayer.run
+    run = projector.run
     remedies = [Remedy(flag, measured_gain=other.fps / run.fps - 1) for flag, other in tried.items()]
-    for change, conditions, options in _proposals(replayer, machine, better_mode):
+    for change, conditions, options in _proposals(projector, machine, better_mode):
         if change not in tried:
-            gain = replayer.fps(**conditions) / run.fps - 1
+            gain = projector.fps(**conditions) / run.fps - 1
             is_tried = options and gain >= WORTHWHILE
             remedies.append(Remedy(change, gain, attempt(**options).fps / run.fps - 1 if is_tried else None))
     return sorted(remedies, key=lambda remedy: -remedy.gain)
 
 
 def _proposals(
-    replayer: Replayer, machine: Machine, better_mode: BetterMode | None
+    projector: Projector, machine: Hardware, better_mode: BetterMode | None
 ) -> Iterator[tuple[str, dict[str, Any], dict[str, Any]]]:
-    """Each in words, as conditions of a replay, and as options of a run."""
-    run, limits = replayer.run, replayer.run.timeline.limits
+    """Each in words, as the model's conditions, and as options of a run."""
+    run, limits = projector.run, projector.run.timeline.limits
     if limits[-1].threads > run.threads:
-        yield f"--threads {limits[-1].threads}", {"limits": limits[-1]}, {"threads": limits[-1].threads}
+        threads, width, depth = limits[-1][:3]
+        yield (
+            f"--threads {threads}",
+            {"threads": threads, "width": width, "depth": depth},
+            {"threads": threads},
+        )
     elif not machine.device_is_cpu:
-        doubled = limits[0]._replace(threads=2 * run.threads)
-        yield "twice the cores", {"limits": doubled, "cores": 2 * replayer.as_recorded.cores}, {}
-    up, down = replayer.reached_gbps
+        yield "twice the cores", {"threads": 2 * run.threads, "cores": 2 * projector.as_recorded.cores}, {}
+    up, down = projector.reached_gbps
     if min(up, down) == math.inf:
         return
     yield "a bus twice as fast", {"gbps": (2 * up, 2 * down)}, {}
@@ -96,7 +100,7 @@ def advice_of(run: Run, remedies: list[Remedy], host_fps: float | None) -> str:
         sentences.append(f"No other setting gains {WORTHWHILE:.0%}.")
     if worthwhile and all(remedy.change == _FRAMES_STAY for remedy in flags):
         sentences += [
-            f"By a replay, {r.change} would give {r.gain:+.0%}." for r in worthwhile if not r.is_flag
+            f"By the model, {r.change} would give {r.gain:+.0%}." for r in worthwhile if not r.is_flag
         ][:1]
     if host_fps and not any("--offload none" in sentence for sentence in sentences):
         gain = f"{run.fps / host_fps - 1:+.0%}"

@@ -32,7 +32,7 @@ STAGE_ORDER = ("demux", "headers", "entropy", "submit", "upload", *STAGES, "rgb"
 
 
 @dataclass(frozen=True, kw_only=True)
-class Machine:
+class Hardware:
     """What a timeline does not tell of where it was made. None is unknown."""
 
     cores: int | None = None
@@ -131,7 +131,7 @@ def pace_setting(resource: Resource, spans: list[Span]) -> list[Span]:
     return max(([span for span in spans if span.track == track] for track in tracks), key=summed_ns)
 
 
-def measure_load(run: Run, machine: Machine) -> Load:
+def measure_load(run: Run, machine: Hardware) -> Load:
     wall, spans = wall_ns(run), spans_by_resource(run)
     busy = {
         resource: min(summed_ns(pace_setting(resource, own)) / thread_count(run, resource) / wall, 1.0)
@@ -154,7 +154,7 @@ def measure_load(run: Run, machine: Machine) -> Load:
     return Load(busy, union_ns(transfers) / wall, blocked, cores, _withheld(run, machine, spans))
 
 
-def _withheld(run: Run, machine: Machine, spans: dict[Resource, list[Span]]) -> float | None:
+def _withheld(run: Run, machine: Hardware, spans: dict[Resource, list[Span]]) -> float | None:
     """A span lasts on while its thread waits for a core, and the process's CPU time does not."""
     if run.cpu_ns is None or not machine.cores:
         return None
@@ -168,7 +168,7 @@ def _withheld(run: Run, machine: Machine, spans: dict[Resource, list[Span]]) -> 
     return 1 - run.cpu_ns / wanted if wanted - run.cpu_ns > _LEAST_WITHHELD_NS else 0.0
 
 
-def stage_figures(run: Run, machine: Machine) -> dict[str, StageFigures]:
+def stage_figures(run: Run, machine: Hardware) -> dict[str, StageFigures]:
     """The usual stages, even those that never ran, and any others that did."""
     by_stage: dict[str, list[Span]] = defaultdict(list)
     for spans in spans_by_resource(run).values():

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from hevcl.output.files import PathLike
 from hevcl.profiling import running
 from hevcl.profiling.comparison import Comparison
-from hevcl.profiling.model import BusModel, Replayer, fit
+from hevcl.profiling.projection import BusModel, Projector, fit
 from hevcl.profiling.provenance import provenance
 from hevcl.profiling.ranking import BY_HASHES, BY_THE_HOST, Entry, ModelCheck, Truth
 from hevcl.profiling.result import analyse
@@ -61,16 +61,16 @@ def compare(
         setting: sorted(own, key=lambda run: run.fps)[(len(own) - 1) // 2] for setting, own in runs.items()
     }
     machines = {setting: running.machine_of(run) for setting, run in medians.items()}
-    replayers = {setting: Replayer(run, machines[setting]) for setting, run in medians.items()}
-    models = {each: fit(replayers[each], medians[host].fps) for each in set(modelled.values())}
+    projectors = {setting: Projector(run, machines[setting]) for setting, run in medians.items()}
+    models = {each: fit(projectors[each], medians[host].fps) for each in set(modelled.values())}
     stamp, entries = provenance(run.runtime for run in medians.values()), []
     for setting in settings:
         run = replace(medians[setting], md5=runs[setting][0].md5)
         model = models[modelled[setting]] if setting != host else None
-        result = replace(analyse(run, machines[setting], replayers[setting]), model=model, provenance=stamp)
+        result = replace(analyse(run, machines[setting], projectors[setting]), model=model, provenance=stamp)
         entries.append(Entry(setting.device_name, result, tuple(each.fps for each in runs[setting])))
     truth = _truth(subject, [host, *settings], [entry.profile.run.md5 for entry in entries])
-    checks = _model_checks(entries, [replayers[setting] for setting in settings])
+    checks = _model_checks(entries, [projectors[setting] for setting in settings])
     return Comparison(tuple(entries), tuple(unavailable), truth, tuple(checks))
 
 
@@ -130,17 +130,17 @@ def _truth(subject: "Subject", settings: list[Setting], sums: list[str | None]) 
     return Truth(host_md5, BY_THE_HOST)
 
 
-def _model_checks(entries: list[Entry], replayers: list[Replayer]) -> Iterator[ModelCheck]:
+def _model_checks(entries: list[Entry], projectors: list[Projector]) -> Iterator[ModelCheck]:
     """Of the runs that a model was not made from: those with a slowed bus, and copy beside pinned."""
-    for entry, replayer in zip(entries, replayers, strict=True):
+    for entry, projector in zip(entries, projectors, strict=True):
         result, run = entry.profile, entry.profile.run
         model: BusModel | None = result.model
-        if not (model and model.replayer):
+        if not (model and model.projector):
             continue
         if run.bus:
             predicted = model.predict_fps(run.bus, run.bus)
-        elif (run.transfer, model.replayer.run.transfer) == ("copy", "pinned"):
-            predicted = model.replayer.fps_with_copies_of(replayer)
+        elif (run.transfer, model.projector.run.transfer) == ("copy", "pinned"):
+            predicted = model.projector.fps_with_copies_of(projector)
         else:
             continue
         offload, error = running.offload_spelling(run.offload), predicted / result.fps - 1

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from hevcl.profiling.figures import offload_name
-from hevcl.profiling.model import Curve
 from hevcl.profiling.profile_report import BUS_NOTE, BUS_TITLE, crossover_words
+from hevcl.profiling.projection import Curve
 from hevcl.profiling.ranking import Entry, Ranking
 from hevcl.profiling.spreadsheet import Records, setting_record
 from hevcl.profiling.tables import Chart, Report, Table, figure, file_name, mode_name, size
@@ -170,7 +170,7 @@ def detail_tables(comparison: Ranking) -> list[Table]:
             ]
             for name, model, *_ in curves
         ]
-        note = f"From replays, which are a model. The host alone gave {figure(curves[0].model.host_fps)} fps."
+        note = f"By the model. The host alone gave {figure(curves[0].model.host_fps)} fps."
         columns = ["offload", "against the host", "up", "down", "fps on PCIe 5"]
         tables.append(Table("Crossover", columns, rows, note, text_columns=2))
     if checks := comparison.model_checks:

@@ -8,8 +8,8 @@ from hevcl.profiling.analysis import (
     BUS,
     RESOURCE_NAMES,
     STAGE_ORDER,
+    Hardware,
     Load,
-    Machine,
     spans_by_resource,
     thread_count,
 )
@@ -31,7 +31,7 @@ class Diagnosis:
     advice: str = "A profile of this setting alone says what to change."
 
 
-def diagnose(run: Run, load: Load, machine: Machine, path: dict[str, float]) -> Diagnosis:
+def diagnose(run: Run, load: Load, machine: Hardware, path: dict[str, float]) -> Diagnosis:
     """`path` has the shares of the critical path, the largest first."""
     if not load.busy:
         return Diagnosis("latency", "demux", "No work was recorded.", "Profile a longer stream.")
@@ -47,7 +47,7 @@ def diagnose(run: Run, load: Load, machine: Machine, path: dict[str, float]) -> 
     return Diagnosis(top, _largest_stage(run, top), finding, "Profile again on an idle machine.")
 
 
-def _limit(run: Run, load: Load, machine: Machine, path: dict[str, float]) -> Diagnosis:
+def _limit(run: Run, load: Load, machine: Hardware, path: dict[str, float]) -> Diagnosis:
     busy = load.busy
     ranked = sorted(busy, key=busy.__getitem__, reverse=True)
     top = ranked[0]
@@ -114,7 +114,7 @@ def _largest_stage(run: Run, resource: Resource) -> str:
     return times.most_common(1)[0][0]
 
 
-def _cores_used(run: Run, machine: Machine, resource: Resource) -> int:
+def _cores_used(run: Run, machine: Hardware, resource: Resource) -> int:
     if resource == "kernels":
         return (machine.cores or 1) if machine.device_is_cpu else 0
     return int(machine.device_is_cpu) if resource in BUS else thread_count(run, resource)

@@ -5,10 +5,10 @@ from typing import Any
 
 from hevcl.errors import UsageError
 from hevcl.profiling.advice import Remedy
-from hevcl.profiling.analysis import Load, Machine, SlowPicture, StageFigures, wall_ns
+from hevcl.profiling.analysis import Hardware, Load, SlowPicture, StageFigures, wall_ns
 from hevcl.profiling.diagnosis import Diagnosis
-from hevcl.profiling.model import BusModel
 from hevcl.profiling.payoff import Payoff
+from hevcl.profiling.projection import BusModel
 from hevcl.profiling.provenance import Provenance
 from hevcl.profiling.timeline import Run, Span, Timeline
 from hevcl.stages import STAGES
@@ -25,7 +25,7 @@ class Figures:
     """What reports are made from. `Profile` adds the writing of them."""
 
     run: Run = field(repr=False)
-    machine: Machine = field(repr=False)
+    machine: Hardware = field(repr=False)
     stages: dict[str, StageFigures] = field(repr=False)
     load: Load
     diagnosis: Diagnosis
@@ -98,8 +98,8 @@ def _model_json(model: BusModel, run: Run, timeline: bool) -> dict[str, Any]:
         "crossover_gbps": model.crossover_gbps,
         "host_fps": model.host_fps,
     }
-    if timeline and model.replayer and model.replayer.run.timeline is not run.timeline:
-        data["run"] = _run_json(model.replayer.run, timeline)
+    if timeline and model.projector and model.projector.run.timeline is not run.timeline:
+        data["run"] = _run_json(model.projector.run, timeline)
     return data
 
 

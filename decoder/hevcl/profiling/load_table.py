@@ -37,7 +37,7 @@ def load_table(profile: Figures) -> Table:
             [*columns, "path"],
             [[*row, f"{path[row[2]]:.0%}" if row[2] in path else ""] for row in rows],
         )
-        note += " Path is the share of the critical path, by a replay."
+        note += " Path is the share of the critical path, by the model."
     if untimed := profile.timeline.untimed:
         count = len(profile.timeline.picture_types)
         note += f" The device was timed in {count - len(untimed)} of {count} pictures; bytes count them all."

@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from hevcl.profiling.analysis import BUS, Machine
+from hevcl.profiling.analysis import BUS, Hardware
+from hevcl.profiling.measured_costs import unshared_times
 from hevcl.profiling.timeline import Run, Span
-from hevcl.profiling.workload import unshared_times
 from hevcl.stages import order
 
 TRANSFERS = ("plan", "residual", "picture up", "picture down", "output")
@@ -29,9 +29,9 @@ class Payoff:
     stages: dict[str, StagePayoff]
 
 
-def payoff_of(run: Run, machine: Machine, on_host: Run, plan_bytes: Mapping[str, int]) -> Payoff:
+def payoff_of(run: Run, machine: Hardware, on_host: Run, plan_bytes: Mapping[str, int]) -> Payoff:
     """`plan_bytes` are those of each stage's own sections."""
-    host, device = _stage_ms(on_host, Machine(cores=machine.cores)), _stage_ms(run, machine)
+    host, device = _stage_ms(on_host, Hardware(cores=machine.cores)), _stage_ms(run, machine)
     caused: dict[str, dict[str, float]] = {stage: dict.fromkeys(TRANSFERS, 0.0) for stage in run.offload}
     whole_plan = sum(plan_bytes[stage] for stage in run.offload)
     for span, name, stage in _transfers(run):
@@ -50,7 +50,7 @@ def payoff_of(run: Run, machine: Machine, on_host: Run, plan_bytes: Mapping[str,
     return Payoff(on_host.fps, stages)
 
 
-def _stage_ms(run: Run, machine: Machine) -> dict[str, float]:
+def _stage_ms(run: Run, machine: Hardware) -> dict[str, float]:
     """Of the side that the run offloads to, or of the host if there is none."""
     times: dict[str, float] = defaultdict(float)
     for span, ns in zip(run.timeline.spans, unshared_times(run, machine), strict=True):

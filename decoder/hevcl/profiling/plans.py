@@ -1,7 +1,7 @@
 """A stream's pictures as they are parsed, with no samples, and what a profile needs to know of them."""
 
 import contextlib
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,10 +12,11 @@ from hevcl.engine.reconstruction import facts_of
 from hevcl.engine.settings import Settings
 from hevcl.engine.stream import Stream
 from hevcl.native.process import usable_cores
-from hevcl.native.records import Record
+from hevcl.native.records import Record, Records
 from hevcl.plan.layout import Layout
 from hevcl.plan.records import INTRA_BLOCK, PREDICTION_BLOCK, TRANSFORM_BLOCK, Plan
 from hevcl.sequence.headers import HeaderPass
+from hevcl.sequence.sequencer import CodedPictures
 from hevcl.stages.placement import Placement
 from hevcl.syntax import nal
 from hevcl.syntax.active_sets import layout_of
@@ -66,9 +67,17 @@ def first_units(source: Source, count: int | None) -> Iterator[UnitBatch]:
 
 
 def parsed_pictures(
-    source: Source, units: int | None = None, *, sorts_intra: bool = False, max_pixels: int | None = None
+    source: Source,
+    units: int | None = None,
+    *,
+    sorts_intra: bool = False,
+    max_pixels: int | None = None,
+    pick: Callable[[Records], Records | None] = lambda table: table,
 ) -> Generator[Parsed, None, None]:
-    """In decoding order. Damage is concealed without a word."""
+    """In decoding order. Damage is concealed without a word.
+
+    `pick` gives those of some coded pictures that are to be parsed, or None to end.
+    """
     settings = Settings(
         usable_cores() or 1, pixels=False, is_detailed=True, notes_reaches=True, sorts_intra=sorts_intra
     )
@@ -78,19 +87,27 @@ def parsed_pictures(
     )
     stream: Stream | None = None
     with contextlib.ExitStack() as stack:
-        while not headers.has_ended:
-            for run in headers.read()[0]:
-                if stream is None or stream.layout.key != layout_of(run.sps).key:
-                    while stream and stream.is_busy:
-                        yield from _collect(stream)
-                    stack.close()
-                    stream = stack.enter_context(contextlib.closing(Stream(settings, Placement(), run.sps)))
-                while len((run := run._replace(table=run.table[stream.submit(run) :])).table):
+        for run in _runs(headers, pick):
+            if stream is None or stream.layout.key != layout_of(run.sps).key:
+                while stream and stream.is_busy:
                     yield from _collect(stream)
+                stack.close()
+                stream = stack.enter_context(contextlib.closing(Stream(settings, Placement(), run.sps)))
+            while len((run := run._replace(table=run.table[stream.submit(run) :])).table):
+                yield from _collect(stream)
         while stream and stream.is_busy:
             yield from _collect(stream)
     if headers.failure:
         raise headers.failure
+
+
+def _runs(headers: HeaderPass, pick: Callable[[Records], Records | None]) -> Iterator[CodedPictures]:
+    while not headers.has_ended:
+        for run in headers.read()[0]:
+            if (table := pick(run.table)) is None:
+                return
+            if len(table):
+                yield run._replace(table=table)
 
 
 def _collect(stream: Stream) -> Iterator[Parsed]:

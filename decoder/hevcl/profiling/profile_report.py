@@ -8,12 +8,12 @@ from hevcl.profiling.advice import WORTHWHILE
 from hevcl.profiling.diagnosis import SATURATED
 from hevcl.profiling.figures import Figures, offload_name
 from hevcl.profiling.load_table import load_table
-from hevcl.profiling.model import BUSES, BusModel, Curve
 from hevcl.profiling.payoff import TRANSFERS
+from hevcl.profiling.projection import BUSES, BusModel, Curve
 from hevcl.profiling.tables import NOISY, Chart, Report, Table, figure, file_name, size
 
 BUS_TITLE = "Frames a second against the bus"
-BUS_NOTE = "Lines are a model: a run's tasks, replayed at each speed. A tick marks where one meets the host."
+BUS_NOTE = "Lines are a model: a run's costs, at each speed. A tick marks where one meets the host."
 _LANES = {BUSES["PCIe 3"] / 2**power: f"PCIe 3, {16 >> power} lanes" for power in range(1, 4)}
 _BUS_NAMES = {gbps: name for name, gbps in BUSES.items()} | _LANES | {BUSES["PCIe 3"] / 16: "PCIe 3, 1 lane"}
 _PLATEAU = 0.97  # of the best rate: faster buses than the last that reaches this get no row
@@ -139,7 +139,7 @@ def path_table(profile: Figures) -> Table | None:
         for name, share in profile.critical_path.items()
         if share >= 0.005
     ]
-    note = "From a replay: the tasks of which each waited for the one before. Hand-over lies between two."
+    note = "By the model: the pictures of which each waits for another. Hand-over lies between steps."
     return Table("Critical path", ["stage", "share", "ms a frame"], rows, note)
 
 
@@ -188,15 +188,11 @@ def projection_table(profile: Figures) -> Table | None:
         rows = [["shared memory", "-", figure(model.projected_fps["shared memory"])]]
         rows += [[_BUS_NAMES.get(gbps, ""), figure(gbps), figure(fps)] for gbps, fps in ladder[plateau - 1 :]]
         rows[1][1] += " or more" * (plateau > 1)
-        note += (
-            f" Against the host, it {crossover_words(model)}. The recorded tasks are replayed at each speed."
-        )
+        note += f" Against the host, it {crossover_words(model)}."
     else:
         speeds = {name: figure(BUSES[name]) if name.startswith("PCIe") else "-" for name in BUSES}
         rows = [[name, speeds[name], figure(fps)] for name, fps in model.projected_fps.items()]
-        note += (
-            " This file has no dependencies to replay, so its rates assume that transfers overlap all else."
-        )
+        note += " This file has no dependencies, so its rates assume that transfers overlap all else."
     return Table("Projection: a model, not a measurement", ["bus", "GB/s", "fps"], rows, note)
 
 
@@ -211,4 +207,4 @@ def remedy_table(profile: Figures) -> Table | None:
         ]
         for remedy in profile.remedies
     ]
-    return Table("What a change gains", ["change", "replayed", "tried"], rows) if rows else None
+    return Table("What a change gains", ["change", "modelled", "tried"], rows) if rows else None

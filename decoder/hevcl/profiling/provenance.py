@@ -28,12 +28,12 @@ def provenance(runtimes: Iterable[Any]) -> Provenance:
 
     from hevcl.native.process import usable_cores
 
-    devices = {runtime.name: runtime.device for runtime in runtimes if runtime}
+    drivers = {runtime.name: runtime.driver for runtime in runtimes if runtime}
     return Provenance(
         date=datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
         hevcl=VERSION,
         system=f"{platform.system()} {platform.release()}",
         cpu=get_host_cpu_name(),
         cores=usable_cores(),
-        drivers={name: f"{device.platform.name} {device.driver_version}" for name, device in devices.items()},
+        drivers=drivers,
     )

@@ -8,12 +8,9 @@ from time import perf_counter_ns
 import numpy as np
 
 from hevcl.container.units import UnitBatch
-from hevcl.engine import budget
-from hevcl.engine.records import MOST_DELIVERIES, SPAN
-from hevcl.engine.resources import LARGE_DOWNLOAD, least_band_bytes
+from hevcl.engine.records import SPAN
 from hevcl.engine.sizing import width_and_depth
 from hevcl.engine.stream import Stream
-from hevcl.engine.submitter import MOST_DOWNLOADS
 from hevcl.native.process import usable_cores
 from hevcl.native.records import Records
 from hevcl.profiling.sampling import Command, untimed_pictures, with_estimates
@@ -128,19 +125,8 @@ class Recorder:
 
     def _limits(self, threads: int) -> Limits:
         sps, placement = self._survey.sps, self._placement
-        layout = layout_of(sps)
-        width, ahead = width_and_depth(placement, layout, sps.max_dec_pic_buffering, threads)
-        burst = min(max((ahead + 1) // budget.BURSTS_A_DEPTH, 1), MOST_DELIVERIES)
-        return Limits(
-            threads=threads,
-            workspaces=width,
-            depth=ahead + 1,
-            burst=burst,
-            pictures_ahead=budget.PICTURES_A_THREAD * threads + burst,
-            bytes_ahead=budget.CODED_BYTES_A_THREAD * threads,
-            band_share=least_band_bytes(layout) / layout.nbytes,
-            queued_downloads=MOST_DOWNLOADS * (layout.nbytes >= LARGE_DOWNLOAD),
-        )
+        width, ahead = width_and_depth(placement, layout_of(sps), sps.max_dec_pic_buffering, threads)
+        return Limits(threads, width, ahead + 1)
 
     def _caller_spans(self) -> list[tuple[Span, Task]]:
         spans: list[Span] = []

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field, replace
 
 from hevcl.output import files
 from hevcl.output.files import PathLike
-from hevcl.profiling.analysis import Machine, measure_load, slowest_pictures, stage_figures
+from hevcl.profiling.analysis import Hardware, measure_load, slowest_pictures, stage_figures
 from hevcl.profiling.diagnosis import diagnose
 from hevcl.profiling.figures import Figures
-from hevcl.profiling.model import Replayer
+from hevcl.profiling.projection import Projector
 from hevcl.profiling.spreadsheet import csv_text, stage_records
 from hevcl.profiling.timeline import Run
 from hevcl.profiling.trace import chrome_trace
@@ -39,9 +39,9 @@ class Profile(Figures):
         files.write(path, csv_text(stage_records(self)), self.run.source)
 
 
-def analyse(run: Run, machine: Machine, replayer: Replayer | None = None) -> Profile:
+def analyse(run: Run, machine: Hardware, projector: Projector | None = None) -> Profile:
     """All that one run tells. Advice, the payoff and the model of a bus take further runs."""
-    load, path = measure_load(run, machine), replayer.critical_path if replayer else {}
+    load, path = measure_load(run, machine), projector.critical_path if projector else {}
     stages, diagnosis = stage_figures(run, machine), diagnose(run, load, machine, path)
     run, slowest = replace(run, runtime=None), slowest_pictures(run)
     return Profile(run, machine, stages, load, diagnosis, None, critical_path=path, slowest_pictures=slowest)

@@ -10,10 +10,10 @@ from hevcl.errors import DeviceError, UsageError
 from hevcl.native.process import usable_cores
 from hevcl.output.files import PathLike
 from hevcl.profiling.advice import DISTURBED_TRIALS, BetterMode, Remedy, advice_of, find_remedies
-from hevcl.profiling.analysis import Machine, measure_load
+from hevcl.profiling.analysis import Hardware, measure_load
 from hevcl.profiling.figures import offload_name
-from hevcl.profiling.model import Replayer, fit
 from hevcl.profiling.payoff import payoff_of
+from hevcl.profiling.projection import Projector, fit
 from hevcl.profiling.provenance import provenance
 from hevcl.profiling.result import Profile, analyse
 from hevcl.profiling.timeline import COPYING_MODES, Run
@@ -88,8 +88,8 @@ def profile(
 
     run = attempt()
     machine = _with_ceilings(machine_of(run), run)
-    replayer = Replayer(run, machine)
-    result = analyse(run, machine, replayer)
+    projector = Projector(run, machine)
+    result = analyse(run, machine, projector)
 
     if not bus:  # which needs the log of commands
         result = replace(result, unprofiled_fps=attempt(timed=False).fps)
@@ -103,7 +103,7 @@ def profile(
         tried["--transfer pinned"] = attempt(transfer="pinned")
     if on_host := tried.get("--offload none"):
         copying = tried.get("--transfer pinned")
-        model = fit(Replayer(copying, machine_of(copying)) if copying else replayer, on_host.fps)
+        model = fit(Projector(copying, machine_of(copying)) if copying else projector, on_host.fps)
         result = replace(
             result, model=model, payoff=payoff_of(run, machine, on_host, subject.survey.plan_bytes)
         )
@@ -112,7 +112,7 @@ def profile(
     if output != "host":  # the host's stages leave their frames elsewhere
         tried.pop("--offload none", None)
     result = _advised(
-        result, runner, lambda: find_remedies(replayer, machine, _better_mode(run), tried, attempt)
+        result, runner, lambda: find_remedies(projector, machine, _better_mode(run), tried, attempt)
     )
     if trace and run.timeline.untimed:
         result = replace(result, traced=attempt(every_event=True))
@@ -143,14 +143,14 @@ def check_options(**options: Any) -> None:
     Options(**options).check_machine()
 
 
-def machine_of(run: Run) -> Machine:
+def machine_of(run: Run) -> Hardware:
     cores = usable_cores()
     if run.runtime is None or not run.offload:
-        return Machine(cores=cores)
+        return Hardware(cores=cores)
 
     from hevcl.opencl.probe import probe
 
-    return Machine(cores=cores, device_is_cpu=run.runtime.is_cpu, sharing=probe(run.runtime, run.transfer))
+    return Hardware(cores=cores, device_is_cpu=run.runtime.is_cpu, sharing=probe(run.runtime, run.transfer))
 
 
 def offload_spelling(stages: str | Iterable[str]) -> str:
@@ -188,7 +188,7 @@ def _picture_count(frames: Any) -> int | None:
     return None if count is None else int(count)
 
 
-def _with_ceilings(machine: Machine, run: Run) -> Machine:
+def _with_ceilings(machine: Hardware, run: Run) -> Hardware:
     if run.runtime is None or not run.offload:
         return machine
 

@@ -11,12 +11,12 @@ from typing import Any
 
 from hevcl.errors import InputError
 from hevcl.output.files import PathLike
-from hevcl.profiling.analysis import Machine
+from hevcl.profiling.analysis import Hardware
 from hevcl.profiling.bandwidth_report import Bandwidth
 from hevcl.profiling.comparison import Comparison
 from hevcl.profiling.exactness import Exactness
 from hevcl.profiling.figures import SCHEMA
-from hevcl.profiling.model import BusModel, Replayer
+from hevcl.profiling.projection import BusModel, Projector
 from hevcl.profiling.ranking import Entry, ModelCheck, Truth, Unavailable
 from hevcl.profiling.result import Profile
 from hevcl.profiling.timeline import Run, Timeline
@@ -65,12 +65,12 @@ def _run(data: dict[str, Any], timeline: dict[str, Any] | None) -> Run:
 
 
 def _profile(data: dict[str, Any], timeline: dict[str, Any] | None) -> Profile:
-    run, machine, model = _run(data, timeline), _typed(Machine, data["machine"]), None
+    run, machine, model = _run(data, timeline), _typed(Hardware, data["machine"]), None
     if projection := data["projection"]:
         model = _typed(BusModel, projection | projection["model"] | {"projected_fps": projection["fps"]})
         copying = _run(projection["run"], projection["run"]["timeline"]) if projection.get("run") else run
         if copying.timeline.tasks:
-            model = dataclasses.replace(model, replayer=Replayer(copying, machine))
+            model = dataclasses.replace(model, projector=Projector(copying, machine))
     made = {"run": run, "machine": machine, "model": model}
     return typing.cast(Profile, _typed(Profile, data | made))
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from hevcl.errors import DeviceError
 from hevcl.output.files import PathLike
 from hevcl.profiling import running
-from hevcl.profiling.model import BUSES
+from hevcl.profiling.projection import BUSES
 from hevcl.profiling.ranking import Unavailable
 from hevcl.profiling.timeline import COPYING_MODES
 

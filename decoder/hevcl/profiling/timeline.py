@@ -44,11 +44,12 @@ class Limits(NamedTuple):
     threads: int
     workspaces: int
     depth: int  # pictures that are started and not delivered
-    burst: int  # pictures that are delivered at once
-    pictures_ahead: int  # that wait for their start
-    bytes_ahead: int
-    band_share: float  # the least part of a picture that is sent as a band
-    queued_downloads: int  # of frames, on a queue of their own; 0 if they have none
+    # Saved files have these too. Only those of version 0.1 have values.
+    burst: int = 0
+    pictures_ahead: int = 0
+    bytes_ahead: int = 0
+    band_share: float = 0.0
+    queued_downloads: int = 0
 
 
 @dataclass
@@ -58,7 +59,7 @@ class Timeline:
     spans: list[Span] = field(default_factory=list)
     picture_types: dict[int, str] = field(default_factory=dict)  # picture to "I", "P" or "B"
     threads: dict[Resource, int] = field(default_factory=dict)
-    # What a replay needs. The first release did not record it.
+    # What the model needs. The first release did not record it.
     tasks: list[Task] = field(default_factory=list)  # one for each span
     # By picture and reference picture: for each CTB row, how many rows of the reference it needs.
     reads: dict[int, dict[int, list[int]]] = field(default_factory=dict)

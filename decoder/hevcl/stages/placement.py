@@ -1,6 +1,7 @@
 """Where the stages run: the device and transfer mode that a caller's wishes come to on this machine."""
 
 import contextlib
+import time
 import warnings
 from dataclasses import dataclass
 from functools import partial
@@ -10,7 +11,6 @@ from hevcl.errors import DecodeWarning, DeviceError
 from hevcl.native.memory import Allocator
 from hevcl.native.process import PerProcess
 from hevcl.native.shelter import sheltered
-from hevcl.opencl.presence import may_have_a_gpu
 from hevcl.stages import STAGES
 from hevcl.stages.device.tuning import Tuning
 
@@ -20,6 +20,7 @@ if TYPE_CHECKING:  # decoding on the host needs no pyopencl
     from hevcl.stages.device.folder import OwnKernels
 
 _said = PerProcess(set[str])
+_start_seconds: list[float] = []
 
 
 @dataclass(frozen=True)
@@ -62,18 +63,25 @@ def place(
     offload: tuple[str, ...],
     transfer: str,
     keeps_frames: bool,
-    is_plain: bool,
+    skips_cpus: bool,
     allocator: Allocator | None,
     own: "OwnKernels | None",
 ) -> Placement:
-    """`keeps_frames` asks for a device even if no stage runs there. `is_plain` means that nothing does."""
+    """`keeps_frames` asks for a device even if no stage runs there. With `skips_cpus`, only a GPU will do."""
     if not (offload or keeps_frames) and device == "auto":
         return Placement()
-    if is_plain and device == transfer == "auto" and not (own or may_have_a_gpu()):
-        return Placement()  # the host's own stages are faster than kernels on its cores
-    return sheltered(
-        partial(_place_on_device, device, offload, transfer, keeps_frames, is_plain, allocator, own)
+    start = time.perf_counter()
+    placement = sheltered(
+        partial(_place_on_device, device, offload, transfer, keeps_frames, skips_cpus, allocator, own)
     )
+    if placement.runtime and not _start_seconds:
+        _start_seconds.append(time.perf_counter() - start)
+    return placement
+
+
+def device_start_seconds() -> float | None:
+    """How long the first placement on a device took in this process. None before that."""
+    return _start_seconds[0] if _start_seconds else None
 
 
 def _host_instead(reason: str) -> Placement:
@@ -89,7 +97,7 @@ def _place_on_device(
     offload: tuple[str, ...],
     transfer: str,
     keeps_frames: bool,
-    is_plain: bool,
+    skips_cpus: bool,
     allocator: Allocator | None,
     own: "OwnKernels | None",
 ) -> Placement:
@@ -105,7 +113,6 @@ def _place_on_device(
     may_take_host = device == transfer == "auto" and not (keeps_frames or own)
     if may_take_host and forked():
         return _host_instead("OpenCL does not work in a process forked from one that has used it")
-    skips_cpus = may_take_host and is_plain  # the host's own stages are faster than kernels on its cores
     chosen = choose_device(device, skips_cpus)
     if chosen is None:
         wishes = {

@@ -6,7 +6,7 @@ from matplotlib.ticker import LogLocator, NullLocator
 
 from hevcl.output.files import printable
 from hevcl.profiling.charts.style import INK, blank_page, image
-from hevcl.profiling.model import Curve
+from hevcl.profiling.projection import Curve
 from hevcl.profiling.tables import figure
 
 _COLOURS = ("#228866", "#ee7733", "#4477aa", "#aa3377", "#ccaa22", "#8877cc", "#cc3311", "#555555")
@@ -26,7 +26,7 @@ def bus_chart(panels: list[tuple[str, list[Curve]]], kind: str = "svg") -> bytes
             axes.set_title(title + on_cpu, fontsize=10)
             _panel(axes, curves, colours)
         handles = [
-            Line2D([], [], color=colour, label=f"{printable(name)}, replayed")
+            Line2D([], [], color=colour, label=f"{printable(name)}, modelled")
             for name, colour in colours.items()
         ]
         handles.append(Line2D([], [], color=INK, linestyle="--", linewidth=1, label="the host alone"))
