@@ -62,8 +62,9 @@ def test_shipped_machines_go_by_name():
         hevcl.load_machine("h999")
 
 
-def test_a_file_as_an_editor_saves_it(tmp_path):
-    (tmp_path / "m.json").write_bytes(b"\xef\xbb\xbf" + STORED.read_bytes().replace(b"\n", b"\r\n"))
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_file_as_an_editor_or_a_shell_saves_it(tmp_path, encoding):
+    (tmp_path / "m.json").write_text(STORED.read_text(), encoding, newline="\r\n")
     assert hevcl.load_machine(tmp_path / "m.json") == hevcl.load_machine(STORED)
 
 
@@ -77,6 +78,7 @@ def test_a_file_as_an_editor_saves_it(tmp_path):
         ('"entropy"', '"parsing"', "must have prices for entropy"),
         ('"transfer": "pinned"', '"transfer": "post"', "lacks its own transfer mode"),
         ('"start_s": ', '"start_s": -', "start_s"),
+        ('"start_s": ', '"start_s": NaN, "was": ', "start_s"),
         ("}", "", "no machine file"),
     ],
 )

@@ -1,5 +1,6 @@
 """A machine as the model knows it: a price for each count, on a core and on a device. Also its file."""
 
+import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal
@@ -115,16 +116,16 @@ def load_machine(path: PathLike) -> Machine:
     shipped = {each.stem: each for each in sorted(SHIPPED.glob("*.json"))}
     try:
         with Path(path if Path(path).exists() else shipped.get(str(path).lower(), path)).open("rb") as file:
-            text = file.read(_LARGEST_FILE).decode("utf-8-sig")
-        if (version := msgspec.json.decode(text, type=_Heading).version) != FORMAT_VERSION:
+            data = json.loads(file.read(_LARGEST_FILE))
+        if (version := msgspec.convert(data, _Heading).version) != FORMAT_VERSION:
             raise InputError(
                 f"{path} is a machine file of version {version}, and this reads {FORMAT_VERSION}"
             )
-        return msgspec.json.decode(text, type=Machine)
+        return msgspec.convert(data, Machine)
     except OSError as error:
         names = ", ".join(shipped)
         raise InputError(f"cannot read {path}: {error.strerror}; the shipped machines are {names}") from error
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+    except (msgspec.ValidationError, ValueError, RecursionError) as error:
         raise InputError(f"{path} is no machine file: {error}") from error
 
 

@@ -3,11 +3,10 @@
 import dataclasses
 import json
 import math
-import types
-import typing
-from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+import msgspec
 
 from hevcl.errors import InputError
 from hevcl.output.files import PathLike
@@ -23,20 +22,28 @@ from hevcl.profiling.timeline import Run, Timeline
 
 Measured = Profile | list[Comparison] | Bandwidth
 Saved = Measured | Exactness
-MALFORMED = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
+MALFORMED = (
+    ArithmeticError,
+    AttributeError,
+    LookupError,
+    RecursionError,
+    TypeError,
+    ValueError,
+    msgspec.ValidationError,
+)
 
-_hints = cache(typing.get_type_hints)
+Kind = TypeVar("Kind")
 
 
 def load(path: PathLike) -> Saved:
     try:
-        data = json.loads(Path(path).read_bytes())
+        data = json.loads(Path(path).read_bytes(), parse_float=_finite, parse_constant=_finite)
         if data["schema"] != SCHEMA:
             raise InputError(f"{path} has schema {data['schema']!r}, and this version reads {SCHEMA}")
         if "decodes" in data:
-            return typing.cast(Exactness, _typed(Exactness, data))
+            return _typed(Exactness, data)
         if "transfers" in data:
-            return typing.cast(Bandwidth, _typed(Bandwidth, data))
+            return _typed(Bandwidth, data)
         if "runs" in data or "comparisons" in data:
             return [_comparison(each) for each in data.get("comparisons") or [data]]
         return _profile(data, data["timeline"])
@@ -61,7 +68,7 @@ def _run(data: dict[str, Any], timeline: dict[str, Any] | None) -> Run:
     run = _typed(Run, data | {"start_ns": times["start_ns"], "end_ns": times["end_ns"], "timeline": {}})
     if run.frames < 1 or run.end_ns <= run.start_ns:
         raise ValueError("it has no frames, or took no time")
-    return typing.cast(Run, dataclasses.replace(run, timeline=_typed(Timeline, timeline or {})))
+    return dataclasses.replace(run, timeline=_typed(Timeline, timeline or {}))
 
 
 def _profile(data: dict[str, Any], timeline: dict[str, Any] | None) -> Profile:
@@ -72,7 +79,7 @@ def _profile(data: dict[str, Any], timeline: dict[str, Any] | None) -> Profile:
         if copying.timeline.tasks:
             model = dataclasses.replace(model, projector=Projector(copying, machine))
     made = {"run": run, "machine": machine, "model": model}
-    return typing.cast(Profile, _typed(Profile, data | made))
+    return _typed(Profile, data | made)
 
 
 def _comparison(data: dict[str, Any]) -> Comparison:
@@ -98,33 +105,12 @@ def _comparison(data: dict[str, Any]) -> Comparison:
     return Comparison(entries, unavailable, truth, _typed(tuple[ModelCheck, ...], data["model_checks"]))
 
 
-def _typed(kind: Any, value: Any) -> Any:
+def _finite(text: str) -> float:
+    if not math.isfinite(number := float(text)):
+        raise ValueError(f"{text[:40]} is no finite number")
+    return number
+
+
+def _typed(kind: type[Kind], value: Any) -> Kind:
     """JSON's value as this type, which it must fit. Fields that it lacks have their defaults."""
-    origin, parts = typing.get_origin(kind), typing.get_args(kind)
-    if kind is float and type(value) in (int, float) and math.isfinite(value):
-        return value
-    if type(value) is kind and kind is not float:
-        return value
-    if origin in (types.UnionType, typing.Union):
-        if type(None) in parts:
-            return None if value is None else _typed(parts[0], value)
-        return _typed(str, value)  # of literals
-    if origin is typing.Literal and value in parts:
-        return value
-    if origin is dict:
-        return {
-            int(k) if parts[0] is int else _typed(parts[0], k): _typed(parts[1], v) for k, v in value.items()
-        }
-    if isinstance(value, list):
-        if origin is list or (origin is tuple and parts[-1] is ...):
-            return origin(_typed(parts[0], item) for item in value)
-        if origin is tuple or hasattr(kind, "_fields"):
-            items = [
-                _typed(part, item) for part, item in zip(parts or _hints(kind).values(), value, strict=True)
-            ]
-            return tuple(items) if origin else kind(*items)
-    if isinstance(kind, type) and dataclasses.is_dataclass(kind) and isinstance(value, dict):
-        return kind(
-            **{name: _typed(part, value[name]) for name, part in _hints(kind).items() if name in value}
-        )
-    raise TypeError(f"{str(value)[:40]!r} is no {getattr(kind, '__name__', kind)}")
+    return msgspec.convert(value, kind, str_keys=True)
