@@ -42,7 +42,8 @@ def test_making_a_frame_counts_as_submitting(monkeypatch):
 
     monkeypatch.setattr(decoding, "Frame", noting)
     run = Subject(sample("tiny.hevc")).measure(offload="none")
-    spans = [span for span in run.timeline.spans if span.stage == "submit"]
+    # The submitter's thread has a track of its own, and may be at another picture meanwhile.
+    spans = [span for span in run.timeline.spans if (span.stage, span.track) == ("submit", 0)]
     for number, moment in moments[-run.frames :]:
         assert [span.picture for span in spans if span.start_ns <= moment <= span.end_ns] == [number]
 
