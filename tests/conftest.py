@@ -52,9 +52,9 @@ def hevcl(capsys, monkeypatch):
 @pytest.fixture(autouse=True)
 def short_runs(monkeypatch):
     """What a test times need not be steady."""
-    monkeypatch.setattr("hevcl.profiling.running.PROFILE_SECONDS", 0.001)
-    monkeypatch.setattr("hevcl.profiling.comparing.RUN_SECONDS", 0.001)
-    monkeypatch.setattr("hevcl.profiling.comparing.TURNS_SECONDS", 0)
+    monkeypatch.setattr("hevcl.study.profiling.PROFILE_SECONDS", 0.001)
+    monkeypatch.setattr("hevcl.study.comparing.RUN_SECONDS", 0.001)
+    monkeypatch.setattr("hevcl.study.comparing.TURNS_SECONDS", 0)
 
 
 @pytest.fixture(autouse=True)

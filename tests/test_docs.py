@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from interface import every_command
+from tests.support.interface import every_command
 
 ROOT = Path(__file__).resolve().parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

@@ -11,8 +11,8 @@ import pytest
 
 import hevcl
 from hevcl.cli import main
-from hevcl.profiling.saved import load
-from interface import command_facts, library_facts
+from hevcl.reports.saved import load
+from tests.support.interface import command_facts, library_facts
 
 RELEASED = Path(__file__).with_name("released")
 CLIP = str(resources.files("hevcl.samples") / "clip.mp4")

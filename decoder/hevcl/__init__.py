@@ -21,7 +21,7 @@ from hevcl.errors import (
     UnsupportedError,
     UsageError,
 )
-from hevcl.native.shelter import load as _load
+from hevcl.native.uninterrupted import load as _load
 
 __all__ = [
     "BitstreamError",
@@ -61,26 +61,26 @@ __all__ = [
 # Importing them all would take half a second, so these come on first use.
 _HOMES = {
     "Colour": "sequence.display",
-    "Comparison": "profiling",
+    "Comparison": "reports.comparison",
     "Decoder": "api.decoder",
     "Frame": "api.frame",
     "Layer": "sequence.layers",
     "Machine": "model.machine",
     "MasteringDisplay": "container.metadata",
-    "Prediction": "profiling.prediction",
-    "Profile": "profiling",
+    "Prediction": "reports.prediction",
+    "Profile": "reports.profile",
     "SideData": "output.side_data",
     "TrackInfo": "container.metadata",
     "Video": "api.video",
     "VideoInfo": "sequence.stream_info",
     "batches": "api.loader",
-    "calibrate": "profiling.calibration",
-    "compare": "profiling",
+    "calibrate": "study.calibration",
+    "compare": "study.comparing",
     "load_machine": "model.machine",
-    "load_profile": "profiling",
+    "load_profile": "reports.saved",
     "open": "api.video",
-    "predict": "profiling.prediction",
-    "profile": "profiling",
+    "predict": "study.prediction",
+    "profile": "study.profiling",
     "to_dask": "api.lazy_array",
 }
 
@@ -93,12 +93,17 @@ if _typing.TYPE_CHECKING:
     from hevcl.container.metadata import MasteringDisplay, TrackInfo
     from hevcl.model.machine import Machine, load_machine
     from hevcl.output.side_data import SideData
-    from hevcl.profiling import Comparison, Profile, compare, load_profile, profile
-    from hevcl.profiling.calibration import calibrate
-    from hevcl.profiling.prediction import Prediction, predict
+    from hevcl.reports.comparison import Comparison
+    from hevcl.reports.prediction import Prediction
+    from hevcl.reports.profile import Profile
+    from hevcl.reports.saved import load_profile
     from hevcl.sequence.display import Colour
     from hevcl.sequence.layers import Layer
     from hevcl.sequence.stream_info import VideoInfo
+    from hevcl.study.calibration import calibrate
+    from hevcl.study.comparing import compare
+    from hevcl.study.prediction import predict
+    from hevcl.study.profiling import profile
 else:
 
     def __getattr__(name: str) -> object:

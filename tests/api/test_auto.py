@@ -11,13 +11,13 @@ import numpy as np
 import pytest
 
 import hevcl
-from decodes import answer, digest, frames, sample
 from hevcl.api import choosing
 from hevcl.container.source import open_source
 from hevcl.model import known
 from hevcl.model.machine import StagePrices
 from hevcl.opencl import selection
 from hevcl.stages import STAGES, placement
+from tests.support.decodes import answer, digest, frames, sample
 
 CLIP = sample("slices.hevc")  # 24 frames
 

@@ -8,14 +8,14 @@ import numpy as np
 import pytest
 
 import hevcl
-import recordings as r
-from clips import SAMPLES, damaged, eventually, note_submissions, threads_end, without_slice
-from cuda_batches import downloaded
 from hevcl.api import loader
 from hevcl.container.shape import Orientation
 from hevcl.sequence import display
 from hevcl.stages.device import painter
 from hevcl.stages.host import render
+from tests.support import recordings as r
+from tests.support.clips import SAMPLES, damaged, eventually, note_submissions, threads_end, without_slice
+from tools.checks.cuda_batches import downloaded
 
 CLIP, OPEN_GOP = SAMPLES / "clip.mp4", SAMPLES / "open-gop.hevc"
 AS_BATCH = {"dtype": "uint8", "upright": True, "sdr": True}

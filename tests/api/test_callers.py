@@ -17,12 +17,12 @@ import av
 import pytest
 
 import hevcl
-from clips import SAMPLES, eventually, facts, threads_end
 from hevcl.container import byte_input, demuxing, samples
 from hevcl.container.cursor import Cursor
 from hevcl.container.source import open_source
 from hevcl.engine.threads import engine
 from hevcl.sequence import index
+from tests.support.clips import SAMPLES, eventually, facts, threads_end
 
 PATIENCE_SECONDS = 120  # against hangs; it may have to cover a compilation
 

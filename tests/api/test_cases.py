@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 import hevcl
-from clips import md5, outside
 from hevcl.cli import main
-from readings import read, read_by_index
+from tests.support.clips import md5, outside
+from tests.support.readings import read, read_by_index
 
 pytestmark = pytest.mark.filterwarnings("ignore::hevcl.DecodeWarning")
 

@@ -5,15 +5,15 @@ import re
 import numpy as np
 import pytest
 
-from bitwriter import nal_unit, u, ue
-from decodes import MAIN_SPLITS, assert_same_frames, frames
 from hevcl.container.annexb import START_CODE
 from hevcl.plan.records import SLICE_B, SLICE_I, SLICE_P
 from hevcl.syntax.bits import BitReader, unescape
 from hevcl.syntax.nal import BLA_W_LP, PPS_NUT, SPS_NUT, VPS_NUT
 from hevcl.syntax.pps import parse_pps
 from hevcl.syntax.sps import parse_sps
-from slice_headers import parse_slice_header
+from tests.support.bitwriter import nal_unit, u, ue
+from tests.support.decodes import MAIN_SPLITS, assert_same_frames, frames
+from tests.support.slice_headers import parse_slice_header
 
 synthetic = pytest.importorskip("synthetic", reason="needs PyAV")
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import hevcl
-from clips import SAMPLES
+from tests.support.clips import SAMPLES
 
 
 @pytest.fixture

@@ -6,9 +6,9 @@ import sys
 import pytest
 
 import hevcl
-from clips import SAMPLES, eventually, facts, note_submissions
 from hevcl.api import idle
 from hevcl.engine.threads import engine
+from tests.support.clips import SAMPLES, eventually, facts, note_submissions
 
 
 @pytest.fixture

@@ -5,9 +5,9 @@ from functools import cache, partial
 import numpy as np
 import pytest
 
-from decodes import assert_same_frames, frames
-from slice_writer import Inter, Intra, Pcm, Vector
-from stream_writer import IDR, LongTerm, Stream
+from tests.support.decodes import assert_same_frames, frames
+from tests.support.slice_writer import Inter, Intra, Pcm, Vector
+from tests.support.stream_writer import IDR, LongTerm, Stream
 
 # 7 × 5 CTBs, of which the last column and row are cut.
 TILED = {"width": 104, "height": 72}

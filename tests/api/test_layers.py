@@ -13,17 +13,17 @@ from numpy.testing import assert_array_equal
 from PIL import Image
 
 import hevcl
-from bitwriter import escape, se, sei, u, ue
-from clips import Pipe, facts, joined, note_submissions
 from hevcl.cli import main
 from hevcl.container.annexb import split_whole
 from hevcl.output.verification import plane_hash
 from hevcl.syntax.nal import layer_id_of
-from layer_writer import ALPHA, DEPTH, Layers, Role, copying, stereo, with_alpha, with_block
-from readings import marked, read, read_by_index
-from recordings import plain_mp4
-from slice_writer import Inter, Vector
-from stream_writer import CRA, IDR, RASL_R, TRAIL_R, LongTerm
+from tests.support.bitwriter import escape, se, sei, u, ue
+from tests.support.clips import Pipe, facts, joined, note_submissions
+from tests.support.layer_writer import ALPHA, DEPTH, Layers, Role, copying, stereo, with_alpha, with_block
+from tests.support.readings import marked, read, read_by_index
+from tests.support.recordings import plain_mp4
+from tests.support.slice_writer import Inter, Vector
+from tests.support.stream_writer import CRA, IDR, RASL_R, TRAIL_R, LongTerm
 
 pytestmark = pytest.mark.filterwarnings("error::hevcl.DecodeWarning")
 

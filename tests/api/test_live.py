@@ -5,7 +5,8 @@ import av
 import pytest
 
 import hevcl
-from clips import (
+from hevcl.engine.threads import engine
+from tests.support.clips import (
     SAMPLES,
     damaged,
     facts,
@@ -17,8 +18,7 @@ from clips import (
     units_of,
     without_slice,
 )
-from hevcl.engine.threads import engine
-from synthetic import encode, scene, to_frame
+from tools.generators.synthetic import encode, scene, to_frame
 
 pytestmark = pytest.mark.filterwarnings("ignore::hevcl.DecodeWarning")
 

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 import hevcl
-import recordings as r
-from clips import SAMPLES, facts, note_submissions, without_slice
 from hevcl.api import reversing
 from hevcl.container import source as sources
+from tests.support import recordings as r
+from tests.support.clips import SAMPLES, facts, note_submissions, without_slice
 
 STBL = b"moov", b"trak", b"mdia", b"minf", b"stbl"
 FILLER = b"\0\0\1\x4c\x01" + b"\xff" * 3000 + b"\x80"

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import hevcl as library
-from clips import md5, outside
+from tests.support.clips import md5, outside
 
 pytestmark = pytest.mark.filterwarnings("ignore::hevcl.DecodeWarning")
 

@@ -10,10 +10,10 @@ from numpy.testing import assert_array_equal
 from PIL import Image
 
 import hevcl
-from clips import Pipe
 from hevcl.cli import main
-from photos import ALPHA, DEPTH, GAIN_MAP, Photo, add_grid, grid_with_alpha, tile
-from recordings import box, clap, still
+from tests.support.clips import Pipe
+from tests.support.photos import ALPHA, DEPTH, GAIN_MAP, Photo, add_grid, grid_with_alpha, tile
+from tests.support.recordings import box, clap, still
 
 TURNED = box(b"irot", b"\3")
 

@@ -4,7 +4,16 @@ import sys
 
 import pytest
 
-from decodes import MAIN_SPLITS, MANIFEST, SAMPLES, answer, assert_same_frames, digest, frames, sample
+from tests.support.decodes import (
+    MAIN_SPLITS,
+    MANIFEST,
+    SAMPLES,
+    answer,
+    assert_same_frames,
+    digest,
+    frames,
+    sample,
+)
 
 
 @pytest.mark.parametrize("offload", MAIN_SPLITS)

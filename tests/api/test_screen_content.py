@@ -8,13 +8,13 @@ import numpy as np
 import pytest
 
 import hevcl
-from decodes import MAIN_SPLITS, assert_same_frames, frames
 from hevcl.engine import records, resources
 from hevcl.stages.order import STAGES
-from screen_model import Aim
-from screen_writer import Palette, ScreenStream
-from screens import all_tools, random_screen
-from slice_writer import Inter, Intra
+from tests.support.decodes import MAIN_SPLITS, assert_same_frames, frames
+from tests.support.screen_model import Aim
+from tests.support.screen_writer import Palette, ScreenStream
+from tests.support.screens import all_tools, random_screen
+from tests.support.slice_writer import Inter, Intra
 
 pytestmark = pytest.mark.filterwarnings("ignore::hevcl.DecodeWarning")
 
@@ -88,7 +88,7 @@ def test_every_offload_set_and_transfer_mode(device, mode):
 def test_parts_that_are_parsed_apart(monkeypatch, device, parts, offload):
     stream = all_tools(1, **{parts: True})
     check(stream, offload=offload, device=device, threads=1)
-    for name in ("LEAST_SPLIT_BYTES", "LEAST_BAND_BYTES"):
+    for name in ("LEAST_SPLIT_BYTES", "LEAST_STRIP_BYTES"):
         monkeypatch.setattr(resources, name, records.ALWAYS)
     check(
         stream, offload=offload, device=device, threads=4, transfer="auto" if offload == "none" else "pinned"

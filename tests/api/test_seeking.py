@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import hevcl
-from clips import SAMPLES, damaged, facts, joined, kind, note_submissions, outside, units_of
 from hevcl.sequence import index
 from hevcl.syntax import nal
+from tests.support.clips import SAMPLES, damaged, facts, joined, kind, note_submissions, outside, units_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::hevcl.DecodeWarning")
 

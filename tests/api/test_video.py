@@ -13,7 +13,13 @@ import numpy as np
 import pytest
 
 import hevcl
-from clips import (
+from hevcl.engine.stream import DecodedPicture
+from hevcl.engine.threads import engine
+from hevcl.opencl import selection
+from hevcl.opencl.memory import Memory
+from hevcl.stages import STAGES, placement
+from hevcl.syntax import nal
+from tests.support.clips import (
     MANIFEST,
     SAMPLES,
     Pipe,
@@ -27,13 +33,7 @@ from clips import (
     units_of,
     without_slice,
 )
-from hevcl.engine.stream import DecodedPicture
-from hevcl.engine.threads import engine
-from hevcl.opencl import selection
-from hevcl.opencl.memory import Memory
-from hevcl.stages import STAGES, placement
-from hevcl.syntax import nal
-from synthetic import encode, scene
+from tools.generators.synthetic import encode, scene
 
 CLIP = SAMPLES / "open-gop.hevc"
 CLIP_MD5 = MANIFEST[CLIP.name]["md5"]

@@ -14,13 +14,13 @@ import pytest
 from dask.distributed import Client
 
 import hevcl
-import recordings as r
-from clips import SAMPLES, facts
 from hevcl.api.batch import first_conversion
 from hevcl.native.process import loading_gate
 from hevcl.sequence import index
-from hevcl.stages.conversion import Wishes
+from hevcl.stages.conversion import RgbOptions
 from hevcl.stages.host import render
+from tests.support import recordings as r
+from tests.support.clips import SAMPLES, facts
 
 CLIP = SAMPLES / "clip.mp4"
 
@@ -128,7 +128,7 @@ def test_a_renderer_keeps_the_table_that_the_cache_has_lost(monkeypatch):
 
     monkeypatch.setattr(render, "_floats", uncached)
     with hevcl.open(CLIP) as video:
-        renderer = render.Renderer(first_conversion(video._reader, Wishes(dtype=np.dtype("f4"))))
+        renderer = render.Renderer(first_conversion(video._reader, RgbOptions(dtype=np.dtype("f4"))))
     assert renderer._job.floats == made[0]().ctypes.data
 
 

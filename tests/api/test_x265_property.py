@@ -10,9 +10,9 @@ import random
 import numpy as np
 import pytest
 
-from decodes import MAIN_SPLITS, frames
 from hevcl.errors import BitstreamError
 from hevcl.output import verification
+from tests.support.decodes import MAIN_SPLITS, frames
 
 synthetic = pytest.importorskip("synthetic", reason="needs PyAV")
 

@@ -1,9 +1,9 @@
 import json
 import re
 
-from clips import SAMPLES
-from driver_calls import replaced
-from hevcl.profiling import device_check
+from hevcl.study import device_check
+from tests.support.clips import SAMPLES
+from tests.support.driver_calls import replaced
 
 TINY = SAMPLES / "tiny.hevc"
 

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from clips import SAMPLES
+from tests.support.clips import SAMPLES
 
 
 @pytest.mark.parametrize("command", ["decode", "info", "profile"])

@@ -13,11 +13,22 @@ import numpy as np
 import pytest
 
 import hevcl
-from clips import MANIFEST, SAMPLES, Pipe, joined, kind, md5, slices_in, threads_end, units_of, without_slice
 from hevcl.cli import main, y4m
 from hevcl.engine.threads import engine
 from hevcl.syntax import nal
-from synthetic import reference_md5
+from tests.support.clips import (
+    MANIFEST,
+    SAMPLES,
+    Pipe,
+    joined,
+    kind,
+    md5,
+    slices_in,
+    threads_end,
+    units_of,
+    without_slice,
+)
+from tools.generators.synthetic import reference_md5
 
 CLIP = SAMPLES / "open-gop.hevc"
 CLIP_MD5 = MANIFEST[CLIP.name]["md5"]

@@ -14,7 +14,7 @@ from hevcl.cli import main
 from hevcl.cli.export import export
 from hevcl.container.source import open_source
 from hevcl.opencl import selection
-from screens import all_tools
+from tests.support.screens import all_tools
 
 SAMPLES = resources.files("hevcl.samples")
 TINY, PAN = SAMPLES / "tiny.hevc", SAMPLES / "pan.hevc"

@@ -8,17 +8,16 @@ import numpy as np
 import pytest
 
 import hevcl as library
-from decodes import sample
 from hevcl.container.source import open_source
 from hevcl.plan.layout import SampleFormat
-from hevcl.profiling import kernel_timing
-from hevcl.profiling.checking import builds
-from hevcl.profiling.checking.random_cases import random_cases
-from hevcl.profiling.kernel_timing import Contender, Pictures
 from hevcl.stages import STAGES
 from hevcl.stages.device.folder import export_folder, read_folder
 from hevcl.stages.device.program import kind_of, tuning_for
-from screens import all_tools
+from hevcl.study.kernels import builds, timing
+from hevcl.study.kernels.random_cases import random_cases
+from hevcl.study.kernels.timing import Contender, Pictures
+from tests.support.decodes import sample
+from tests.support.screens import all_tools
 
 CLIP = sample("clip.mp4")
 FAULTS = {
@@ -131,13 +130,13 @@ def test_with_no_stream_faults_are_found_that_streams_seldom_reach(hevcl, runtim
 
 
 def test_with_no_stream_a_gpus_branches_run_on_any_device(hevcl, device, folder, only_builds):
-    """One fault shows only in bands, and the other only beside the picture."""
+    """One fault shows only in strips, and the other only beside the picture."""
     only_builds("gpu")
     edit(folder / "deblock.cl", "luma.x + row, group", "row, group")
     edit(folder / "sao.cl", "values_t which;", "values_t which; frame[plane.pitch - 1] = 0;")
     code, out, err = hevcl("kernels", "check", folder, "--frames", 1, "--device", device)
     assert code == 1 and re.findall(r"(\w+) +WRONG", out) == ["deblock", "sao"]
-    assert "shape gpu" in err and "in three bands" in err
+    assert "shape gpu" in err and "in three strips" in err
     assert re.search("x=255, y=0: .* That is outside the picture", " ".join(out.split()))
 
 
@@ -210,9 +209,9 @@ def test_the_tuning_is_the_folders(folder, runtime):
 
 def test_time_gives_before_and_after_and_sweeps(hevcl, device, folder, monkeypatch):
     """On whole pictures and with the optimiser on, which the twin tests of these tunings go without."""
-    every = kernel_timing.changes_for
+    every = timing.changes_for
     monkeypatch.setattr(
-        kernel_timing,
+        timing,
         "changes_for",
         lambda *given: [
             change for change in every(*given) if "uses_local" in str(change) or change == {"sao_width": 8}

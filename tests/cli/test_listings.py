@@ -13,10 +13,10 @@ import numpy as np
 import pytest
 
 import hevcl as library
-import recordings
-import rewriting
-from decodes import MANIFEST, sample
 from hevcl.container.source import open_source
+from tests.support import recordings
+from tests.support.decodes import MANIFEST, sample
+from tools.robustness import rewriting
 
 STREAMS = [name for name in MANIFEST if name.endswith(".hevc") and name not in ("demo.hevc", "1080p.hevc")]
 

@@ -13,7 +13,7 @@ import pytest
 from hevcl.errors import DecodeWarning, InputError
 from hevcl.opencl import bandwidth
 from hevcl.stages import STAGES
-from profiling.timelines import pipeline, stand_in
+from tests.support.timelines import pipeline, stand_in
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from clips import SAMPLES
+from tests.support.clips import SAMPLES
 
 DATA = (SAMPLES / "tiny.hevc").read_bytes()
 OUTPUT_FLAGS = [("decode", "-o"), ("inspect", "-o"), ("inspect", "--npz"), ("profile", "--json")]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from decodes import sample
+from tests.support.decodes import sample
 
 RELEASED = Path(__file__).parent.parent / "released"
 KINDS = ("profile", "compare", "bandwidth")

@@ -7,11 +7,11 @@ import warnings
 import pytest
 
 import hevcl
-import recordings as r
-from clips import Pipe, md5
 from hevcl.container import demuxed
 from hevcl.container.source import open_source
 from hevcl.limits import MAX_EDITS
+from tests.support import recordings as r
+from tests.support.clips import Pipe, md5
 
 STBL = r.SAMPLE_ENTRY[:5]
 FRAGMENTS = "frag_keyframe+empty_moov"

@@ -15,9 +15,9 @@ from hevcl.container.packets import PacketSplitter
 from hevcl.container.source import open_source
 from hevcl.container.units import FOLLOWS_LOSS, IS_DAMAGED
 from hevcl.errors import InputError
-from photos import heic
-from recordings import box, hvcc, prefixed, still
-from synthetic import encode, reference_md5, scene, to_frame
+from tests.support.photos import heic
+from tests.support.recordings import box, hvcc, prefixed, still
+from tools.generators.synthetic import encode, reference_md5, scene, to_frame
 
 MP4, MKV, TS = ((files("hevcl.samples") / f"clip.{kind}").read_bytes() for kind in ("mp4", "mkv", "ts"))
 

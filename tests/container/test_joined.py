@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 
 import hevcl
-import recordings as r
-from clips import Pipe, facts, md5
 from hevcl.container import demuxed
 from hevcl.container.source import open_source
+from tests.support import recordings as r
+from tests.support.clips import Pipe, facts, md5
 
 pytestmark = pytest.mark.filterwarnings("error::hevcl.DecodeWarning")
 

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 import hevcl
-import recordings as r
-from clips import Pipe
-from readings import column, read, read_by_index, read_by_packet, samples
+from tests.support import recordings as r
+from tests.support.clips import Pipe
+from tests.support.readings import column, read, read_by_index, read_by_packet, samples
 
 CASES = int(os.environ.get("HEVCL_PROPERTY_CASES", "8"))
 SEED = int(os.environ.get("HEVCL_PROPERTY_SEED", "0"))

@@ -10,13 +10,13 @@ import numpy as np
 import pytest
 
 import hevcl
-import recordings as r
-from bitwriter import aligned, sei, u
-from clips import joined, md5
 from hevcl.cli import main
-from photos import heic
-from readings import column, read, read_by_index, read_by_packet
-from synthetic import encode, scene
+from tests.support import recordings as r
+from tests.support.bitwriter import aligned, sei, u
+from tests.support.clips import joined, md5
+from tests.support.photos import heic
+from tests.support.readings import column, read, read_by_index, read_by_packet
+from tools.generators.synthetic import encode, scene
 
 PACKETS = r.clip()
 CROP = 10, 4, 41, 50

@@ -4,9 +4,9 @@ import sys
 
 import pytest
 
-from clips import SAMPLES
 from hevcl.container.signals import hearing_signals
 from hevcl.container.source import open_source
+from tests.support.clips import SAMPLES
 
 
 def test_what_a_handler_raises_is_not_lost():

@@ -12,7 +12,7 @@ from hevcl.container.byte_input import ByteInput
 from hevcl.container.cursor import Cursor
 from hevcl.container.source import open_source
 from hevcl.errors import InputError, UsageError
-from synthetic import scene, to_frame
+from tools.generators.synthetic import scene, to_frame
 
 SAMPLES = files("hevcl.samples")
 STREAM = (SAMPLES / "slices.hevc").read_bytes()

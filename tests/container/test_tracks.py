@@ -10,10 +10,10 @@ from numpy.testing import assert_array_equal
 from PIL import Image
 
 import hevcl as library
-import recordings as r
-from clips import Pipe, md5
-from photos import ALPHA, DEPTH, Photo, add_grid, tile
-from recordings import box
+from tests.support import recordings as r
+from tests.support.clips import Pipe, md5
+from tests.support.photos import ALPHA, DEPTH, Photo, add_grid, tile
+from tests.support.recordings import box
 
 pytestmark = pytest.mark.filterwarnings("error::hevcl.DecodeWarning")
 

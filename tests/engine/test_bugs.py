@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 import hevcl
-from clips import MANIFEST, SAMPLES, md5, threads_end
 from hevcl.engine import records, resources, submitter
 from hevcl.entropy import parser
 from hevcl.native.records import at
-from synthetic import encode
+from tests.support.clips import MANIFEST, SAMPLES, md5, threads_end
+from tools.generators.synthetic import encode
 
 CLIP = SAMPLES / "open-gop.hevc"
 

@@ -9,14 +9,14 @@ import pyopencl as cl
 import pytest
 
 import hevcl
-from clips import SAMPLES, damaged, md5, threads_end
-from driver_calls import replaced, watching_launches
 from hevcl.api.options import OpenOptions
 from hevcl.api.reader import Reader
 from hevcl.plan.layout import Layout, SampleFormat
 from hevcl.stages.device.bundle_launches import fits_a_bundle
 from hevcl.stages.device.tuning import TUNINGS
-from synthetic import encode
+from tests.support.clips import SAMPLES, damaged, md5, threads_end
+from tests.support.driver_calls import replaced, watching_launches
+from tools.generators.synthetic import encode
 
 NAMES = "tiny.hevc", "slices.hevc", "tools.hevc", "open-gop.hevc", "pan.hevc"
 pytestmark = pytest.mark.filterwarnings("ignore::hevcl.DecodeWarning")

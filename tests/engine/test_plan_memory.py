@@ -2,11 +2,11 @@
 
 import itertools
 
-from decodes import answer, frames, sample
 from hevcl.engine.records import PLAN_BLOCK
 from hevcl.engine.stream import Stream
 from hevcl.native.memory import PAGE
 from hevcl.native.records import at
+from tests.support.decodes import answer, frames, sample
 
 
 def block_sizes(stream):

@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 
-from decodes import answer, digest, frames, sample
 from hevcl.engine.stream import Stream
 from hevcl.plan.records import REFERENCE_SLOTS, Plan
-from hevcl.profiling.checking.random_plans.pictures import random_picture
 from hevcl.stages.by_hand import run_reference
 from hevcl.stages.order import INTER
+from hevcl.study.kernels.random_plans.pictures import random_picture
+from tests.support.decodes import answer, digest, frames, sample
 
 
 @pytest.mark.parametrize("threads", [1, 2, 16])

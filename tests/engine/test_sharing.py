@@ -8,7 +8,6 @@ from types import SimpleNamespace
 import pytest
 
 import hevcl
-from clips import MANIFEST, SAMPLES, md5, own_threads, threads_end
 from hevcl.container.source import open_source
 from hevcl.engine.settings import Settings
 from hevcl.engine.stream import Stream
@@ -18,6 +17,7 @@ from hevcl.native.process import usable_cores
 from hevcl.sequence.headers import HeaderPass
 from hevcl.stages.order import ACTIVITIES
 from hevcl.stages.placement import Placement
+from tests.support.clips import MANIFEST, SAMPLES, md5, own_threads, threads_end
 
 DEMO = (SAMPLES / "demo.hevc").read_bytes()
 
@@ -103,7 +103,7 @@ def test_a_video_that_comes_later_does_not_wait_for_anothers_backlog():
 
 
 def test_busy_videos_share_the_pictures_that_may_wait(monkeypatch):
-    monkeypatch.setattr(engine(), "call_keeper", lambda: None)  # with no thread, nothing leaves the queue
+    monkeypatch.setattr(engine(), "call_supervisor", lambda: None)  # with no thread, nothing leaves the queue
     streams = [Parsing((SAMPLES / "tiny.hevc").read_bytes() * 100, threads=16) for _ in range(16)]
     engine().state.cores = 16
     counts = [each.fill() for each in streams]

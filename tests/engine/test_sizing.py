@@ -4,7 +4,6 @@ import gc
 
 import pytest
 
-from decodes import answer, digest, frames, sample
 from hevcl.engine import resources, sizing, stream
 from hevcl.engine.sizing import width_and_depth
 from hevcl.opencl import allocations, page_locked
@@ -13,6 +12,7 @@ from hevcl.plan.layout import SampleFormat, layout_for
 from hevcl.stages import STAGES
 from hevcl.stages.device.tuning import ANY_GPU_TUNING
 from hevcl.stages.placement import Placement
+from tests.support.decodes import answer, digest, frames, sample
 
 
 class SmallDevice:

@@ -5,7 +5,6 @@ Memory that comes back withdraws the request for more, so nothing else would wak
 
 import pytest
 
-from clips import SAMPLES, eventually
 from hevcl.container.source import open_source
 from hevcl.engine import records
 from hevcl.engine.settings import Settings
@@ -13,6 +12,7 @@ from hevcl.engine.stream import Stream
 from hevcl.native.records import at
 from hevcl.sequence.headers import HeaderPass
 from hevcl.stages.placement import Placement
+from tests.support.clips import SAMPLES, eventually
 
 
 class OneFrame:
@@ -38,7 +38,9 @@ class OneFrame:
 
     def starves(self):
         submitter = at(self._state.submitter, records.SUBMITTER)
-        return eventually(lambda: self._state.needs >> records.FRAME_ON_HOST & 1 and submitter.bell.is_armed)
+        return eventually(
+            lambda: self._state.needs >> records.FRAME_ON_HOST & 1 and submitter.wakeup.is_armed
+        )
 
     def finishes_the_second(self):
         return eventually(lambda: self._state.finished >= 2)

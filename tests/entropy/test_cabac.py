@@ -5,8 +5,12 @@ import random
 import numpy as np
 import pytest
 
-from cabac_encoder import INIT_VALUES, Encoder, initial_state
-from cabac_steps import (
+from hevcl import BitstreamError
+from hevcl.entropy import cabac, contexts
+from hevcl.entropy.state import PARSER, STAT_COEFF
+from hevcl.plan.records import SLICE_B, SLICE_I, SLICE_P
+from tests.support.cabac_encoder import INIT_VALUES, Encoder, initial_state
+from tests.support.cabac_steps import (
     ALIGN,
     BYPASS,
     CHECK,
@@ -20,10 +24,6 @@ from cabac_steps import (
     WIDE,
     run_steps,
 )
-from hevcl import BitstreamError
-from hevcl.entropy import cabac, contexts
-from hevcl.entropy.state import PARSER, STAT_COEFF
-from hevcl.plan.records import SLICE_B, SLICE_I, SLICE_P
 
 UNPACKED = {packed >> 1: divmod(index, 2) for index, packed in enumerate(contexts.PACKED_STATES.tolist())}
 

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from decodes import answer, digest, frames, sample
 from hevcl.engine import records, resources
 from hevcl.engine.stream import Stream
 from hevcl.plan.records import HAS_CORNER, HAS_TOP, SLICE_I, Plan
+from tests.support.decodes import answer, digest, frames, sample
 
 NAMES = ["tiny.hevc", "slices.hevc", "tools.hevc", "gray12.hevc", "422-10bit.hevc", "444.hevc"]
 

@@ -3,16 +3,16 @@
 import numpy as np
 import pytest
 
-from decodes import answer, digest, frames, sample
 from hevcl.container.source import open_source
 from hevcl.engine import records, resources
 from hevcl.plan import records as p
 from hevcl.plan.layout import SampleFormat
-from hevcl.profiling.checking.random_cases import random_cases
-from hevcl.profiling.plans import count_units, parsed_pictures
 from hevcl.stages.device import program
 from hevcl.stages.device.by_hand import plan_for
 from hevcl.stages.device.tuning import ANY_GPU_TUNING
+from hevcl.study.kernels.random_cases import random_cases
+from hevcl.study.plans import count_units, parsed_pictures
+from tests.support.decodes import answer, digest, frames, sample
 
 
 def schedule(plan):

@@ -10,9 +10,9 @@ import random
 import pytest
 
 import hevcl
-from motion_model import PictureModel
-from slice_writer import PARTITIONS, Inter, Pcm, Vector
-from stream_writer import IDR, LongTerm, Stream
+from tests.support.motion_model import PictureModel
+from tests.support.slice_writer import PARTITIONS, Inter, Pcm, Vector
+from tests.support.stream_writer import IDR, LongTerm, Stream
 
 A1, B1, B0, A0, B2 = (24, 40), (40, 24), (48, 24), (24, 48), (24, 24)
 CENTRE, BOTTOM_RIGHT = (32, 32), (48, 48)  # of the unit, on the collocated picture's grid

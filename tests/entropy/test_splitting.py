@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 
 import hevcl
-import stream_writer
-from clips import SAMPLES, damaged, facts
 from hevcl.engine import records, resources
 from hevcl.engine.stream import Stream
 from hevcl.plan.records import SECTIONS
-from slice_writer import Inter
-from stream_writer import IDR
+from tests.support import stream_writer
+from tests.support.clips import SAMPLES, damaged, facts
+from tests.support.slice_writer import Inter
+from tests.support.stream_writer import IDR
 
 NEVER = 1 << 60
 

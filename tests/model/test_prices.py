@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 
 import hevcl
-from decodes import sample
 from hevcl.model import known
 from hevcl.model.fitting import fit_prices
 from hevcl.model.machine import SHIPPED
-from hevcl.profiling import workloads
-from hevcl.profiling.workloads import sampled_workload
+from hevcl.study import workloads
+from hevcl.study.workloads import sampled_workload
+from tests.support.decodes import sample
 
 STORED = Path(__file__).parents[1] / "released" / "machine-1.json"
 

@@ -10,12 +10,12 @@ from pathlib import Path
 
 import pytest
 
-from clips import SAMPLES, eventually
 from hevcl.api.whole_core import every_entry
 from hevcl.native import building, store, target
 from hevcl.plan.layout import SampleFormat
 from hevcl.stages import order
 from hevcl.stages.host.entries import entry_for
+from tests.support.clips import SAMPLES, eventually
 
 # A compiler notes each time that it comes to compile `odd`, and stays there while the file `hold` exists.
 TINY = """
@@ -225,7 +225,7 @@ def test_a_key_covers_all_that_a_module_imports_at_its_top():
             imported |= {node.module, *(f"{node.module}.{alias.name}" for alias in node.names)}
         assert {name for name in imported if is_module(name)} <= set(store.sources_of(module)), module
     assert "hevcl.native.compiler.builtins" in modules
-    assert not any(name.startswith(("hevcl.cli", "hevcl.profiling", "hevcl.api")) for name in modules)
+    assert not any(name.startswith(("hevcl.cli", "hevcl.study", "hevcl.api")) for name in modules)
 
 
 USES = """

@@ -7,10 +7,10 @@ import itertools
 import pyopencl as cl
 import pytest
 
-from decodes import answer, digest, frames, sample
-from driver_calls import replaced
 from hevcl import DeviceError
 from hevcl.opencl.loader import call
+from tests.support.decodes import answer, digest, frames, sample
+from tests.support.driver_calls import replaced
 
 NAME = "demo.hevc"
 FAILURE = cl.status_code.OUT_OF_RESOURCES

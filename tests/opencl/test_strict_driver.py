@@ -1,4 +1,4 @@
-"""hevcl keeps OpenCL's rules, under a driver that punishes each lapse. See tools/strict_driver.c."""
+"""hevcl keeps OpenCL's rules, under a driver that punishes each lapse. See tools/checks/strict_driver.c."""
 
 import json
 import os
@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pytest
 
-import strict_driver
-from clips import SAMPLES
-from installations import NotInstalled
-from synthetic import encode, scene
+from tests.support.clips import SAMPLES
+from tools.checks import strict_driver
+from tools.checks.installations import NotInstalled
+from tools.generators.synthetic import encode, scene
 
 
 @pytest.fixture(scope="module")
@@ -41,7 +41,7 @@ def test_each_mode_and_offload_set_is_exact(strictly):
 
 
 def test_large_pictures_are_exact(strictly):
-    """They have a queue for downloads, and cross in bands."""
+    """They have a queue for downloads, and cross in strips."""
     flags = (
         "--offload",
         "all",
@@ -67,7 +67,7 @@ def test_bundles_are_exact(layer, runtime):
 
 LAPSES = """
 import sys
-from driver_calls import replaced
+from tests.support.driver_calls import replaced
 from hevcl.cli import main
 from hevcl.opencl.loader import call
 

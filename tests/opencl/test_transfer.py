@@ -8,7 +8,6 @@ import numpy as np
 import pyopencl as cl
 import pytest
 
-from driver_calls import replaced
 from hevcl.errors import DecodeWarning, DeviceError, UsageError
 from hevcl.native.memory import PAGE, is_page_aligned, page_aligned
 from hevcl.opencl import allocations, transfer
@@ -20,6 +19,7 @@ from hevcl.opencl.probe import probe
 from hevcl.opencl.runtime import Runtime, runtime_for
 from hevcl.opencl.selection import choose_device, list_devices
 from hevcl.opencl.transfer import MODES, choose_transfer, unavailable
+from tests.support.driver_calls import replaced
 
 SIZE = 4 * PAGE
 USABLE = [entry for entry in list_devices() if entry.unusable is None]

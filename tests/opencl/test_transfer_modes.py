@@ -8,14 +8,14 @@ import numpy as np
 import pyopencl as cl
 import pytest
 
-from decodes import MAIN_SPLITS, answer, digest, frames, sample
-from driver_calls import replaced
 from hevcl.errors import DecodeWarning
 from hevcl.native.memory import PAGE, page_aligned
 from hevcl.opencl.loader import call
 from hevcl.opencl.probe import probe
 from hevcl.opencl.transfer import choose_transfer
-from hevcl.profiling.measure import Subject
+from hevcl.study.measure import Subject
+from tests.support.decodes import MAIN_SPLITS, answer, digest, frames, sample
+from tests.support.driver_calls import replaced
 
 NAME = "slices.hevc"
 DEVICE_SPLITS = MAIN_SPLITS[:2]

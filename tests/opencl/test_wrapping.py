@@ -9,8 +9,8 @@ import numpy as np
 import pyopencl as cl
 import pytest
 
-from decodes import MAIN_SPLITS, SAMPLES, answer, digest, frames, sample
 from hevcl.native.memory import PAGE, page_aligned
+from tests.support.decodes import MAIN_SPLITS, SAMPLES, answer, digest, frames, sample
 
 
 class Wraps:

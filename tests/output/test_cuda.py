@@ -10,10 +10,10 @@ import numpy as np
 import pytest
 
 import hevcl
-from clips import SAMPLES
-from cuda_batches import clips_of, differing_batches
 from hevcl.opencl import cuda
 from hevcl.output.cuda_array import CudaArray, _capsule_pointer
+from tests.support.clips import SAMPLES
+from tools.checks.cuda_batches import clips_of, differing_batches
 
 CLIP = SAMPLES / "clip.mp4"
 

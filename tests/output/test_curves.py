@@ -5,8 +5,8 @@ import pytest
 
 import hevcl
 from hevcl.output.rgb import to_rgb
-from rgb_cases import described, wished
-from synthetic import encode, scene
+from tests.support.rgb_cases import asked, described
+from tools.generators.synthetic import encode, scene
 
 PQ, HLG = 16, 18
 BT2020_TO_BT709 = np.array(
@@ -29,7 +29,7 @@ def converted(signals, sdr=True, **colour):
     """Rows of R'G'B', from 0 to 1."""
     red, green, blue = np.rint(65535 * np.array(signals, float).T[:, None]).astype(np.uint16).copy()
     planes = [green, blue, red]
-    return to_rgb(planes, described(planes, (16, 16), 0, True, **colour), wished(dtype="float32", sdr=sdr))[0]
+    return to_rgb(planes, described(planes, (16, 16), 0, True, **colour), asked(dtype="float32", sdr=sdr))[0]
 
 
 def displayed(nits):
@@ -106,7 +106,7 @@ def test_constant_luminance_is_inverted():
         np.rint(256 * codes).astype(np.uint16) for codes in (219 * luma + 16, 224 * cb + 128, 224 * cr + 128)
     ]
     original = described(planes, (16, 16), 10, transfer=14, primaries=9)
-    assert np.abs(to_rgb(planes, original, wished(dtype="float32")) - oetf(light)).max() < 0.002
+    assert np.abs(to_rgb(planes, original, asked(dtype="float32")) - oetf(light)).max() < 0.002
 
 
 def test_constant_luminance_converts_on_the_device(device):

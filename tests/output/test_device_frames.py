@@ -11,11 +11,11 @@ import pyopencl.array
 import pytest
 
 import hevcl
-from clips import eventually
 from hevcl.engine.threads import engine
 from hevcl.errors import UsageError
 from hevcl.output.device_planes import device_planes
-from synthetic import reference_frames
+from tests.support.clips import eventually
+from tools.generators.synthetic import reference_frames
 
 STREAM = (resources.files("hevcl.samples") / "open-gop.hevc").read_bytes()  # cropped, and pitched
 NEGATIVE = """

@@ -9,8 +9,8 @@ import pytest
 from PIL import Image, ImageCms
 
 import hevcl
-import recordings as r
-from photos import Photo, heic, tile
+from tests.support import recordings as r
+from tests.support.photos import Photo, heic, tile
 
 SRGB = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB"))
 # The colorants of Display P3, Adobe RGB and ProPhoto RGB

@@ -10,9 +10,9 @@ import pytest
 from PIL import Image
 
 import hevcl as library
-import recordings as r
-from photos import ALPHA, Photo, add_grid, heic, tile
-from synthetic import encode, scene
+from tests.support import recordings as r
+from tests.support.photos import ALPHA, Photo, add_grid, heic, tile
+from tools.generators.synthetic import encode, scene
 
 CURVES = [(1, 1, 1), (9, 16, 9), (9, 18, 9), (12, 13, 6)]  # primaries, transfer and matrix
 

@@ -5,10 +5,10 @@ import pytest
 from PIL import Image
 
 import hevcl
-from clips import SAMPLES
 from hevcl.container.shape import Orientation
 from hevcl.output.rgb import to_rgb
-from rgb_cases import described, wished
+from tests.support.clips import SAMPLES
+from tests.support.rgb_cases import asked, described
 
 
 def first(name, **options):
@@ -31,7 +31,7 @@ def test_grey_noise_is_pillows_crop_and_resize(size, crop):
     (x, y, width, height), original = crop, described([luma], (12, 12), full_range=True)
     theirs = Image.fromarray(luma[y : y + height, x : x + width] / np.float32(4095))
     theirs = np.asarray(theirs.resize(size[::-1], Image.Resampling.BILINEAR))
-    assert np.abs(to_rgb([luma], original, wished(crop, size, "float32")) - theirs[..., None]).max() < 5e-4
+    assert np.abs(to_rgb([luma], original, asked(crop, size, "float32")) - theirs[..., None]).max() < 5e-4
 
 
 @pytest.mark.parametrize(
@@ -47,7 +47,7 @@ def test_chroma_is_interpolated_at_its_location(location, site, scale):
     rows, columns = 2 * np.indices((24, 32))
     planes = [np.zeros((48, 64)), 1000 * (columns + site[0]), 1000 * (rows + site[1])]
     planes, size = [plane.astype(np.uint16) for plane in planes], (int(48 * scale), int(64 * scale))
-    rgb = to_rgb(planes, described(planes, (16, 16), 0, True, location=location), wished(size=size))
+    rgb = to_rgb(planes, described(planes, (16, 16), 0, True, location=location), asked(size=size))
     for channel, places in zip((0, 2), np.indices(size), strict=True):
         assert np.abs(rgb[..., channel] - 1000 * ((places + 0.5) / scale - 0.5))[4:-4, 4:-4].max() < 8
 
@@ -58,12 +58,12 @@ def test_a_crop_counts_in_the_upright_picture(mirrored, turns):
     planes = first("clip.mkv").planes
     shape = {"orientation": Orientation(mirrored).turned(90 * turns), "display_crop": (5, 3, 201, 150)}
     original = described(planes, (8, 8), location="centre", **shape)
-    plain = to_rgb(planes, original, wished())[3:153, 5:206]
+    plain = to_rgb(planes, original, asked())[3:153, 5:206]
     shown = np.rot90(plain[:, ::-1] if mirrored else plain, turns)
-    np.testing.assert_array_equal(to_rgb(planes, original, wished(upright=True)), shown)
-    cut = to_rgb(planes, original, wished((11, 20, 64, 99), upright=True, layout="NCHW"))
+    np.testing.assert_array_equal(to_rgb(planes, original, asked(upright=True)), shown)
+    cut = to_rgb(planes, original, asked((11, 20, 64, 99), upright=True, layout="NCHW"))
     np.testing.assert_array_equal(cut, shown[20:119, 11:75].transpose(2, 0, 1))
-    small = to_rgb(planes, original, wished((11, 20, 64, 99), 32, upright=True))
+    small = to_rgb(planes, original, asked((11, 20, 64, 99), 32, upright=True))
     theirs = Image.fromarray(np.ascontiguousarray(shown[20:119, 11:75])).resize(
         (32, 50), Image.Resampling.BILINEAR
     )
@@ -86,7 +86,7 @@ def test_types_agree(name, size):
 def test_white_is_one():
     luma = np.full((4, 40), 235, np.uint8)
     for size in (None, 3):
-        assert (to_rgb([luma], described([luma], (8, 8)), wished(size=size, dtype="float32")) == 1).all()
+        assert (to_rgb([luma], described([luma], (8, 8)), asked(size=size, dtype="float32")) == 1).all()
 
 
 def test_a_frame_that_is_rgb_already_takes_the_keywords():

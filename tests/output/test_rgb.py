@@ -4,8 +4,8 @@ import pytest
 
 from hevcl.errors import UnsupportedError
 from hevcl.output import rgb as output
-from rgb_cases import described, wished
-from synthetic import scene
+from tests.support.rgb_cases import asked, described
+from tools.generators.synthetic import scene
 
 KR_KB = {
     1: (0.2126, 0.0722),
@@ -18,7 +18,7 @@ KR_KB = {
 
 
 def to_rgb(planes, depths, matrix, full_range):
-    return output.to_rgb(planes, described(planes, depths, matrix, full_range), wished())
+    return output.to_rgb(planes, described(planes, depths, matrix, full_range), asked())
 
 
 def random_planes(depths, shape=(37, 53), steps=(1, 1)):

@@ -12,8 +12,8 @@ from hevcl.output.side_data import SideData
 from hevcl.plan import records as plan
 from hevcl.stages.device import program
 from hevcl.stages.device.tuning import Tuning
-from make_samples import PAN_QP, PAN_VELOCITY
-from synthetic import encode, pan, reference_frames, scene, with_noise
+from tools.generators.samples import PAN_QP, PAN_VELOCITY
+from tools.generators.synthetic import encode, pan, reference_frames, scene, with_noise
 
 MAPS = (
     "motion",

@@ -7,9 +7,9 @@ import random
 import pytest
 
 import hevcl
-import recordings as r
-from clips import Pipe
-from readings import marked, read, read_by_index, read_by_packet, samples
+from tests.support import recordings as r
+from tests.support.clips import Pipe
+from tests.support.readings import marked, read, read_by_index, read_by_packet, samples
 
 VIDEO_PID = 0x100
 CODINGS = [{}, {"bframes": 3}, {"bframes": 3, "open_gop": 1}, {"keyint": 4, "slices": 2}, {"qp": 12}]

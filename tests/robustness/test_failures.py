@@ -11,7 +11,6 @@ import pyopencl as cl
 import pytest
 
 import hevcl
-from clips import MANIFEST, SAMPLES, md5, threads_end
 from hevcl.cli import main
 from hevcl.engine import resources, threads
 from hevcl.engine.stream import Stream
@@ -19,6 +18,7 @@ from hevcl.entropy import parser
 from hevcl.opencl import allocations
 from hevcl.opencl.runtime import device_error
 from hevcl.stages.device import program
+from tests.support.clips import MANIFEST, SAMPLES, md5, threads_end
 
 CLIP = SAMPLES / "open-gop.hevc"
 CLIP_MD5 = MANIFEST[CLIP.name]["md5"]
@@ -30,7 +30,7 @@ def leaves_no_thread_and_decodes_again(monkeypatch, device):
     assert threads_end()
     yield
     monkeypatch.undo()
-    threads.engine().call_keeper()
+    threads.engine().call_supervisor()
     assert threads_end()
     with hevcl.open(CLIP, device=device, offload="all") as video:
         assert md5(video) == CLIP_MD5

@@ -1,4 +1,4 @@
-"""A quick run of tools/fuzz.py."""
+"""A quick run of tools/robustness/fuzz.py."""
 
 import itertools
 import random
@@ -6,15 +6,14 @@ from collections import Counter
 
 import pytest
 
-import fuzz
-import rewriting
-from clips import units_of
 from hevcl.syntax.pps import parse_pps
-from layer_writer import stereo, with_alpha
-from mutations import STREAMS, Scope
-from photos import grid_with_alpha
-from screens import all_tools
-from trials import Settings, case_of
+from tests.support.clips import units_of
+from tests.support.layer_writer import stereo, with_alpha
+from tests.support.photos import grid_with_alpha
+from tests.support.screens import all_tools
+from tools.robustness import fuzz, rewriting
+from tools.robustness.mutations import STREAMS, Scope
+from tools.robustness.trials import Settings, case_of
 
 FEW = Scope(few_formats=True)
 

@@ -10,13 +10,13 @@ import numpy as np
 import pytest
 
 import hevcl
-from bitwriter import nal_unit, pps, se, sps, u, ue
-from clips import Pipe, joined, note_submissions
 from hevcl.api import options
 from hevcl.engine.stream import Stream
 from hevcl.limits import MAX_NAL_BYTES, MAX_SIDE, MAX_SLICE_SEGMENTS
 from hevcl.syntax import nal
-from synthetic import encode
+from tests.support.bitwriter import nal_unit, pps, se, sps, u, ue
+from tests.support.clips import Pipe, joined, note_submissions
+from tools.generators.synthetic import encode
 
 
 def sized(width, height, **more):

@@ -5,10 +5,10 @@ from functools import cache
 import pytest
 
 import hevcl
-from clips import SAMPLES, facts, joined, kind, slices_in, units_of, without_slice
-from decodes import MAIN_SPLITS
 from hevcl.syntax import nal
-from readings import read
+from tests.support.clips import SAMPLES, facts, joined, kind, slices_in, units_of, without_slice
+from tests.support.decodes import MAIN_SPLITS
+from tests.support.readings import read
 
 GOP, SLICES = 8, 3  # of slices.hevc
 NAME = "slices.hevc"

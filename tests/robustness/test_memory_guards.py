@@ -6,13 +6,13 @@ import sys
 import pytest
 
 import hevcl
-import recordings as r
-from bitwriter import pps, sps, ue
-from clips import SAMPLES, joined, md5
 from hevcl.cli import main
 from hevcl.native import control_groups
 from hevcl.native import memory_at_hand as module
-from synthetic import encode, scene
+from tests.support import recordings as r
+from tests.support.bitwriter import pps, sps, ue
+from tests.support.clips import SAMPLES, joined, md5
+from tools.generators.synthetic import encode, scene
 
 SMALL, LARGER = r.bare(r.clip()), encode(scene(134, 70, 3))  # which is coded as 136x72
 

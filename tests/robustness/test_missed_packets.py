@@ -7,10 +7,10 @@ import av
 import pytest
 
 import hevcl
-import losses
-import recordings as r
-from clips import facts, joined
-from readings import marked, read, read_by_packet
+from tests.support import recordings as r
+from tests.support.clips import facts, joined
+from tests.support.readings import marked, read, read_by_packet
+from tools.robustness import losses
 
 pytestmark = pytest.mark.filterwarnings("ignore::hevcl.DecodeWarning")
 

@@ -6,9 +6,9 @@ import os
 import pytest
 
 import hevcl
-import recordings as r
-from clips import facts
-from readings import read
+from tests.support import recordings as r
+from tests.support.clips import facts
+from tests.support.readings import read
 
 
 def recording(kind, seed):

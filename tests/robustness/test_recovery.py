@@ -3,11 +3,11 @@
 import pytest
 
 import hevcl
-import recordings as r
-from bitwriter import recovery_point
-from clips import Pipe, facts, joined
-from readings import column, marked, read, read_by_index, read_by_packet, samples
-from stream_writer import IDR, Stream
+from tests.support import recordings as r
+from tests.support.bitwriter import recovery_point
+from tests.support.clips import Pipe, facts, joined
+from tests.support.readings import column, marked, read, read_by_index, read_by_packet, samples
+from tests.support.stream_writer import IDR, Stream
 
 PERIOD = 12
 

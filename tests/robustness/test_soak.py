@@ -1,11 +1,11 @@
-"""A short run of tools/soak.py."""
+"""A short run of tools/robustness/soak.py."""
 
 import subprocess
 import sys
 
 import pytest
 
-import soak
+from tools.robustness import soak
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
 

@@ -1,4 +1,4 @@
-"""A short run of tools/stress.py."""
+"""A short run of tools/robustness/stress.py."""
 
 import os
 import subprocess
@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-import stress
+from tools.robustness import stress
 
 pytestmark = pytest.mark.skipif(not hasattr(os, "fork"), reason="no fork")
 

@@ -3,8 +3,8 @@
 import pytest
 
 import hevcl
-from slice_writer import Inter
-from stream_writer import (
+from tests.support.slice_writer import Inter
+from tests.support.stream_writer import (
     BLA,
     CRA,
     END_OF_BITSTREAM,

@@ -8,9 +8,20 @@ import numpy as np
 import pytest
 
 import hevcl
-from bitwriter import u, ue
-from slice_writer import Inter, Vector
-from stream_writer import BLA, CRA, IDR, RADL_R, RASL_R, TRAIL_N, TRAIL_R, LongTerm, Stream, explicit_set
+from tests.support.bitwriter import u, ue
+from tests.support.slice_writer import Inter, Vector
+from tests.support.stream_writer import (
+    BLA,
+    CRA,
+    IDR,
+    RADL_R,
+    RASL_R,
+    TRAIL_N,
+    TRAIL_R,
+    LongTerm,
+    Stream,
+    explicit_set,
+)
 
 
 def history(*pocs, **options):

@@ -8,10 +8,10 @@ import av
 import pytest
 
 import hevcl
-import recordings as r
-from clips import Pipe
 from hevcl.cli import main
-from readings import column, read, read_by_index, read_by_packet, samples
+from tests.support import recordings as r
+from tests.support.clips import Pipe
+from tests.support.readings import column, read, read_by_index, read_by_packet, samples
 
 PLAIN, REORDERED, OPEN = r.clip(), r.clip(bframes=3), r.clip(48, bframes=3, open_gop=1)
 

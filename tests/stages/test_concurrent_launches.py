@@ -9,9 +9,9 @@ import pyopencl as cl
 import pytest
 
 import hevcl
-from decodes import sample
-from driver_calls import watching_launches
 from hevcl.opencl.runtime import new_kernel
+from tests.support.decodes import sample
+from tests.support.driver_calls import watching_launches
 
 
 def test_a_cpu_launches_each_kernel_in_one_size(runtime, device, monkeypatch):

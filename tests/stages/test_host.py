@@ -3,9 +3,9 @@
 import pytest
 
 from hevcl.plan.layout import SampleFormat
-from hevcl.profiling.checking.random_cases import random_cases
-from host_twins import check_host
-from twins import SCREEN_FORMATS, with_steps
+from hevcl.study.kernels.random_cases import random_cases
+from tests.support.host_twins import check_host
+from tests.support.twins import SCREEN_FORMATS, with_steps
 
 FORMATS = [SampleFormat(chroma, depth, depth, False) for chroma in range(4) for depth in (8, 10)]
 FORMATS += [SampleFormat(1, 8, 12, False), SampleFormat(2, 16, 16, False), SampleFormat(3, 16, 9, True)]

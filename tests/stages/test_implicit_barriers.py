@@ -8,8 +8,8 @@ import sys
 import llvmlite.binding
 import pytest
 
-from decodes import sample
-from screens import all_tools
+from tests.support.decodes import sample
+from tests.support.screens import all_tools
 
 DECODE = """
 import sys, hevcl

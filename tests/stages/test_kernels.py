@@ -5,13 +5,13 @@ from functools import lru_cache
 import pytest
 
 from hevcl.plan.layout import SampleFormat
-from hevcl.profiling.checking.builds import FOR_ANY_DEVICE, FOR_THE_DEVICE, builds_for, obstacle
-from hevcl.profiling.checking.on_device import Checker
-from hevcl.profiling.checking.random_cases import random_cases
-from hevcl.profiling.kernel_check import check_on_random_plans
 from hevcl.stages.device.program import kind_of, tuning_for
 from hevcl.stages.device.tuning import TUNINGS
-from twins import SCREEN_FORMATS, format_name, with_steps
+from hevcl.study.kernels.builds import FOR_ANY_DEVICE, FOR_THE_DEVICE, builds_for, obstacle
+from hevcl.study.kernels.check import check_on_random_plans
+from hevcl.study.kernels.on_device import Checker
+from hevcl.study.kernels.random_cases import random_cases
+from tests.support.twins import SCREEN_FORMATS, format_name, with_steps
 
 FORMATS = [SampleFormat(chroma, depth, depth, False) for chroma in range(4) for depth in (8, 10, 12, 16)]
 FORMATS += [SampleFormat(1, 8, 12, False), *SCREEN_FORMATS]
@@ -34,7 +34,7 @@ def test_own_tuning(runtime, sample_format, step):
     checker = checker_for(runtime, sample_format, tuning_for(runtime))
     for case in random_cases(sample_format):
         mismatch = checker.check(case, step) if step in case.steps else None
-        assert mismatch is None, f"{case.recipe}, {mismatch}"
+        assert mismatch is None, f"{case.spec}, {mismatch}"
 
 
 @pytest.mark.parametrize("shape", FOR_ANY_DEVICE)

@@ -7,8 +7,8 @@ import pytest
 
 from hevcl.plan import records as p
 from hevcl.plan.layout import SampleFormat
-from hevcl.profiling.checking.random_cases import random_cases
-from twins import format_name, matters, records, seen
+from hevcl.study.kernels.random_cases import random_cases
+from tests.support.twins import format_name, matters, records, seen
 
 FORMATS = [SampleFormat(1, 8, 8, False), SampleFormat(2, 10, 10, False), SampleFormat(3, 16, 16, True)]
 
@@ -102,7 +102,12 @@ def test_deblocking(plans):
 def test_sao(plans):
     ctbs, depth = records(plans, "ctbs"), plans[0].layout.format.bit_depth_luma
     kinds = seen(ctbs["sao_type"].ravel(), ctbs["sao_class"].ravel())
-    assert kinds >= {(p.SAO_OFF, 0), (p.SAO_BAND, 0), (p.SAO_BAND, 31), *((p.SAO_EDGE, n) for n in range(4))}
+    assert kinds >= {
+        (p.SAO_OFF, 0),
+        (p.SAO_BAND, 0),
+        (p.SAO_BAND, 31),
+        *((p.SAO_EDGE, n) for n in range(4)),
+    }
     assert -ctbs["sao_offsets"].min() == ctbs["sao_offsets"].max() == {8: 7, 10: 31, 16: 31 << 6}[depth]
     assert 511 in ctbs["sao_neighbours"]
     for bit in set(range(9)) - {4}:

@@ -15,7 +15,7 @@ SAMPLES = resources.files("hevcl.samples")
 
 # Oclgrind's own instruction counter corrupts the heap once several kernels take turns.
 NAME_LAUNCHES = """
-from driver_calls import watching_launches
+from tests.support.driver_calls import watching_launches
 naming = watching_launches(lambda queue, kernel, *sizes: print(kernel.function_name, "on", queue.device.name))
 naming.__enter__()
 """
@@ -52,12 +52,12 @@ from hevcl.stages.device.program import tuning_for
 from hevcl.opencl.runtime import runtime_for
 from hevcl.opencl.selection import choose_device
 from hevcl.plan.layout import SampleFormat
-from hevcl.profiling.checking.on_device import Checker
-from hevcl.profiling.checking.random_cases import RandomCase
-from hevcl.profiling.checking.random_plans.recipes import Recipe
+from hevcl.study.kernels.on_device import Checker
+from hevcl.study.kernels.random_cases import RandomCase
+from hevcl.study.kernels.random_plans.specs import Spec
 runtime, sample_format = runtime_for(choose_device("oclgrind")), SampleFormat(*map(int, sys.argv[1].split()))
 checker = Checker(runtime, sample_format, tuning_for(runtime))
-case = RandomCase(sample_format, Recipe(64, 40, 5, constrained=True), 3)
+case = RandomCase(sample_format, Spec(64, 40, 5, constrained=True), 3)
 for step in sys.argv[2:]:
     mismatch = checker.check(case, step)
     assert mismatch is None, mismatch
@@ -67,7 +67,7 @@ RGB = """
 from hevcl.opencl.runtime import runtime_for
 from hevcl.opencl.selection import choose_device
 from hevcl.plan.layout import Layout, SampleFormat
-from rgb_cases import check_render, check_rgb
+from tests.support.rgb_cases import check_render, check_rgb
 for sample_format in SampleFormat(1, 8, 8, False), SampleFormat(3, 16, 16, False):
     check_rgb(runtime_for(choose_device("oclgrind")), Layout(520, 8, sample_format, False), matrices=[1])
     check_render(runtime_for(choose_device("oclgrind")), Layout(40, 16, sample_format, False), 12)

@@ -4,10 +4,10 @@ import itertools
 
 import pytest
 
-from decodes import answer, digest, frames, sample
 from hevcl.engine import records, resources
-from hevcl.profiling.measure import Subject
 from hevcl.stages import STAGES
+from hevcl.study.measure import Subject
+from tests.support.decodes import answer, digest, frames, sample
 
 OFFLOAD_SETS = [chosen for count in range(6) for chosen in itertools.combinations(STAGES, count)]
 
@@ -32,7 +32,7 @@ def test_stages_run_where_they_are_placed(device, runtime, offload):
 
 
 @pytest.mark.parametrize("name", ["demo.hevc", "tools.hevc", "gray12.hevc", "422-10bit.hevc", "444.hevc"])
-def test_bands_give_the_same_frames_and_move_no_more_bytes(device, runtime, monkeypatch, name):
+def test_strips_give_the_same_frames_and_move_no_more_bytes(device, runtime, monkeypatch, name):
     options = {"device": device, "offload": "transform,deblock", "transfer": "copy"}
 
     def downloads():
@@ -43,6 +43,6 @@ def test_bands_give_the_same_frames_and_move_no_more_bytes(device, runtime, monk
         ]
 
     whole = downloads()
-    monkeypatch.setattr(resources, "LEAST_BAND_BYTES", records.ALWAYS)
+    monkeypatch.setattr(resources, "LEAST_STRIP_BYTES", records.ALWAYS)
     assert digest(frames(sample(name), **options)) == answer(name)
     assert sum(downloads()) == sum(whole)

@@ -1,12 +1,12 @@
-"""tools/plant_faults.py takes too long to run here. This holds what its result rests on."""
+"""tools/checks/plant_faults.py takes too long to run here. This holds what its result rests on."""
 
 import tomllib
 
 from hevcl.opencl.sources import SourceFile, shipped
-from hevcl.profiling.checking.builds import builds_for
 from hevcl.stages.device.tuning import TUNINGS
-from kernel_faults import faults_of
-from plant_faults import HARMLESS, STEPS_OF_FILES, compiled_lines
+from hevcl.study.kernels.builds import builds_for
+from tools.checks.kernel_faults import faults_of
+from tools.checks.plant_faults import HARMLESS, STEPS_OF_FILES, compiled_lines
 
 
 def test_the_rules_plant_one_fault_at_a_time():

@@ -1,7 +1,7 @@
 import pytest
 
 from hevcl.plan.layout import Layout, SampleFormat
-from rgb_cases import check_render, check_rgb
+from tests.support.rgb_cases import check_render, check_rgb
 
 
 @pytest.mark.parametrize(

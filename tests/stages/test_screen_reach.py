@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from hevcl.plan import records as p
-from hevcl.profiling.checking.random_cases import random_cases
-from hevcl.profiling.checking.random_plans.screen import OWN_SLOT
-from twins import SCREEN_FORMATS, format_name, matters, records, seen
+from hevcl.study.kernels.random_cases import random_cases
+from hevcl.study.kernels.random_plans.screen import OWN_SLOT
+from tests.support.twins import SCREEN_FORMATS, format_name, matters, records, seen
 
 
 @pytest.fixture(scope="module", params=SCREEN_FORMATS[:3], ids=format_name)

@@ -4,12 +4,12 @@ import random
 
 import pytest
 
-from bitwriter import nal_unit, se, u, ue
-from compiled_reads import INDEX, SE, START, UE, U, read
 from hevcl.errors import BitstreamError
 from hevcl.native.records import address, address_of_bytes, new
 from hevcl.syntax.bits import MAX_UE, BitReader
 from hevcl.syntax.compiled_bits import READER, Element, explained
+from tests.support.bitwriter import nal_unit, se, u, ue
+from tests.support.compiled_reads import INDEX, SE, START, UE, U, read
 
 NAME = Element.slice_type.name
 

@@ -14,7 +14,7 @@ from hevcl.syntax.nal import PPS_NUT, PREFIX_SEI_NUT, SPS_NUT, SUFFIX_SEI_NUT, V
 from hevcl.syntax.pps import parse_pps
 from hevcl.syntax.sei import parse_prefix_sei, picture_hash
 from hevcl.syntax.sps import parse_sps
-from slice_headers import parse_slice_header
+from tests.support.slice_headers import parse_slice_header
 
 FRAMES = 8
 OPTIONS = (

@@ -1,9 +1,9 @@
 import pytest
 
-from bitwriter import pps, se, sps, u, ue
 from hevcl.errors import BitstreamError
 from hevcl.syntax.pps import check_pps, parse_pps, tile_boundaries
 from hevcl.syntax.sps import parse_sps
+from tests.support.bitwriter import pps, se, sps, u, ue
 
 MAIN = parse_sps(sps())  # 4×3 CTBs
 MAIN_444_12 = parse_sps(

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from hevcl.container.source import open_source
-from make_samples import SAMPLES
-from synthetic import pan, reference_md5
+from tools.generators.samples import SAMPLES
+from tools.generators.synthetic import pan, reference_md5
 
 STREAMS = files("hevcl.samples")
 MANIFEST = json.loads((STREAMS / "manifest.json").read_text())

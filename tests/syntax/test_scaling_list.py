@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from bitwriter import pps, se, sps, ue
 from hevcl.errors import BitstreamError
 from hevcl.syntax.active_sets import scaling_factors
 from hevcl.syntax.pps import parse_pps
 from hevcl.syntax.sps import parse_sps
+from tests.support.bitwriter import pps, se, sps, ue
 
 
 def list_data(lists):

@@ -2,9 +2,9 @@ import struct
 
 import pytest
 
-from bitwriter import aligned, recovery_point, sei, sps, u
 from hevcl.syntax.sei import DisplayOrientation, PrefixSei, parse_prefix_sei, picture_hash, recovery_point_in
 from hevcl.syntax.sps import parse_sps
+from tests.support.bitwriter import aligned, recovery_point, sei, sps, u
 
 
 @pytest.mark.parametrize("planes", [1, 3])

@@ -1,13 +1,13 @@
 import pytest
 
-from bitwriter import nal_unit, pps, se, sps, u, ue
 from hevcl.errors import BitstreamError
 from hevcl.plan.records import SLICE_B, SLICE_I, SLICE_P
 from hevcl.syntax.bits import unescape
 from hevcl.syntax.nal import CRA_NUT, IDR_W_RADL, TRAIL_R
 from hevcl.syntax.pps import parse_pps
 from hevcl.syntax.sps import parse_sps
-from slice_headers import parse_slice_header
+from tests.support.bitwriter import nal_unit, pps, se, sps, u, ue
+from tests.support.slice_headers import parse_slice_header
 
 DATA = b"\0\0\1slice data"
 TWO_REFERENCES = ue(1, 1) + ue(0) + "1" + ue(1) + "1"

@@ -2,11 +2,11 @@ from fractions import Fraction
 
 import pytest
 
-from bitwriter import sps, u, ue
 from hevcl.errors import BitstreamError, UnsupportedError
 from hevcl.syntax.sps import parse_sps
 from hevcl.syntax.vui import Vui
-from slice_headers import short_term_pictures
+from tests.support.bitwriter import sps, u, ue
+from tests.support.slice_headers import short_term_pictures
 
 RANGE_PROFILE = u(5, 4)
 SCREEN_PROFILE = u(5, 9)

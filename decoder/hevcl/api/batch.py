@@ -10,36 +10,36 @@ from hevcl.api.reader import Reader
 from hevcl.api.seeking import Seeker
 from hevcl.errors import BitstreamError, UsageError
 from hevcl.native.process import exit_gate
-from hevcl.native.shelter import load
+from hevcl.native.uninterrupted import load
 from hevcl.output.canvas import Canvas, HostCanvas
-from hevcl.stages.conversion import Conversion, Wishes, conversion_for, original_of
+from hevcl.stages.conversion import Conversion, RgbOptions, conversion_for, original_of
 
 Frames = slice | Iterable[SupportsIndex]
 
 _HOW_TO_GO_ON = "; on_error='conceal' puts concealed frames into arrays"
 
 
-def options_for(reader: Reader, options: Options, wishes: Wishes, to: str) -> Options:
+def options_for(reader: Reader, options: Options, rgb_options: RgbOptions, to: str) -> Options:
     """That a batch is decoded with."""
     chosen = reader.options_for_batch(options, to)
-    if wishes.alpha and to == "cuda":
+    if rgb_options.alpha and to == "cuda":
         raise UsageError("a batch with alpha is made on the host; use to='host' or to='device'")
-    return options.for_planes("host") if wishes.alpha else chosen
+    return options.for_planes("host") if rgb_options.alpha else chosen
 
 
-def first_conversion(reader: Reader, wishes: Wishes) -> Conversion:
+def first_conversion(reader: Reader, rgb_options: RgbOptions) -> Conversion:
     opening = reader.ask(lambda _: reader.track.opening())
-    return conversion_for(original_of(opening.sps, opening.hints, reader.track.source.looks), wishes)
+    return conversion_for(original_of(opening.sps, opening.hints, reader.track.source.looks), rgb_options)
 
 
-def make_batch(reader: Reader, seeker: Seeker, frames: list[int], wishes: Wishes, to: str) -> Any:
+def make_batch(reader: Reader, seeker: Seeker, frames: list[int], rgb_options: RgbOptions, to: str) -> Any:
     """An array has no mark for damage, so that raises, unless concealment was asked for."""
     refuses = "conceal" not in (seeker.options.on_error, reader.options.on_error)
     seeker.reports.refuses_frames = refuses
     try:
-        if wishes.alpha:
-            return _with_alpha(reader, seeker, frames, wishes, to, refuses)
-        return _on_canvas(reader, seeker, frames, wishes, to)
+        if rgb_options.alpha:
+            return _with_alpha(reader, seeker, frames, rgb_options, to, refuses)
+        return _on_canvas(reader, seeker, frames, rgb_options, to)
     except BitstreamError as error:
         error.args = (f"{seeker.source.name}: {error}" + _HOW_TO_GO_ON * (seeker.options.on_error is None),)
         raise
@@ -48,20 +48,20 @@ def make_batch(reader: Reader, seeker: Seeker, frames: list[int], wishes: Wishes
 
 
 def _with_alpha(
-    reader: Reader, seeker: Seeker, frames: list[int], wishes: Wishes, to: str, refuses: bool
+    reader: Reader, seeker: Seeker, frames: list[int], rgb_options: RgbOptions, to: str, refuses: bool
 ) -> Any:
     """The two layers are decoded apart, and meet on the host."""
     pictures = {}
     for frame in seeker.frames(sorted(set(frames))):
-        picture = pictures[frame.index] = frame._converted(wishes)
+        picture = pictures[frame.index] = frame._converted(rgb_options)
         _check_alike(seeker, frame.index, picture, next(iter(pictures.values())))
         if frame.corrupt and refuses:
             raise BitstreamError(f"the alpha of frame {frame.index} is damaged")
     if frames:
         batch = np.stack([pictures[frame] for frame in frames])
     else:
-        first = first_conversion(reader, wishes)
-        batch = np.empty((0, *shape_of(first, wishes)), first.dtype)
+        first = first_conversion(reader, rgb_options)
+        batch = np.empty((0, *shape_of(first, rgb_options)), first.dtype)
     if to == "host":
         return batch
     placement = seeker.options.for_batch(to).placement()
@@ -70,9 +70,11 @@ def _with_alpha(
         return load("pyopencl.array").to_device(placement.runtime.callers_queue, batch)
 
 
-def shape_of(conversion: Conversion, wishes: Wishes) -> tuple[int, ...]:
-    channels = 0 if wishes.channels_first else 2
-    return tuple(side + (wishes.alpha and axis == channels) for axis, side in enumerate(conversion.shape))
+def shape_of(conversion: Conversion, rgb_options: RgbOptions) -> tuple[int, ...]:
+    channels = 0 if rgb_options.channels_first else 2
+    return tuple(
+        side + (rgb_options.alpha and axis == channels) for axis, side in enumerate(conversion.shape)
+    )
 
 
 def _check_alike(seeker: Seeker, frame: int, own: Any, first: Any) -> None:
@@ -83,7 +85,7 @@ def _check_alike(seeker: Seeker, frame: int, own: Any, first: Any) -> None:
         )
 
 
-def _on_canvas(reader: Reader, seeker: Seeker, frames: list[int], wishes: Wishes, to: str) -> Any:
+def _on_canvas(reader: Reader, seeker: Seeker, frames: list[int], rgb_options: RgbOptions, to: str) -> Any:
     placement, metadata = seeker.options.placement(), seeker.source.looks
     canvas: Canvas = HostCanvas(len(frames), seeker.options.settings.threads)
     if seeker.options.output == "device":
@@ -93,12 +95,12 @@ def _on_canvas(reader: Reader, seeker: Seeker, frames: list[int], wishes: Wishes
     for slot, frame in enumerate(frames):
         slots.setdefault(frame, []).append(slot)
 
-    first = conversion = None if frames else first_conversion(reader, wishes)
+    first = conversion = None if frames else first_conversion(reader, rgb_options)
     look = None
     for frame, picture in seeker.pictures(sorted(slots)):
         if look != (picture.sps, picture.hints):
             look = picture.sps, picture.hints
-            conversion = conversion_for(original_of(*look, metadata), wishes)
+            conversion = conversion_for(original_of(*look, metadata), rgb_options)
             first = first or conversion
             _check_alike(seeker, frame, conversion, first)
         assert conversion

@@ -18,7 +18,7 @@ from hevcl.engine.sizing import SLIGHT_BYTES
 from hevcl.errors import Error, UnsupportedError, UsageError
 from hevcl.native.memory_at_hand import memory_at_hand
 from hevcl.native.process import Origin
-from hevcl.native.shelter import load
+from hevcl.native.uninterrupted import load
 from hevcl.sequence.sequencer import Opening
 from hevcl.sequence.time_gaps import TimeGaps
 

@@ -20,7 +20,7 @@ _MOST_EARLY_BATCHES = 256  # from the parameter sets to the end of the first pic
 class Decoding(Pass):
     index = 0  # of the next frame
     first_wanted = 0  # frames before this one, and their damage, are of no interest
-    stopwatch: Any = None  # is told what the caller's thread does
+    recorder: Any = None  # is told what the caller's thread does
     luma_hashes: LumaHashes | None = None
 
     def __init__(
@@ -55,8 +55,8 @@ class Decoding(Pass):
                     frames = [Frame(picture, index, seconds, self.framing)]
                     del picture
                     yield frames.pop()  # so that only the caller holds it
-                    if self.stopwatch:
-                        self.stopwatch.lap("submit", [number])
+                    if self.recorder:
+                        self.recorder.lap("submit", [number])
         if self.headers.has_ended:
             if isinstance(self.framing.alpha, LiveAlpha):
                 self.framing.alpha.end_stream()
@@ -86,8 +86,8 @@ class Decoding(Pass):
         self._due += due
         if self._seeks_alpha and self.sequencer.opening:
             self._seeks_alpha, self.framing = False, self.framing._replace(alpha=self._alpha())
-        if self.stopwatch:
-            self.stopwatch.has_read(self.sequencer.state.next_number)
+        if self.recorder:
+            self.recorder.has_read(self.sequencer.state.next_number)
         return bool(runs or due)
 
     def _alpha(self) -> AlphaSource | None:
@@ -104,8 +104,8 @@ class Decoding(Pass):
         taken = self._feed.submit(run, self.framing.metadata)
         if self.luma_hashes:
             self.luma_hashes.expect(run.table[:taken])
-        if self.stopwatch:
-            self.stopwatch.lap("submit", run.table["number"][:taken].tolist())
+        if self.recorder:
+            self.recorder.lap("submit", run.table["number"][:taken].tolist())
         return self._keep_offering(taken)
 
     def _collect(self) -> None:

@@ -6,12 +6,12 @@ from hevcl.api.options import Options
 from hevcl.container.metadata import Metadata
 from hevcl.engine.stream import DecodedPicture, Stream
 from hevcl.errors import UsageError
-from hevcl.native.shelter import load
+from hevcl.native.uninterrupted import load
 from hevcl.output.side_data import SideData
 from hevcl.output.verification import Verifier, compare_hashes, is_recovered
 from hevcl.sequence.display import DisplayHints
 from hevcl.sequence.sequencer import CodedPictures
-from hevcl.stages.conversion import Wishes, conversion_for, original_of
+from hevcl.stages.conversion import RgbOptions, conversion_for, original_of
 from hevcl.syntax.active_sets import layout_of
 from hevcl.syntax.sps import Sps
 
@@ -27,14 +27,16 @@ class Findings(NamedTuple):
 
 
 class Feed:
-    """For one thread at a time, though any may close it. With a `watcher`, its streams are timed."""
+    """For one thread at a time, though any may close it. With a `recorder`, its streams are timed."""
 
-    def __init__(self, options: Options, watcher: Any = None) -> None:
-        self.options, self._watcher = options, watcher
+    def __init__(self, options: Options, recorder: Any = None) -> None:
+        self.options, self._recorder = options, recorder
         self._companion: Feed | None = None
         self._settings = options.settings
-        if watcher:
-            self._settings = self._settings._replace(is_timed=True, untimed_pictures=watcher.untimed_pictures)
+        if recorder:
+            self._settings = self._settings._replace(
+                is_timed=True, untimed_pictures=recorder.untimed_pictures
+            )
         self._verifier = Verifier()
         self._is_closed = False
         self.stream: Stream | None = None
@@ -68,7 +70,7 @@ class Feed:
     def collect(self) -> list[DecodedPicture]:
         """The next pictures that are shown, in decoding order, if any are done within a while."""
         assert self.stream
-        pictures = self.stream.collect(self._watcher)
+        pictures = self.stream.collect(self._recorder)
         pictures = [self._examine(picture) if picture.detail else picture for picture in pictures]
         return [picture for picture in pictures if picture.about.is_shown]
 
@@ -97,8 +99,8 @@ class Feed:
             self.options.chosen.feeds.add(self)
 
     def _end(self, stream: Stream) -> None:
-        if self._watcher:
-            self._watcher.stream_ends(stream)
+        if self._recorder:
+            self._recorder.stream_ends(stream)
         stream.close()
 
     def _examine(self, picture: DecodedPicture) -> DecodedPicture:
@@ -119,6 +121,6 @@ class Feed:
 
 
 def _to_packed_rgb(runtime: "Runtime", sps: Sps, hints: DisplayHints, metadata: Metadata) -> object:
-    conversion = conversion_for(original_of(sps, hints, metadata), Wishes())
+    conversion = conversion_for(original_of(sps, hints, metadata), RgbOptions())
     on_device = load("hevcl.stages.device.conversion").on_device  # it needs pyopencl
     return on_device(runtime, conversion, layout_of(sps), sps.crop, conversion.is_plain)

@@ -11,15 +11,15 @@ from hevcl.api.options import Options
 from hevcl.container.metadata import Metadata
 from hevcl.engine.stream import DecodedPicture
 from hevcl.errors import Error, UsageError
-from hevcl.native.shelter import load
+from hevcl.native.uninterrupted import load
 from hevcl.output.images import png_of
 from hevcl.output.opacity import with_alpha
 from hevcl.output.planes import host_planes
-from hevcl.output.rgb import Crop, checked_wishes, from_rgb, to_rgb
+from hevcl.output.rgb import Crop, checked_rgb_options, from_rgb, to_rgb
 from hevcl.output.side_data import SideData
 from hevcl.plan.layout import Samples
 from hevcl.sequence import display
-from hevcl.stages.conversion import Original, Wishes, conversion_for, original_of
+from hevcl.stages.conversion import Original, RgbOptions, conversion_for, original_of
 
 if TYPE_CHECKING:
     import PIL.Image
@@ -92,10 +92,10 @@ class Frame:
         elif options.output == "host":
             self.planes = () if samples is None else host_planes(samples, sps)
         elif options.placement().runtime:
-            conversion = conversion_for(self._original, Wishes())
+            conversion = conversion_for(self._original, RgbOptions())
             self.rgb = np.ndarray(conversion.shape, conversion.dtype, samples)
         else:
-            self.rgb = to_rgb(host_planes(samples, sps), self._original, Wishes())
+            self.rgb = to_rgb(host_planes(samples, sps), self._original, RgbOptions())
             self.rgb.flags.writeable = False
 
     @property
@@ -198,7 +198,7 @@ class Frame:
                 If the alpha is damaged, the frame becomes `corrupt`.
             matrix, full_range: Overrule a mislabelled file. `matrix` is a code of H.273.
         """
-        wishes = checked_wishes(
+        rgb_options = checked_rgb_options(
             crop=crop,
             size=size,
             dtype=dtype,
@@ -208,7 +208,7 @@ class Frame:
             matrix=matrix,
             full_range=full_range,
         )
-        return self._converted(wishes)
+        return self._converted(rgb_options)
 
     def to_image(
         self,
@@ -222,7 +222,7 @@ class Frame:
         full_range: bool | None = None,
     ) -> "PIL.Image.Image":
         """A Pillow image as a player shows it: `to_rgb` in 8 bits, stretched by the pixel aspect."""
-        wishes = checked_wishes(
+        rgb_options = checked_rgb_options(
             crop=crop,
             size=size,
             dtype="uint8",
@@ -232,32 +232,34 @@ class Frame:
             matrix=matrix,
             full_range=full_range,
         )._replace(square_pixels=True)
-        return cast("PIL.Image.Image", load("PIL.Image").fromarray(self._converted(wishes)))
+        return cast("PIL.Image.Image", load("PIL.Image").fromarray(self._converted(rgb_options)))
 
-    def _converted(self, wishes: Wishes) -> Samples:
+    def _converted(self, rgb_options: RgbOptions) -> Samples:
         original = self._original
         if self.rgb is not None:
-            rgb = from_rgb(self.rgb, original, wishes)
+            rgb = from_rgb(self.rgb, original, rgb_options)
         elif not self.planes:
             raise UsageError("the frame has no samples, as it was decoded with pixels=False")
         elif not isinstance(self.planes[0], np.ndarray):
             raise UsageError("the frame is on the device; decode with output='rgb' or output='host' for RGB")
         else:
-            rgb = to_rgb(self.planes, original, wishes, self._threads)
-        if not wishes.alpha:
+            rgb = to_rgb(self.planes, original, rgb_options, self._threads)
+        if not rgb_options.alpha:
             return rgb
         layer, alpha = self._alpha_frame(), None
         if layer:
             plane = layer.planes[0]
             alpha = plane if isinstance(plane, np.ndarray) else plane.get(), layer.bit_depths[0]
         self.corrupt |= layer.corrupt if layer else self._has_alpha
-        return with_alpha(rgb, alpha, bool(self._is_premultiplied), original, wishes)
+        return with_alpha(rgb, alpha, bool(self._is_premultiplied), original, rgb_options)
 
     def _for_file(self, size: int | None = None, is_deep: bool = False, as_coded: bool = False) -> Samples:
         """With its alpha, if it has one. Only a photo that `is_deep` keeps more than 8 bits."""
         dtype, shown = None if is_deep and self._metadata.is_photo else "uint8", not as_coded
-        wishes = checked_wishes(size=size, dtype=dtype, upright=shown, sdr=shown, alpha=self._has_alpha)
-        return self._converted(wishes._replace(square_pixels=shown))
+        rgb_options = checked_rgb_options(
+            size=size, dtype=dtype, upright=shown, sdr=shown, alpha=self._has_alpha
+        )
+        return self._converted(rgb_options._replace(square_pixels=shown))
 
     def __array__(self, dtype: npt.DTypeLike | None = None, copy: bool | None = None) -> Samples:
         """`to_rgb()`. As NumPy expects, another `dtype` has the same values, unscaled."""

@@ -14,7 +14,7 @@ from hevcl.api.options import OpenOptions
 from hevcl.api.reader import Reader
 from hevcl.api.video import Video
 from hevcl.errors import UnsupportedError, UsageError
-from hevcl.output.rgb import Crop, checked_wishes
+from hevcl.output.rgb import Crop, checked_rgb_options
 from hevcl.plan.layout import Samples
 
 Path = str | os.PathLike[str]
@@ -49,15 +49,15 @@ def to_dask(
         raise UnsupportedError(f"to_dask needs Dask: pip install 'hevcl[dask]' ({error})") from error
     keywords: dict[str, Any] = {"crop": crop, "size": size, "dtype": dtype, "upright": upright, "sdr": sdr}
     keywords |= {"alpha": alpha, "matrix": matrix, "full_range": full_range, "layout": layout}
-    wishes, checked = checked_wishes(**keywords), OpenOptions(**options)
+    rgb_options, checked = checked_rgb_options(**keywords), OpenOptions(**options)
     if to != "host" or not checked.pixels:
         raise UsageError("the chunks of a Dask array are NumPy arrays, so it needs to='host' and pixels=True")
     is_one = isinstance(sources, str | bytes | os.PathLike) or not isinstance(sources, Iterable)
-    keywords |= {"crop": wishes.crop, "size": wishes.size}
+    keywords |= {"crop": rgb_options.crop, "size": rgb_options.size}
     graph, tasks, first = {}, [], None
     for source in [sources] if is_one else sources:  # type: ignore[union-attr]
         with Video(Reader(source, checked)) as video:  # type: ignore[arg-type]
-            conversion = first_conversion(video._reader, wishes)
+            conversion = first_conversion(video._reader, rgb_options)
             first = first or conversion
             if conversion.shape != first.shape:
                 raise UsageError(
@@ -72,7 +72,7 @@ def to_dask(
     if first is None:
         raise UsageError("to_dask needs at least one file")
 
-    chunk = _Chunk(keywords | {"dtype": first.dtype}, shape_of(first, wishes))
+    chunk = _Chunk(keywords | {"dtype": first.dtype}, shape_of(first, rgb_options))
     name = f"hevcl-frames-{tokenize(tasks, vars(chunk))}"
     graph |= {(name, place, 0, 0, 0): (chunk, *task) for place, task in enumerate(tasks)}  # type: ignore[misc]
     chunks = tuple(end - start for _, start, end in tasks), *((length,) for length in chunk.shape)

@@ -22,8 +22,8 @@ from hevcl.container.byte_input import Input, name_of
 from hevcl.errors import Error, UsageError
 from hevcl.native.memory_at_hand import memory_at_hand
 from hevcl.native.process import Origin, exit_gate, usable_cores
-from hevcl.native.shelter import load
-from hevcl.output.rgb import Crop, checked_wishes
+from hevcl.native.uninterrupted import load
+from hevcl.output.rgb import Crop, checked_rgb_options
 from hevcl.sequence.reports import Reports
 from hevcl.syntax.active_sets import layout_of
 
@@ -102,19 +102,19 @@ class _Crew:
                 raise UsageError(
                     f"a clip's own keywords are {', '.join(self._keywords)}; not {unknown.pop()!r}"
                 )
-            wishes = checked_wishes(**keywords)
+            rgb_options = checked_rgb_options(**keywords)
             video = source if is_open else stack.enter_context(Video(Reader(source, self._options)))
             reader = video._reader
             wanted = indices_for(reader, frames(video) if callable(frames) else frames)
             placed, chosen = self._placed(reader, wanted)
-            options = options_for(reader, placed, wishes, self._to)
+            options = options_for(reader, placed, rgb_options, self._to)
             layout = layout_of(reader.ask(lambda _: reader.track.opening()).sps)
             feed = self._take_feed(options, layout_of(reader.track.coded_opening().sps).key)
             if chosen:
                 chosen.feeds.add(feed)
             try:
                 seeker = reader.new_seeker(options, feed, Reports(options.on_error, reader.track.source.name))
-                batch = make_batch(reader, seeker, wanted, wishes, self._to)
+                batch = make_batch(reader, seeker, wanted, rgb_options, self._to)
             except BaseException:
                 feed.close()
                 with contextlib.suppress(ValueError):
@@ -272,7 +272,7 @@ def batches(
     """
     keywords: dict[str, Any] = {"crop": crop, "size": size, "dtype": dtype, "upright": upright, "sdr": sdr}
     keywords |= {"alpha": alpha, "matrix": matrix, "full_range": full_range, "layout": layout}
-    checked_wishes(**keywords)
+    checked_rgb_options(**keywords)
     checked = OpenOptions(**options)
     if not isinstance(clips, Iterable):
         raise UsageError(f"clips must be pairs of a source and its frames, not {clips!r:.80}")

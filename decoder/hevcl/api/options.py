@@ -12,7 +12,7 @@ from hevcl.engine.settings import Settings
 from hevcl.errors import UsageError
 from hevcl.native.memory import Allocator
 from hevcl.native.process import Origin, usable_cores
-from hevcl.native.shelter import load
+from hevcl.native.uninterrupted import load
 from hevcl.opencl import MODES
 from hevcl.opencl.presence import may_have_a_gpu
 from hevcl.stages import STAGES

@@ -22,11 +22,11 @@ from hevcl.sequence import display
 from hevcl.sequence.reports import Reports
 from hevcl.sequence.sequencer import CodedPictures
 from hevcl.sequence.track import Track
-from hevcl.stages.conversion import Wishes, original_of
+from hevcl.stages.conversion import RgbOptions, original_of
 from hevcl.syntax.active_sets import layout_of
 from hevcl.syntax.sps import Sps
 
-_BAND_BYTES = 2 << 20
+_CHUNK_BYTES = 2 << 20
 
 
 def _shape(sps: Sps) -> object:
@@ -108,15 +108,15 @@ class _Joining(Pass):
     def _paint_grey(self) -> None:
         """On several threads, since the first touch of new memory takes longer than copying the tiles."""
         luma, chroma = display.bit_depths(self._tile)
-        bands = [
-            (band, 1 << (chroma if index else luma) - 1)
+        chunks = [
+            (chunk, 1 << (chroma if index else luma) - 1)
             for index, plane in enumerate(self._planes)
-            for band in np.array_split(plane, 1 + plane.nbytes // _BAND_BYTES)
+            for chunk in np.array_split(plane, 1 + plane.nbytes // _CHUNK_BYTES)
         ]
         hands = min(
-            self._options.settings.threads, 1 + sum(plane.nbytes for plane in self._planes) // _BAND_BYTES
+            self._options.settings.threads, 1 + sum(plane.nbytes for plane in self._planes) // _CHUNK_BYTES
         )
-        with_helpers([lambda band: band[0].fill(band[1])] * hands, bands)
+        with_helpers([lambda chunk: chunk[0].fill(chunk[1])] * hands, chunks)
         width, height = display.cropped_size(self._tile)
         for place in self._opaque if self._planes else ():
             row, column = divmod(place, self._grid.columns)
@@ -157,6 +157,6 @@ class GridSeeker(Seeker):
             return picture.samples
         original = original_of(picture.sps, picture.hints, self.source.looks)
         rgb = to_rgb(
-            host_planes(picture.samples, picture.sps), original, Wishes(), self.options.settings.threads
+            host_planes(picture.samples, picture.sps), original, RgbOptions(), self.options.settings.threads
         )
         return rgb.data.toreadonly()

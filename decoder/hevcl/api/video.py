@@ -16,7 +16,7 @@ from hevcl.api.reader import Reader, pictures_for
 from hevcl.api.reversing import frames_in_reverse
 from hevcl.container.byte_input import Input
 from hevcl.errors import UsageError
-from hevcl.output.rgb import Crop, checked_wishes
+from hevcl.output.rgb import Crop, checked_rgb_options
 from hevcl.sequence.stream_info import VideoInfo
 
 
@@ -140,7 +140,7 @@ class Video:
             to: "host" for NumPy, "device" for pyopencl, or "cuda" for an array that PyTorch, CuPy and JAX
                 take through DLPack, with no copy.
         """
-        wishes = checked_wishes(
+        rgb_options = checked_rgb_options(
             crop=crop,
             size=size,
             dtype=dtype,
@@ -154,9 +154,11 @@ class Video:
         reader = self._reader
         reader.check_open()
         wanted = indices_for(reader, frames)
-        placed = reader.options_for(pictures_for(wanted), wishes.alpha) if to == "host" else reader.options
-        options = options_for(reader, placed, wishes, to)
-        return reader.with_seeker(options, lambda seeker: make_batch(reader, seeker, wanted, wishes, to))
+        placed = (
+            reader.options_for(pictures_for(wanted), rgb_options.alpha) if to == "host" else reader.options
+        )
+        options = options_for(reader, placed, rgb_options, to)
+        return reader.with_seeker(options, lambda seeker: make_batch(reader, seeker, wanted, rgb_options, to))
 
     def close(self) -> None:
         """Stop all decoding and release the input. A file object that the caller gave stays open."""

@@ -13,6 +13,7 @@ def bandwidth(
     csv: options.CsvPath = None,
 ) -> None:
     """Measure the device's memory and each transfer mode."""
+    from hevcl.analysis.provenance import provenance
     from hevcl.cli.reporting import progress_bar
     from hevcl.cli.results import records_of, reports_of, show
     from hevcl.opencl import MODES
@@ -22,8 +23,7 @@ def bandwidth(
     from hevcl.opencl.selection import choose_device
     from hevcl.opencl.transfer import unavailable
     from hevcl.output.files import check_outputs, write
-    from hevcl.profiling.bandwidth_report import Bandwidth
-    from hevcl.profiling.provenance import provenance
+    from hevcl.reports.bandwidth_report import Bandwidth
 
     check_outputs([json, html, csv])
     chosen = choose_device(device)

@@ -9,9 +9,9 @@ def calibrate(device: options.Device = "auto", json: options.JsonPath = None) ->
     from hevcl.cli.reporting import report_console
     from hevcl.model.known import kept_machine
     from hevcl.output.files import check_outputs
-    from hevcl.profiling import calibration
-    from hevcl.profiling.prediction_report import machine_report
-    from hevcl.profiling.terminal import print_reports
+    from hevcl.reports.prediction_report import machine_report
+    from hevcl.reports.terminal import print_reports
+    from hevcl.study import calibration
 
     check_outputs([json], None)
     machine = calibration.calibrate(device)

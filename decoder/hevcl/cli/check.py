@@ -25,7 +25,7 @@ def check(
     from hevcl.cli.reporting import progress_bar, rereadable
     from hevcl.cli.results import show
     from hevcl.output.files import check_outputs, write
-    from hevcl.profiling.device_check import check_device
+    from hevcl.study.device_check import check_device
 
     for source in (None, *(sources or ())):
         check_outputs([json], source)

@@ -47,14 +47,14 @@ def compare(
     ] = None,
 ) -> None:
     """Find whether offloading pays, and the best offload set and transfer mode."""
-    from hevcl import profiling
+    from hevcl.analysis.figures import SCHEMA
     from hevcl.cli.reporting import STUDY_SAMPLE, progress_bar, rereadable
     from hevcl.cli.results import records_of, reports_of, show
     from hevcl.container.source import open_source
     from hevcl.output.files import check_outputs, write
-    from hevcl.profiling.comparison import chart_format
-    from hevcl.profiling.comparison_report import bus_image
-    from hevcl.profiling.figures import SCHEMA
+    from hevcl.reports.comparison import chart_format
+    from hevcl.reports.comparison_report import bus_image
+    from hevcl.study import comparing
 
     for path in filter(None, (chart, bus_chart)):
         chart_format(path)
@@ -70,7 +70,7 @@ def compare(
         bar = stack.enter_context(progress_bar())
         task = bar.add_task("comparing", total=None)
         results = [
-            profiling.compare(
+            comparing.compare(
                 path,
                 device=device or "auto",
                 offload=offload,

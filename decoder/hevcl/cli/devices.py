@@ -17,8 +17,8 @@ def devices(json: options.JsonPath = None) -> None:
     from hevcl.cli.reporting import report_console
     from hevcl.opencl.selection import choose_device, hidden_devices_hint, list_devices
     from hevcl.output.files import check_outputs, write
-    from hevcl.profiling.tables import Table
-    from hevcl.profiling.terminal import print_table
+    from hevcl.reports.tables import Table
+    from hevcl.reports.terminal import print_table
 
     check_outputs([json])
     default = choose_device("auto")

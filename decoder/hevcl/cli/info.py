@@ -77,8 +77,8 @@ def info(
 
 def _with_mean_qps(opened: "Track", max_pixels: int | None) -> Iterator["ListedPicture"]:
     """Headers give only the QP that a slice starts from. That of its blocks takes parsing."""
-    from hevcl.profiling.plans import parsed_pictures
     from hevcl.sequence.listing import list_pictures
+    from hevcl.study.plans import parsed_pictures
 
     with contextlib.closing(parsed_pictures(opened.source, max_pixels=max_pixels)) as parsed:
         for listed, picture in zip(

@@ -144,8 +144,8 @@ def _save_stages(
     import numpy as np
 
     from hevcl.output.files import write
-    from hevcl.profiling.stagewise import stage_vectors
     from hevcl.sequence.track import Track
+    from hevcl.study.kernels.stagewise import stage_vectors
 
     with contextlib.closing(Track(source, track, max_pixels, layer=layer)) as opened:
         arrays = stage_vectors(opened.source, opened.index(), frame, max_pixels)

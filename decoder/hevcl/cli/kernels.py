@@ -36,9 +36,9 @@ def check(
     from hevcl.cli.reporting import progress_bar, report_console, rereadable
     from hevcl.container.source import open_source
     from hevcl.output.files import check_outputs
-    from hevcl.profiling.checking.builds import builds_for
-    from hevcl.profiling.kernel_check import check_on_random_plans, check_on_stream
-    from hevcl.profiling.terminal import print_table
+    from hevcl.reports.terminal import print_table
+    from hevcl.study.kernels.builds import builds_for
+    from hevcl.study.kernels.check import check_on_random_plans, check_on_stream
 
     check_outputs([], source)
     placement, console = Options(device=device, kernels=folder).placement(), report_console()
@@ -79,22 +79,22 @@ def time(
     from hevcl.cli.reporting import progress_bar, report_console, rereadable
     from hevcl.container.source import open_source
     from hevcl.output.files import check_outputs
-    from hevcl.profiling import kernel_timing
-    from hevcl.profiling.terminal import print_table
+    from hevcl.reports.terminal import print_table
+    from hevcl.study.kernels import timing
 
     check_outputs([], source)
     placement, console = Options(device=device, kernels=folder).placement(), report_console()
     assert placement.runtime and placement.own_kernels
     with rereadable(source) as path, open_source(path) as opened, placement.in_use():
-        pictures = kernel_timing.Pictures(opened, placement.runtime, frames)
-        table, is_same = kernel_timing.before_and_after(pictures, placement.own_kernels, repeat)
+        pictures = timing.Pictures(opened, placement.runtime, frames)
+        table, is_same = timing.before_and_after(pictures, placement.own_kernels, repeat)
         print_table(console, table)
         if not is_same:
             raise Error(f"{folder}: its kernels give other pictures; `hevcl kernels check` says where")
         if sweep:
             with progress_bar() as bar:
                 task = bar.add_task("sweeping", total=None)
-                table = kernel_timing.sweep(
+                table = timing.sweep(
                     pictures, placement.own_kernels, repeat, lambda: bar.update(task, advance=1, refresh=True)
                 )
             console.print()

@@ -29,9 +29,9 @@ def predict(
     """Estimate each placement's frame rate on this machine or another, without decoding."""
     from hevcl.cli.reporting import STUDY_SAMPLE, report_console, rereadable
     from hevcl.output.files import check_outputs, write
-    from hevcl.profiling import prediction
-    from hevcl.profiling.prediction_report import prediction_report
-    from hevcl.profiling.terminal import print_reports
+    from hevcl.reports.prediction_report import prediction_report
+    from hevcl.reports.terminal import print_reports
+    from hevcl.study import prediction
 
     with rereadable(source, STUDY_SAMPLE) as path:
         for spared in source or path, machine:

@@ -30,10 +30,10 @@ def profile(
     trace: Annotated[str | None, typer.Option(metavar="PATH", help="Write a trace for Perfetto.")] = None,
 ) -> None:
     """Time every stage and transfer, and name the bottleneck."""
-    from hevcl import profiling
     from hevcl.cli.reporting import STUDY_SAMPLE, rereadable
     from hevcl.cli.results import records_of, reports_of, show
     from hevcl.output.files import check_outputs
+    from hevcl.study import profiling
 
     with rereadable(source, STUDY_SAMPLE) as path:
         check_outputs((json, html, csv, trace), source or path)

@@ -25,8 +25,8 @@ def report(
     """Draw a saved result again, or set two side by side."""
     from hevcl.cli.results import records_of, reports_of, show
     from hevcl.output.files import check_outputs
-    from hevcl.profiling.saved import MALFORMED, load
-    from hevcl.profiling.side_by_side import SideBySide
+    from hevcl.reports.saved import MALFORMED, load
+    from hevcl.reports.side_by_side import SideBySide
 
     if fail_slower is not None and other is None:
         raise UsageError("--fail-slower needs two files: the earlier result, and the one to judge")

@@ -4,15 +4,15 @@ from dataclasses import asdict
 
 from hevcl.cli.reporting import report_console
 from hevcl.output.files import write
-from hevcl.profiling.bandwidth_report import Bandwidth, bandwidth_report
-from hevcl.profiling.comparison_report import comparison_report, setting_records, study_report
-from hevcl.profiling.exactness import Exactness
-from hevcl.profiling.profile_report import profile_report
-from hevcl.profiling.result import Profile
-from hevcl.profiling.saved import Saved
-from hevcl.profiling.spreadsheet import Records, csv_text, stage_records
-from hevcl.profiling.tables import Report
-from hevcl.profiling.terminal import print_reports
+from hevcl.reports.bandwidth_report import Bandwidth, bandwidth_report
+from hevcl.reports.comparison_report import comparison_report, setting_records, study_report
+from hevcl.reports.exactness import Exactness
+from hevcl.reports.profile import Profile
+from hevcl.reports.profile_report import profile_report
+from hevcl.reports.saved import Saved
+from hevcl.reports.spreadsheet import Records, csv_text, stage_records
+from hevcl.reports.tables import Report
+from hevcl.reports.terminal import print_reports
 
 
 def reports_of(saved: Saved) -> list[Report]:
@@ -47,7 +47,7 @@ def show(
     if csv is not None:
         write(csv, csv_text(records))
     if html is not None:
-        from hevcl.profiling.pages import page
+        from hevcl.reports.pages import page
 
         # What sums several up comes last on a terminal, and first on a page.
         write(html, page([reports[-1], *reports[:-1]]))

@@ -22,7 +22,7 @@ from hevcl.container.watching import Watchers
 from hevcl.container.window import Lookback, window
 from hevcl.errors import InputError, UnsupportedError
 from hevcl.limits import MAX_NAL_BYTES
-from hevcl.native.shelter import load
+from hevcl.native.uninterrupted import load
 
 if TYPE_CHECKING:
     from hevcl.container.demuxed import ContainerTrack

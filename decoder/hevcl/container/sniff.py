@@ -4,7 +4,7 @@ import re
 
 from hevcl.container.byte_input import ByteInput
 from hevcl.errors import InputError
-from hevcl.native.shelter import load
+from hevcl.native.uninterrupted import load
 
 # Enough for a few pictures of a stream that starts in the middle of one.
 _PROBE_BYTES = 8 << 20

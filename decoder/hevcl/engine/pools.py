@@ -1,9 +1,9 @@
 """Who holds which picture and memory, and where they go back to. All of this needs the engine's mutex."""
 
 from hevcl.engine.records import PARSE, PICTURE, PLAN_BLOCK
-from hevcl.engine.signals import claim_submitter
+from hevcl.engine.signals import submitter_to_wake
 from hevcl.native.intrinsics import address_of, allocate_zeros, free, leading_zeros, record_at, size_of
-from hevcl.native.locks import ring
+from hevcl.native.locks import wake
 from hevcl.native.marks import inlined, native
 from hevcl.native.records import Record
 from hevcl.opencl.memory import MEMORY
@@ -39,7 +39,7 @@ def release_memory(stream: Record, address: int) -> int:
             memory.next, stream.pools[memory.pool] = stream.pools[memory.pool], address
             if stream.needs >> memory.pool & 1:  # no caller will supply it now, and so wake the submitter
                 stream.needs &= ~(1 << memory.pool)
-                ring(claim_submitter(stream.submitter))
+                wake(submitter_to_wake(stream.submitter))
     return 0
 
 

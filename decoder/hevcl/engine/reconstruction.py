@@ -5,11 +5,11 @@ Storages move the data: a step only says which it needs, and how. Only the submi
 
 from hevcl.engine import budget
 from hevcl.engine import records as r
-from hevcl.engine.bands import serve_bands
 from hevcl.engine.bus import is_on_the_bus
-from hevcl.engine.legs import add_step, hand_to_workers
+from hevcl.engine.pipelines import add_step, hand_to_workers
 from hevcl.engine.pools import parse_of
 from hevcl.engine.records import PICTURE, PLAN_BLOCK, STREAM, WORKSPACE
+from hevcl.engine.strips import serve_strips
 from hevcl.native.intrinsics import array_at, field_address, load_acquire, record_at
 from hevcl.native.marks import entry_point, inlined, native
 from hevcl.native.records import INT32, Record
@@ -28,7 +28,7 @@ def channel_for(stream: Record, picture: Record, address: int) -> Record:
     channel.log = field_address(picture, "log") if stream.is_timed else 0
     needed = int(stream.bus_gbps != 0) << DOWNLOAD  # an emulated bus asks when each began
     channel.untimed = 0 if picture.is_timed else ~needed
-    channel.label.leg, channel.label.step = picture.leg_count, NO_STEP
+    channel.label.pipeline, channel.label.step = picture.pipeline_count, NO_STEP
     return channel
 
 
@@ -140,9 +140,9 @@ def _launch_step(stream: Record, picture: Record, workspace: Record, channel: Re
 
 
 @native
-def _prepare_leg(stream: Record, picture: Record, workspace: Record, channel: Record) -> None:
-    """Of all steps up to the next on the device, unless that goes by bands."""
-    steps, workspace.leg.length, workspace.leg.band_step = (
+def _prepare_pipeline(stream: Record, picture: Record, workspace: Record, channel: Record) -> None:
+    """Of all steps up to the next on the device, unless that goes by strips."""
+    steps, workspace.pipeline.length, workspace.pipeline.strip_step = (
         array_at(stream.steps, stream.step_count, STEP),
         0,
         NO_STEP,
@@ -152,9 +152,9 @@ def _prepare_leg(stream: Record, picture: Record, workspace: Record, channel: Re
         if step.is_for & picture.facts:
             if not step.is_on_device:
                 _gather(stream, picture, workspace, channel, step, workspace.on_host)
-            elif not (stream.has_bands and step.operation == order.DEBLOCK):
+            elif not (stream.has_strips and step.operation == order.DEBLOCK):
                 break
-            add_step(stream, workspace.leg, step)
+            add_step(stream, workspace.pipeline, step)
         picture.step += 1
         if step.operation == order.INTRA and picture.facts & order.HAS_COPIES:
             break  # a copy may read any row above it, which must not be filtered until then
@@ -229,7 +229,7 @@ def run_steps(stream: Record, picture: Record) -> bool:
     if picture.event or channel.status or is_on_the_bus(stream, picture, channel, DOWNLOAD):
         return False
     if load_acquire(field_address(picture, "is_with_workers")):
-        return workspace.leg.band_step != NO_STEP and serve_bands(stream, picture, workspace, channel)
+        return workspace.pipeline.strip_step != NO_STEP and serve_strips(stream, picture, workspace, channel)
     steps, before = (
         array_at(stream.steps, stream.step_count, STEP),
         (picture.plane, picture.step, picture.is_prepared),
@@ -241,7 +241,7 @@ def run_steps(stream: Record, picture: Record) -> bool:
         if picture.is_prepared:
             if not (picture.event or channel.status):
                 is_last = picture.step == len(steps) and picture.plane == stream.planes - 1
-                hand_to_workers(stream, picture, workspace.leg, workspace.on_host, is_last)
+                hand_to_workers(stream, picture, workspace.pipeline, workspace.on_host, is_last)
                 picture.is_prepared = 0
             break
         if picture.step == len(steps):
@@ -249,7 +249,7 @@ def run_steps(stream: Record, picture: Record) -> bool:
         elif not steps[picture.step].is_for & picture.facts:
             picture.step += 1
         elif not steps[picture.step].is_on_device:
-            _prepare_leg(stream, picture, workspace, channel)
+            _prepare_pipeline(stream, picture, workspace, channel)
         elif _launch_step(stream, picture, workspace, channel, steps[picture.step]):
             picture.step += 1
         else:

@@ -2,7 +2,7 @@
 
 from hevcl.entropy.state import JOB
 from hevcl.limits import MAX_SIDE
-from hevcl.native.locks import BELL
+from hevcl.native.locks import WAKEUP
 from hevcl.native.records import record, words
 from hevcl.opencl.calls import LOG
 from hevcl.opencl.storage import STORAGE
@@ -23,20 +23,20 @@ ENGINE = record(
     **words("cores busy_workers busy_streams turns is_stopping"),
 )
 
-_MOST_STEPS = 10  # of a leg
+_MOST_STEPS = 10  # of a pipeline
 # WORKER.task
 NO_TASK, DIVIDING, PARSING_PART, PARSING, PLACING_PART, DERIVING, STAGING = range(7)
 WORKER = record(
     **words("engine index parser scratch next_idle"),
-    bell=BELL,
-    **words("task stream subject row"),  # the subject is a PARSE or a LEG
+    wakeup=WAKEUP,
+    **words("task stream subject row"),  # the subject is a PARSE or a PIPELINE
     **words("start_ns plan_bytes is_abandoned"),
     step_ends=("i8", _MOST_STEPS),
 )
 
 SUBMITTER = record(
     **words("engine streams"),
-    bell=BELL,
+    wakeup=WAKEUP,
     **words("has_news stream"),  # the one that it is serving, or 0 while it makes a bundle
     **words("turn busy_streams"),  # the latter as the engine had them when this turn began
     least_pause="i8",  # microseconds between two looks at the device's events
@@ -75,22 +75,22 @@ PICTURE = record(
     **words("queue built event"),  # other queues may read the frame after `built`; the picture awaits `event`
     **words("frame_argument frame_address rgb_address"),
     log=LOG,
-    leg_count="i8",  # handed to workers so far
+    pipeline_count="i8",  # handed to workers so far
     **words("booked carried_until"),  # commands of the log; see bus.py
     **words("is_with_workers final_lines"),  # workers write these too; see rows.py
 )
 
-# LEG.row_states. A row MAY_FOLLOW the one above through intra prediction, a little behind.
+# PIPELINE.row_states. A row MAY_FOLLOW the one above through intra prediction, a little behind.
 WAITING, READY, MAY_FOLLOW, TAKEN, FINISHED = range(5)
 MOST_ROWS = MAX_SIDE // SMALLEST_CTB
 # A picture's steps that follow each other on the host.
-LEG = record(
+PIPELINE = record(
     **words("next ordinal awaited workers ready_rows following_rows"),  # `awaited` is a reference picture
     **words(
         "finished_rows released_rows"
     ),  # from the top: those past all steps, and those that may be predicted
     **words("picture operands reaches length row_count ctb_log2 has_wavefront"),
-    **words("band_step band_rows arrived_rows sent_rows returned_rows"),  # see bands.py
+    **words("strip_step strip_rows arrived_rows sent_rows returned_rows"),  # see strips.py
     **words("is_final lagging_lines"),  # whether a finished row is the frame's, but for its last lines
     **dict.fromkeys(("entries", "activities", "awaits"), ("i8", _MOST_STEPS)),
     **dict.fromkeys(("row_steps", "row_states", "has_intra"), ("i1", MOST_ROWS)),
@@ -105,7 +105,7 @@ WORKSPACE = record(
     unfiltered=STORAGE,
     on_host=OPERANDS,
     on_device=OPERANDS,
-    leg=LEG,
+    pipeline=PIPELINE,
 )
 
 BUNDLES_IN_FLIGHT = 3
@@ -135,17 +135,17 @@ SPAN = record(
     **words("activity thread picture start_ns end_ns nbytes"),
     enqueued_ns="i8",  # of a device's command, whose own times are 0, or an emulated bus's
     event="i8",  # of such a command if it was timed, for the taker to release
-    # Work on CTB rows is a step of a leg, which count from 1. Other commands come after it, with NO_STEP.
-    **words("leg step row"),
+    # Work on CTB rows is a step of a pipeline, counted from 1. Other commands follow it, with NO_STEP.
+    **words("pipeline step row"),
     need="i8",  # what a row awaited, or a transfer's cargo
 )
 
-ALWAYS = 0  # as least_split_bytes or least_band_bytes, for checks: even when no worker is idle
+ALWAYS = 0  # as least_split_bytes or least_strip_bytes, for checks: even when no worker is idle
 # The pictures of one layout, from one pass over a video.
 STREAM = record(
     # Fixed
     **words("engine submitter threads depth width frame_bytes least_weight least_split_bytes"),
-    **words("planes sample_size residual_size has_bands least_band_bytes"),
+    **words("planes sample_size residual_size has_strips least_strip_bytes"),
     luma_origins=("i8", 3),
     **words("steps step_count program alarm"),
     bundles_among="i8",  # its pictures go in bundles while so many streams are busy; 0 is never
@@ -162,7 +162,7 @@ STREAM = record(
     **words("returns deliveries details"),  # arrays that are shared with the caller
     # Its place among the others
     **words("next next_of_submitter running last_turn"),
-    bell=BELL,
+    wakeup=WAKEUP,
     **words("awaited caller_count failure is_closing is_detached"),
     # Pictures go from `newest` to `oldest`. These count those that have come so far.
     **words("submitted started finished delivered"),
@@ -175,7 +175,7 @@ STREAM = record(
     unparsed=QUEUE,
     divided=QUEUE,  # with parts that no worker has taken
     derivable=QUEUE,
-    **words("legs ready_rows following_rows"),
+    **words("pipelines ready_rows following_rows"),
     # Memory
     **words("slab_next slab_end plan_blocks spare_splits"),
     free_plan_blocks=("i8", SIZE_CLASSES),

@@ -25,11 +25,11 @@ from hevcl.engine.signals import (
     THE_CALLER,
     THE_SUBMITTER,
     caller_has_news,
-    claim_submitter,
-    claim_worker,
     fail,
     mutex_of,
+    submitter_to_wake,
     unlock_and_wake,
+    worker_to_wake,
 )
 from hevcl.native.intrinsics import (
     address_of,
@@ -44,7 +44,7 @@ from hevcl.native.intrinsics import (
     size_of,
     store_release,
 )
-from hevcl.native.locks import lock, make_bell, new_lock, ring, sleep, unlock
+from hevcl.native.locks import lock, make_wakeup, new_lock, sleep, unlock, wake
 from hevcl.native.marks import entry_point, native
 from hevcl.native.records import INT64, Record
 from hevcl.opencl.memory import MEMORY
@@ -54,7 +54,7 @@ from hevcl.sequence.state import CODED_PICTURE
 # Of a stream. Beyond these, `SUPPLY + need` gives it what it needs.
 ATTACH, RESTART, ADD_SLAB, TAKE_SPANS, RESERVE_SPANS, FAIL, SUPPLY = range(7)
 # Of the engine
-MAKE_MUTEX, MAKE_BELL, STOP = range(3)
+MAKE_MUTEX, MAKE_WAKEUP, STOP = range(3)
 
 _BURST_PATIENCE, _PATIENCE = 20_000, 50_000  # microseconds. After the latter, Python looks for signals
 
@@ -65,7 +65,7 @@ def _attach(stream: Record) -> int:
     stream.spans.address, stream.spans.capacity = allocate_zeros(size_of(SPAN)), 1
     if not stream.spans.address:
         raise MemoryError
-    make_bell(stream.bell)
+    make_wakeup(stream.wakeup)
     lock(engine.mutex)
     stream.next, engine.streams = engine.streams, address_of(stream)
     stream.next_of_submitter, submitter.streams = submitter.streams, address_of(stream)
@@ -219,10 +219,10 @@ def _wait(stream: Record) -> None:
     # Waking for a burst saves passing the GIL. A reader who has only just begun wants its frame.
     stream.awaited = min(budget.burst(stream), stream.submitted - stream.delivered, stream.delivered // 8)
     if stream.awaited > 1 and not caller_has_news(stream):
-        sleep(mutex_of(stream), stream.bell, _BURST_PATIENCE)
+        sleep(mutex_of(stream), stream.wakeup, _BURST_PATIENCE)
     stream.awaited = 1
     if not caller_has_news(stream):
-        sleep(mutex_of(stream), stream.bell, _PATIENCE)
+        sleep(mutex_of(stream), stream.wakeup, _PATIENCE)
 
 
 @entry_point()
@@ -250,13 +250,13 @@ def manage(request: int, address: int, submitter_address: int) -> None:
     if request == MAKE_MUTEX:
         engine.mutex, engine.pause_lock = new_lock(), new_lock()
         lock(engine.pause_lock)
-    elif request == MAKE_BELL:
-        make_bell(submitter.bell)
+    elif request == MAKE_WAKEUP:
+        make_wakeup(submitter.wakeup)
     else:
         lock(engine.mutex)
         engine.is_stopping = 1
-        claimed = claim_worker(engine)
-        other = claim_submitter(submitter_address) if submitter_address else 0
+        sleeper = worker_to_wake(engine)
+        other = submitter_to_wake(submitter_address) if submitter_address else 0
         unlock(engine.mutex)
-        ring(claimed)
-        ring(other)
+        wake(sleeper)
+        wake(other)

@@ -18,7 +18,7 @@ from hevcl.entropy.intra_waves import order_in_waves
 from hevcl.native.marks import entry_address, prepare
 from hevcl.native.memory import PAGE, Bytes, caller_memory, page_aligned, round_up
 from hevcl.native.records import INT64, Record, address, new, offset_of
-from hevcl.native.shelter import load
+from hevcl.native.uninterrupted import load
 from hevcl.opencl.calls import CHANNEL
 from hevcl.opencl.memory import Memory, host_memory
 from hevcl.plan.layout import Layout
@@ -32,13 +32,13 @@ from hevcl.stages.placement import Placement
 _FIRST_SLAB, _LARGEST_SLAB = 1 << 20, 32 << 20
 _LEAST_PLAN_BUFFER = 1 << 22
 LEAST_SPLIT_BYTES = 1 << 14  # of a coded picture: less is parsed before other workers are awake
-LEAST_BAND_BYTES, _MOST_BANDS = 1 << 20, 6  # a band takes seven commands, whatever its size
+LEAST_STRIP_BYTES, _MOST_STRIPS = 1 << 20, 6  # a strip takes seven commands, whatever its size
 LARGE_DOWNLOAD = 1 << 20  # from here on, it pays to keep downloads out of the kernels' queues
 _OUTPUTS = {"host": records.TO_HOST, "device": records.TO_DEVICE, "rgb": records.TO_RGB}
 
 
-def least_band_bytes(layout: Layout) -> int:
-    return LEAST_BAND_BYTES and max(LEAST_BAND_BYTES, layout.nbytes // _MOST_BANDS)
+def least_strip_bytes(layout: Layout) -> int:
+    return LEAST_STRIP_BYTES and max(LEAST_STRIP_BYTES, layout.nbytes // _MOST_STRIPS)
 
 
 class Resources:
@@ -84,8 +84,8 @@ class Resources:
             frame_bytes=layout.nbytes if settings.pixels else 1,
             least_weight=layout.width * layout.height // SAMPLES_A_BYTE,
             least_split_bytes=LEAST_SPLIT_BYTES,
-            least_band_bytes=least_band_bytes(layout),
-            has_bands=placement.deblocks_in_bands,
+            least_strip_bytes=least_strip_bytes(layout),
+            has_strips=placement.deblocks_in_strips,
             sample_size=layout.sample_type.itemsize,
             planes=3 if layout.separate_planes else 1,
             residual_size=layout.format.residual_type.itemsize,

@@ -1,4 +1,4 @@
-"""What the engine needs to know of a caller's wishes."""
+"""What the engine needs to know of a caller's options."""
 
 from typing import NamedTuple
 

@@ -2,7 +2,7 @@
 
 from hevcl.engine.records import ENGINE, OUT_OF_MEMORY, SPAN, STREAM, SUBMITTER, WORKER
 from hevcl.native.intrinsics import field_address, reallocate, record_at, size_of, store_release
-from hevcl.native.locks import claim, ring, unlock
+from hevcl.native.locks import prepare_wake, unlock, wake
 from hevcl.native.marks import inlined, native
 from hevcl.native.records import Record
 
@@ -43,21 +43,21 @@ def next_stream(engine: Record) -> int:
 
 
 @native
-def claim_worker(engine: Record) -> int:
+def worker_to_wake(engine: Record) -> int:
     """With the mutex. Each worker that wakes does this too, while there is more to do."""
     if not (engine.idle_workers and (engine.is_stopping or next_stream(engine))):
         return 0
     worker = record_at(engine.idle_workers, WORKER)
     engine.idle_workers = worker.next_idle
-    return claim(worker.bell)
+    return prepare_wake(worker.wakeup)
 
 
 @inlined
-def claim_submitter(address: int) -> int:
+def submitter_to_wake(address: int) -> int:
     """With the mutex. One that is awake looks once more before it sleeps."""
     submitter = record_at(address, SUBMITTER)
     submitter.has_news = 1
-    return claim(submitter.bell)
+    return prepare_wake(submitter.wakeup)
 
 
 @native
@@ -68,13 +68,13 @@ def caller_has_news(stream: Record) -> bool:
 @native
 def unlock_and_wake(stream: Record, whom: int) -> None:
     engine = record_at(stream.engine, ENGINE)
-    worker = claim_worker(engine) if whom & A_WORKER else 0
-    submitter = claim_submitter(stream.submitter) if whom & THE_SUBMITTER else 0
-    caller = claim(stream.bell) if whom & THE_CALLER and caller_has_news(stream) else 0
+    worker = worker_to_wake(engine) if whom & A_WORKER else 0
+    submitter = submitter_to_wake(stream.submitter) if whom & THE_SUBMITTER else 0
+    caller = prepare_wake(stream.wakeup) if whom & THE_CALLER and caller_has_news(stream) else 0
     unlock(engine.mutex)
-    ring(worker)
-    ring(submitter)
-    ring(caller)
+    wake(worker)
+    wake(submitter)
+    wake(caller)
 
 
 @native
@@ -103,5 +103,5 @@ def new_span(
     spans.count += 1
     span.activity, span.thread, span.picture = activity, thread, picture.coded.number
     span.start_ns, span.end_ns, span.event, span.nbytes = start_ns, end_ns, 0, 0
-    span.enqueued_ns = span.leg = span.step = span.row = span.need = 0
+    span.enqueued_ns = span.pipeline = span.step = span.row = span.need = 0
     return span

@@ -124,15 +124,15 @@ class Stream:
         self._offers.append((self._state.submitted, pictures.sps, pictures.hints))
         return count
 
-    def collect(self, stopwatch: Any = None) -> list[DecodedPicture]:
+    def collect(self, recorder: Any = None) -> list[DecodedPicture]:
         """The next pictures. It waits for a while if there are none, and may return none all the same."""
         self._check_origin()
         returned = self._list_returns()
-        if stopwatch:
-            stopwatch.lap("submit", ())
+        if recorder:
+            recorder.lap("submit", ())
         count = requests.collect(self._address, returned)
-        if stopwatch:
-            stopwatch.resume()
+        if recorder:
+            recorder.resume()
         if not count:
             self._check()
             leave_if_exiting()
@@ -168,7 +168,7 @@ class Stream:
         if not self._origin.is_inherited:
             self._resources.begin_closing()
             if not self._state.is_detached:  # as all are at exit, when no thread can be started
-                self._engine.call_keeper()
+                self._engine.call_supervisor()
 
     def close(self) -> None:
         """Return when no thread and no device works for it any more, and free what no frame refers to."""

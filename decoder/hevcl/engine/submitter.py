@@ -53,7 +53,7 @@ def _empty_log(stream: Record, picture: Record) -> None:
         command, label = commands[index], commands[index].label
         span = new_span(stream, command.stage, queue, picture, command.carried_from, command.carried_until)
         span.event, span.nbytes, span.enqueued_ns = command.event, command.nbytes, command.enqueued_ns
-        span.leg, span.step, span.row, span.need = label.leg, label.step, label.row, label.cargo
+        span.pipeline, span.step, span.row, span.need = label.pipeline, label.step, label.row, label.cargo
     picture.log.count = picture.log.address = free(picture.log.address)
 
 
@@ -223,7 +223,7 @@ def _wind_down(submitter: Record, stream: Record) -> int:
     for index in range(len(spans)):
         release_event(record_at(stream.timed_channel, CHANNEL), spans[index].event)
     free(stream.spans.address)
-    free_lock(stream.bell.lock)
+    free_lock(stream.wakeup.lock)
     store_release(field_address(stream, "is_detached"), 1)
     unlock(engine.mutex)
     return _MOVED
@@ -269,5 +269,5 @@ def submit(address: int) -> None:
             pause, state = min(pause, until_then) if state else until_then, _AWAITS_DEVICE
         lock(engine.mutex)
         if not submitter.has_news:
-            sleep(engine.mutex, submitter.bell, pause if state else FOREVER)
+            sleep(engine.mutex, submitter.wakeup, pause if state else FOREVER)
         unlock(engine.mutex)

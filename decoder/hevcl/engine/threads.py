@@ -1,4 +1,4 @@
-"""The engine's threads: workers, a submitter for each device, and the keeper that starts and ends them.
+"""The engine's threads: workers, a submitter for each device, and the supervisor that starts and ends them.
 
 No caller starts a thread of these, or waits for one in Python, since Ctrl-C could come at any instruction.
 """
@@ -58,11 +58,11 @@ class Engine:
         requests.manage(requests.MAKE_MUTEX, self.address, 0)
         self.clients: dict[int, Client] = {}
         self.origin = Origin()
-        # Anything put here makes the keeper look. `put` runs no Python, so it is a safe callback.
+        # Anything put here makes the supervisor look. `put` runs no Python, so it is a safe callback.
         self.news: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._submitters: dict[object, Record] = {}
-        self._has_keeper = threading.Lock()
-        self._threads: dict[object, threading.Thread] = {}  # only the keeper changes this
+        self._has_supervisor = threading.Lock()
+        self._threads: dict[object, threading.Thread] = {}  # only the supervisor changes this
         self._idents: set[int | None] = set()
         self._unstaffed: set[object] = set()  # devices whose submitter could not be started
         self._is_exiting = False
@@ -75,7 +75,7 @@ class Engine:
         if client.device_key not in self._submitters:
             pause = _PAUSE_ON_A_CPU if is_on_cpu else _PAUSE_ON_A_GPU
             made = new(records.SUBMITTER, engine=self.address, least_pause=pause)
-            requests.manage(requests.MAKE_BELL, self.address, address(made))
+            requests.manage(requests.MAKE_WAKEUP, self.address, address(made))
             self._submitters.setdefault(client.device_key, made)
         client.state.engine, client.state.submitter = (
             self.address,
@@ -83,11 +83,11 @@ class Engine:
         )
         self.clients[client.address] = client
         requests.ask(requests.ATTACH, client.address, 0, 0)
-        self.call_keeper()
+        self.call_supervisor()
 
-    def call_keeper(self) -> None:
+    def call_supervisor(self) -> None:
         self.news.put(None)
-        if not self._has_keeper.locked():
+        if not self._has_supervisor.locked():
             try:
                 _thread.start_new_thread(self._keep, ())
             except RuntimeError as error:
@@ -113,11 +113,11 @@ class Engine:
         for client in list(self.clients.values()):
             client.begin_closing()
         self.news.put(None)
-        if self._has_keeper.acquire(timeout=_EXIT_PATIENCE_SECONDS):
-            self._has_keeper.release()
+        if self._has_supervisor.acquire(timeout=_EXIT_PATIENCE_SECONDS):
+            self._has_supervisor.release()
 
     def _keep(self) -> None:
-        while not self.news.empty() and self._has_keeper.acquire(blocking=False):
+        while not self.news.empty() and self._has_supervisor.acquire(blocking=False):
             try:
                 self._idents.add(threading.get_ident())
                 while self._look():
@@ -125,7 +125,7 @@ class Engine:
                 self._retire()
             finally:
                 self._idents.clear()
-                self._has_keeper.release()
+                self._has_supervisor.release()
 
     def _look(self) -> bool:
         """Wait for news and act on it. Returns False once there has been no stream for a while."""
@@ -255,7 +255,7 @@ def _new_engine() -> Engine:
 
 
 def see_off_dropped_streams() -> None:
-    """The keeper closes them in its own time."""
+    """The supervisor closes them in its own time."""
     for each in _engines:
         for client in list(each.clients.values()):
             if client.owner() is None:

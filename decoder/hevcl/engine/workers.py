@@ -5,21 +5,21 @@ Within a stream, what is nearest to the output goes first.
 
 from hevcl.engine import records as r
 from hevcl.engine.parsing import run_parsing_task, take_parsing_task
-from hevcl.engine.records import ENGINE, LEG, PICTURE, STREAM, WORKER
+from hevcl.engine.records import ENGINE, PICTURE, PIPELINE, STREAM, WORKER
 from hevcl.engine.rows import move_on, take_row
 from hevcl.engine.signals import (
     A_WORKER,
     THE_SUBMITTER,
-    claim_worker,
     end_task,
     fail,
     new_span,
     next_stream,
     unlock_and_wake,
+    worker_to_wake,
 )
 from hevcl.entropy.state import PARSER
 from hevcl.native.intrinsics import address_of, call_entry, field_address, perf_counter_ns, record_at
-from hevcl.native.locks import FOREVER, free_lock, lock, make_bell, ring, sleep, unlock
+from hevcl.native.locks import FOREVER, free_lock, lock, make_wakeup, sleep, unlock, wake
 from hevcl.native.marks import entry_point, native
 from hevcl.native.records import Record
 from hevcl.stages.order import ABOVE_PAST, ABOVE_UNDER_WAY, NOTHING
@@ -34,7 +34,7 @@ def _take_task(engine: Record, w: Record) -> None:
     w.stream = next_stream(engine)
     while not (w.stream or engine.is_stopping):
         w.next_idle, engine.idle_workers = engine.idle_workers, address_of(w)
-        sleep(engine.mutex, w.bell, FOREVER)
+        sleep(engine.mutex, w.wakeup, FOREVER)
         w.stream = next_stream(engine)
     if w.stream:
         stream = record_at(w.stream, STREAM)
@@ -47,24 +47,24 @@ def _take_task(engine: Record, w: Record) -> None:
         else:
             take_row(stream, w, r.MAY_FOLLOW)
         record_at(w.parser, PARSER).stop_flag = field_address(stream, "failure")
-    next_worker = claim_worker(engine)
+    next_worker = worker_to_wake(engine)
     # Parts are short, so their workers are woken as a tree and not as a chain.
-    another = claim_worker(engine) if w.stream and record_at(w.stream, STREAM).divided.first else 0
+    another = worker_to_wake(engine) if w.stream and record_at(w.stream, STREAM).divided.first else 0
     unlock(engine.mutex)
-    ring(next_worker)
-    ring(another)
+    wake(next_worker)
+    wake(another)
     w.start_ns = perf_counter_ns()
 
 
 @native
-def _note_step(stream: Record, leg: Record, w: Record, step: int) -> None:
+def _note_step(stream: Record, pipeline: Record, w: Record, step: int) -> None:
     """With the mutex."""
-    picture = record_at(leg.picture, PICTURE)
-    span = new_span(stream, leg.activities[step], w.index, picture, w.start_ns, w.step_ends[step])
-    span.leg, span.step, span.row, span.need = picture.leg_count, step, w.row, leg.awaits[step]
-    if span.need == ABOVE_PAST and not leg.has_intra[w.row]:
+    picture = record_at(pipeline.picture, PICTURE)
+    span = new_span(stream, pipeline.activities[step], w.index, picture, w.start_ns, w.step_ends[step])
+    span.pipeline, span.step, span.row, span.need = picture.pipeline_count, step, w.row, pipeline.awaits[step]
+    if span.need == ABOVE_PAST and not pipeline.has_intra[w.row]:
         span.need = NOTHING
-    elif span.need == ABOVE_PAST and leg.has_wavefront:
+    elif span.need == ABOVE_PAST and pipeline.has_wavefront:
         span.need = ABOVE_UNDER_WAY
     w.start_ns = w.step_ends[step]
 
@@ -72,16 +72,16 @@ def _note_step(stream: Record, leg: Record, w: Record, step: int) -> None:
 @native
 def _stage(engine: Record, stream: Record, w: Record) -> None:
     """Take a row up to the next step that awaits something. The task goes on if that is there."""
-    leg = record_at(w.subject, LEG)
-    step = first = leg.row_steps[w.row] + 0
-    while step == first or (step < leg.length and leg.awaits[step] == NOTHING):
-        call_entry(leg.entries[step], leg.operands, w.row, w.scratch)
+    pipeline = record_at(w.subject, PIPELINE)
+    step = first = pipeline.row_steps[w.row] + 0
+    while step == first or (step < pipeline.length and pipeline.awaits[step] == NOTHING):
+        call_entry(pipeline.entries[step], pipeline.operands, w.row, w.scratch)
         w.step_ends[step] = perf_counter_ns() if stream.is_timed else 0
         step += 1
     lock(engine.mutex)
     for each in range(first, step if stream.is_timed else 0):
-        _note_step(stream, leg, w, each)
-    goes_on, has_news = move_on(stream, leg, w.row, step)
+        _note_step(stream, pipeline, w, each)
+    goes_on, has_news = move_on(stream, pipeline, w.row, step)
     if goes_on:
         unlock_and_wake(stream, A_WORKER)
         w.start_ns = perf_counter_ns() if stream.is_timed else 0
@@ -94,14 +94,14 @@ def work(address: int) -> int:
     """After it returns for a slab, or raises, it resumes its task when it is called again."""
     w = record_at(address, WORKER)
     engine = record_at(w.engine, ENGINE)
-    if not w.bell.lock:
-        make_bell(w.bell)
+    if not w.wakeup.lock:
+        make_wakeup(w.wakeup)
         record_at(w.parser, PARSER).pause_lock = engine.pause_lock
     while True:
         if not w.task:
             _take_task(engine, w)
             if not w.task:
-                w.bell.lock = free_lock(w.bell.lock)
+                w.wakeup.lock = free_lock(w.wakeup.lock)
                 return STOPPED
         stream = record_at(w.stream, STREAM)
         if w.is_abandoned:

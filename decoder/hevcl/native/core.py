@@ -14,9 +14,9 @@ from typing import Any
 from hevcl.errors import Error
 from hevcl.native import store
 from hevcl.native.process import leak, loading_gate
-from hevcl.native.shelter import load as load_module
-from hevcl.native.shelter import sheltered
 from hevcl.native.store import EntryName, Stored
+from hevcl.native.uninterrupted import load as load_module
+from hevcl.native.uninterrupted import run_uninterrupted
 
 FAILED = -1 << 63
 LEAST_RESULT = FAILED + (1 << 57)  # no platform has longer addresses
@@ -59,7 +59,7 @@ def address_of(name: EntryName) -> int:
 def load(names: Sequence[EntryName]) -> None:
     """With all that they call. The wait for a compiler is in the caller's thread, where Ctrl-C is heard."""
     while wanted := [name for name in names if name not in _addresses]:
-        if missing := sheltered(partial(_load_if_all_are_there, wanted)):
+        if missing := run_uninterrupted(partial(_load_if_all_are_there, wanted)):
             load_module("hevcl.native.building").await_files(missing)
 
 

@@ -15,8 +15,8 @@ _ACQUIRED = 1
 _TRIES_BEFORE_SLEEPING = 400  # a mutex is held for far less time than it takes to fall asleep
 _SPINS, _PAUSE_MICROSECONDS = 4000, 20  # some 100 µs of spinning, which is what the shortest sleep takes
 
-# What one thread sleeps on, until another rings it. Both hold the same mutex to say so.
-BELL = record(**words("lock is_armed"))
+# An event that one thread sleeps on until another wakes it. Both hold the same mutex while they change it.
+WAKEUP = record(**words("lock is_armed"))
 
 
 def _acquire(builder: Any, lock: Any, microseconds: Any) -> Any:
@@ -48,36 +48,36 @@ def lock(mutex: int) -> None:
 
 
 @native
-def make_bell(bell: Record) -> None:
-    bell.lock, bell.is_armed = new_lock(), 0
-    if not bell.lock:
+def make_wakeup(wakeup: Record) -> None:
+    wakeup.lock, wakeup.is_armed = new_lock(), 0
+    if not wakeup.lock:
         raise MemoryError
-    acquire_lock(bell.lock, 0)
+    acquire_lock(wakeup.lock, 0)
 
 
 @native
-def sleep(mutex: int, bell: Record, microseconds: int) -> None:
-    """Let go of the mutex until the bell rings, or for at most this long."""
-    bell.is_armed = 1
+def sleep(mutex: int, wakeup: Record, microseconds: int) -> None:
+    """Let go of the mutex until another thread wakes this one, or for at most this long."""
+    wakeup.is_armed = 1
     unlock(mutex)
-    has_rung = acquire_lock(bell.lock, microseconds)
+    was_woken = acquire_lock(wakeup.lock, microseconds)
     lock(mutex)
-    if not (has_rung or bell.is_armed):  # it is about to ring, which must not end the next sleep
-        acquire_lock(bell.lock, FOREVER)
-    bell.is_armed = 0
+    if not (was_woken or wakeup.is_armed):  # a wake is on its way, and must not end the next sleep
+        acquire_lock(wakeup.lock, FOREVER)
+    wakeup.is_armed = 0
 
 
 @native
-def claim(bell: Record) -> int:
-    """With the mutex: what to `ring` once that is unlocked, since waking a thread takes a system call."""
-    was_armed, bell.is_armed = bell.is_armed, 0
-    return bell.lock if was_armed else 0
+def prepare_wake(wakeup: Record) -> int:
+    """Call with the mutex, and give the result to `wake` after unlocking, since that takes a system call."""
+    was_armed, wakeup.is_armed = wakeup.is_armed, 0
+    return wakeup.lock if was_armed else 0
 
 
 @native
-def ring(claimed: int) -> None:
-    if claimed:
-        unlock(claimed)
+def wake(sleeper: int) -> None:
+    if sleeper:
+        unlock(sleeper)
 
 
 @native

@@ -28,7 +28,7 @@ FUNCTIONS = record(
 
 # What a timed channel notes of each command. The stage is a place in `stages.order.ACTIVITIES`.
 # The cargo of a copy is one in `stages.order.CARGOES`. See `engine.records.SPAN` for the rest of a label.
-LABEL = record(**words("cargo leg step row"))
+LABEL = record(**words("cargo pipeline step row"))
 COMMAND = record(**words("event stage nbytes enqueued_ns carried_from carried_until"), label=LABEL)
 LOG = record(**words("address count capacity"))
 UPLOAD, DOWNLOAD = range(2)

@@ -19,7 +19,7 @@ from hevcl.errors import DeviceError
 from hevcl.native.memory import round_up
 from hevcl.native.process import spare_in_children
 from hevcl.native.records import address, integers, new, record
-from hevcl.native.shelter import sheltered
+from hevcl.native.uninterrupted import run_uninterrupted
 from hevcl.opencl.loader import call, extension_function, loader_function
 from hevcl.opencl.runtime import Runtime, check_status
 
@@ -95,7 +95,7 @@ class Pool:
     def take(self, nbytes: int) -> Lease:
         nbytes = round_up(max(nbytes, 1), self._granularity)
         is_main = threading.current_thread() is threading.main_thread()
-        return sheltered(partial(self._take, nbytes)) if is_main else self._take(nbytes)
+        return run_uninterrupted(partial(self._take, nbytes)) if is_main else self._take(nbytes)
 
     def _take(self, nbytes: int) -> Lease:
         with self._lock, self._in_context():
@@ -186,4 +186,4 @@ class Pool:
 
 @cache
 def pool_for(runtime: Runtime) -> Pool:
-    return sheltered(partial(Pool, runtime))
+    return run_uninterrupted(partial(Pool, runtime))

@@ -6,7 +6,7 @@ import zlib
 
 import numpy as np
 
-from hevcl.native.shelter import load
+from hevcl.native.uninterrupted import load
 from hevcl.plan.layout import Samples
 
 _COLOUR_TYPES = {3: 2, 4: 6}  # of PNG, by channels

@@ -6,7 +6,7 @@ import numpy as np
 
 from hevcl.output.rgb import to_rgb
 from hevcl.plan.layout import Samples
-from hevcl.stages.conversion import UINT16, VALUE_TYPES, Original, Wishes
+from hevcl.stages.conversion import UINT16, VALUE_TYPES, Original, RgbOptions
 
 
 def with_alpha(
@@ -14,13 +14,16 @@ def with_alpha(
     alpha: tuple[Samples, int] | None,
     is_premultiplied: bool,
     original: Original,
-    wishes: Wishes,
+    options: RgbOptions,
 ) -> Samples:
     """`alpha` is a plane and its bit depth; None is opaque. The result is never premultiplied."""
-    axis, white = 0 if wishes.channels_first else 2, 1 if rgb.dtype.kind == "f" else np.iinfo(rgb.dtype).max
+    axis, white = (
+        0 if options.channels_first else 2,
+        1 if rgb.dtype.kind == "f" else np.iinfo(rgb.dtype).max,
+    )
     if alpha is None:
         return np.insert(rgb, 3, white, axis)
-    as_coded = wishes._replace(dtype=rgb.dtype, sdr=False, matrix=None, full_range=None)
+    as_coded = options._replace(dtype=rgb.dtype, sdr=False, matrix=None, full_range=None)
     opacity = to_rgb(*_fitted(*alpha, original), as_coded).take([0], axis)
     if is_premultiplied:
         straight = np.minimum(rgb * np.float32(white) / np.maximum(opacity, np.float32(1e-6)), white)
@@ -36,7 +39,9 @@ def _fitted(plane: Samples, depth: int, original: Original) -> tuple[list[Sample
     plane = plane.astype(VALUE_TYPES[depth > 8], copy=False)
     if (height, width) == wanted:
         return [plane], grey
-    stretch = Wishes(size=wanted, dtype=VALUE_TYPES[UINT16], upright=False, sdr=False, channels_first=True)
+    stretch = RgbOptions(
+        size=wanted, dtype=VALUE_TYPES[UINT16], upright=False, sdr=False, channels_first=True
+    )
     return [to_rgb([plane], grey._replace(size=(width, height)), stretch)[0]], grey._replace(
         bit_depths=(16, 16)
     )

@@ -12,7 +12,7 @@ from hevcl.errors import UsageError
 from hevcl.native.process import exit_gate
 from hevcl.plan.layout import Samples
 from hevcl.stages.colour import GBR
-from hevcl.stages.conversion import VALUE_TYPES, Original, Wishes, conversion_for
+from hevcl.stages.conversion import VALUE_TYPES, Original, RgbOptions, conversion_for
 from hevcl.stages.host.render import Renderer
 
 Crop = tuple[int, int, int, int] | Literal["center"] | None
@@ -20,7 +20,7 @@ Crop = tuple[int, int, int, int] | Literal["center"] | None
 _LAYOUTS = ("NHWC", "NCHW")
 
 
-def checked_wishes(
+def checked_rgb_options(
     *,
     crop: Any = None,
     size: Any = None,
@@ -31,7 +31,7 @@ def checked_wishes(
     alpha: bool = False,
     matrix: Any = None,
     full_range: bool | None = None,
-) -> Wishes:
+) -> RgbOptions:
     if crop is not None and not (isinstance(crop, str) and crop == "center"):
         rule = 'crop must be "center", or x and y from 0 and a width and height from 1'
         crop = _whole_numbers(crop, (0, 0, 1, 1), rule)
@@ -53,7 +53,7 @@ def checked_wishes(
         dtype = known[0]
     if layout not in _LAYOUTS:
         raise UsageError(f"layout must be one of {', '.join(_LAYOUTS)}, not {layout!r}")
-    return Wishes(
+    return RgbOptions(
         crop, size, dtype, bool(upright), bool(sdr), layout == "NCHW", bool(alpha), matrix, full_range
     )
 
@@ -68,24 +68,25 @@ def _whole_numbers(given: Any, least: tuple[int, ...], rule: str) -> Any:
     return numbers
 
 
-def to_rgb(planes: Sequence[Samples], original: Original, wishes: Wishes, threads: int = 1) -> Samples:
-    conversion = conversion_for(original, wishes)
+def to_rgb(planes: Sequence[Samples], original: Original, options: RgbOptions, threads: int = 1) -> Samples:
+    conversion = conversion_for(original, options)
     rgb = np.empty(conversion.shape, conversion.dtype)
     with exit_gate():
         Renderer(conversion).render(planes, rgb, threads)
     return rgb
 
 
-def from_rgb(rgb: Samples, original: Original, wishes: Wishes) -> Samples:
+def from_rgb(rgb: Samples, original: Original, options: RgbOptions) -> Samples:
     """Of a frame that has been converted already, by the defaults."""
-    if wishes._replace(alpha=False) == Wishes():
+    if options._replace(alpha=False) == RgbOptions():
         return rgb
     is_moved = original.display_crop or original.orientation != UPRIGHT
     is_mapped = (
-        conversion_for(original, Wishes()).curves is not conversion_for(original, Wishes(sdr=False)).curves
+        conversion_for(original, RgbOptions()).curves
+        is not conversion_for(original, RgbOptions(sdr=False)).curves
     )
-    is_overruled = (wishes.matrix, wishes.full_range) != (None, None)
-    if is_overruled or (is_moved and not wishes.upright) or (is_mapped and not wishes.sdr):
+    is_overruled = (options.matrix, options.full_range) != (None, None)
+    if is_overruled or (is_moved and not options.upright) or (is_mapped and not options.sdr):
         raise UsageError(
             "the frame has only its upright SDR picture; for any other, decode with output='host'"
         )
@@ -93,4 +94,4 @@ def from_rgb(rgb: Samples, original: Original, wishes: Wishes) -> Samples:
     aspect = 1 / original.aspect if original.orientation.rotation % 180 else original.aspect
     described = Original((rgb.shape[1], rgb.shape[0]), (depth, depth), colour, aspect=aspect)
     planes = [np.ascontiguousarray(rgb[..., channel]) for channel in (1, 2, 0)]
-    return to_rgb(planes, described, wishes._replace(sdr=False))
+    return to_rgb(planes, described, options._replace(sdr=False))

@@ -8,7 +8,7 @@ import numpy as np
 import numpy.typing as npt
 
 from hevcl.native.records import Records
-from hevcl.native.shelter import load
+from hevcl.native.uninterrupted import load
 from hevcl.plan import records as plan
 from hevcl.plan.layout import Samples
 from hevcl.plan.records import SECTIONS, Plan

@@ -61,7 +61,7 @@ class Original(NamedTuple):
     icc_profile: bytes | None = None
 
 
-class Wishes(NamedTuple):
+class RgbOptions(NamedTuple):
     """The keywords of `to_rgb` and `batch`, checked."""
 
     crop: Rectangle | Literal["center"] | None = None
@@ -98,22 +98,22 @@ def original_of(sps: Sps, hints: display.DisplayHints, metadata: Metadata) -> Or
 class Conversion:
     """Get one from `conversion_for`. `data` is the recipe and its filters."""
 
-    def __init__(self, original: Original, wishes: Wishes) -> None:
+    def __init__(self, original: Original, options: RgbOptions) -> None:
         self.original, depths, colour = original, original.bit_depths, original.colour
-        if wishes.matrix is not None:
-            colour = dataclasses.replace(colour, matrix=wishes.matrix)
-        if wishes.full_range is not None:
-            colour = dataclasses.replace(colour, full_range=wishes.full_range)
-        self.dtype = VALUE_TYPES[max(depths) > 8] if wishes.dtype is None else wishes.dtype
+        if options.matrix is not None:
+            colour = dataclasses.replace(colour, matrix=options.matrix)
+        if options.full_range is not None:
+            colour = dataclasses.replace(colour, full_range=options.full_range)
+        self.dtype = VALUE_TYPES[max(depths) > 8] if options.dtype is None else options.dtype
         white = 255 if self.dtype.itemsize == 1 else 65535
-        is_resized = wishes.size is not None or (wishes.square_pixels and original.aspect != 1)
+        is_resized = options.size is not None or (options.square_pixels and original.aspect != 1)
         matrix = usual_matrix(colour.matrix, *original.size) if original.has_chroma else None
-        self.curves = curves_for(colour, original.has_chroma, wishes.sdr, white, original.icc_profile)
+        self.curves = curves_for(colour, original.has_chroma, options.sdr, white, original.icc_profile)
         is_final = self.curves is None and white == 255
         self.arithmetic = arithmetic(16 if is_resized else max(depths), 8 if is_final else 16)
         weights = rgb_weights(depths, matrix, bool(colour.full_range), self.arithmetic, is_resized)
 
-        self.shape, window, (width, height), places = _geometry(original, wishes)
+        self.shape, window, (width, height), places = _geometry(original, options)
         made = _filters(original, window, (width, height)) if is_resized else []
         starts = np.cumsum([RECIPE.itemsize // 2, *(table.size for _, table in made)])
         self.data = np.concatenate([np.zeros(starts[0], np.int16), *(table.ravel() for _, table in made)])
@@ -146,24 +146,24 @@ def quarter_turns(rotation: int) -> int:
 
 
 def _geometry(
-    original: Original, wishes: Wishes
+    original: Original, options: RgbOptions
 ) -> tuple[tuple[int, int, int], Rectangle, Size, tuple[int, int, int, int]]:
     """The array's shape. Then, as the picture is coded: the window, its new size, and where values go."""
-    mirrored, rotation = original.orientation if wishes.upright else UPRIGHT
+    mirrored, rotation = original.orientation if options.upright else UPRIGHT
     turns = quarter_turns(rotation)
-    left, top, *sides = (original.display_crop if wishes.upright else None) or (0, 0, *original.size)
+    left, top, *sides = (original.display_crop if options.upright else None) or (0, 0, *original.size)
     whole_width, whole_height = sides[:: -1 if turns & 1 else 1]
     aspect = 1 / original.aspect if turns & 1 else original.aspect
-    aspect = aspect if wishes.size or wishes.square_pixels else Fraction(1)
-    if wishes.crop == "center":
-        x, y, across, down = _middle(wishes.size, whole_width, whole_height, aspect)
+    aspect = aspect if options.size or options.square_pixels else Fraction(1)
+    if options.crop == "center":
+        x, y, across, down = _middle(options.size, whole_width, whole_height, aspect)
     else:
-        x, y, across, down = wishes.crop or (0, 0, whole_width, whole_height)
+        x, y, across, down = options.crop or (0, 0, whole_width, whole_height)
     if x + across > whole_width or y + down > whole_height:
-        raise UsageError(f"the crop {wishes.crop} reaches out of a picture of {whole_width}x{whole_height}")
-    height, width = _new_size(wishes, across, down, aspect)
-    shape = (3, height, width) if wishes.channels_first else (height, width, 3)
-    step_x, step_channel = (1, width * height) if wishes.channels_first else (3, 1)
+        raise UsageError(f"the crop {options.crop} reaches out of a picture of {whole_width}x{whole_height}")
+    height, width = _new_size(options, across, down, aspect)
+    shape = (3, height, width) if options.channels_first else (height, width, 3)
+    step_x, step_channel = (1, width * height) if options.channels_first else (3, 1)
     first, step_y = 0, step_x * width
     for _ in range(turns):
         x, y, across, down = whole_height - y - down, x, down, across
@@ -181,10 +181,10 @@ def _middle(size: tuple[int, int] | int | None, width: int, height: int, aspect:
     return (width - across) // 2, (height - down) // 2, across, down
 
 
-def _new_size(wishes: Wishes, width: int, height: int, aspect: Fraction) -> tuple[int, int]:
+def _new_size(options: RgbOptions, width: int, height: int, aspect: Fraction) -> tuple[int, int]:
     """Height and width. A pixel aspect only ever stretches, so no sample is lost."""
-    size, shown = wishes.size, (height / min(aspect, Fraction(1)), width * max(aspect, Fraction(1)))
-    if wishes.crop == "center" and not isinstance(size, tuple):
+    size, shown = options.size, (height / min(aspect, Fraction(1)), width * max(aspect, Fraction(1)))
+    if options.crop == "center" and not isinstance(size, tuple):
         shown = min(shown), min(shown)
     if isinstance(size, int) or (size is None and aspect != 1):
         scale = size / min(shown) if size else 1

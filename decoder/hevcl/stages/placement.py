@@ -1,4 +1,4 @@
-"""Where the stages run: the device and transfer mode that a caller's wishes come to on this machine."""
+"""Where the stages run: the device and transfer mode that a caller's demands come to on this machine."""
 
 import contextlib
 import time
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from hevcl.errors import DecodeWarning, DeviceError
 from hevcl.native.memory import Allocator
 from hevcl.native.process import PerProcess
-from hevcl.native.shelter import sheltered
+from hevcl.native.uninterrupted import run_uninterrupted
 from hevcl.stages import STAGES
 from hevcl.stages.device.tuning import Tuning
 
@@ -42,7 +42,7 @@ class Placement:
         return self.transfer.name if self.transfer else "none"
 
     @property
-    def deblocks_in_bands(self) -> bool:
+    def deblocks_in_strips(self) -> bool:
         """Memory that is mapped cannot be with the host and with a kernel at once."""
         is_copied = self.transfer is not None and self.transfer.sharing == "explicit copy"
         return is_copied and self.offload in (("deblock",), ("transform", "deblock"))
@@ -71,7 +71,7 @@ def place(
     if not (offload or keeps_frames) and device == "auto":
         return Placement()
     start = time.perf_counter()
-    placement = sheltered(
+    placement = run_uninterrupted(
         partial(_place_on_device, device, offload, transfer, keeps_frames, skips_cpus, allocator, own)
     )
     if placement.runtime and not _start_seconds:
@@ -115,13 +115,13 @@ def _place_on_device(
         return _host_instead("OpenCL does not work in a process forked from one that has used it")
     chosen = choose_device(device, skips_cpus)
     if chosen is None:
-        wishes = {
+        demands = {
             "output=device": keeps_frames,
             "a folder of kernels": own,
             f"transfer mode {transfer}": transfer != "auto",
         }
-        if wish := next((name for name, is_made in wishes.items() if is_made), None):
-            raise DeviceError(f"{wish} needs an OpenCL device, and none is usable; see `hevcl devices`")
+        if demand := next((name for name, is_made in demands.items() if is_made), None):
+            raise DeviceError(f"{demand} needs an OpenCL device, and none is usable; see `hevcl devices`")
         listed = matching_devices("auto")
         tried = [entry for entry in listed if not (skips_cpus and entry.kind == "cpu")]
         if listed and not tried:

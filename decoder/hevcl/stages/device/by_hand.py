@@ -91,13 +91,13 @@ class Launcher:
         header: Plan | None = None,
         references: Sequence[cl.Buffer | None] = (),
         conversion: Record = None,
-        band: tuple[int, int] = (0, 0),
+        strip: tuple[int, int] = (0, 0),
         **buffers: cl.Buffer,
     ) -> None:
         """`header` is the plan on the host. The buffers have the names of OPERANDS."""
         operands = self._operands
         operands.operation, operands.header = operation, header.data.ctypes.data if header else 0
-        operands.top, operands.bottom = band
+        operands.top, operands.bottom = strip
         operands.conversion = 0 if conversion is None else address(conversion)
         handles = [reference.int_ptr if reference else 0 for reference in references]
         operands.references[:] = handles + [0] * (REFERENCE_SLOTS - len(handles))

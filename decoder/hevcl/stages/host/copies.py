@@ -1,6 +1,6 @@
 """Intra blocks, and between them those that are copied from the same picture, of a run.
 
-Every row above has begun its intra blocks by then (`engine/legs.py`), so each wait ends.
+Every row above has begun its intra blocks by then (`engine/pipelines.py`), so each wait ends.
 """
 
 from typing import Any

@@ -18,12 +18,12 @@ from hevcl.stages.conversion import RECIPE, UINT16, VALUE_TYPES, Conversion
 from hevcl.stages.curves import CURVES, GAIN_BITS, MANTISSA_BITS, MOST_LIGHT, WEIGHT_BITS
 from hevcl.stages.host.matrix import ROW, convert_row
 from hevcl.stages.host.resize import RESIZING, resize_row
-from hevcl.stages.host.turn import SQUARE, turn_band
+from hevcl.stages.host.turn import SQUARE, turn_chunk
 from hevcl.stages.resampling import VECTOR
 
 _JOB = record(
     **words("recipe target value_size sample_size curves floats scratch scratch_pitch"),
-    **words("band_lines held_lines"),  # that are converted before they are placed: at most, and now
+    **words("chunk_lines held_lines"),  # that are converted before they are placed: at most, and now
     **words("resize convert apply_curves place"),  # entry points, or 0 for a step that is not needed
     planes=("i8", 3),
     pitches=("i8", 3),
@@ -31,7 +31,7 @@ _JOB = record(
     resizing=RESIZING,
 )
 _WORDS = np.dtype("u2")
-_TURNED_BAND = 32  # lines: a column of them fills whole cache lines of the result
+_TURNED_CHUNK = 32  # lines: a column of them fills whole cache lines of the result
 _PIXELS_A_THREAD, _PIXELS_A_SHARE = 1 << 19, 1 << 18
 
 
@@ -82,16 +82,16 @@ def _apply_curves(curves: int, row: int, count: int) -> int:
     return 0
 
 
-def place_band(value: np.dtype[Any], stored: np.dtype[Any], is_float: bool) -> Callable[..., int]:
+def place_chunk(value: np.dtype[Any], stored: np.dtype[Any], is_float: bool) -> Callable[..., int]:
     is_plain = value == stored and not is_float
 
-    def run(address: int, band: int, top: int) -> int:
+    def run(address: int, chunk: int, top: int) -> int:
         job = record_at(address, _JOB)
         lines = job.held_lines
         r, floats = record_at(job.recipe, RECIPE), array_at(job.floats, 1 << 16, stored)
         pitch = 3 * job.scratch_pitch // size_of(value)
         values, target = (
-            array_at(band, lines * pitch, value),
+            array_at(chunk, lines * pitch, value),
             array_at(job.target, 3 * r.width * r.height, stored),
         )
         outer, inner = (lines, pitch, r.step_y + 0), (r.width + 0, 3, r.step_x + 0)
@@ -99,8 +99,8 @@ def place_band(value: np.dtype[Any], stored: np.dtype[Any], is_float: bool) -> C
             outer, inner = inner, outer
         first, channel_step = r.first + top * r.step_y, r.step_channel + 0
         if is_plain and channel_step == 1 and min(lines, r.width) >= SQUARE:
-            turn_band(
-                value, band, pitch, r.width, lines, job.target + first * size_of(value), r.step_x, r.step_y
+            turn_chunk(
+                value, chunk, pitch, r.width, lines, job.target + first * size_of(value), r.step_x, r.step_y
             )
             return 0
         for run in range(outer[0]):
@@ -134,11 +134,11 @@ def _render(address: int, top: int, bottom: int) -> None:
                 line, x = r.top + y >> r.shift_y * is_chroma, r.left - skipped >> r.shift_x * is_chroma
                 row.planes[plane] = job.planes[plane] + line * job.pitches[plane] + x * job.sample_size
         if job.place:
-            held, start = (y - top) % job.band_lines, packed + skipped * (3 if r.white == 255 else 6)
+            held, start = (y - top) % job.chunk_lines, packed + skipped * (3 if r.white == 255 else 6)
             call_entry(job.convert, address_of(row), packed + 3 * held * job.scratch_pitch, r.width + skipped)
             if job.apply_curves:
                 call_entry(job.apply_curves, job.curves, start + 3 * held * job.scratch_pitch, r.width)
-            if held + 1 == job.band_lines or y + 1 == bottom:
+            if held + 1 == job.chunk_lines or y + 1 == bottom:
                 job.held_lines = held + 1
                 call_entry(job.place, address, start, y - held)
         else:
@@ -165,7 +165,7 @@ def variants() -> Iterator[Any]:
             specialised_entry(convert_row, sample, total, value),
         )
         for dtype in VALUE_TYPES if rgb_depth == 16 else [value]:
-            yield specialised_entry(place_band, value, np.dtype(f"u{dtype.itemsize}"), dtype.kind == "f")
+            yield specialised_entry(place_chunk, value, np.dtype(f"u{dtype.itemsize}"), dtype.kind == "f")
 
 
 class Renderer:
@@ -176,8 +176,8 @@ class Renderer:
         sample = np.dtype("u1" if max(conversion.original.bit_depths) == 8 else "u2")
         value, total, _ = conversion.arithmetic
         pitch = 2 * (int(max(recipe["width"], recipe["window_width"])) + 2 * VECTOR)
-        band_lines = _TURNED_BAND if abs(recipe["step_x"]) > 3 else 1
-        self._scratch = np.empty((4 + 3 * band_lines) * pitch, np.uint8)
+        chunk_lines = _TURNED_CHUNK if abs(recipe["step_x"]) > 3 else 1
+        self._scratch = np.empty((4 + 3 * chunk_lines) * pitch, np.uint8)
         job = self._job = new(
             _JOB,
             recipe=conversion.data.ctypes.data,
@@ -185,7 +185,7 @@ class Renderer:
             sample_size=sample.itemsize,
             scratch=self._scratch.ctypes.data,
             scratch_pitch=pitch,
-            band_lines=band_lines,
+            chunk_lines=chunk_lines,
             convert=_entry(convert_row, _WORDS if recipe["is_resized"] else sample, total, value),
         )
         if recipe["is_resized"]:
@@ -197,7 +197,7 @@ class Renderer:
             job.floats = self._floats.ctypes.data
         starts_between = recipe["left"] & recipe["shift_x"] and not job.resize
         if job.curves or is_float or starts_between or (recipe["step_x"], recipe["step_channel"]) != (3, 1):
-            job.place = _entry(place_band, value, np.dtype(f"u{dtype.itemsize}"), is_float)
+            job.place = _entry(place_chunk, value, np.dtype(f"u{dtype.itemsize}"), is_float)
 
     def render(self, planes: Sequence[Samples], target: Samples, threads: int = 1) -> None:
         """The planes' rows, and the target, are contiguous and as the conversion has them."""
@@ -206,7 +206,7 @@ class Renderer:
         if helpers <= 0:
             self._render_lines(planes, target, range(height))
             return
-        step = round_up(_PIXELS_A_SHARE // width, _TURNED_BAND)
+        step = round_up(_PIXELS_A_SHARE // width, _TURNED_CHUNK)
         shares = [range(top, min(top + step, height)) for top in range(0, height, step)]
         own = [self, *(Renderer(self._conversion) for _ in range(helpers))]
         with_helpers([partial(each._render_lines, planes, target) for each in own], shares)

@@ -1,4 +1,4 @@
-"""Gives a band of packed RGB a quarter turn, in squares of 8×8 pixels."""
+"""Gives a chunk of packed RGB a quarter turn, in squares of 8×8 pixels."""
 
 from hevcl.native.routines import routine, steps
 from hevcl.native.simd import transposed
@@ -8,8 +8,8 @@ SQUARE = 8
 
 
 @routine
-def turn_band(
-    bits: int, band: Value, pitch: Value, width: Value, lines: Value, to: Value, step_x: Value, step_y: Value
+def turn_chunk(
+    bits: int, chunk: Value, pitch: Value, width: Value, lines: Value, to: Value, step_x: Value, step_y: Value
 ) -> None:
     """Steps are in values, and `step_y` is 3 or -3. No side is under a square; the last squares overlap."""
     size, is_reversed = bits // 8, step_y < 0
@@ -19,7 +19,7 @@ def turn_band(
         x = minimum(left, width - SQUARE)
         for top in steps(0, lines, SQUARE):
             y = minimum(top, lines - SQUARE) + where(is_reversed, SQUARE - 1, 0)
-            start, down = band + (y * pitch + 3 * x) * size, where(is_reversed, -pitch, pitch) * size
+            start, down = chunk + (y * pitch + 3 * x) * size, where(is_reversed, -pitch, pitch) * size
             rows = [
                 load(start + row * down, bits, 3 * SQUARE)[padded].view(4 * bits) for row in range(SQUARE)
             ]

@@ -1,0 +1,1 @@
+"""Results as the user gets them: objects, text, charts, pages and saved files."""

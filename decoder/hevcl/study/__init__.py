@@ -1,0 +1,1 @@
+"""Runs the decoder to measure or check it: profile, compare, calibrate, predict and check."""

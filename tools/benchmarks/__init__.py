@@ -1,0 +1,1 @@
+"""Measure speed and memory, and hold the model against real runs."""

@@ -1,0 +1,1 @@
+"""Check exactness on outside streams, other drivers and other platforms."""

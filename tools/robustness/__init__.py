@@ -1,0 +1,1 @@
+"""Try damaged input, interrupts and long runs."""
