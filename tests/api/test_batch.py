@@ -11,7 +11,7 @@ import hevcl
 from hevcl.api import loader
 from hevcl.container.shape import Orientation
 from hevcl.sequence import display
-from hevcl.stages.device import painter
+from hevcl.stages.device import converter
 from hevcl.stages.host import render
 from tests.support import recordings as r
 from tests.support.clips import SAMPLES, damaged, eventually, note_submissions, threads_end, without_slice
@@ -44,7 +44,7 @@ def test_a_batch_is_its_frames(device, offload, keywords):
 
 
 def test_in_every_transfer_mode_and_on_the_device(device, mode, monkeypatch):
-    monkeypatch.setattr("hevcl.output.device_canvas.STAGED_BYTES", 40_000)  # several downloads
+    monkeypatch.setattr("hevcl.output.device_batch_builder.STAGED_BYTES", 40_000)  # several downloads
     frames, keywords = [29, 0, 15, 16, 14, 0], {"size": 50}
     with hevcl.open(OPEN_GOP, device=device, offload="all", transfer=mode) as video:
         for batch in (video.batch(frames, **keywords), video.batch(frames, to="device", **keywords).get()):
@@ -106,7 +106,7 @@ def test_no_picture_is_downloaded(device):
     assert commands > 30 and nbytes == [0, 0]
     assert downloaded(clips, offload="all", **options)[1:] == (0, 6 * 224 * 224 * 3)
     assert downloaded(clips, offload="deblock", **options)[1] > 0
-    painter._idle.clear()
+    converter._idle.clear()
 
 
 def test_what_cannot_be_a_batch_is_refused():

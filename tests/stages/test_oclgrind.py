@@ -146,7 +146,7 @@ def test_the_conversion_to_rgb_is_clean(simulate):
     result, log = simulate(RGB)
     assert log == ""
     assert result.returncode == 0, result.stderr
-    assert kernels_run(result) == {"to_rgb", "render"}
+    assert kernels_run(result) == {"to_rgb"}
 
 
 def test_a_planted_race_is_found(simulate):

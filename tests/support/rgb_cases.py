@@ -1,4 +1,4 @@
-"""Compares the RGB kernels with the host, on random planes."""
+"""Compares the RGB kernel with the host, on random planes."""
 
 import itertools
 
@@ -36,16 +36,16 @@ def asked(crop=None, size=None, dtype=None, upright=False, sdr=False, layout="NH
 
 
 class RandomFrame:
-    def __init__(self, runtime, layout, operation, like_gpu):
+    def __init__(self, runtime, layout, like_gpu):
         self.depths = layout.format.bit_depth_luma, layout.format.bit_depth_chroma
         self.rng, self._memory = np.random.default_rng(self.depths), np.zeros(layout.nbytes, np.uint8)
         for index, plane in enumerate(layout.views(self._memory)):
             largest = (1 << self.depths[index > 0]) - 1
             plane[:] = self.rng.integers(-largest // 4, largest * 5 // 4, plane.shape).clip(0, largest)
         tuning = ANY_GPU_TUNING if like_gpu else tuning_for(runtime)
-        self.launcher = Launcher(runtime, layout, Kernels(runtime, layout, tuning, [operation]), timed=True)
+        self.launcher = Launcher(runtime, layout, Kernels(runtime, layout, tuning, [order.RGB]), timed=True)
         self._frame = self.launcher.upload(self._memory)
-        self._runtime, self._layout, self._operation = runtime, layout, operation
+        self._runtime, self._layout = runtime, layout
         self.shifts = {"shift_x": layout.format.shift_x, "shift_y": layout.format.shift_y}
         across, down = self._steps = 1 << layout.format.shift_x, 1 << layout.format.shift_y
         self.crops = [(0, 0, 0, 0), (across, 6 * across, 3 * down, 0)]
@@ -63,9 +63,9 @@ class RandomFrame:
             to_rgb(self.planes(crop), original, rgb_options),
             conversion_for(original, rgb_options),
         )
-        own = DeviceConversion(self._runtime, conversion, self._layout, crop, self._operation == order.RGB)
+        own = DeviceConversion(self._runtime, conversion, self._layout, crop)
         rgb = self.launcher.upload(np.full(conversion.nbytes + GUARD, 0xA5, np.uint8))
-        self.launcher.launch(self._operation, conversion=own.record, frame=self._frame, rgb=rgb)
+        self.launcher.launch(order.RGB, conversion=own.record, frame=self._frame, rgb=rgb)
         written = self.launcher.download(rgb)
         assert written[:-GUARD].tobytes() == expected.tobytes(), (original, rgb_options)
         assert (written[-GUARD:] == 0xA5).all()
@@ -73,7 +73,7 @@ class RandomFrame:
 
 def check_rgb(runtime, layout, matrices, like_gpu=False):
     """Three crops, in both ranges. Returns the commands that were enqueued."""
-    frame = RandomFrame(runtime, layout, order.RGB, like_gpu)
+    frame = RandomFrame(runtime, layout, like_gpu)
     for crop, matrix, full_range in itertools.product(frame.crops, matrices, (False, True)):
         frame.check(
             crop,
@@ -85,7 +85,7 @@ def check_rgb(runtime, layout, matrices, like_gpu=False):
 
 def check_render(runtime, layout, count, like_gpu=False):
     """Random options for random kinds of picture."""
-    frame = RandomFrame(runtime, layout, order.RENDER, like_gpu)
+    frame = RandomFrame(runtime, layout, like_gpu)
 
     def any_of(*choices):
         return choices[frame.rng.integers(len(choices))]

@@ -21,7 +21,7 @@ from hevcl.api.feed import Feed
 from hevcl.engine.stream import Stream
 from hevcl.opencl.calls import DOWNLOAD
 from hevcl.opencl.runtime import take_times
-from hevcl.stages.device import painter
+from hevcl.stages.device import converter
 
 _CLIPS = 61  # different ones; a prime, so that a reused block gets another's values
 _SIZE = 224, 224
@@ -73,11 +73,11 @@ class _Downloads:
 def downloaded(clips: Sequence[Any], **options: Any) -> tuple[int, int, int]:
     """The commands in the engine's profile, and the downloaded bytes of pictures and of batches."""
     profile = _Downloads()
-    painter._idle.clear()
+    converter._idle.clear()
     with mock.patch.object(loader, "Feed", partial(Feed, recorder=profile)):
         assert len(list(hevcl.batches(clips, size=_SIZE, **options))) == len(clips)
-    painters = itertools.chain(*painter._idle.values())
-    return profile.commands, profile.nbytes, sum(each._channel.state.copied_down for each in painters)
+    converters = itertools.chain(*converter._idle.values())
+    return profile.commands, profile.nbytes, sum(each._channel.state.copied_down for each in converters)
 
 
 def main() -> int:

@@ -11,7 +11,7 @@ from hevcl.api.seeking import Seeker
 from hevcl.errors import BitstreamError, UsageError
 from hevcl.native.process import exit_gate
 from hevcl.native.uninterrupted import load
-from hevcl.output.canvas import Canvas, HostCanvas
+from hevcl.output.batch_builder import BatchBuilder, HostBatchBuilder
 from hevcl.stages.conversion import Conversion, RgbOptions, conversion_for, original_of
 
 Frames = slice | Iterable[SupportsIndex]
@@ -39,7 +39,7 @@ def make_batch(reader: Reader, seeker: Seeker, frames: list[int], rgb_options: R
     try:
         if rgb_options.alpha:
             return _with_alpha(reader, seeker, frames, rgb_options, to, refuses)
-        return _on_canvas(reader, seeker, frames, rgb_options, to)
+        return _without_alpha(reader, seeker, frames, rgb_options, to)
     except BitstreamError as error:
         error.args = (f"{seeker.source.name}: {error}" + _HOW_TO_GO_ON * (seeker.options.on_error is None),)
         raise
@@ -85,27 +85,29 @@ def _check_alike(seeker: Seeker, frame: int, own: Any, first: Any) -> None:
         )
 
 
-def _on_canvas(reader: Reader, seeker: Seeker, frames: list[int], rgb_options: RgbOptions, to: str) -> Any:
+def _without_alpha(
+    reader: Reader, seeker: Seeker, frames: list[int], rgb_options: RgbOptions, to: str
+) -> Any:
     placement, metadata = seeker.options.placement(), seeker.source.looks
-    canvas: Canvas = HostCanvas(len(frames), seeker.options.settings.threads)
+    builder: BatchBuilder = HostBatchBuilder(len(frames), seeker.options.settings.threads)
     if seeker.options.output == "device":
         with exit_gate(), placement.in_use():  # the module needs pyopencl
-            canvas = load("hevcl.output.device_canvas").DeviceCanvas(len(frames), placement, to)
+            builder = load("hevcl.output.device_batch_builder").DeviceBatchBuilder(len(frames), placement, to)
     slots: dict[int, list[int]] = {}
     for slot, frame in enumerate(frames):
         slots.setdefault(frame, []).append(slot)
 
     first = conversion = None if frames else first_conversion(reader, rgb_options)
-    look = None
+    headers = None
     for frame, picture in seeker.pictures(sorted(slots)):
-        if look != (picture.sps, picture.hints):
-            look = picture.sps, picture.hints
-            conversion = conversion_for(original_of(*look, metadata), rgb_options)
+        if headers != (picture.sps, picture.hints):
+            headers = picture.sps, picture.hints
+            conversion = conversion_for(original_of(*headers, metadata), rgb_options)
             first = first or conversion
             _check_alike(seeker, frame, conversion, first)
         assert conversion
         with exit_gate(), placement.in_use():
-            canvas.draw(picture, conversion, slots[frame])
+            builder.add(picture, conversion, slots[frame])
     assert first
     with exit_gate(), placement.in_use():
-        return canvas.finish(first)
+        return builder.finish(first)

@@ -123,4 +123,4 @@ class Feed:
 def _to_packed_rgb(runtime: "Runtime", sps: Sps, hints: DisplayHints, metadata: Metadata) -> object:
     conversion = conversion_for(original_of(sps, hints, metadata), RgbOptions())
     on_device = load("hevcl.stages.device.conversion").on_device  # it needs pyopencl
-    return on_device(runtime, conversion, layout_of(sps), sps.crop, conversion.is_plain)
+    return on_device(runtime, conversion, layout_of(sps), sps.crop)

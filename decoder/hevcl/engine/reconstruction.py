@@ -183,7 +183,7 @@ def fetch(stream: Record, picture: Record, channel: Record) -> None:
 
 @native
 def convert_to_rgb(stream: Record, picture: Record, channel: Record, o: Record) -> None:
-    o.operation = order.RENDER if picture.conversion.recipe else order.RGB
+    o.operation = order.RGB
     o.frame, o.conversion = picture.frame_argument, field_address(picture, "conversion")
     o.rgb = on_device(channel, picture.rgb, 1, 0)
     launch(channel, record_at(stream.program, PROGRAM), o)

@@ -219,7 +219,7 @@ class Resources:
             from hevcl.stages.device.kernels import Kernels
 
             operations = steps["operation"][steps["is_on_device"] != 0].tolist()
-            operations += [order.RGB, order.RENDER] * (state.output == records.TO_RGB)
+            operations += [order.RGB] * (state.output == records.TO_RGB)
             uses_svm = placement.transfer_name == "svm"
             kernels = self._keep(
                 Kernels(

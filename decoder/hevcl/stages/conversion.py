@@ -1,4 +1,4 @@
-"""How one kind of picture becomes one kind of array. The host and render.cl follow the same recipe."""
+"""How one kind of picture becomes one kind of array. The host and rgb.cl work from the same integers."""
 
 import dataclasses
 from fractions import Fraction
@@ -24,9 +24,10 @@ UINT8, UINT16, FLOAT16, FLOAT32 = range(4)
 _UNSPECIFIED, _BT601 = 2, 6  # matrices
 
 # The filters follow it in memory. Those of resampling.py go across and down luma, and then chroma.
-RECIPE = record(
+RGB_PARAMETERS = record(
     weights=("i8", 12),  # see colour.py
     **integers("shift white has_curves is_resized shift_x shift_y"),
+    is_plain="i4",  # the whole picture in its usual type, by the matrix alone
     depths=("i4", 2),
     **integers("left top window_width"),  # of what is read, in luma samples
     **integers("width height value_type"),  # of the result, before it is turned
@@ -96,7 +97,7 @@ def original_of(sps: Sps, hints: display.DisplayHints, metadata: Metadata) -> Or
 
 
 class Conversion:
-    """Get one from `conversion_for`. `data` is the recipe and its filters."""
+    """Get one from `conversion_for`. `data` is the parameters and its filters."""
 
     def __init__(self, original: Original, options: RgbOptions) -> None:
         self.original, depths, colour = original, original.bit_depths, original.colour
@@ -115,21 +116,26 @@ class Conversion:
 
         self.shape, window, (width, height), places = _geometry(original, options)
         made = _filters(original, window, (width, height)) if is_resized else []
-        starts = np.cumsum([RECIPE.itemsize // 2, *(table.size for _, table in made)])
+        starts = np.cumsum([RGB_PARAMETERS.itemsize // 2, *(table.size for _, table in made)])
         self.data = np.concatenate([np.zeros(starts[0], np.int16), *(table.ravel() for _, table in made)])
-        recipe = self.recipe = self.data.view(BYTE)[: RECIPE.itemsize].view(RECIPE)[0]
-        recipe["weights"], recipe["shift"] = np.ravel(weights), self.arithmetic.shift
-        recipe["white"], recipe["has_curves"] = 255 if is_final else 65535, self.curves is not None
-        recipe["shift_x"], recipe["shift_y"], recipe["depths"] = original.shift_x, original.shift_y, depths
-        recipe["left"], recipe["top"], recipe["window_width"] = window[:3]
-        recipe["width"], recipe["height"] = width, height
-        recipe["value_type"], recipe["is_resized"] = VALUE_TYPES.index(self.dtype), is_resized
-        recipe["first"], recipe["step_x"], recipe["step_y"], recipe["step_channel"] = places
+        parameters = self.parameters = self.data.view(BYTE)[: RGB_PARAMETERS.itemsize].view(RGB_PARAMETERS)[0]
+        parameters["weights"], parameters["shift"] = np.ravel(weights), self.arithmetic.shift
+        parameters["white"], parameters["has_curves"] = 255 if is_final else 65535, self.curves is not None
+        parameters["shift_x"], parameters["shift_y"], parameters["depths"] = (
+            original.shift_x,
+            original.shift_y,
+            depths,
+        )
+        parameters["left"], parameters["top"], parameters["window_width"] = window[:3]
+        parameters["width"], parameters["height"] = width, height
+        parameters["value_type"], parameters["is_resized"] = VALUE_TYPES.index(self.dtype), is_resized
+        parameters["first"], parameters["step_x"], parameters["step_y"], parameters["step_channel"] = places
         if made:
-            recipe["taps"], recipe["filter_starts"] = [taps for taps, _ in made], starts[:-1]
-            recipe["filter_pitches"] = [table.shape[1] for _, table in made]
+            parameters["taps"], parameters["filter_starts"] = [taps for taps, _ in made], starts[:-1]
+            parameters["filter_pitches"] = [table.shape[1] for _, table in made]
         is_whole = window == (0, 0, *original.size) and places == (0, 3, 3 * width, 1)
-        self.is_plain = is_whole and not is_resized and self.curves is None  # so that rgb.cl can do it
+        has_usual_type = self.dtype == VALUE_TYPES[max(depths) > 8]
+        parameters["is_plain"] = is_whole and has_usual_type and not is_resized and self.curves is None
         self.nbytes = 3 * width * height * self.dtype.itemsize
 
 

@@ -18,7 +18,7 @@ PLAN, RESIDUAL, UNFINISHED_PICTURE, OUTPUT = range(4)
 # Operations. The host applies SAO in place, and so first keeps the lines between CTB rows aside.
 DRAW_MAPS, TRANSFORM, INTER, ADD_RESIDUALS, TRANSFORM_AND_ADD, INTRA, DEBLOCK, KEEP_BORDER, SAO = range(9)
 # Only screen content has the next two.
-SCREEN_RESIDUALS, KEEP_HALVES, RGB, RENDER, OPERATIONS = range(SAO + 1, SAO + 6)
+SCREEN_RESIDUALS, KEEP_HALVES, RGB, OPERATIONS = range(SAO + 1, SAO + 5)
 
 # What a plan holds. A step is skipped unless the plan has one of the things that it is for.
 HAS_RESIDUALS, HAS_INTER, HAS_INTER_RESIDUALS, HAS_INTRA, HAS_CONSTRAINED_INTRA = (
@@ -61,8 +61,8 @@ HOST_SCRATCH_BYTES = 1 << 17  # that a thread lends to an operation
 PROGRESS_BYTES = 64  # for each CTB row, so that no two share a cache line
 BORDER_MARGIN = 64  # bytes around the kept lines, where vectors may reach
 
-# How one picture becomes RGB; see rgb.cl. With the buffer of a recipe, render.cl does it.
-CONVERSION = record(place=("i4", 8), weights=("i8", 16), **words("width height nbytes recipe curves"))
+# How one picture becomes RGB on a device. `parameters` and `curves` are buffers; see rgb.cl.
+CONVERSION = record(**words("width height nbytes is_plain parameters curves"))
 
 
 class _Step(NamedTuple):

@@ -9,7 +9,7 @@ from hevcl.native.process import spare_in_children
 from hevcl.native.records import BYTE, Records, new
 from hevcl.opencl.runtime import Runtime
 from hevcl.plan.layout import Layout
-from hevcl.stages.conversion import RECIPE, Conversion
+from hevcl.stages.conversion import RGB_PARAMETERS, Conversion
 from hevcl.stages.curves import Curves
 from hevcl.stages.order import CONVERSION
 
@@ -29,37 +29,30 @@ def _shared_table(runtime: Runtime, curves: Curves) -> _Table:
 class DeviceConversion:
     """Get one from `on_device`, and keep it while a kernel may use `record`, a CONVERSION.
 
-    `crop` is the conformance window: left, right, top and bottom. What `is_plain` suits rgb.cl.
+    `crop` is the conformance window: left, right, top and bottom.
     """
 
     def __init__(
-        self,
-        runtime: Runtime,
-        conversion: Conversion,
-        layout: Layout,
-        crop: tuple[int, int, int, int],
-        is_plain: bool = False,
+        self, runtime: Runtime, conversion: Conversion, layout: Layout, crop: tuple[int, int, int, int]
     ) -> None:
-        (left, _, top, _), recipe = crop, conversion.recipe
+        (left, _, top, _), data = crop, np.array(conversion.data)
         luma, cb, cr = (layout.planes * 3)[:3]
         corner = (top >> layout.format.shift_y) * cb.pitch + (left >> layout.format.shift_x)
-        origins = luma.origin + top * luma.pitch + left, cb.origin + corner, cr.origin + corner
+        parameters = data.view(BYTE)[: RGB_PARAMETERS.itemsize].view(RGB_PARAMETERS)[0]
+        parameters["origins"] = luma.origin + top * luma.pitch + left, cb.origin + corner, cr.origin + corner
+        parameters["pitches"] = luma.pitch, cb.pitch, cr.pitch
+        self._parameters = self._curves = _Table(runtime, data)
+        if conversion.curves is not None:
+            self._curves = _shared_table(runtime, conversion.curves)
         self.record = new(
             CONVERSION,
-            place=(*origins, luma.pitch, cb.pitch, recipe["width"], recipe["height"]),
-            weights=tuple(recipe["weights"]),
-            width=recipe["width"],
-            height=recipe["height"],
+            width=parameters["width"],
+            height=parameters["height"],
             nbytes=conversion.nbytes,
+            is_plain=parameters["is_plain"],
+            parameters=self._parameters.buffer.int_ptr,
+            curves=self._curves.buffer.int_ptr,
         )
-        if not is_plain:
-            data = np.array(conversion.data)
-            placed = data.view(BYTE)[: RECIPE.itemsize].view(RECIPE)
-            placed["origins"], placed["pitches"] = origins, (luma.pitch, cb.pitch, cr.pitch)
-            self._recipe = self._curves = _Table(runtime, data)
-            if conversion.curves is not None:
-                self._curves = _shared_table(runtime, conversion.curves)
-            self.record.recipe, self.record.curves = self._recipe.buffer.int_ptr, self._curves.buffer.int_ptr
 
 
 on_device = lru_cache(maxsize=64)(DeviceConversion)

@@ -31,7 +31,6 @@ _KERNELS = {
     order.SCREEN_RESIDUALS: ("screen_residuals", "transform", "transform"),
     order.KEEP_HALVES: ("keep_halves", "inter", "inter"),
     order.RGB: ("to_rgb", "rgb", "rgb"),
-    order.RENDER: ("render", "rgb", "rgb"),
 }
 
 
@@ -57,7 +56,7 @@ class Kernels:
             name, activity, tuned_as = _KERNELS[operation]
             if for_bundles:
                 program, name = bundle_program(runtime, layout, tuning), f"{name}_of_bundle"
-            elif operation >= order.RGB:
+            elif operation == order.RGB:
                 program = rgb_program(runtime, layout, tuning)
             else:
                 program = decoding_program(runtime, layout, tuning, own)

@@ -1,6 +1,6 @@
 """Launches an operation's kernel for a plan. Nothing here waits for the device, or imports pyopencl."""
 
-from hevcl.native.intrinsics import array_at, field_address, record_at, size_of
+from hevcl.native.intrinsics import array_at, field_address, record_at
 from hevcl.native.marks import entry_point, inlined, native
 from hevcl.native.records import INT32, Record, record, words
 from hevcl.opencl import calls
@@ -135,27 +135,17 @@ def _intra(channel: Record, program: Record, kernel: Record, o: Record, groups: 
 
 
 @native
-def _rgb(channel: Record, program: Record, kernel: Record, o: Record) -> None:
-    conversion, function = record_at(o.conversion, CONVERSION), functions(channel).clSetKernelArg
-    set_argument(channel, kernel, 0, AS_PICTURE, o.frame)
-    set_argument(channel, kernel, 1, AS_PICTURE, o.rgb)
-    place, weights = field_address(conversion, "place"), field_address(conversion, "weights")
-    note_status(channel, calls.set_argument(function, kernel.handle, 2, 8 * size_of(INT32), place))
-    note_status(channel, calls.set_argument(function, kernel.handle, 3, 32 * size_of(INT32), weights))
-    enqueue(channel, kernel, CPU_GROUPS if kernel.lanes == 1 else conversion.height, 1, 0, 0)
-
-
-@native
-def render(channel: Record, kernel: Record, o: Record) -> None:
+def to_rgb(channel: Record, kernel: Record, o: Record) -> None:
     conversion = record_at(o.conversion, CONVERSION)
     for index in range(4):  # these buffers do not last, and a freed one's handle may come again
         kernel.arguments[index] = UNSET
     set_argument(channel, kernel, 0, AS_PICTURE, o.frame)
     set_argument(channel, kernel, 1, AS_BUFFER if o.batch else AS_PICTURE, o.batch or o.rgb)
-    set_argument(channel, kernel, 2, AS_BUFFER, conversion.recipe)
+    set_argument(channel, kernel, 2, AS_BUFFER, conversion.parameters)
     set_argument(channel, kernel, 3, AS_BUFFER, conversion.curves)
     set_argument(channel, kernel, 4, AS_INTEGER, o.slot)
-    groups = (conversion.width * conversion.height - 1) // kernel.lanes + 1
+    pixels = conversion.width * conversion.height
+    groups = conversion.height if conversion.is_plain else (pixels - 1) // kernel.lanes + 1
     enqueue(channel, kernel, CPU_GROUPS if kernel.lanes == 1 else groups, 1, 0, 0)
 
 
@@ -164,10 +154,7 @@ def launch(channel: Record, program: Record, o: Record) -> None:
     operation = o.operation
     kernel = array_at(program.kernels, order.OPERATIONS, KERNEL)[operation]
     if operation == order.RGB:
-        _rgb(channel, program, kernel, o)
-        return
-    if operation == order.RENDER:
-        render(channel, kernel, o)
+        to_rgb(channel, kernel, o)
         return
     h = record_at(o.header, HEADER)
     groups, rows = groups_for(program, kernel, operation, h), 1

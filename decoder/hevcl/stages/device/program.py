@@ -96,8 +96,8 @@ def rgb_program(runtime: Runtime, layout: Layout, tuning: Tuning) -> cl.Program:
     ):
         defines |= {name: getattr(module, name) for name in names.split()}
     lines = [f"#define {name} {value}" for name, value in defines.items()]
-    lines += c_struct("recipe", conversion.RECIPE), c_struct("curves", curves.CURVES)
-    return runtime.program(("dialect.cl", "rgb.cl", "render.cl"), "\n".join(lines))
+    lines += c_struct("rgb_parameters", conversion.RGB_PARAMETERS), c_struct("curves", curves.CURVES)
+    return runtime.program(("dialect.cl", "rgb.cl"), "\n".join(lines))
 
 
 def transform_matrices() -> np.ndarray:

@@ -11,9 +11,9 @@ from hevcl.native.routines import cases, routine, steps
 from hevcl.native.simd import split, woven
 from hevcl.native.values import Value, clip, joined, load, shuffled, where
 from hevcl.stages.colour import fraction_bits
-from hevcl.stages.conversion import RECIPE
+from hevcl.stages.conversion import RGB_PARAMETERS
 
-ROW = record(**words("recipe shift_x"), planes=("i8", 3))
+ROW = record(**words("parameters shift_x"), planes=("i8", 3))
 
 _RUN = 16  # pixels
 _WHOLE, _SUBSAMPLED, _SUBSAMPLED_YCBCR = range(3)
@@ -66,7 +66,7 @@ def _convert(
 def convert_row(sample: np.dtype[Any], total: np.dtype[Any], value: np.dtype[Any]) -> Callable[..., int]:
     def run(address: int, to: int, count: int) -> int:
         row = record_at(address, ROW)
-        r, planes, in_runs = record_at(row.recipe, RECIPE), row.planes, count & -_RUN
+        r, planes, in_runs = record_at(row.parameters, RGB_PARAMETERS), row.planes, count & -_RUN
         weights = field_address(r, "weights")
         if in_runs:
             luma, cb, cr = planes[0], planes[1], planes[2]

@@ -1,4 +1,4 @@
-"""Follows a recipe of conversion.py, row by row. cl/render.cl gives the same bytes."""
+"""Converts planes to RGB on the host, row by row, as conversion.py says. cl/rgb.cl gives the same bytes."""
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
@@ -14,7 +14,7 @@ from hevcl.native.memory import round_up
 from hevcl.native.records import Record, address, new, record, words
 from hevcl.plan.layout import Samples
 from hevcl.stages.colour import arithmetic
-from hevcl.stages.conversion import RECIPE, UINT16, VALUE_TYPES, Conversion
+from hevcl.stages.conversion import RGB_PARAMETERS, UINT16, VALUE_TYPES, Conversion
 from hevcl.stages.curves import CURVES, GAIN_BITS, MANTISSA_BITS, MOST_LIGHT, WEIGHT_BITS
 from hevcl.stages.host.matrix import ROW, convert_row
 from hevcl.stages.host.resize import RESIZING, resize_row
@@ -22,7 +22,7 @@ from hevcl.stages.host.turn import SQUARE, turn_chunk
 from hevcl.stages.resampling import VECTOR
 
 _JOB = record(
-    **words("recipe target value_size sample_size curves floats scratch scratch_pitch"),
+    **words("parameters target value_size sample_size curves floats scratch scratch_pitch"),
     **words("chunk_lines held_lines"),  # that are converted before they are placed: at most, and now
     **words("resize convert apply_curves place"),  # entry points, or 0 for a step that is not needed
     planes=("i8", 3),
@@ -88,7 +88,7 @@ def place_chunk(value: np.dtype[Any], stored: np.dtype[Any], is_float: bool) -> 
     def run(address: int, chunk: int, top: int) -> int:
         job = record_at(address, _JOB)
         lines = job.held_lines
-        r, floats = record_at(job.recipe, RECIPE), array_at(job.floats, 1 << 16, stored)
+        r, floats = record_at(job.parameters, RGB_PARAMETERS), array_at(job.floats, 1 << 16, stored)
         pitch = 3 * job.scratch_pitch // size_of(value)
         values, target = (
             array_at(chunk, lines * pitch, value),
@@ -118,9 +118,9 @@ def place_chunk(value: np.dtype[Any], stored: np.dtype[Any], is_float: bool) -> 
 @entry_point()
 def _render(address: int, top: int, bottom: int) -> None:
     job = record_at(address, _JOB)
-    r, row, resizing = record_at(job.recipe, RECIPE), job.row, job.resizing
-    row.recipe, row.shift_x = job.recipe, 0 if job.resize else r.shift_x
-    resizing.recipe, resizing.blended = job.recipe, job.scratch + 3 * job.scratch_pitch
+    r, row, resizing = record_at(job.parameters, RGB_PARAMETERS), job.row, job.resizing
+    row.parameters, row.shift_x = job.parameters, 0 if job.resize else r.shift_x
+    resizing.parameters, resizing.blended = job.parameters, job.scratch + 3 * job.scratch_pitch
     skipped, packed = r.left & row.shift_x, job.scratch + 4 * job.scratch_pitch
     for y in range(top, bottom):
         for plane in range(3):
@@ -172,36 +172,41 @@ class Renderer:
     """For one thread at a time."""
 
     def __init__(self, conversion: Conversion) -> None:
-        self._conversion, recipe, dtype = conversion, conversion.recipe, conversion.dtype
+        self._conversion, parameters, dtype = conversion, conversion.parameters, conversion.dtype
         sample = np.dtype("u1" if max(conversion.original.bit_depths) == 8 else "u2")
         value, total, _ = conversion.arithmetic
-        pitch = 2 * (int(max(recipe["width"], recipe["window_width"])) + 2 * VECTOR)
-        chunk_lines = _TURNED_CHUNK if abs(recipe["step_x"]) > 3 else 1
+        pitch = 2 * (int(max(parameters["width"], parameters["window_width"])) + 2 * VECTOR)
+        chunk_lines = _TURNED_CHUNK if abs(parameters["step_x"]) > 3 else 1
         self._scratch = np.empty((4 + 3 * chunk_lines) * pitch, np.uint8)
         job = self._job = new(
             _JOB,
-            recipe=conversion.data.ctypes.data,
+            parameters=conversion.data.ctypes.data,
             value_size=dtype.itemsize,
             sample_size=sample.itemsize,
             scratch=self._scratch.ctypes.data,
             scratch_pitch=pitch,
             chunk_lines=chunk_lines,
-            convert=_entry(convert_row, _WORDS if recipe["is_resized"] else sample, total, value),
+            convert=_entry(convert_row, _WORDS if parameters["is_resized"] else sample, total, value),
         )
-        if recipe["is_resized"]:
+        if parameters["is_resized"]:
             job.resize = _entry(resize_row, sample)
         if conversion.curves is not None:
             job.curves, job.apply_curves = conversion.curves.data.ctypes.data, entry_address(_apply_curves)
-        if is_float := bool(recipe["value_type"] > UINT16):
+        if is_float := bool(parameters["value_type"] > UINT16):
             self._floats = _floats(dtype)  # of two threads that fill a cache at once, it keeps only one's
             job.floats = self._floats.ctypes.data
-        starts_between = recipe["left"] & recipe["shift_x"] and not job.resize
-        if job.curves or is_float or starts_between or (recipe["step_x"], recipe["step_channel"]) != (3, 1):
+        starts_between = parameters["left"] & parameters["shift_x"] and not job.resize
+        if (
+            job.curves
+            or is_float
+            or starts_between
+            or (parameters["step_x"], parameters["step_channel"]) != (3, 1)
+        ):
             job.place = _entry(place_chunk, value, np.dtype(f"u{dtype.itemsize}"), is_float)
 
     def render(self, planes: Sequence[Samples], target: Samples, threads: int = 1) -> None:
         """The planes' rows, and the target, are contiguous and as the conversion has them."""
-        width, height = int(self._conversion.recipe["width"]), int(self._conversion.recipe["height"])
+        width, height = int(self._conversion.parameters["width"]), int(self._conversion.parameters["height"])
         helpers = min(threads, width * height // _PIXELS_A_THREAD) - 1
         if helpers <= 0:
             self._render_lines(planes, target, range(height))

@@ -10,11 +10,11 @@ from hevcl.native.records import INT16, record, words
 from hevcl.native.routines import Variable, routine, steps
 from hevcl.native.simd import multiply_pairs
 from hevcl.native.values import Value, joined, load, minimum
-from hevcl.stages.conversion import RECIPE
+from hevcl.stages.conversion import RGB_PARAMETERS
 from hevcl.stages.resampling import BLENDED_BITS, FILTER_BITS, RESIZED_BITS, VECTOR
 
 # `blended` has room for the plane's row, and a vector more.
-RESIZING = record(**words("recipe samples pitch is_chroma blended"))
+RESIZING = record(**words("parameters samples pitch is_chroma blended"))
 
 _RUN = 32  # samples
 _LAST_SHIFT = BLENDED_BITS + FILTER_BITS - RESIZED_BITS
@@ -54,11 +54,11 @@ def resize_row(sample: np.dtype[Any]) -> Callable[[int, int, int], int]:
 
     def run(address: int, y: int, to: int) -> int:
         job = record_at(address, RESIZING)
-        r, across = record_at(job.recipe, RECIPE), 2 * job.is_chroma
+        r, across = record_at(job.parameters, RGB_PARAMETERS), 2 * job.is_chroma
         shift_x, shift = r.shift_x * job.is_chroma, r.depths[job.is_chroma] + FILTER_BITS - BLENDED_BITS
         left, taps = r.left >> shift_x, r.taps[across + 1] + 0
         count = (r.left + r.window_width - 1 >> shift_x) + 1 - left
-        down = job.recipe + 2 * (r.filter_starts[across + 1] + y * r.filter_pitches[across + 1])
+        down = job.parameters + 2 * (r.filter_starts[across + 1] + y * r.filter_pitches[across + 1])
         weights = array_at(down, 1 + taps, INT16)
         source = job.samples + weights[0] * job.pitch + left * size
         if count >= _RUN:
@@ -68,7 +68,7 @@ def resize_row(sample: np.dtype[Any]) -> Callable[[int, int, int], int]:
             for tap in range(taps):
                 total += weights[1 + tap] * array_at(source + tap * job.pitch, count, sample)[x]
             array_at(job.blended, count, INT16)[x] = total >> shift
-        table = job.recipe + 2 * r.filter_starts[across]
+        table = job.parameters + 2 * r.filter_starts[across]
         _filter(job.blended - 2 * left, table, r.filter_pitches[across], to, r.width)
         return 0
 

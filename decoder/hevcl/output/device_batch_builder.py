@@ -12,7 +12,7 @@ from hevcl.output.cuda_array import CudaArray
 from hevcl.plan.layout import Layout
 from hevcl.stages.conversion import Conversion
 from hevcl.stages.device.conversion import DeviceConversion, on_device
-from hevcl.stages.device.painter import STAGED_BYTES, Stroke, painter_for
+from hevcl.stages.device.converter import STAGED_BYTES, Input, converter_for
 from hevcl.stages.placement import Placement
 from hevcl.syntax.active_sets import layout_of
 
@@ -25,7 +25,7 @@ class _Waiting(NamedTuple):
     slot: int
 
 
-class DeviceCanvas:
+class DeviceBatchBuilder:
     """`to` is that of `Video.batch`."""
 
     def __init__(self, count: int, placement: Placement, to: str) -> None:
@@ -36,7 +36,7 @@ class DeviceCanvas:
         self._waiting: list[_Waiting] = []
         self._layout: Layout | None = None
 
-    def draw(self, picture: DecodedPicture, conversion: Conversion, slots: Sequence[int]) -> None:
+    def add(self, picture: DecodedPicture, conversion: Conversion, slots: Sequence[int]) -> None:
         layout = layout_of(picture.sps)
         own = on_device(self._runtime, conversion, layout, picture.sps.crop)
         most = _MOST_HELD_BYTES // layout.nbytes
@@ -44,33 +44,35 @@ class DeviceCanvas:
             most = min(most, STAGED_BYTES // conversion.nbytes)
         for slot in slots:
             if layout is not self._layout or len(self._waiting) >= most:
-                self._paint(conversion)
+                self._convert(conversion)
             self._layout = layout
             self._waiting.append(_Waiting(picture.samples, own, slot))
 
     def finish(self, conversion: Conversion) -> Any:
-        self._paint(conversion)
+        self._convert(conversion)
         return self._result
 
-    def _paint(self, conversion: Conversion) -> None:
+    def _convert(self, conversion: Conversion) -> None:
         if self._result is None:
             self._result = self._new_result((self._count, *conversion.shape), conversion.dtype)
         if not (self._waiting and self._layout):
             return
         waiting, self._waiting, result = self._waiting, [], self._result
         places = range(len(waiting)) if self._to == "host" else [each.slot for each in waiting]
-        strokes = [
-            Stroke(each.lease.memory.state.handle, each.conversion, place)
+        inputs = [
+            Input(each.lease.memory.state.handle, each.conversion, place)
             for each, place in zip(waiting, places, strict=True)
         ]
-        with painter_for(self._placement, self._layout) as painter:
+        with converter_for(self._placement, self._layout) as converter:
             if self._to == "host":
-                staged = painter.paint_and_download(strokes).view(result.dtype).reshape(-1, *conversion.shape)
+                staged = (
+                    converter.convert_and_download(inputs).view(result.dtype).reshape(-1, *conversion.shape)
+                )
                 result[[each.slot for each in waiting]] = staged
             elif self._pool:
-                painter.paint(strokes, result.lease.block.buffer.int_ptr, self._pool.handover)
+                converter.convert(inputs, result.lease.block.buffer.int_ptr, self._pool.handover)
             else:
-                painter.paint(strokes, result.base_data.int_ptr)
+                converter.convert(inputs, result.base_data.int_ptr)
 
     def _new_result(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
         if self._pool:

@@ -1,4 +1,4 @@
-"""Where the pictures of a batch are put together."""
+"""Puts the pictures of a batch together as one array."""
 
 from collections.abc import Sequence
 from typing import Any, Protocol
@@ -12,20 +12,20 @@ from hevcl.stages.conversion import Conversion
 from hevcl.stages.host.render import Renderer
 
 
-class Canvas(Protocol):
-    """All conversions of one canvas give the same shape and type."""
+class BatchBuilder(Protocol):
+    """Converts pictures into their slots of one array. All its conversions give the same shape and type."""
 
-    def draw(self, picture: DecodedPicture, conversion: Conversion, slots: Sequence[int]) -> None: ...
+    def add(self, picture: DecodedPicture, conversion: Conversion, slots: Sequence[int]) -> None: ...
     def finish(self, conversion: Conversion) -> Any: ...
 
 
-class HostCanvas:
+class HostBatchBuilder:
     def __init__(self, count: int, threads: int) -> None:
         self._count, self._threads = count, threads
         self._array: Samples | None = None
         self._renderers: dict[Conversion, Renderer] = {}
 
-    def draw(self, picture: DecodedPicture, conversion: Conversion, slots: Sequence[int]) -> None:
+    def add(self, picture: DecodedPicture, conversion: Conversion, slots: Sequence[int]) -> None:
         array = self.finish(conversion)
         if conversion not in self._renderers:
             self._renderers = {conversion: Renderer(conversion)}

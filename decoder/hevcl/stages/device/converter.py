@@ -1,4 +1,4 @@
-"""Runs render.cl for several finished pictures, on a queue of its own."""
+"""Launches the conversion to RGB for several finished pictures of a batch, on a queue of its own."""
 
 import contextlib
 from collections.abc import Iterator, Sequence
@@ -21,41 +21,43 @@ from hevcl.plan.layout import Layout
 from hevcl.stages import order
 from hevcl.stages.device.conversion import DeviceConversion
 from hevcl.stages.device.kernels import Kernels
-from hevcl.stages.device.launches import KERNEL, render
+from hevcl.stages.device.launches import KERNEL, to_rgb
 from hevcl.stages.placement import Placement
 
-STAGED_BYTES = 16 << 20  # that one download should not pass, and that an idle painter may keep
+STAGED_BYTES = 16 << 20  # that one download should not pass, and that an idle converter may keep
 _MOST_IDLE = 16
 
 _JOB = record(
-    **words("channel kernel strokes count"),
+    **words("channel kernel inputs count"),
     **words("acquire release"),  # of cl_khr_external_memory, if another API shares the target
     **words("host nbytes"),  # of a download
     operands=order.OPERANDS,
 )
 
 
-class Stroke(NamedTuple):
+class Input(NamedTuple):
+    """One picture, and its place in the batch."""
+
     frame: int  # a kernel argument
     conversion: DeviceConversion
     slot: int
 
 
 @entry_point()
-def _paint(address: int) -> None:
+def _convert(address: int) -> None:
     """It waits for the device, so that no exception can free memory under a kernel."""
     job = record_at(address, _JOB)
-    channel, o, strokes = (
+    channel, o, inputs = (
         record_at(job.channel, CHANNEL),
         job.operands,
-        array_at(job.strokes, 3 * job.count, INT64),
+        array_at(job.inputs, 3 * job.count, INT64),
     )
     target = field_address(o, "batch")
     if job.acquire:
         note_status(channel, calls.hand_over(job.acquire, channel.queue, 1, target, 0, 0, 0))
-    for at in range(0, len(strokes), 3):
-        o.frame, o.conversion, o.slot = strokes[at], strokes[at + 1], strokes[at + 2]
-        render(channel, record_at(job.kernel, KERNEL), o)
+    for at in range(0, len(inputs), 3):
+        o.frame, o.conversion, o.slot = inputs[at], inputs[at + 1], inputs[at + 2]
+        to_rgb(channel, record_at(job.kernel, KERNEL), o)
     if job.release:
         note_status(channel, calls.hand_over(job.release, channel.queue, 1, target, 0, 0, 0))
     if job.nbytes:
@@ -63,48 +65,48 @@ def _paint(address: int) -> None:
     calls.finish(channel)
 
 
-class Painter:
-    """Get one from `painter_for`."""
+class Converter:
+    """Get one from `converter_for`."""
 
     def __init__(self, placement: Placement, layout: Layout) -> None:
         assert placement.runtime and placement.tuning
         spare_in_children(self)
         self._runtime, self._channel = placement.runtime, Channel(placement.runtime)
         uses_svm = placement.transfer_name == "svm"
-        self._kernels = Kernels(self._runtime, layout, placement.tuning, [order.RENDER], uses_svm)
-        kernel = self._kernels.table[order.RENDER :].ctypes.data
+        self._kernels = Kernels(self._runtime, layout, placement.tuning, [order.RGB], uses_svm)
+        kernel = self._kernels.table[order.RGB :].ctypes.data
         self._job = new(_JOB, channel=self._channel.address, kernel=kernel)
         self.staged: Bytes = np.empty(0, np.uint8)
 
-    def paint(
-        self, strokes: Sequence[Stroke], target: int, handover: tuple[int, int] = (0, 0), nbytes: int = 0
+    def convert(
+        self, inputs: Sequence[Input], target: int, handover: tuple[int, int] = (0, 0), nbytes: int = 0
     ) -> None:
         job = self._job
         table = np.array(
-            [(frame, address(conversion.record), slot) for frame, conversion, slot in strokes], INT64
+            [(frame, address(conversion.record), slot) for frame, conversion, slot in inputs], INT64
         )
-        job.strokes, job.count, job.operands.batch = table.ctypes.data, len(table), target
+        job.inputs, job.count, job.operands.batch = table.ctypes.data, len(table), target
         (job.acquire, job.release), job.nbytes = handover, nbytes
-        _paint(address(job))
+        _convert(address(job))
         check_status(self._channel.state.status)
 
-    def paint_and_download(self, strokes: Sequence[Stroke]) -> Bytes:
+    def convert_and_download(self, inputs: Sequence[Input]) -> Bytes:
         """Their slots count from 0. The result is valid until the next call."""
-        nbytes = len(strokes) * strokes[0].conversion.record.nbytes
+        nbytes = len(inputs) * inputs[0].conversion.record.nbytes
         if nbytes > len(self.staged):
             room = round_up(nbytes, 1 << 20)
             self._target = device_buffer(self._runtime, room)
             self.staged = page_aligned(room) if self._runtime.is_cpu else pinned(self._runtime, room)
             self._job.host = self.staged.ctypes.data
-        self.paint(strokes, self._target.int_ptr, nbytes=nbytes)
+        self.convert(inputs, self._target.int_ptr, nbytes=nbytes)
         return self.staged[:nbytes]
 
 
-_idle: dict[object, list[Painter]] = {}
+_idle: dict[object, list[Converter]] = {}
 
 
 @contextlib.contextmanager
-def painter_for(placement: Placement, layout: Layout) -> Iterator[Painter]:
+def converter_for(placement: Placement, layout: Layout) -> Iterator[Converter]:
     """Making one takes longer than a small clip's decoding, so they are kept."""
     kind = (
         placement.runtime,
@@ -115,9 +117,9 @@ def painter_for(placement: Placement, layout: Layout) -> Iterator[Painter]:
     )
     idle = _idle.setdefault(kind, [])
     try:
-        painter = idle.pop()
+        converter = idle.pop()
     except IndexError:
-        painter = Painter(placement, layout)
-    yield painter
-    if len(idle) < _MOST_IDLE and len(painter.staged) <= STAGED_BYTES:
-        idle.append(painter)
+        converter = Converter(placement, layout)
+    yield converter
+    if len(idle) < _MOST_IDLE and len(converter.staged) <= STAGED_BYTES:
+        idle.append(converter)
