@@ -17,8 +17,10 @@ import av
 import pytest
 
 import hevcl
-from hevcl.container import byte_input, demuxing, samples
-from hevcl.container.cursor import Cursor
+from hevcl.container import byte_input
+from hevcl.container.demux import demuxer as demuxing
+from hevcl.container.demux.cursor import Cursor
+from hevcl.container.mp4 import samples
 from hevcl.container.source import open_source
 from hevcl.engine.threads import engine
 from hevcl.sequence import index

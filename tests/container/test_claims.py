@@ -7,7 +7,7 @@ import warnings
 import pytest
 
 import hevcl
-from hevcl.container import demuxed
+from hevcl.container.demux import track as demuxed
 from hevcl.container.source import open_source
 from hevcl.limits import MAX_EDITS
 from tests.support import recordings as r

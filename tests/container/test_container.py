@@ -8,8 +8,8 @@ import av
 import pytest
 
 import hevcl.errors
-from hevcl.container import demuxing as container
 from hevcl.container.byte_input import ByteInput
+from hevcl.container.demux import demuxer as container
 from hevcl.container.metadata import ContainerColour
 from hevcl.container.packets import PacketSplitter
 from hevcl.container.source import open_source

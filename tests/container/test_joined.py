@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import hevcl
-from hevcl.container import demuxed
+from hevcl.container.demux import track as demuxed
 from hevcl.container.source import open_source
 from tests.support import recordings as r
 from tests.support.clips import Pipe, facts, md5

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from hevcl.container.signals import hearing_signals
+from hevcl.container.demux.signals import hearing_signals
 from hevcl.container.source import open_source
 from tests.support.clips import SAMPLES
 

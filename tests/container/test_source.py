@@ -9,7 +9,7 @@ import av
 import pytest
 
 from hevcl.container.byte_input import ByteInput
-from hevcl.container.cursor import Cursor
+from hevcl.container.demux.cursor import Cursor
 from hevcl.container.source import open_source
 from hevcl.errors import InputError, UsageError
 from tools.generators.synthetic import scene, to_frame

@@ -9,8 +9,8 @@ import pyopencl as cl
 import pytest
 
 import hevcl
+from hevcl.api.opening import open_reader
 from hevcl.api.options import OpenOptions
-from hevcl.api.reader import Reader
 from hevcl.plan.layout import Layout, SampleFormat
 from hevcl.stages.device.bundle_launches import fits_a_bundle
 from hevcl.stages.device.tuning import TUNINGS
@@ -44,7 +44,7 @@ def bundled(data, **options):
     """Its frames, decoded as if it had company."""
     options = OpenOptions(offload="all", **options)
     options.settings = options.settings._replace(bundles_among=1)
-    return Reader(data, options).frames()
+    return open_reader(data, options).frames()
 
 
 def in_turns(passes):

@@ -33,14 +33,14 @@ print("md5", digest.hexdigest())
 BUNDLES = """
 import sys
 from hevcl.api.options import OpenOptions
-from hevcl.api.reader import Reader
+from hevcl.api.opening import open_reader
 from hevcl.output.digest import Digest
 from hevcl.stages.device.bundle_launches import SCRATCH_PARTS
 SCRATCH_PARTS.update({name: nbytes // 64 for name, nbytes in SCRATCH_PARTS.items()})  # it watches every byte
 options = OpenOptions(device="oclgrind", threads=2)
 options.settings = options.settings._replace(bundles_among=1)
 digest = Digest()
-for frame in Reader(sys.argv[1], options).frames():  # its last pictures do not depend on each other
+for frame in open_reader(sys.argv[1], options).frames():  # its last pictures do not depend on each other
     digest.add(frame.planes)
 print("md5", digest.hexdigest())
 """

@@ -11,7 +11,7 @@ import pytest
 import hevcl
 from hevcl.analysis.measured_costs import measured_costs
 from hevcl.analysis.projection import Projector
-from hevcl.api import decoding
+from hevcl.api import passes
 from hevcl.engine import resources
 from hevcl.model.forecast import forecast
 from hevcl.stages import STAGES
@@ -34,13 +34,13 @@ def test_every_picture_has_its_stages_in_order(device, transfer):
 
 
 def test_making_a_frame_counts_as_submitting(monkeypatch):
-    moments, make = [], decoding.Frame
+    moments, make = [], passes.Frame
 
     def noting(picture, *rest):
         moments.append((picture.about.number, time.perf_counter_ns()))
         return make(picture, *rest)
 
-    monkeypatch.setattr(decoding, "Frame", noting)
+    monkeypatch.setattr(passes, "Frame", noting)
     run = Subject(sample("tiny.hevc")).measure(offload="none")
     # The submitter's thread has a track of its own, and may be at another picture meanwhile.
     spans = [span for span in run.timeline.spans if (span.stage, span.track) == ("submit", 0)]

@@ -20,8 +20,8 @@ from unittest import mock
 
 import hevcl
 from hevcl.analysis.figures import offload_name
+from hevcl.api.opening import open_reader
 from hevcl.api.options import OpenOptions
-from hevcl.api.reader import Reader
 from hevcl.model import known
 from hevcl.model.pricing import Workload
 from hevcl.stages import STAGES
@@ -79,7 +79,7 @@ def chosen(path: Path, machine: hevcl.Machine, options: dict[str, Any]) -> str:
     with (
         mock.patch.object(known, "machine_to_go_by", lambda: (machine, True)),
         mock.patch("hevcl.api.options.may_have_a_gpu", lambda: True),
-        contextlib.closing(Reader(path, OpenOptions(**options))) as reader,
+        contextlib.closing(open_reader(path, OpenOptions(**options))) as reader,
     ):
         while reader.options_for(math.inf).awaits_choice:
             pass

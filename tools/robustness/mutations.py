@@ -11,8 +11,8 @@ from hevcl.container.annexb import START_CODE, split_whole
 from hevcl.container.units import UnitBatch
 from hevcl.errors import Error
 from hevcl.plan.layout import SampleFormat
+from hevcl.sequence.opening import open_track
 from hevcl.sequence.sequencer import Sequencer
-from hevcl.sequence.track import Track
 from hevcl.syntax import nal
 from hevcl.syntax.active_sets import layout_of
 from hevcl.syntax.sps import parse_sps
@@ -104,7 +104,7 @@ def _is_bare(name: str) -> bool:
 
 @cache
 def _layer_count(name: str) -> int:
-    with contextlib.closing(Track(_sample(name), None)) as track:
+    with contextlib.closing(open_track(_sample(name), None)) as track:
         return len(track.layers())
 
 

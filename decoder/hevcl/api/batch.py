@@ -29,7 +29,9 @@ def options_for(reader: Reader, options: Options, rgb_options: RgbOptions, to: s
 
 def first_conversion(reader: Reader, rgb_options: RgbOptions) -> Conversion:
     opening = reader.ask(lambda _: reader.track.opening())
-    return conversion_for(original_of(opening.sps, opening.hints, reader.track.source.looks), rgb_options)
+    return conversion_for(
+        original_of(opening.sps, opening.hints, reader.track.source.display_metadata), rgb_options
+    )
 
 
 def make_batch(reader: Reader, seeker: Seeker, frames: list[int], rgb_options: RgbOptions, to: str) -> Any:
@@ -88,7 +90,7 @@ def _check_alike(seeker: Seeker, frame: int, own: Any, first: Any) -> None:
 def _without_alpha(
     reader: Reader, seeker: Seeker, frames: list[int], rgb_options: RgbOptions, to: str
 ) -> Any:
-    placement, metadata = seeker.options.placement(), seeker.source.looks
+    placement, metadata = seeker.options.placement(), seeker.source.display_metadata
     builder: BatchBuilder = HostBatchBuilder(len(frames), seeker.options.settings.threads)
     if seeker.options.output == "device":
         with exit_gate(), placement.in_use():  # the module needs pyopencl

@@ -125,10 +125,10 @@ def choose_for_track(options: _Options, track: Track, pictures: float, downloads
     try:
         with exit_gate():
             sps, (total, is_intra) = track.coded_opening().sps, track.source.estimated_pictures
+            pictures = track.pictures_to_decode(pictures)
     except Error:  # decoding will tell
-        sps, total, is_intra = None, 1, False
+        sps, total, is_intra, pictures = None, 1, False, min(pictures, 1)
     source, before = track.source, options.chosen
-    pictures = total if source.grid else min(pictures, total)
     if before and before.holds_for(pictures):
         return before
     kind = kind_of(sps, source.size / total if source.size else None, is_intra)

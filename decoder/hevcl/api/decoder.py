@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
-from hevcl.api.decoding import Decoding
+from hevcl.api.alpha import live_alpha
 from hevcl.api.feed import Feed
 from hevcl.api.frame import Frame
 from hevcl.api.luma_hashes import LumaHashes
 from hevcl.api.options import Options, takes
+from hevcl.api.passes import SequentialPass
 from hevcl.container.annexb import CHUNK_BYTES, AnnexBSplitter
 from hevcl.container.metadata import NO_CONTAINER, Metadata
 from hevcl.container.packets import PacketSplitter
@@ -61,7 +62,9 @@ class Decoder:
         self._bytes, self._packets = AnnexBSplitter(), PacketSplitter()
         self._feed = Feed(self._options)
         # Absent during a call, so that any exception in it ends the decoding: data may be half read.
-        self._decoding: Decoding | None = Decoding(iter(()), self._options, self._feed)
+        self._decoding: SequentialPass | None = SequentialPass(
+            iter(()), self._options, self._feed, live_alpha
+        )
         self._decoding.sequencer.state.is_live = 1
         self._decoding.sequencer.on_opening = partial(_choose, self._options)
         if self._options.pixels and self._options.output == "host" and not self._options.verify:
@@ -136,7 +139,7 @@ class Decoder:
         self._failure_is_news &= kind is None
         self.close()
 
-    def _usable(self) -> Decoding:
+    def _usable(self) -> SequentialPass:
         if self._failure:
             self._failure_is_news = False
             raise self._failure.with_traceback(None)
@@ -146,13 +149,11 @@ class Decoder:
             raise UsageError("the decoder was made before a fork, which stops its threads; make a new one")
         return self._decoding
 
-    def _begin_stream(self, decoding: Decoding, metadata: Metadata) -> None:
+    def _begin_stream(self, decoding: SequentialPass, metadata: Metadata) -> None:
         self._has_data = True
-        decoding.framing = decoding.framing._replace(metadata=metadata)
-        decoding.headers.clock.begin(metadata)
-        decoding.sequencer.watch_times(None)
+        decoding.begin_stream(metadata)
 
-    def _chunk_units(self, chunk: bytes, decoding: Decoding) -> Iterator[UnitBatch]:
+    def _chunk_units(self, chunk: bytes, decoding: SequentialPass) -> Iterator[UnitBatch]:
         for start in range(0, len(chunk), CHUNK_BYTES):
             yield self._bytes.feed(chunk[start : start + CHUNK_BYTES])
         decoding.sequencer.foresee(self._bytes.peek(_PEEKED_BYTES))
@@ -160,16 +161,18 @@ class Decoder:
     def _last_units(self) -> Iterator[UnitBatch]:
         yield self._bytes.flush()
 
-    def _packet_units(self, packet: Any, decoding: Decoding) -> Iterator[UnitBatch]:
+    def _packet_units(self, packet: Any, decoding: SequentialPass) -> Iterator[UnitBatch]:
         units = self._packets.split(packet)  # refuses another codec
         if packet.size and not self._has_data:
-            self._begin_stream(decoding, load("hevcl.container.stream_facts").metadata_of_packet(packet))
+            self._begin_stream(
+                decoding, load("hevcl.container.demux.stream_facts").metadata_of_packet(packet)
+            )
         if packet.size:
             self._watch_times(packet, decoding)
         yield UnitBatch.of(units, self._packets.take_faults())
         decoding.sequencer.end_picture()
 
-    def _watch_times(self, packet: Any, decoding: Decoding) -> None:
+    def _watch_times(self, packet: Any, decoding: SequentialPass) -> None:
         metadata = decoding.framing.metadata
         gaps = decoding.sequencer.time_gaps or TimeGaps(metadata.opening_rate or metadata.frame_rate)
         decoding.sequencer.watch_times(gaps)
@@ -178,7 +181,7 @@ class Decoder:
         gaps.is_vouched_for = is_exact and packet.dts == self._next_dts
         self._next_dts = packet.dts + (packet.duration or 0) if is_exact else None
 
-    def _run(self, decoding: Decoding, batches: Iterator[UnitBatch], is_last: bool) -> list[Frame]:
+    def _run(self, decoding: SequentialPass, batches: Iterator[UnitBatch], is_last: bool) -> list[Frame]:
         headers, frames, self._unreturned, self._decoding = decoding.headers, self._unreturned, [], None
         self._backlog.append(batches)
         headers.batches, headers.expects_more, headers.has_ended = _drained(self._backlog), not is_last, False
@@ -204,7 +207,7 @@ class Decoder:
             )
         return frames
 
-    def _pile_up(self, decoding: Decoding, frames: list[Frame], is_last: bool) -> bool:
+    def _pile_up(self, decoding: SequentialPass, frames: list[Frame], is_last: bool) -> bool:
         """Returns whether it stopped for the memory's sake."""
         nbytes, next_look = 0, SLIGHT_BYTES
         holds_samples = self._options.pixels or self._options.side_data

@@ -27,7 +27,10 @@ class Findings(NamedTuple):
 
 
 class Feed:
-    """For one thread at a time, though any may close it. With a `recorder`, its streams are timed."""
+    """A pass's connection to the engine. One thread at a time uses it, though any may close it.
+
+    With a `recorder`, its streams are timed.
+    """
 
     def __init__(self, options: Options, recorder: Any = None) -> None:
         self.options, self._recorder = options, recorder
@@ -45,6 +48,11 @@ class Feed:
     @property
     def is_at_work(self) -> bool:
         return not self._is_closed and (self.stream is None or self.stream.is_busy)
+
+    @property
+    def is_busy(self) -> bool:
+        """Whether a picture is still to be collected."""
+        return self.stream is not None and self.stream.is_busy
 
     @property
     def has_room(self) -> bool:

@@ -28,10 +28,15 @@ _MOST_SHOWN = 720  # pixels on the shorter side, in a notebook
 
 
 class AlphaSource(Protocol):
+    """Where the frames of a pass get their alpha from."""
+
     is_premultiplied: bool
 
     def for_frame(self, index: int, base_offset: int) -> Callable[[], "Frame | None"]:
         """What gives the frame of the alpha layer, when it is asked for."""
+
+    def end_stream(self) -> None:
+        """Another stream may follow, whose offsets start again."""
 
 
 class Framing(NamedTuple):

@@ -10,8 +10,8 @@ import numpy as np
 import numpy.typing as npt
 
 from hevcl.api.batch import first_conversion, shape_of
+from hevcl.api.opening import open_reader
 from hevcl.api.options import OpenOptions
-from hevcl.api.reader import Reader
 from hevcl.api.video import Video
 from hevcl.errors import UnsupportedError, UsageError
 from hevcl.output.rgb import Crop, checked_rgb_options
@@ -56,7 +56,7 @@ def to_dask(
     keywords |= {"crop": rgb_options.crop, "size": rgb_options.size}
     graph, tasks, first = {}, [], None
     for source in [sources] if is_one else sources:  # type: ignore[union-attr]
-        with Video(Reader(source, checked)) as video:  # type: ignore[arg-type]
+        with Video(open_reader(source, checked)) as video:  # type: ignore[arg-type]
             conversion = first_conversion(video._reader, rgb_options)
             first = first or conversion
             if conversion.shape != first.shape:

@@ -15,6 +15,7 @@ import numpy.typing as npt
 from hevcl.api.batch import Frames, make_batch, options_for
 from hevcl.api.feed import Feed
 from hevcl.api.keys import indices_for
+from hevcl.api.opening import open_reader
 from hevcl.api.options import OpenOptions, Options
 from hevcl.api.reader import Reader, pictures_for
 from hevcl.api.video import Video
@@ -103,7 +104,7 @@ class _Crew:
                     f"a clip's own keywords are {', '.join(self._keywords)}; not {unknown.pop()!r}"
                 )
             rgb_options = checked_rgb_options(**keywords)
-            video = source if is_open else stack.enter_context(Video(Reader(source, self._options)))
+            video = source if is_open else stack.enter_context(Video(open_reader(source, self._options)))
             reader = video._reader
             wanted = indices_for(reader, frames(video) if callable(frames) else frames)
             placed, chosen = self._placed(reader, wanted)

@@ -2,10 +2,11 @@
 
 from typing import Any, NamedTuple
 
+from hevcl.api.opening import open_reader
 from hevcl.api.options import OpenOptions
 from hevcl.api.reader import Reader
 from hevcl.container.byte_input import Stamp
-from hevcl.container.watching import Watched
+from hevcl.container.demux.scanning import ScanResult
 from hevcl.errors import InputError, UsageError
 from hevcl.version import VERSION
 
@@ -15,7 +16,7 @@ class Saved(NamedTuple):
     stamp: Stamp
     options: dict[str, Any]
     known: dict[str, Any]
-    watched: dict[int, Watched]
+    scan_results: dict[int, ScanResult]
 
 
 def saved(reader: Reader) -> Saved:
@@ -23,11 +24,11 @@ def saved(reader: Reader) -> Saved:
     if source.stamp is None:
         raise UsageError(f"{source.name}: only a video that was opened by the path of a file can be pickled")
     options = reader.options.keywords()
-    return Saved(VERSION, source.stamp, options, reader.track.index().saved(), source.watched())
+    return Saved(VERSION, source.stamp, options, reader.track.index().saved(), source.track.scan_results())
 
 
 def restored(video: Saved) -> Reader:
-    reader = Reader(video.stamp.path, OpenOptions(**video.options))
+    reader = open_reader(video.stamp.path, OpenOptions(**video.options))
     if reader.track.source.stamp != video.stamp:
         reader.close()
         raise InputError(
@@ -35,5 +36,5 @@ def restored(video: Saved) -> Reader:
         )
     if video.version == VERSION:  # another's index may differ, and is read anew
         reader.track.index().restore(video.known)
-        reader.track.source.adopt(video.watched)
+        reader.track.source.track.adopt(video.scan_results)
     return reader

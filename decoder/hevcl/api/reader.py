@@ -7,17 +7,16 @@ import time
 from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import TypeVar
 
-from hevcl.api.alpha import FileAlpha
-from hevcl.api.decoding import Decoding
+from hevcl.api.alpha import FileAlpha, live_alpha
 from hevcl.api.feed import Feed
 from hevcl.api.frame import Frame
 from hevcl.api.idle import IdleSeeker
 from hevcl.api.options import OpenOptions, Options
+from hevcl.api.passes import SequentialPass
 from hevcl.api.seeking import Seeker
-from hevcl.api.tiles import GridSeeker
-from hevcl.container.byte_input import ByteInput, Input
+from hevcl.container.byte_input import ByteInput
 from hevcl.engine.threads import see_off_dropped_streams
-from hevcl.errors import BitstreamError, FrameIndexError, UnsupportedError, UsageError
+from hevcl.errors import BitstreamError, FrameIndexError, UsageError
 from hevcl.native.process import PerProcess, exit_gate
 from hevcl.native.weak import WeakMembers
 from hevcl.sequence.frame_list import FrameList
@@ -45,25 +44,21 @@ class _Work:
 
 
 class Reader:
-    """Any thread may use it, and any may close it: those that are reading then get a UsageError."""
+    """An open input with its passes and its seeker. Get one from `open_reader`.
 
-    def __init__(self, source: Input | ByteInput, options: OpenOptions) -> None:
-        self.options, self._closed, self._work = options, False, PerProcess(_Work)
+    Any thread may use it, and any may close it: those that are reading then get a UsageError.
+    """
+
+    def __init__(
+        self, track: Track, options: OpenOptions, open_again: Callable[[ByteInput, OpenOptions], "Reader"]
+    ) -> None:
+        """`open_again` opens the same file for its alpha."""
+        self.track, self.options, self._open_again = track, options, open_again
+        self._closed, self._work = False, PerProcess(_Work)
         self._alpha: FileAlpha | None = None
-        with exit_gate():
-            self.track = Track(
-                source, options.track, options.max_pixels, options.seek_mode == "approximate", options.layer
-            )
-            try:
-                self.track.check_support()  # starting a device takes a second or more
-                if options.side_data and self.track.source.grid:
-                    raise UnsupportedError(
-                        f"{self.track.source.name}: side data of a photo made of tiles is not supported"
-                    )
-                options.check_machine()
-            except BaseException:
-                self.track.close()
-                raise
+
+    def check_support(self) -> None:
+        self.track.check_support()
 
     def check_open(self) -> None:
         if self._closed:
@@ -99,8 +94,7 @@ class Reader:
         options, began = self.options_for(expected + LEAD_IN * bool(start)), time.monotonic()
         reports, feed = reports or Reports(options.on_error), self._new_feed(options)
         try:
-            seeks = (start and self.track.source.seekable) or self.track.source.grid
-            decoded = (self._seek_and_decode if seeks else self._decode)(start, feed, reports)
+            decoded = (self._seek_and_decode if self._seeks_to(start) else self._decode)(start, feed, reports)
             self._work().passes.add(decoded)
             for frame in decoded:
                 self.check_open()
@@ -152,12 +146,10 @@ class Reader:
             return answer
 
     def new_seeker(self, options: Options, feed: Feed, reports: Reports) -> Seeker:
-        if self.track.source.grid:
-            return GridSeeker(self.track, options, feed, reports, self._find_alpha())
         return Seeker(self.track.source, self.track.frame_list(), options, feed, reports, self._find_alpha())
 
     def options_for_batch(self, options: Options, to: str) -> Options:
-        return options.for_batch(to, is_joined=self.track.source.grid is not None)
+        return options.for_batch(to)
 
     def close(self) -> None:
         self._closed, work = True, self._work()
@@ -186,11 +178,14 @@ class Reader:
             raise
         self.check_open()
 
+    def _seeks_to(self, start: int) -> bool:
+        return start > 0 and self.track.source.seekable
+
     def _find_alpha(self) -> FileAlpha | None:
         with exit_gate():
             layer = alpha_of(self.track.layers(), self.options.layer) if self.options.pixels else None
         if layer and self._alpha is None:
-            self._alpha = FileAlpha(layer, self.options, self.track.source.input_again, Reader)
+            self._alpha = FileAlpha(layer, self.options, self.track.source.input_again, self._open_again)
         return self._alpha
 
     def _new_feed(self, options: Options) -> Feed:
@@ -202,15 +197,15 @@ class Reader:
         source = self.track.source
         with exit_gate():
             metadata, batches = source.metadata, self.track.start_pass()
-        decoding = Decoding(
+        decoding = SequentialPass(
             batches,
             feed.options,
             feed,
+            (lambda _: self._find_alpha()) if source.seekable else live_alpha,
             name=source.name,
             metadata=metadata,
             reports=reports,
             layer=source.layer,
-            find_alpha=self._find_alpha if source.seekable else None,
         )
         decoding.first_wanted, decoding.sequencer.on_opening = start, self.track.note_opening
         yield from decoding.frames()

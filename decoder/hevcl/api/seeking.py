@@ -5,7 +5,7 @@ from collections.abc import Generator, Iterator, Sequence
 from hevcl.api.feed import Feed
 from hevcl.api.frame import AlphaSource, Frame, Framing
 from hevcl.api.options import Options
-from hevcl.api.replay import OpenReplay, Replay, StrictReplay
+from hevcl.api.seek_pass import AnyLaterFrame, Demand, ListedFrames, SeekPass
 from hevcl.container.source import Source
 from hevcl.engine.stream import DecodedPicture
 from hevcl.native.process import exit_gate
@@ -17,8 +17,9 @@ _LONGEST_WALKING_STEP = 16  # frames
 
 
 class Seeker:
-    """Keeps its place between requests. For one thread at a time. Whoever made the feed closes it.
+    """Fetches frames by their index, and keeps its place between requests.
 
+    It is for one thread at a time, and whoever made the feed closes it.
     After an exception other than a BitstreamError, it is of no more use.
     """
 
@@ -33,7 +34,7 @@ class Seeker:
     ) -> None:
         self.source, self.options, self.feed = source, options, feed
         self._list, self.reports, self._alpha = frames, reports, alpha
-        self._replay: Replay | None = None
+        self._pass: SeekPass | None = None
         self.last_asked: int | None = None
 
     def frames(self, frames: Sequence[int], reads_on: bool = False) -> list[Frame]:
@@ -49,8 +50,8 @@ class Seeker:
         while self._list.has(first):
             yield self.frames([first], reads_on=True).pop()
             first += 1
-        if self._replay:
-            self._replay.finish()
+        if self._pass:
+            self._pass.finish()
 
     def pictures(self, frames: Sequence[int], reads_on: bool = False) -> Iterator[tuple[int, DecodedPicture]]:
         """Of rising frames that the video has. Unless one `reads_on`, only what they need is decoded."""
@@ -64,34 +65,32 @@ class Seeker:
             parts = list(self._list.parts(frames))
         for index, listed, own in parts:
             if not reads_on:
-                self._restart(StrictReplay(self.source, index, self.options, self.feed, self.reports, own))
+                self._restart(ListedFrames(index, own))
             for frame, own_frame in zip(listed, own, strict=True):
                 with exit_gate(), self.options.placement().in_use():
-                    picture, replay = self._picture(index, own_frame)
-                replay.report(picture, frame)
+                    picture, current = self._picture(index, own_frame)
+                current.report(picture, frame)
                 yield frame, picture
 
-    def _picture(self, index: Index, frame: int) -> tuple[DecodedPicture, Replay]:
-        replay, number = self._replay, int(index.numbers(frame))
+    def _picture(self, index: Index, frame: int) -> tuple[DecodedPicture, SeekPass]:
+        current, number = self._pass, int(index.numbers(frame))
         origin = int(index.entries(number, number + 1)["origin"][0])
-        if not (replay and replay.index is index and replay.leads_to(frame, origin)):
-            replay = self._open(index, origin, thorough=False)
-        picture = replay.picture(frame)
-        # Concealment copies from pictures that no header names, so the index cannot foresee it.
+        if not (current and current.index is index and current.leads_to(frame, origin)):
+            current = self._restart(AnyLaterFrame(index, origin, thorough=False))
+        picture = current.picture(frame)
+        # Concealment copies from pictures that no header names, so the index cannot foresee it. Go back
+        # until a pass over the whole stream could not have concealed the damage in another way.
         step = 0
-        while (picture.damage or picture.about.is_damaged) and replay.concealed_otherwise(picture):
-            replay = self._open(index, max(origin - step, 0), thorough=True)
-            picture = replay.picture(frame)
+        while (picture.damage or picture.about.is_damaged) and picture.about.is_doubtful:
+            if current.demand.is_whole:
+                break
+            current = self._restart(AnyLaterFrame(index, max(origin - step, 0), thorough=True))
+            picture = current.picture(frame)
             step = 2 * step or 1
-        return picture, replay
+        return picture, current
 
-    def _open(self, index: Index, point: int, thorough: bool) -> Replay:
-        return self._restart(
-            OpenReplay(self.source, index, self.options, self.feed, self.reports, point, thorough)
-        )
-
-    def _restart(self, replay: Replay) -> Replay:
+    def _restart(self, demand: Demand) -> SeekPass:
+        self._pass = SeekPass(self.source, demand, self.options, self.feed, self.reports)
         self.feed.restart()
         self.reports.pending.clear()
-        self._replay = replay
-        return replay
+        return self._pass

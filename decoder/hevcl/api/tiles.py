@@ -9,19 +9,21 @@ import numpy as np
 from hevcl.api.feed import Feed, Findings
 from hevcl.api.frame import AlphaSource
 from hevcl.api.options import Options
-from hevcl.api.passes import Pass
+from hevcl.api.passes import Pass, Selection
+from hevcl.api.reader import Reader
 from hevcl.api.seeking import Seeker
 from hevcl.engine.stream import DecodedPicture, Lease
-from hevcl.errors import BitstreamError, InputError
+from hevcl.errors import BitstreamError, InputError, UnsupportedError
 from hevcl.native.helpers import with_helpers
 from hevcl.native.memory import caller_memory, page_aligned
 from hevcl.native.process import exit_gate
+from hevcl.native.records import Records
 from hevcl.output.planes import host_planes
 from hevcl.output.rgb import to_rgb
 from hevcl.sequence import display
+from hevcl.sequence.photo import TiledPhoto
 from hevcl.sequence.reports import Reports
 from hevcl.sequence.sequencer import CodedPictures
-from hevcl.sequence.track import Track
 from hevcl.stages.conversion import RgbOptions, original_of
 from hevcl.syntax.active_sets import layout_of
 from hevcl.syntax.sps import Sps
@@ -33,14 +35,14 @@ def _shape(sps: Sps) -> object:
     return layout_of(sps).key, sps.crop
 
 
-class _Joining(Pass):
-    """What no tile fills is grey."""
+class _TilePass(Pass):
+    """Decodes a photo's tiles into one frame. What no tile fills is grey."""
 
-    def __init__(self, track: Track, options: Options, feed: Feed, reports: Reports) -> None:
+    def __init__(self, track: TiledPhoto, options: Options, feed: Feed, reports: Reports) -> None:
         source = track.source
-        assert source.grid
         super().__init__(source.batches(), options, feed, name=source.name, reports=reports, layer=0)
-        self._source, self._grid, self._opening = source, source.grid, track.opening()
+        self._source, self._grid, self._opening = source, track.grid, track.opening()
+        self._metadata = source.display_metadata
         self._tile, layout = track.coded_opening().sps, layout_of(self._opening.sps)
         sides = zip(self._grid.size, display.cropped_size(self._tile), strict=True)
         columns, rows = (-(-whole // tile) for whole, tile in sides)
@@ -58,11 +60,8 @@ class _Joining(Pass):
 
     def joined(self) -> DecodedPicture:
         self._feed.restart()
-        while not self.headers.has_ended:
-            for run in self.headers.read_untimed()[0]:
-                self._submit(run)
-        while self._feed.stream and self._feed.stream.is_busy:
-            self._collect()
+        while (tiles := self.advance()) is not None:
+            self._place(tiles)
         self._source.check_open()
         if isinstance(failure := self.headers.failure, InputError) or not self._done:
             raise failure or InputError(f"{self._source.name}: has no tile that can be decoded")
@@ -79,24 +78,27 @@ class _Joining(Pass):
             about, self._opening.sps, first.hints, self._memory, damage, Findings(None, has_hash)
         )
 
-    def _submit(self, run: CodedPictures) -> None:
-        chosen = []
-        for at, (number, place) in enumerate(run.table[["number", "seconds"]].tolist()):
+    def _select(self, run: CodedPictures) -> Selection:
+        """The first picture of each place, if it is like the first of all."""
+        places: dict[int, int] = {}
+        for at, place in enumerate(run.table["packet"].tolist()):
             if place in self._unread and _shape(run.sps) == _shape(self._tile):
-                self._unread.remove(place)
-                self._places[number] = int(place)
-                chosen.append(at)
-        table = run.table.take(chosen)
+                places.setdefault(place, at)
+        table = run.table.take(list(places.values()))
         table["is_shown"], table["follows_another"] = 1, 0  # another tile is nothing to conceal with
-        while len(table) and len(
-            table := table[self._feed.submit(run._replace(table=table), self._source.looks) :]
-        ):
-            self._collect()
+        return table, [*places.values(), len(run.table)]
 
-    def _collect(self) -> None:
-        if not self._is_grey:
-            self._paint_grey()
-        for tile in self._feed.collect():
+    def _note_submitted(self, table: Records, passed: int) -> None:
+        self._places |= dict(table[["number", "packet"]].tolist())
+        self._unread.difference_update(table["packet"].tolist())
+
+    def _awaits_pictures(self) -> bool:
+        if not self._is_grey:  # while the first tiles are decoded
+            self._fill_with_grey()
+        return True
+
+    def _place(self, tiles: list[DecodedPicture]) -> None:
+        for tile in tiles:
             row, column = divmod(self._places[tile.about.number], self._grid.columns)
             parts = host_planes(tile.samples, tile.sps) if self._planes else ()
             for whole, part in zip(self._planes, parts, strict=True):
@@ -105,7 +107,7 @@ class _Joining(Pass):
                 area[...] = part[: area.shape[0], : area.shape[1]]
             self._done.append(tile._replace(samples=None))
 
-    def _paint_grey(self) -> None:
+    def _fill_with_grey(self) -> None:
         """On several threads, since the first touch of new memory takes longer than copying the tiles."""
         luma, chroma = display.bit_depths(self._tile)
         chunks = [
@@ -124,9 +126,9 @@ class _Joining(Pass):
         self._is_grey = True
 
 
-class GridSeeker(Seeker):
+class _TileSeeker(Seeker):
     def __init__(
-        self, track: Track, options: Options, feed: Feed, reports: Reports, alpha: AlphaSource | None
+        self, track: TiledPhoto, options: Options, feed: Feed, reports: Reports, alpha: AlphaSource | None
     ) -> None:
         super().__init__(track.source, track.frame_list(), options, feed, reports, alpha)
         self._track = track
@@ -142,7 +144,7 @@ class GridSeeker(Seeker):
                 else stack.enter_context(contextlib.closing(self.feed.add_companion(options)))
             )
             self.reports.pending.clear()
-            joining = _Joining(self._track, options, feed, self.reports)
+            joining = _TilePass(self._track, options, feed, self.reports)
             picture = joining.joined()
             picture = picture if is_on_host else picture._replace(samples=self._as_output(picture))
         joining.report(picture, 0)
@@ -155,8 +157,29 @@ class GridSeeker(Seeker):
             return Lease(placement.transfer.uploaded(picture.samples))
         if not placement.runtime:
             return picture.samples
-        original = original_of(picture.sps, picture.hints, self.source.looks)
+        original = original_of(picture.sps, picture.hints, self.source.display_metadata)
         rgb = to_rgb(
             host_planes(picture.samples, picture.sps), original, RgbOptions(), self.options.settings.threads
         )
         return rgb.data.toreadonly()
+
+
+class TiledPhotoReader(Reader):
+    """Its one frame is fetched by the seeker that joins tiles, also in iteration."""
+
+    track: TiledPhoto
+
+    def check_support(self) -> None:
+        self.track.check_support()
+        if self.options.side_data:
+            name = self.track.source.name
+            raise UnsupportedError(f"{name}: side data of a photo made of tiles is not supported")
+
+    def new_seeker(self, options: Options, feed: Feed, reports: Reports) -> Seeker:
+        return _TileSeeker(self.track, options, feed, reports, self._find_alpha())
+
+    def options_for_batch(self, options: Options, to: str) -> Options:
+        return options.for_batch(to, is_joined=True)
+
+    def _seeks_to(self, start: int) -> bool:
+        return True

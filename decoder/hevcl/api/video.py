@@ -11,6 +11,7 @@ from hevcl.api import pickling
 from hevcl.api.batch import Frames, make_batch, options_for
 from hevcl.api.frame import Frame
 from hevcl.api.keys import indices_for, is_several
+from hevcl.api.opening import open_reader
 from hevcl.api.options import OpenOptions, takes
 from hevcl.api.reader import Reader, pictures_for
 from hevcl.api.reversing import frames_in_reverse
@@ -194,4 +195,4 @@ def open(source: Input, **options: Any) -> Video:
     Args:
         source: A path, bytes, or a binary file object, which may be a pipe. Never a URL.
     """
-    return Video(Reader(source, OpenOptions(**options)))
+    return Video(open_reader(source, OpenOptions(**options)))

@@ -60,8 +60,8 @@ def decode(
     ] = False,
 ) -> None:
     """Decode to raw YUV or Y4M, one frame to a PNG or JPEG, or only to an md5."""
+    from hevcl.api.opening import open_reader
     from hevcl.api.options import OpenOptions
-    from hevcl.api.reader import Reader
     from hevcl.output.digest import Digest
     from hevcl.output.files import check_outputs, is_same_output
     from hevcl.sequence.reports import Reports
@@ -85,7 +85,7 @@ def decode(
     digest, reports = Digest(), Reports(on_error)
     say, count, damaged = logging.getLogger("hevcl").info, 0, 0
     with contextlib.ExitStack() as stack:
-        reader = stack.enter_context(contextlib.closing(Reader(options.input_of(source), checked)))
+        reader = stack.enter_context(contextlib.closing(open_reader(options.input_of(source), checked)))
         writer = None
         if out is not None:
             writer = _writer(out, file_format, as_coded, reader)

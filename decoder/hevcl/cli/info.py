@@ -45,12 +45,12 @@ def info(
     from hevcl.cli.reporting import rereadable
     from hevcl.output.files import check_outputs
     from hevcl.sequence.listing import list_units
-    from hevcl.sequence.track import Track
+    from hevcl.sequence.opening import open_track
 
     check_outputs([], source)
     with contextlib.ExitStack() as stack:
         data = stack.enter_context(rereadable(source)) if pictures or headers else options.input_of(source)
-        opened = stack.enter_context(contextlib.closing(Track(data, track, max_pixels, layer=layer)))
+        opened = stack.enter_context(contextlib.closing(open_track(data, track, max_pixels, layer=layer)))
         described = opened.info()
         lists: dict[str, Iterable[Any]] = {}
         if pictures:
@@ -81,9 +81,7 @@ def _with_mean_qps(opened: "Track", max_pixels: int | None) -> Iterator["ListedP
     from hevcl.study.plans import parsed_pictures
 
     with contextlib.closing(parsed_pictures(opened.source, max_pixels=max_pixels)) as parsed:
-        for listed, picture in zip(
-            list_pictures(opened.source, opened.index(), max_pixels), parsed, strict=False
-        ):
+        for listed, picture in zip(list_pictures(opened, max_pixels), parsed, strict=False):
             mean = picture.mean_qp
             yield listed._replace(mean_qp=None if mean is None else round(mean, 2))
 

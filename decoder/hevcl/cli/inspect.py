@@ -144,10 +144,10 @@ def _save_stages(
     import numpy as np
 
     from hevcl.output.files import write
-    from hevcl.sequence.track import Track
+    from hevcl.sequence.opening import open_track
     from hevcl.study.kernels.stagewise import stage_vectors
 
-    with contextlib.closing(Track(source, track, max_pixels, layer=layer)) as opened:
+    with contextlib.closing(open_track(source, track, max_pixels, layer=layer)) as opened:
         arrays = stage_vectors(opened.source, opened.index(), frame, max_pixels)
     np.savez_compressed(archive := io.BytesIO(), **arrays)
     write(path, archive.getvalue())

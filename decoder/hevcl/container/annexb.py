@@ -45,7 +45,7 @@ def _find_units(address: int, size: int, offset: int, table: int, capacity: int)
         if count == 0 or place == size or end - start >= _SHORTEST_UNIT:
             unit = units[min(count, capacity - 1)]
             unit.address, unit.size, unit.offset = address + start, end - start, offset + start
-            unit.is_hidden = unit.follows_edit = unit.loss = 0
+            unit.packet = unit.is_hidden = unit.follows_edit = unit.loss = 0
             unit.seconds, unit.duration = math.nan, 0
             count += 1
         start = place = place + 3

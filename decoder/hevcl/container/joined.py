@@ -3,37 +3,39 @@
 from collections.abc import Callable
 
 from hevcl.container.byte_input import READ_FAILURES, ByteInput
+from hevcl.container.demux.scanning import Scanners, ScanResult
 from hevcl.container.metadata import Metadata
 from hevcl.container.tracks import Batches, PacketTrack
-from hevcl.container.units import FIRST_RECORDING, PacketInfo, Recording, UnitBatch
-from hevcl.container.watching import Watched, Watchers
+from hevcl.container.units import FIRST_RECORDING, PacketInfo, Position, Recording, UnitBatch
 from hevcl.errors import BitstreamError, InputError, UnsupportedError
 
 _MOST_KEPT = 2  # besides the first
 
 
-class JoinedTrack:
+class JoinedTrack(PacketTrack):
     """Most have only their first recording. Where another starts shows when a pass gets there."""
-
-    table = None
 
     def __init__(
         self,
         data: ByteInput,
         first: PacketTrack,
         open_later: Callable[[Recording], PacketTrack],
-        watchers: Watchers,
+        scanners: Scanners,
     ) -> None:
-        self._data, self._first, self._open_later, self._watchers = data, first, open_later, watchers
+        self._data, self._first, self._open_later, self._scanners = data, first, open_later, scanners
         self._later: dict[Recording, PacketTrack] = {}
-        self.looks = first.looks
 
     @property
     def metadata(self) -> Metadata:
         return self._first.metadata
 
-    def batches(self, start: PacketInfo | None, skims: bool, leads: bool) -> Batches:
-        recording: Recording | None = start.recording if start else FIRST_RECORDING
+    @property
+    def display_metadata(self) -> Metadata:
+        return self._first.display_metadata
+
+    def batches(self, start: Position | None, skims: bool, leads: bool) -> Batches:
+        packet = start and start.packet
+        recording: Recording | None = packet.recording if packet else FIRST_RECORDING
         while recording:
             try:
                 track = self._track_of(recording)
@@ -50,17 +52,17 @@ class JoinedTrack:
             if recording == FIRST_RECORDING:
                 following = yield from track.batches(start, False, leads)
             else:
-                own = start and _moved(start, -recording.start, FIRST_RECORDING)
+                own = packet and Position.of(_moved(packet, -recording.start, FIRST_RECORDING))
                 following = yield from _within_input(track.batches(own, False, leads), recording)
             recording = following and following._replace(start=recording.start + following.start)
-            start = None
+            start = packet = None
         return None
 
-    def watched(self) -> dict[int, Watched]:
-        return {start: Watched(*each) for start, each in self._watchers.copy().items()}
+    def scan_results(self) -> dict[int, ScanResult]:
+        return {start: ScanResult(*each) for start, each in self._scanners.copy().items()}
 
-    def adopt(self, watched: dict[int, Watched]) -> None:
-        self._watchers.update({start: (each, each.stream_id) for start, each in watched.items()})
+    def adopt(self, scan_results: dict[int, ScanResult]) -> None:
+        self._scanners.update({start: (each, each.stream_id) for start, each in scan_results.items()})
 
     def close(self) -> None:
         for track in (self._first, *self._later.values()):
@@ -70,7 +72,7 @@ class JoinedTrack:
         if recording == FIRST_RECORDING:
             return self._first
         track = self._later.get(recording) or self._open_later(recording)
-        if track.looks.orientation != self.looks.orientation:
+        if track.display_metadata.orientation != self.display_metadata.orientation:
             raise UnsupportedError(
                 f"{self._data.name}: the recording at byte {recording.start} is turned or mirrored unlike "
                 "the first, which is not supported; cut the file there"

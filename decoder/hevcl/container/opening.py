@@ -1,31 +1,33 @@
-"""Finds the tracks of a container, and opens one."""
+"""Finds the tracks of an input, and opens one with the reader that suits it."""
 
 import contextlib
 import re
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
-from hevcl.container import mp4
 from hevcl.container.byte_input import READ_FAILURES, ByteInput
-from hevcl.container.images import listed_images
-from hevcl.container.items import Items
+from hevcl.container.byte_stream import ByteStreamTrack
+from hevcl.container.demux.scanning import Scanners
+from hevcl.container.demux.signals import hearing_signals
+from hevcl.container.heif.images import listed_images
+from hevcl.container.heif.items import Items
+from hevcl.container.heif.track import ImageTrack
 from hevcl.container.joined import JoinedTrack
-from hevcl.container.mending import mended_sizes
 from hevcl.container.metadata import Metadata, TrackInfo
-from hevcl.container.photo import PhotoTrack
-from hevcl.container.sample_table import sample_table
-from hevcl.container.signals import hearing_signals
-from hevcl.container.tabled import TabledTrack
+from hevcl.container.mp4.header import Mp4Header, colour_of, read_header
+from hevcl.container.mp4.sample_table import sample_table
+from hevcl.container.mp4.sizes import mended_sizes
+from hevcl.container.mp4.track import SampleTableTrack
+from hevcl.container.sniff import sniff
 from hevcl.container.tracks import PacketTrack, chosen, numbered
 from hevcl.container.units import FIRST_RECORDING, Recording
-from hevcl.container.watching import Watchers
 from hevcl.container.window import Lookback, window
-from hevcl.errors import InputError, UnsupportedError
+from hevcl.errors import InputError, UnsupportedError, no_such
 from hevcl.limits import MAX_NAL_BYTES
 from hevcl.native.uninterrupted import load
 
 if TYPE_CHECKING:
-    from hevcl.container.demuxed import ContainerTrack
+    from hevcl.container.demux.track import DemuxedTrack
 
 _FILE_TYPE_BOX = re.compile(rb"\0\0\0[\x10-\xff]ftyp[ -~]{4}")
 _SEARCH_BYTES, _OVERLAP_BYTES = 1 << 20, 12
@@ -38,16 +40,21 @@ class Opened(NamedTuple):
     tracks: tuple[TrackInfo, ...] = ()  # if the track's own metadata does not know them all
 
 
-def open_track(data: ByteInput, kind: str, track: int | None, layer: int) -> Opened:
+def open_packets(data: ByteInput, track: int | None, layer: int) -> Opened:
+    kind = sniff(data)
+    if kind == "annexb":
+        if track:
+            raise InputError(f"{data.name}: {no_such('HEVC track', track, 1)}")
+        return Opened(data, ByteStreamTrack(data))
     if kind == "jpeg":
         data = _whole(data)
         clip = window(data, _start_of_clip(data))
         data.stop_keeping()
-        return Opened(data, _open_movie(clip, "mp4", mp4.read_header(clip), track))
-    header = mp4.read_header(data) if kind == "mp4" else mp4.Mp4Header()
+        return Opened(data, _open_movie(clip, "mp4", read_header(clip), track))
+    header = read_header(data) if kind == "mp4" else Mp4Header()
     if header.is_heif and (header.items is not None or not header.tracks) and not data.seekable:
         data = _whole(data)
-        header = mp4.read_header(data)
+        header = read_header(data)
     if header.items is None:
         return Opened(data, _open_movie(data, kind, header, track))
     return _open_heif(data, header, header.items, track, layer)
@@ -65,9 +72,7 @@ def _start_of_clip(jpeg: ByteInput) -> int:
     raise InputError(f"{jpeg.name}: is not HEVC but a JPEG picture")
 
 
-def _open_heif(
-    data: ByteInput, header: mp4.Mp4Header, meta: memoryview, track: int | None, layer: int
-) -> Opened:
+def _open_heif(data: ByteInput, header: Mp4Header, meta: memoryview, track: int | None, layer: int) -> Opened:
     """Its sequences come first, then its images, and then the clip of a motion photo."""
     sequences, images, clips = list(header.tracks.values()), list[TrackInfo](), list[TrackInfo]()
     try:
@@ -78,67 +83,67 @@ def _open_heif(
     if header.clip:
         clip = window(data, *header.clip)
         with contextlib.suppress(InputError, UnsupportedError):  # no fault of it harms the photo
-            clips = list(numbered(list((clip_header := mp4.read_header(clip)).tracks.values())))
+            clips = list(numbered(list((clip_header := read_header(clip)).tracks.values())))
     tracks = numbered(sequences + images + clips)
     data.stop_keeping()
     # FFmpeg would take the images for tracks, and refuse the file for one that it does not know.
     movie = window(data, 0, patches={header.starts[b"meta"] - 4: b"free"})
-    if track is None and header.has_video and not sequences:  # its cover is not what was asked for
+    if track is None and header.videos and not sequences:  # its cover is not what was asked for
         return Opened(data, _open_movie(movie, "mp4", header, None))
     place = chosen(tracks, track, data.name)
     if place < len(sequences):
         return Opened(data, _open_movie(movie, "mp4", header, place), place, tracks)
     if (own := place - len(sequences)) < len(images):
-        return Opened(data, PhotoTrack(items, own, layer), place, tracks)
+        return Opened(data, ImageTrack(items, own, layer), place, tracks)
     return Opened(data, _open_movie(clip, "mp4", clip_header, own - len(images)), place, tracks)
 
 
-def _open_movie(data: ByteInput, kind: str, header: mp4.Mp4Header, track: int | None) -> PacketTrack:
+def _open_movie(data: ByteInput, kind: str, header: Mp4Header, track: int | None) -> PacketTrack:
     whole = data if data.seekable else Lookback(data)
-    watchers: Watchers = {}
+    scanners: Scanners = {}
 
     def open_later(recording: Recording) -> PacketTrack:
         part = window(whole, recording.start)
-        own = mp4.read_header(part) if kind == "mp4" else header
-        return _open_recording(part, kind, own, track, recording, watchers)
+        own = read_header(part) if kind == "mp4" else header
+        return _open_recording(part, kind, own, track, recording, scanners)
 
     first = _open_recording(
-        data if data.seekable else window(whole, 0), kind, header, track, FIRST_RECORDING, watchers
+        data if data.seekable else window(whole, 0), kind, header, track, FIRST_RECORDING, scanners
     )
-    return first if first.table and not header.following else JoinedTrack(data, first, open_later, watchers)
+    return first if first.table and not header.following else JoinedTrack(data, first, open_later, scanners)
 
 
 def _open_recording(
     data: ByteInput,
     kind: str,
-    header: mp4.Mp4Header,
+    header: Mp4Header,
     track: int | None,
     recording: Recording,
-    watchers: Watchers,
+    scanners: Scanners,
 ) -> PacketTrack:
-    def demux() -> "ContainerTrack":
+    def demux() -> "DemuxedTrack":
         # PyAV is slow to import, and a byte stream or a plain MP4 file may need none of it.
-        load("hevcl.container.demuxed")
-        from hevcl.container.demuxed import ContainerTrack
+        load("hevcl.container.demux.track")
+        from hevcl.container.demux.track import DemuxedTrack
 
-        return hearing_signals(lambda: ContainerTrack(data, kind, track, header, recording, watchers))
+        return hearing_signals(lambda: DemuxedTrack(data, kind, track, header, recording, scanners))
 
     if data.seekable and (patches := mended_sizes(data, header)):
         data.stop_keeping()
         data = window(data, 0, patches=patches)
-        header = mp4.read_header(data)
-    videos = header.videos if data.seekable else {}
+        header = read_header(data)
+    videos = header.videos if data.seekable and not header.has_fragments else {}
     if len(videos) == 1 and len(header.tracks) == 1 and not track:
         ((track_id, boxes),) = videos.items()
         if (table := sample_table(boxes)) and table.is_final:
             data.stop_keeping()
-            looks = Metadata(kind, colour=mp4.colour_of(boxes), **header.fields[track_id])
-            return TabledTrack(data, table, looks, demux, header.following)
+            shown = Metadata(kind, colour=colour_of(dict(boxes.properties)), **header.fields[track_id])
+            return SampleTableTrack(data, table, shown, demux, header.following)
     demuxed = demux()
     if (
         demuxed.id in videos
         and (table := sample_table(videos[demuxed.id]))
         and (table := hearing_signals(partial(demuxed.edited, table)))
     ):
-        return TabledTrack(data, table, demuxed.metadata, lambda: demuxed, header.following)
+        return SampleTableTrack(data, table, demuxed.metadata, lambda: demuxed, header.following)
     return demuxed

@@ -1,4 +1,4 @@
-"""Tell an input's format from its first bytes."""
+"""Tells the formats that hevcl reads itself from an input's first bytes, and names what is no HEVC."""
 
 import re
 
@@ -10,16 +10,10 @@ from hevcl.native.uninterrupted import load
 _PROBE_BYTES = 8 << 20
 _TS_PROBE_BYTES = 2048
 
-# FFmpeg tells the rest. These need not be opened twice for it, and are named even if their header is damaged.
+# These must be known before libavformat opens them, as hevcl reads their headers too. It tells all others.
 _CONTAINERS = {
     "mp4": rb"....(ftyp|styp|moov|moof|mdat|free|skip|wide|pnot|sidx)",
     "matroska": rb"\x1a\x45\xdf\xa3",
-    "flv": rb"FLV\x01",
-    "avi": rb"RIFF....AVI ",
-    "mpeg": rb"\0\0\x01\xba",
-    "asf": rb"\x30\x26\xb2\x75\x8e\x66\xcf\x11",
-    "ivf": rb"DKIF",
-    "nut": rb"nut/multimedia",
     "jpeg": rb"\xff\xd8\xff[\xc0-\xc4\xdb\xe0-\xef\xfe]",  # a clip may follow it
 }
 _FOREIGN = {
@@ -64,7 +58,7 @@ def sniff(data: ByteInput) -> str:
     head = data.read_fully(0, size)
     if _is_transport_stream(head):
         return "mpegts"
-    if container := load("hevcl.container.demuxing").probe(data):
+    if container := load("hevcl.container.demux.demuxer").probe(data):
         return str(container)
     while True:
         if _PARAMETER_SETS.search(head):

@@ -2,59 +2,40 @@
 
 import math
 import re
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Self
 
-from hevcl.container.annexb import CHUNK_BYTES, START_CODE, AnnexBSplitter
+from hevcl.container.annexb import AnnexBSplitter
 from hevcl.container.byte_input import ByteInput, Input
-from hevcl.container.joined import JoinedTrack
-from hevcl.container.metadata import NO_CONTAINER, Metadata
-from hevcl.container.opening import Opened, open_track
-from hevcl.container.photo import PhotoTrack
+from hevcl.container.metadata import Metadata
+from hevcl.container.opening import Opened, open_packets
 from hevcl.container.prefetch import Prefetcher
-from hevcl.container.sniff import sniff
-from hevcl.container.units import PacketInfo, Unit, UnitBatch
-from hevcl.container.watching import Watched
-from hevcl.errors import BitstreamError, InputError, UsageError, no_such
+from hevcl.container.units import Position, Unit, UnitBatch
+from hevcl.errors import BitstreamError, InputError, UsageError
 
-_FIRST_CHUNK_BYTES = 1 << 16
 _PROBES, _PROBE_BYTES = 4, 1 << 18
 _FIRST_SLICE = re.compile(rb"\x00\x00\x01([\x00-\x2a][\x01-\x07][\x80-\xff])")  # of a base layer's picture
 _FIRST_IRAP = 16
 
 
-class Position(NamedTuple):
-    """Where `Source.batches` can resume: at a unit of a byte stream, or at a packet of a container."""
-
-    offset: int
-    packet: PacketInfo | None = None
-
-
 class Source:
-    """One layer of one HEVC track."""
+    """One layer of one HEVC track, from a file or a pipe."""
 
-    def __init__(self, data: ByteInput, opened: Opened | None, layer: int = 0) -> None:
-        track = opened.track if opened else None
-        self._data, self.input_again = data, data.again
-        self.photo = track if isinstance(track, PhotoTrack) else None
-        self.grid = self.photo.grid if self.photo else None
-        self.layer = 0 if self.photo else layer  # of the stream: a photo's alpha is a stream of its own
-        self._track, self._opened = track, opened
+    def __init__(self, opened: Opened, layer: int = 0) -> None:
+        data, track = opened.data, opened.track
+        self._data, self._opened, self.track = data, opened, track
+        self.layer = 0 if track.holds_one_layer else layer
         self._was_read = False
-        self.name = data.name
-        self.size, self.stamp = data.size, data.stamp
-        self.seekable = data.seekable
-        self.looks = track.looks if track else NO_CONTAINER  # as much of `metadata` as RGB needs
-        self.table = track.table if track else None
+        self.name, self.size, self.stamp = data.name, data.size, data.stamp
+        self.seekable, self.input_again = data.seekable, data.again
+        self.display_metadata, self.table = track.display_metadata, track.table
         if not self.seekable:  # its thread holds the input, and ends when that is closed
             self._closer = data.closer()
 
     @property
     def metadata(self) -> Metadata:
-        if not self._opened:
-            return NO_CONTAINER
         _, track, place, tracks = self._opened
         return replace(track.metadata, track=place, tracks=tracks) if tracks else track.metadata
 
@@ -70,11 +51,7 @@ class Source:
         if not self.seekable and (self._was_read or start is not None):
             raise InputError(f"{self.name}: a pipe can be read only once, from its start")
         self._was_read = True
-        batches: Generator[UnitBatch, None, object]
-        if self._track:
-            batches = self._track.batches(start.packet if start else None, skims, leads)
-        else:
-            batches = _byte_stream_batches(self._data, start.offset - len(START_CODE) if start else 0)
+        batches = self.track.batches(start, skims, leads)
         if self.seekable:
             return _noting_shrinkage(batches, self._data)
         AnnexBSplitter().feed(b"")  # compile in this thread, which an exit waits for
@@ -84,31 +61,20 @@ class Source:
         return (unit for batch in self.batches(start) for unit in batch)
 
     def position_of(self, unit: Unit) -> Position:
-        return Position(unit.packet.pos or 0, unit.packet) if unit.packet else Position(unit.offset)
+        return Position.of(unit.packet) if unit.packet else Position(unit.offset)
 
     @cached_property
     def estimated_pictures(self) -> tuple[float, bool]:
         """About how many it has, or infinity, and whether they seem to be all intra. It reads little."""
-        if self.photo:
-            return (self.grid.columns * self.grid.rows if self.grid else 1), True
         if not (self.seekable and self.size):
             return math.inf, False
-        stated = self.metadata
-        if stated.frame_count or (stated.duration_seconds and stated.frame_rate):
-            return stated.frame_count or float(stated.frame_rate or 0) * (stated.duration_seconds or 0), False
+        if stated := self.track.stated_pictures():
+            return stated
         places = range(0, self.size, max(self.size // _PROBES, _PROBE_BYTES))[:_PROBES]
         probes = [self._data.read_fully(place, _PROBE_BYTES) for place in places]
         kinds = [head[0] >> 1 for probe in probes for head in _FIRST_SLICE.findall(probe)]
         is_intra = bool(kinds) and min(kinds) >= _FIRST_IRAP
         return max(len(kinds), 1) * self.size / max(sum(map(len, probes)), 1), is_intra
-
-    def watched(self) -> dict[int, Watched]:
-        """What the pass that leads has found, for `adopt` of another source of this file."""
-        return self._track.watched() if isinstance(self._track, JoinedTrack) else {}
-
-    def adopt(self, watched: dict[int, Watched]) -> None:
-        if isinstance(self._track, JoinedTrack):
-            self._track.adopt(watched)
 
     def check_open(self) -> None:
         self._data.check_open()
@@ -116,23 +82,13 @@ class Source:
     def close(self) -> None:
         """Release the input. A file object that the caller gave stays open."""
         self._data.close()
-        if self._track:
-            self._track.close()
+        self.track.close()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()
-
-
-def _byte_stream_batches(data: ByteInput, offset: int) -> Generator[UnitBatch, None, None]:
-    data.stop_keeping()
-    splitter, count = AnnexBSplitter(offset), _FIRST_CHUNK_BYTES
-    while chunk := data.read(offset, count):
-        offset, count = offset + len(chunk), min(4 * count, CHUNK_BYTES)
-        yield splitter.feed(chunk)
-    yield splitter.flush()
 
 
 def _noting_shrinkage(batches: Iterator[UnitBatch], data: ByteInput) -> Iterator[UnitBatch]:
@@ -152,13 +108,7 @@ def open_source(what: Input | ByteInput, *, track: int | None = None, layer: int
         raise UsageError(f"track must be 0 or more, not {track!r}")
     data = what if isinstance(what, ByteInput) else ByteInput(what)
     try:
-        kind = sniff(data)
-        if kind == "annexb":
-            if track:
-                raise InputError(f"{data.name}: {no_such('HEVC track', track, 1)}")
-            return Source(data, None, layer)
-        opened = open_track(data, kind, track, layer)
-        return Source(opened.data, opened, layer)
+        return Source(open_packets(data, track, layer), layer)
     except BaseException:
         data.close()
         raise

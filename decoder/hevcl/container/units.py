@@ -13,7 +13,8 @@ from hevcl.native.records import Records, address_of_bytes, record, words
 
 # `seconds` is NaN without a timestamp. An edit list can hide a picture: it is decoded, but not output.
 # Of a slice that is wanted for its header alone, the last bytes may be unread, and then are not in `size`.
-UNIT = record(**words("address size offset is_hidden follows_edit loss"), seconds="f8", duration="f8")
+# `packet` is the number of the container's packet, or 0 in a bare stream.
+UNIT = record(**words("address size offset packet is_hidden follows_edit loss"), seconds="f8", duration="f8")
 # Flags of a loss
 IS_DAMAGED = 1  # the packet's own data
 FOLLOWS_LOSS = 2  # whole pictures may be missing before it; of its units, only the first says so
@@ -48,6 +49,17 @@ class PacketInfo(NamedTuple):
     extradata: bytes
     extradata_is_new: bool
     recording: Recording = FIRST_RECORDING
+
+
+class Position(NamedTuple):
+    """Where `Source.batches` can resume: at a unit of a byte stream, or at a packet of a container."""
+
+    offset: int
+    packet: PacketInfo | None = None
+
+    @classmethod
+    def of(cls, packet: PacketInfo) -> "Position":
+        return cls(packet.pos or 0, packet)
 
 
 class Unit(NamedTuple):
@@ -85,6 +97,7 @@ class UnitBatch:
         table, packets = np.empty(len(units), UNIT), [unit.packet for unit in units]
         table["address"] = [address_of_bytes(unit.data) for unit in units]
         table["size"], table["offset"] = [len(unit.data) for unit in units], [unit.offset for unit in units]
+        table["packet"] = [packet.number if packet else 0 for packet in packets]
         table["is_hidden"] = [bool(packet and packet.discard) for packet in packets]
         table["seconds"] = [p.pts_seconds if p and p.pts_seconds is not None else math.nan for p in packets]
         table["duration"] = [packet.duration_seconds if packet else 0 for packet in packets]

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import numpy.typing as npt
 
-from hevcl.container.source import Position, Source
-from hevcl.container.units import Tally, UnitBatch
+from hevcl.container.source import Source
+from hevcl.container.units import Position, Tally, UnitBatch
 from hevcl.errors import InputError
 from hevcl.native.process import PerProcess
 from hevcl.native.records import BYTE, INT32, Records, address, copy_of, new

@@ -13,8 +13,8 @@ from hevcl.errors import BitstreamError, UnsupportedError
 from hevcl.limits import MAX_LAYERS
 from hevcl.native.records import INT64, address, new
 from hevcl.sequence.headers import HeaderPass
-from hevcl.sequence.index import Index
 from hevcl.sequence.parameter_sets import ParameterSets
+from hevcl.sequence.track import Track
 from hevcl.syntax import nal
 from hevcl.syntax.active_sets import ActiveSets
 from hevcl.syntax.bits import BitReader, Field
@@ -50,7 +50,8 @@ class ListedUnit(NamedTuple):
     error: str | None
 
 
-def list_pictures(source: Source, index: Index, max_pixels: int | None) -> Iterator[ListedPicture]:
+def list_pictures(track: Track, max_pixels: int | None) -> Iterator[ListedPicture]:
+    source, index = track.source, track.index()
     len(index)  # or the last pictures that it has read would not be shown yet
     sizes = _access_unit_sizes(source, index.entries(0, sys.maxsize)["base_offset"].tolist())
     headers = HeaderPass(source.batches(), source.name, max_pixels=max_pixels, layer=source.layer)
@@ -59,10 +60,9 @@ def list_pictures(source: Source, index: Index, max_pixels: int | None) -> Itera
             for coded in run.table:
                 slices = run.segments["slice"][coded["first_segment"] :][: coded["segment_count"]]
                 number = int(coded["number"])
-                frame = 0 if source.grid else int(index.entries(number, number + 1)["frame"][0])
                 yield ListedPicture(
                     number,
-                    frame if frame >= 0 else None,
+                    track.frame_of(number),
                     "BPI"[coded["slice_type"]],
                     int(coded["poc"]),
                     (_listed_pocs(coded, slices, 0), _listed_pocs(coded, slices, 1)),

@@ -194,7 +194,8 @@ def begin_picture(s: Record, h: Record, unit: Record, place: int) -> None:
     s.access_unit, s.place = s.access_unit + opens_access_unit, place
     clear_bytes(address_of(picture), size_of(CODED_PICTURE))
     picture.number, picture.sets, picture.slice_type = s.next_number, h.sets, h.slice_type
-    picture.offset, picture.seconds, picture.duration = unit.offset, unit.seconds, unit.duration
+    picture.offset, picture.packet = unit.offset, unit.packet
+    picture.seconds, picture.duration = unit.seconds, unit.duration
     picture.is_shown = h.pic_output_flag & ~unit.is_hidden & (place == s.layer_count - 1)
     picture.first_segment, picture.first_weights = s.segments.count, s.weights.count
     picture.first_byte, picture.collocated_slot = s.data.count, MISSING

@@ -26,6 +26,7 @@ SEGMENT = record(slice=SLICE, **words("offset colour_plane"))
 CODED_PICTURE = record(
     **words("number poc slice_type offset"),  # the most general of its slices
     base_offset="i8",  # of the base layer's picture in its access unit
+    packet="i8",  # see UNIT
     seconds="f8",
     duration="f8",
     is_shown="i8",

@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 import numpy.typing as npt
 
-from hevcl.container.sample_table import SampleTable
-from hevcl.container.source import Position, Source
+from hevcl.container.mp4.sample_table import SampleTable
+from hevcl.container.source import Source
+from hevcl.container.units import Position
 from hevcl.errors import InputError
 from hevcl.sequence.frame_list import FrameList, Seconds
 from hevcl.sequence.index import Index

@@ -1,35 +1,28 @@
 """An open input, and what its headers tell. Nothing here needs OpenCL."""
 
-import dataclasses
 from collections.abc import Iterator
 from fractions import Fraction
 
-from hevcl.container.byte_input import READ_FAILURES, ByteInput, Input
+from hevcl.container.byte_input import READ_FAILURES
 from hevcl.container.prefetch import Prefetcher
-from hevcl.container.source import open_source
+from hevcl.container.source import Source
 from hevcl.container.units import UnitBatch
 from hevcl.errors import Error, InputError, NotSeekableError, UnsupportedError
-from hevcl.limits import MAX_SLICE_SEGMENTS, check_picture_size
+from hevcl.limits import MAX_SLICE_SEGMENTS
 from hevcl.sequence.frame_list import FrameList
-from hevcl.sequence.grid import JoinedFrame, joined_sps
 from hevcl.sequence.headers import HeaderPass
 from hevcl.sequence.index import Index
-from hevcl.sequence.layers import Layer, photo_layers
+from hevcl.sequence.layers import Layer
 from hevcl.sequence.sequencer import Opening
 from hevcl.sequence.stream_info import VideoInfo, describe
 from hevcl.sequence.table_index import TableIndex
 
 
 class Track:
-    def __init__(
-        self,
-        source: Input | ByteInput,
-        track: int | None,
-        max_pixels: int | None = None,
-        is_approximate: bool = False,
-        layer: int = 0,
-    ) -> None:
-        self.source, self._max_pixels = open_source(source, track=track, layer=layer), max_pixels
+    """A video's source, with its first picture, its layers and its index. Get one from `open_track`."""
+
+    def __init__(self, source: Source, max_pixels: int | None, is_approximate: bool) -> None:
+        self.source, self._max_pixels = source, max_pixels
         self._opening: Opening | None = None
         self._index, self._table_index = Index(self.source, max_pixels), None
         if is_approximate and self.source.table:
@@ -44,7 +37,7 @@ class Track:
     def check_support(self) -> None:
         """Refuse a file whose first picture cannot be decoded here. A pipe is not waited for."""
         failure: Error | None = None
-        if self.source.grid or (self.source.layer and self.source.seekable):
+        if self.source.layer and self.source.seekable:
             self.opening()
         elif self.source.table:  # its index starts as cheaply, and is mostly wanted
             try:
@@ -70,29 +63,30 @@ class Track:
 
     def frame_list(self) -> FrameList:
         """By the seek mode."""
-        if self.source.grid:
-            return JoinedFrame(self._index)
         return self.index() if self._table_index is None else self._table_index
 
     def opening(self) -> Opening:
         """Of the first frame."""
-        if (grid := self.source.grid) is None:
-            return self.coded_opening()
-        check_picture_size(*grid.size, self._max_pixels)
-        return dataclasses.replace(tile := self.coded_opening(), sps=joined_sps(tile.sps, grid.size))
+        return self.coded_opening()
 
     def coded_opening(self) -> Opening:
         """Of the first picture, which may be a tile."""
         return self._opening or self._index.opening or self._read_opening()
 
     def layers(self) -> tuple[Layer, ...]:
-        photo = self.source.photo
-        return photo_layers(photo.has_alpha, photo.is_premultiplied) if photo else self.opening().layers()
+        return self.opening().layers()
+
+    def frame_of(self, picture: int) -> int | None:
+        """The frame that shows a picture, if any does."""
+        frame = int(self._index.entries(picture, picture + 1)["frame"][0])
+        return frame if frame >= 0 else None
+
+    def pictures_to_decode(self, frames: float) -> float:
+        """About how many, for a request of so many frames."""
+        return min(frames, self.source.estimated_pictures[0])
 
     def frame_beside(self, base_offset: int, guess: int) -> int | None:
         """The frame that goes with one of another layer."""
-        if self.source.photo:
-            return 0 if self.frame_list().has(0) else None
         return self._index.frame_beside(base_offset, guess)
 
     def info(self) -> VideoInfo:

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from hevcl.analysis.figures import offload_name
 from hevcl.analysis.provenance import provenance
+from hevcl.api.opening import open_reader
 from hevcl.api.options import OpenOptions
-from hevcl.api.reader import Reader
 from hevcl.errors import DecodeWarning, DeviceError, InputError
 from hevcl.opencl import MODES
 from hevcl.opencl.runtime import runtime_for
@@ -90,7 +90,7 @@ def _decoded_on_the_host(path: str, frames: int) -> _Stream:
 def _digest(path: str, frames: int, options: OpenOptions) -> Digest:
     """Damage is concealed alike everywhere, so it is compared like the rest."""
     digest, quiet = Digest(), warnings.catch_warnings(action="ignore", category=DecodeWarning)
-    with quiet, contextlib.closing(Reader(path, options)) as reader:
+    with quiet, contextlib.closing(open_reader(path, options)) as reader:
         for _, frame in zip(range(frames), reader.frames(), strict=False):
             digest.add(frame.planes)
     return digest

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 from hevcl.analysis.timeline import Run, Timeline
 from hevcl.analysis.utilisation import copies_are_staged
-from hevcl.api.decoding import Decoding
 from hevcl.api.feed import Feed
 from hevcl.api.options import Options
+from hevcl.api.passes import SequentialPass
 from hevcl.container.byte_input import Input
 from hevcl.container.source import Source, open_source
 from hevcl.container.units import UnitBatch
@@ -144,7 +144,7 @@ class Subject:
 
     def _passes(
         self, source: Source, length: _Length, options: Options, feed: Feed, recorder: Recorder | None
-    ) -> Decoding:
+    ) -> SequentialPass:
         is_cut = length.pictures is not None and length.pictures < len(self.survey.pictures)
         units = count_units(source, length.pictures) if is_cut else self.survey.units
 
@@ -159,9 +159,7 @@ class Subject:
                 decoding.sequencer.end_stream()
 
         timed = recorder.demuxing(batches(), begun) if recorder else batches()
-        decoding = Decoding(
-            timed, options, feed, find_alpha=lambda: None, name=source.name, metadata=source.metadata
-        )
+        decoding = SequentialPass(timed, options, feed, name=source.name, metadata=source.metadata)
         decoding.recorder = recorder
         return decoding
 

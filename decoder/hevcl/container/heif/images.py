@@ -1,8 +1,8 @@
 """Which items of a HEIF file are images, what each is for, and whether it can be shown."""
 
-from hevcl.container.boxes import EMPTY
-from hevcl.container.items import Item, Items
+from hevcl.container.heif.items import Item, Items
 from hevcl.container.metadata import TrackInfo
+from hevcl.container.mp4.boxes import EMPTY
 from hevcl.container.shape import Size
 from hevcl.errors import InputError, UnsupportedError
 

@@ -11,12 +11,12 @@ import numpy as np
 from hevcl.container.annexb import CHUNK_BYTES, START_CODE, split_whole
 from hevcl.container.byte_input import ByteInput
 from hevcl.container.hvcc import parse_hvcc
-from hevcl.container.sample_table import SAMPLE, SampleTable
+from hevcl.container.mp4.sample_table import SAMPLE, SampleTable
 from hevcl.container.units import UNIT, PacketInfo, UnitBatch
 from hevcl.limits import MAX_NAL_BYTES
 from hevcl.native.intrinsics import array_at, call_function, record_at
 from hevcl.native.marks import entry_point, native
-from hevcl.native.records import BYTE, INT64, Record, Records, address, new, record, words
+from hevcl.native.records import BYTE, Record, Records, address, new, record, words
 from hevcl.native.routines import Variable, routine, steps
 from hevcl.native.values import Value, load, minimum
 
@@ -25,7 +25,7 @@ _WALK = record(
     **words("sets set_count"),  # units that come before the next sample's
     timescale="f8",
     **words("pread file"),  # if compiled code can read for itself
-    **words("units packets unit_count unit_capacity"),  # with the number of each one's packet
+    **words("units unit_count unit_capacity"),
     **words("memory memory_used memory_size"),  # what is read stays here, and the units point into it
     **words("window window_start window_size"),  # the latest read
     **words("place first_unit"),  # how far a sample has been split, and where its units begin
@@ -97,11 +97,10 @@ def _have(w: Record, start: int, end: int) -> int:
 @native
 def _add(w: Record, sample: Record, start: int, size: int, offset: int) -> None:
     unit = array_at(w.units, w.unit_capacity, UNIT)[w.unit_count]
-    unit.address, unit.size, unit.offset = start, size, offset
+    unit.address, unit.size, unit.offset, unit.packet = start, size, offset, w.next
     unit.is_hidden, unit.follows_edit, unit.loss = sample.is_hidden, 0, 0
     unit.seconds = sample.pts / w.timescale
     unit.duration = sample.duration / w.timescale
-    array_at(w.packets, w.unit_capacity, INT64)[w.unit_count] = w.next
     w.unit_count += 1
 
 
@@ -199,9 +198,8 @@ def sample_batches(
         first_size = min(int(table.samples["size"][w.next]), MAX_NAL_BYTES)
         memory = np.empty(max(CHUNK_BYTES, growth * first_size), BYTE)
         units = np.empty(growth * (_UNITS_A_SAMPLE * most + w.set_count), UNIT)
-        packets = np.empty(len(units), INT64)
         w.memory, w.memory_size, w.unit_capacity = memory.ctypes.data, len(memory), len(units)
-        w.units, w.packets = units.ctypes.data, packets.ctypes.data
+        w.units = units.ctypes.data
         w.memory_used = w.window_size = w.unit_count = w.first_unit = w.place = 0
         while (status := _walk(address(w))) == _WANTS_BYTES:
             chunk = data.read_fully(w.window_start, w.window_size)
@@ -213,5 +211,5 @@ def sample_batches(
         count = w.first_unit
         most, growth = (min(16 * most, _MOST_SAMPLES), 1) if count else (most, 2 * growth)
         if count:
-            yield UnitBatch(units[:count], (memory, sets), _Packets(table, packets[:count]))
+            yield UnitBatch(units[:count], (memory, sets), _Packets(table, units["packet"][:count]))
     return int(w.next)

@@ -5,8 +5,8 @@ At damage, libavformat goes on from the next cluster without a word. It also dro
 
 import math
 
-from hevcl.container.matroska import CLUSTER, SEGMENT, TRACKS, element_header
-from hevcl.container.watching import SKIPPED, Break, Watcher
+from hevcl.container.demux.matroska import CLUSTER, SEGMENT, TRACKS, element_header
+from hevcl.container.demux.scanning import SKIPPED, Break, Scanner
 
 _TIMESTAMP, _SIMPLE_BLOCK, _BLOCK_GROUP, _BLOCK = 0xE7, 0xA3, 0xA0, 0xA1
 _ANYWHERE = {0xEC, 0xBF}
@@ -28,7 +28,7 @@ _HEAD_BYTES = 17  # a timestamp's whole element, or a block's up to its time
 _MOST_NEGATIVE_TIMES = 1 << 16
 
 
-class Clusters(Watcher):
+class Clusters(Scanner):
     def __init__(self) -> None:
         super().__init__()
         self._breaks: list[Break] = []

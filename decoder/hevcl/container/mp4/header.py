@@ -1,4 +1,4 @@
-"""What PyAV does not tell about an MP4 or MOV file: its shape and its HDR boxes."""
+"""The header of an MP4, MOV or HEIF file: its tracks, how they are shown, and their HDR boxes."""
 
 import contextlib
 import struct
@@ -9,38 +9,34 @@ from typing import Any
 
 import numpy as np
 
-from hevcl.container.boxes import EMPTY, box_header, boxes_in, by_type, find_box
 from hevcl.container.byte_input import ByteInput
-from hevcl.container.claims import check_movie, listed_sizes
 from hevcl.container.metadata import ContainerColour, MasteringDisplay, TrackInfo
+from hevcl.container.mp4.boxes import EMPTY, box_header, boxes_in, by_type, find_box
+from hevcl.container.mp4.limits import check_movie
+from hevcl.container.mp4.track_boxes import TrackBoxes, tracks_in
 from hevcl.container.shape import UPRIGHT, Crop, Orientation, Size
 from hevcl.container.units import Recording
 from hevcl.errors import InputError, UnsupportedError
 
 _MAX_HEADER_BYTES = 64 << 20
 _MAX_TOP_BOXES = 10_000
-_VISUAL_SAMPLE_ENTRY_BYTES, _SAMPLE_SIZE_AT = 78, 24
+_SAMPLE_SIZE_AT = 24
 # These boxes only add to the metadata, so a damaged one is no reason to refuse the video.
 _DAMAGE = (struct.error, IndexError)
 _HEVC_ENTRIES = b"hvc1", b"hev1", b"dvh1", b"dvhe"
 _HEIF_BRANDS = {b"mif1", b"mif2", b"msf1", b"heic", b"heix"}
 _KINDS_BY_REFERENCE = {b"thmb": "preview", b"auxl": "auxiliary", b"vdep": "depth"}
-_LEAST_ABSURD_SIZE = 1 << 30  # FFmpeg ends a track at such a sample, without a word
 
 
 @dataclass
 class Mp4Header:
     fields: dict[int, dict[str, Any]] = field(default_factory=dict)  # Of Metadata, by track id.
     tracks: dict[int, TrackInfo] = field(default_factory=dict)  # Those of HEVC, by id.
-    absurd_sizes: dict[int, str] = field(default_factory=dict)  # What is lost by one, by track id.
-    has_video: bool = False  # in any codec
     has_fragments: bool = False
     is_heif: bool = False
     items: memoryview | None = None  # the meta box of a HEIF file
     clip: tuple[int, int] | None = None  # the start and end of a motion photo's MP4 file
-    # Of each video track, unless the file has fragments: the boxes of its sample entry and its stbl, the
-    # entry under its own type, and elst, mdhd and mvhd.
-    videos: dict[int, dict[bytes, memoryview]] = field(default_factory=dict)
+    videos: dict[int, TrackBoxes] = field(default_factory=dict)  # in any codec, by id
     following: Recording | None = None  # in a seekable file without fragments
     moov: memoryview = EMPTY
     starts: dict[bytes, int] = field(default_factory=dict)  # of the bodies of the first boxes, by type
@@ -61,9 +57,9 @@ def read_header(data: ByteInput) -> Mp4Header:
     header.is_heif = header.items is not None or any(brand in ftyp for brand in _HEIF_BRANDS)
     if b"moov" in top:
         header.moov = top[b"moov"]
-        check_movie(data, header.moov)
+        check_movie(data, tracks := tracks_in(header.moov))
         with contextlib.suppress(*_DAMAGE):
-            _read_tracks(header.moov, header)
+            _read_tracks(tracks, header)
     elif ftyp[:4] == b"avif":
         raise InputError(f"{data.name}: is not HEVC but an AVIF (AV1) picture")
     elif b"mini" in top:
@@ -112,60 +108,38 @@ def _top_boxes(data: ByteInput, header: Mp4Header) -> dict[bytes, memoryview]:
     return top
 
 
-def _read_tracks(moov: memoryview, header: Mp4Header) -> None:
-    movie, videos = list(boxes_in(moov)), {}
-    mvhd = dict(movie[::-1]).get(b"mvhd", EMPTY)
-    header.has_fragments = b"mvex" in dict(movie)
+def _read_tracks(tracks: list[TrackBoxes], header: Mp4Header) -> None:
+    movie = by_type(header.moov)
+    mvhd, header.has_fragments = movie.get(b"mvhd", EMPTY), b"mvex" in movie
     p, q, _, r, s = struct.unpack_from(">5i", mvhd, 48 if mvhd[0] else 36)
-    for kind, trak in movie:
-        if kind != b"trak":
-            continue
-        tkhd = find_box(trak, b"tkhd")
+    videos = {}
+    for track in tracks:
+        tkhd, properties = track.tkhd, dict(track.properties)
         (track_id,) = struct.unpack_from(">i", tkhd, 20 if tkhd[0] else 12)
         a, b, _, c, d, *_, across, down = struct.unpack_from(">9i2I", tkhd, 52 if tkhd[0] else 40)
         # The movie's matrix applies after the track's.
         orientation = Orientation.of_matrix(a * p + b * r, a * q + b * s, c * p + d * r, c * q + d * s)
-        media = by_type(find_box(trak, b"mdia"))
-        tables = by_type(find_box(media.get(b"minf", EMPTY), b"stbl"))
-        codec, entry = next(boxes_in(tables.get(b"stsd", EMPTY)[8:]), (b"", EMPTY))
-        boxes = list(boxes_in(entry[_VISUAL_SAMPLE_ENTRY_BYTES:]))
-        boxes = [(kind, body) for kind, body in boxes if kind != b"colr" or body[:3] == b"ncl"]  # not ICC
-        size = struct.unpack_from(">HH", entry, _SAMPLE_SIZE_AT) if boxes else (0, 0)
-        fields = display_fields(boxes, size)
-        if "crop" in fields and b"pasp" not in dict(boxes):  # FFmpeg would compare with the whole picture
+        size = struct.unpack_from(">HH", track.entry, _SAMPLE_SIZE_AT) if properties else (0, 0)
+        fields = display_fields(track.properties, size)
+        if "crop" in fields and b"pasp" not in properties:  # FFmpeg would compare with the whole picture
             shown = Fraction(across, 1 << 16), Fraction(down, 1 << 16)
             fields["pixel_aspect"] = fields["crop"].pixel_aspect(shown)
         header.fields[track_id] = fields | {"orientation": orientation}
-        if codec in _HEVC_ENTRIES or b"hvcC" in dict(boxes):
-            _list_track(trak, tables, track_id, size, header)
-        if media.get(b"hdlr", EMPTY)[8:12] in (b"vide", b"pict"):
-            header.has_video = True
-            timing = {
-                b"elst": find_box(trak, b"edts", b"elst"),
-                b"mdhd": media.get(b"mdhd", EMPTY),
-                b"mvhd": mvhd,
-            }
-            videos[track_id] = dict(boxes) | tables | timing | {codec: entry}
-    if not header.has_fragments:
-        header.videos = videos
+        if track.codec in _HEVC_ENTRIES or b"hvcC" in properties:
+            header.tracks[track_id] = _track_info(track, size, header.has_fragments)
+        if track.handler in (b"vide", b"pict"):
+            videos[track_id] = track
+    header.videos = videos  # only if no track is damaged
 
 
-def _list_track(
-    trak: memoryview, tables: Mapping[bytes, memoryview], track_id: int, size: Size, header: Mp4Header
-) -> None:
-    references = [kind for kind, _ in boxes_in(find_box(trak, b"tref"))]
-    stsz = tables.get(b"stsz") or tables.get(b"stz2", EMPTY)
-    header.tracks[track_id] = TrackInfo(
+def _track_info(track: TrackBoxes, size: Size, has_fragments: bool) -> TrackInfo:
+    references = [kind for kind, _ in boxes_in(track.references)]
+    stsz = track.tables.get(b"stsz") or track.tables.get(b"stz2", EMPTY)
+    return TrackInfo(
         kind=next(filter(None, map(_KINDS_BY_REFERENCE.get, references)), "video"),
         size=size if all(size) else None,
-        frames=None if header.has_fragments else int.from_bytes(stsz[8:12]),
+        frames=None if has_fragments else int.from_bytes(stsz[8:12]),
     )
-    sizes = listed_sizes(tables.get(b"stsz", EMPTY))
-    if sizes.max(initial=0) >= _LEAST_ABSURD_SIZE:
-        first = int((sizes >= _LEAST_ABSURD_SIZE).argmax())
-        header.absurd_sizes[track_id] = (
-            f"sample {first} claims {sizes[first]} bytes, so the last {len(sizes) - first} are lost"
-        )
 
 
 def colour_of(boxes: Mapping[bytes, memoryview]) -> ContainerColour | None:

@@ -4,9 +4,9 @@ import bisect
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from hevcl.container.demux.scanning import COUNTER_RESTARTS, SKIPPED, SPOILED, Break
 from hevcl.container.metadata import CLOCK_JUMP_SECONDS
 from hevcl.container.units import FOLLOWS_LOSS, IS_DAMAGED, IS_NEWS
-from hevcl.container.watching import COUNTER_RESTARTS, SKIPPED, SPOILED, Break
 
 _SLACK_BYTES = 32  # a position may count a transport packet's prefix or parity
 

@@ -1,4 +1,4 @@
-"""Follows the bytes that a demuxer reads, for what it knows and does not tell."""
+"""Scanners read the same bytes as a demuxer, to find the losses and joins that it does not report."""
 
 from typing import NamedTuple
 
@@ -21,8 +21,8 @@ class Join(NamedTuple):
     following: Recording
 
 
-class Watcher:
-    """It takes the input once and in order, and ignores reads elsewhere."""
+class Scanner:
+    """Parses the framing of one container format. It takes the input in order, and ignores other reads."""
 
     def __init__(self) -> None:
         self.negative_times: dict[int, int] = {}  # timestamps that the demuxer drops, by packet position
@@ -43,7 +43,7 @@ class Watcher:
         """Once it has been seen. The demuxer must read no further."""
         return None
 
-    def is_as_far_as(self, other: "Watcher | None") -> bool:
+    def is_as_far_as(self, other: "Scanner | None") -> bool:
         return other is None or self._offset >= other._offset
 
     def breaks(self, stream_id: int) -> list[Break]:
@@ -55,17 +55,17 @@ class Watcher:
         raise NotImplementedError
 
 
-class Watched(Watcher):
-    """What a watcher has found of one stream so far. It can be pickled."""
+class ScanResult(Scanner):
+    """What a scanner has found of one stream so far. It can be pickled."""
 
-    def __init__(self, watcher: Watcher, stream_id: int) -> None:
+    def __init__(self, scanner: Scanner, stream_id: int) -> None:
         super().__init__()
-        self._offset, self._breaks = watcher._offset, watcher.breaks(stream_id)[:]
-        self.negative_times, self.stream_id = watcher.negative_times.copy(), stream_id
+        self._offset, self._breaks = scanner._offset, scanner.breaks(stream_id)[:]
+        self.negative_times, self.stream_id = scanner.negative_times.copy(), stream_id
 
     def breaks(self, stream_id: int) -> list[Break]:
         return self._breaks
 
 
 # Of the pass that leads, with the id of its stream, by where their recording starts.
-Watchers = dict[int, tuple[Watcher, int]]
+Scanners = dict[int, tuple[Scanner, int]]

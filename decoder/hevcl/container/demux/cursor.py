@@ -13,7 +13,7 @@ from functools import partial
 from typing import Any
 
 from hevcl.container.byte_input import ByteInput
-from hevcl.container.watching import Watcher
+from hevcl.container.demux.scanning import Scanner
 
 _MOVE = struct.Struct("qq")  # an offset, and from where it counts
 _NO_MOVE = _MOVE.pack(0, os.SEEK_CUR)
@@ -22,8 +22,8 @@ _NO_MOVE = _MOVE.pack(0, os.SEEK_CUR)
 class Cursor:
     """It has its own position. Call `check` after each call of PyAV."""
 
-    def __init__(self, data: ByteInput, watcher: Watcher | None = None) -> None:
-        place = _Place(data, watcher)
+    def __init__(self, data: ByteInput, scanner: Scanner | None = None) -> None:
+        place = _Place(data, scanner)
         self._failures = place.failures
         # One each: an interrupt as a generator resumes loses what was sent, and so what was asked.
         reader, teller = _serve(place.read, b"", place.failures), _serve(place.tell, -1, place.failures)
@@ -40,16 +40,16 @@ class Cursor:
 
 
 class _Place:
-    def __init__(self, data: ByteInput, watcher: Watcher | None) -> None:
+    def __init__(self, data: ByteInput, scanner: Scanner | None) -> None:
         self.move = bytearray(_NO_MOVE)
         self.failures: list[BaseException] = []
-        self._data, self._watcher, self._position = data, watcher, 0
+        self._data, self._scanner, self._position = data, scanner, 0
 
     def tell(self, _: None = None) -> int:
         (offset, whence), self.move[:] = _MOVE.unpack(self.move), _NO_MOVE
         position: int = offset + (self._position if whence == os.SEEK_CUR else 0)
         if whence == os.SEEK_END:
-            join = self._watcher.join() if self._watcher else None
+            join = self._scanner.join() if self._scanner else None
             position += join.end if join else self._data.size or 0
         if position < 0:
             return -1
@@ -58,13 +58,13 @@ class _Place:
 
     def read(self, count: int) -> bytes:
         self.tell()
-        watcher, position = self._watcher, self._position
-        if watcher and (join := watcher.join()) and position >= join.end:
+        scanner, position = self._scanner, self._position
+        if scanner and (join := scanner.join()) and position >= join.end:
             return b""
         chunk = self._data.read(position, count)
-        if watcher:
-            watcher.see(position, chunk)
-            if join := watcher.join():
+        if scanner:
+            scanner.see(position, chunk)
+            if join := scanner.join():
                 chunk = chunk[: max(join.end - position, 0)]
         self._position += len(chunk)
         return chunk

@@ -4,13 +4,13 @@ It spares a pass Python's work for each packet, and lets it leave bytes unread. 
 left to FFmpeg: such a table is used only if it agrees with FFmpeg's index and first packet.
 """
 
-import struct
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from hevcl.container.hvcc import is_hvcc, parse_hvcc, with_layers
+from hevcl.container.mp4.track_boxes import TrackBoxes
 from hevcl.container.units import PacketInfo
 from hevcl.native.records import Records, record, words
 
@@ -18,7 +18,7 @@ SAMPLE = record(**words("pos pts dts"), size="u4", duration="u4", is_key="u1", i
 
 Boxes = Mapping[bytes, memoryview]
 _PAUSE = -1  # as the start of an edit
-_DAMAGE = (struct.error, ValueError, IndexError, KeyError)
+_DAMAGE = (ValueError, IndexError, KeyError)
 
 
 class SampleTable:
@@ -36,18 +36,17 @@ class SampleTable:
         return PacketInfo(*shown, number, pos, pts, dts, size, self.extradata, not number)
 
 
-def sample_table(boxes: Boxes) -> SampleTable | None:
-    """Of a track of `Mp4Header.videos`, if it is HEVC of one description, and has one edit at most."""
-    extradata = bytes(boxes.get(b"hvcC", b""))
-    if not (boxes.keys() & {b"hvc1", b"hev1"} and is_hvcc(extradata) and parse_hvcc(extradata).complete):
+def sample_table(track: TrackBoxes) -> SampleTable | None:
+    """The table of a track that is HEVC of one description, and has one edit at most. Else None."""
+    extradata = track.property_of(b"hvcC")
+    if not (track.codec in (b"hvc1", b"hev1") and is_hvcc(extradata) and parse_hvcc(extradata).complete):
         return None
-    extradata = with_layers(extradata, bytes(boxes.get(b"lhvC", b"")))
-    try:
-        samples, edits = _samples(boxes), _edits(boxes[b"elst"])
-        timescale, movie_timescale = _timescale(boxes[b"mdhd"]), _timescale(boxes[b"mvhd"])
-    except _DAMAGE:
+    extradata = with_layers(extradata, track.property_of(b"lhvC"))
+    samples, edits = samples_of(track.tables), track.edits[:3].tolist()
+    timescale, movie_timescale = track.timescale, track.movie_timescale
+    if samples is None or int.from_bytes(track.tables[b"stsd"][4:8]) != 1:
         return None
-    if int.from_bytes(boxes[b"stsd"][4:8]) != 1 or min(timescale, movie_timescale) <= 0:
+    if not (0 < timescale < 1 << 31 and 0 < movie_timescale < 1 << 31 and track.has_whole_edits):
         return None
     if len(edits) > 1 + bool(edits and edits[0][1] == _PAUSE):
         return None
@@ -94,16 +93,6 @@ def as_demuxed(table: SampleTable, stream: Any, first: Any) -> SampleTable | Non
     if any(entry.is_discard for _, entry in looked_at):
         samples["is_hidden"] = [entry.is_discard for entry in entries]
     return SampleTable(samples, table.timescale, table.extradata, is_final=True)
-
-
-def _edits(elst: memoryview) -> list[tuple[int, int, int]]:
-    """The first three: a length in the movie's ticks, a start in the track's, and a rate."""
-    form = struct.Struct(">Qqi" if elst and elst[0] else ">Iii")
-    return [form.unpack_from(elst, 8 + at * form.size) for at in range(min(int.from_bytes(elst[4:8]), 3))]
-
-
-def _timescale(header: memoryview) -> int:
-    return int(struct.unpack_from(">i", header, 20 if header[0] else 12)[0])
 
 
 def _entries(box: memoryview, kind: str, columns: int = 1, start: int = 4) -> Records:

@@ -4,8 +4,8 @@ import struct
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from hevcl.container.boxes import EMPTY, boxes_in, by_type
 from hevcl.container.byte_input import ByteInput
+from hevcl.container.mp4.boxes import EMPTY, boxes_in, by_type
 from hevcl.errors import InputError, UnsupportedError
 from hevcl.limits import MAX_ITEMS
 

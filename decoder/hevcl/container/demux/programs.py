@@ -3,8 +3,8 @@
 import zlib
 from collections.abc import Iterator
 
+from hevcl.container.demux.scanning import Join
 from hevcl.container.units import Recording
-from hevcl.container.watching import Join
 
 PAT, PMT = 0, 2  # table_id
 _HEVC = 0x24  # stream_type

@@ -5,8 +5,8 @@ libavformat only flags a packet near the place, now and then none, and does the 
 
 import numpy as np
 
-from hevcl.container.programs import PAT, PMT, Programs
-from hevcl.container.watching import COUNTER_RESTARTS, COUNTER_SKIPS, SPOILED, Break, Join, Watcher
+from hevcl.container.demux.programs import PAT, PMT, Programs
+from hevcl.container.demux.scanning import COUNTER_RESTARTS, COUNTER_SKIPS, SPOILED, Break, Join, Scanner
 from hevcl.native.intrinsics import array_at, record_at
 from hevcl.native.marks import entry_point, native
 from hevcl.native.records import BYTE, Record, Records, address, address_of_bytes, new, record, words
@@ -85,7 +85,7 @@ def _scan(scanner: int, start: int, size: int, offset: int) -> int:
     return at
 
 
-class Continuity(Watcher):
+class Continuity(Scanner):
     def __init__(self) -> None:
         super().__init__()
         self._state = new(_SCANNER, last_pid=_NULL_PID)

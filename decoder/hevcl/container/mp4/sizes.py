@@ -1,18 +1,18 @@
-"""Mends a sample's size that exceeds its MP4 file, or the samples after it could not be found."""
+"""Sizes of samples that exceed their MP4 file. Unless they are mended, later samples cannot be found."""
 
 import logging
 
 import numpy as np
 
-from hevcl.container.boxes import EMPTY
 from hevcl.container.byte_input import ByteInput
-from hevcl.container.claims import listed_sizes
 from hevcl.container.hvcc import is_hvcc, parse_hvcc
-from hevcl.container.mp4 import Mp4Header
-from hevcl.container.sample_table import Boxes, samples_of
+from hevcl.container.mp4.header import Mp4Header
+from hevcl.container.mp4.sample_table import samples_of
+from hevcl.container.mp4.track_boxes import TrackBoxes
 from hevcl.limits import MAX_SLICE_SEGMENTS
 
 _MOST_MENDED = 16  # of a track
+_LEAST_ABSURD_SIZE = 1 << 30  # FFmpeg ends a track at such a sample, without a word
 _FIRST_SIZE_AT = 12
 _FIRST_NON_VCL = 32
 _OPENS_ACCESS_UNIT = {*range(32, 36), 39, *range(41, 45), *range(48, 56)}  # 7.4.2.4.4
@@ -21,18 +21,26 @@ _OPENS_ACCESS_UNIT = {*range(32, 36), 39, *range(41, 45), *range(48, 56)}  # 7.4
 def mended_sizes(data: ByteInput, header: Mp4Header) -> dict[int, bytes]:
     """The bytes to read in place of the file's, by offset."""
     return {
-        header.offset_of(boxes[b"stsz"]) + at: size
-        for boxes in header.videos.values()
-        if listed_sizes(boxes.get(b"stsz", EMPTY)).max(initial=0) > (data.size or 0)
-        and is_hvcc(bytes(boxes.get(b"hvcC", b"")))
-        for at, size in _mended(data, boxes).items()
+        header.offset_of(track.tables[b"stsz"]) + at: size
+        for track in header.videos.values()
+        if not header.has_fragments and is_hvcc(track.property_of(b"hvcC"))
+        for at, size in _mended(data, track).items()
     }
 
 
-def _mended(data: ByteInput, boxes: Boxes) -> dict[int, bytes]:
-    mended: dict[int, bytes] = {}
-    for number in np.flatnonzero(listed_sizes(boxes[b"stsz"]) > (data.size or 0))[:_MOST_MENDED].tolist():
-        samples, length_size = samples_of(boxes), parse_hvcc(bytes(boxes[b"hvcC"])).length_size
+def loss_by_size(track: TrackBoxes) -> str | None:
+    """What is lost to a size that was not mended, as none is in a pipe."""
+    sizes = track.listed_sizes()
+    if sizes.max(initial=0) < _LEAST_ABSURD_SIZE:
+        return None
+    first = int((sizes >= _LEAST_ABSURD_SIZE).argmax())
+    return f"sample {first} claims {sizes[first]} bytes, so the last {len(sizes) - first} are lost"
+
+
+def _mended(data: ByteInput, track: TrackBoxes) -> dict[int, bytes]:
+    mended, boxes = dict[int, bytes](), track.tables
+    for number in np.flatnonzero(track.listed_sizes() > (data.size or 0))[:_MOST_MENDED].tolist():
+        samples, length_size = samples_of(boxes), parse_hvcc(track.property_of(b"hvcC")).length_size
         if samples is None or not (size := _access_unit_size(data, int(samples["pos"][number]), length_size)):
             break
         message = "%s: sample %d claims %d bytes, and has %d by its NAL units"

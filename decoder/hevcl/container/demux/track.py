@@ -9,19 +9,21 @@ from typing import Any
 
 import av
 
-from hevcl.container import matroska, mp4
 from hevcl.container.annexb import CHUNK_BYTES
 from hevcl.container.byte_input import ByteInput
-from hevcl.container.demuxing import Demuxer
-from hevcl.container.losses import with_losses
+from hevcl.container.demux import matroska
+from hevcl.container.demux.demuxer import Demuxer
+from hevcl.container.demux.losses import with_losses
+from hevcl.container.demux.scanning import Join, Scanner, Scanners
+from hevcl.container.demux.signals import hearing_signals
+from hevcl.container.demux.stream_facts import stream_fields
 from hevcl.container.metadata import Metadata, TrackInfo
+from hevcl.container.mp4.header import Mp4Header, is_cut_short
+from hevcl.container.mp4.sample_table import SampleTable, as_demuxed
+from hevcl.container.mp4.sizes import loss_by_size
 from hevcl.container.packets import PacketSplitter, codec_name
-from hevcl.container.sample_table import SampleTable, as_demuxed
-from hevcl.container.signals import hearing_signals
-from hevcl.container.stream_facts import stream_fields
-from hevcl.container.tracks import CUT_SHORT, Batches, chosen, numbered
-from hevcl.container.units import PacketInfo, Recording, Unit, UnitBatch
-from hevcl.container.watching import Join, Watcher, Watchers
+from hevcl.container.tracks import CUT_SHORT, Batches, PacketTrack, chosen, numbered
+from hevcl.container.units import PacketInfo, Position, Recording, Unit, UnitBatch
 from hevcl.errors import BitstreamError, Error, InputError
 
 _MOST_PACKETS_A_BATCH = 16
@@ -54,21 +56,19 @@ class _Spares:
         return None
 
 
-class ContainerTrack:
+class DemuxedTrack(PacketTrack):
     """One HEVC track of one recording. Each pass over it has a demuxer of its own."""
-
-    table = None
 
     def __init__(
         self,
         data: ByteInput,
         kind: str,
         track: int | None,
-        boxes: mp4.Mp4Header,
+        boxes: Mp4Header,
         recording: Recording,
-        watchers: Watchers,
+        scanners: Scanners,
     ) -> None:
-        self._data, self._kind, self._start, self._watchers = data, kind, recording.start, watchers
+        self._data, self._kind, self._start, self._scanners = data, kind, recording.start, scanners
         # This reads the head of a pipe, so it comes before FFmpeg consumes it.
         entries = matroska.read_tracks(data) if kind == "matroska" else []
         data.stop_keeping()
@@ -86,12 +86,16 @@ class ContainerTrack:
         stream = streams[track]
         fields = entries[track] if len(entries) == len(streams) else boxes.fields.get(stream.id, {})
         self._index, self.id = stream.index, stream.id
-        self._absurd_size = boxes.absurd_sizes.get(stream.id)
+        self._absurd_size = loss_by_size(boxes.videos[stream.id]) if stream.id in boxes.videos else None
         self._unused = [demuxer]
         # Opening a fragmented file reads the header of every fragment, so its demuxers are used again.
         self._spares = _Spares(_MOST_SPARE_DEMUXERS if boxes.has_fragments and data.seekable else 0)
         self._first_packet: PacketInfo | None = None  # where a spare goes back to
-        self.looks = self.metadata = Metadata(kind, track, tracks, **stream_fields(stream) | fields)
+        self._metadata = Metadata(kind, track, tracks, **stream_fields(stream) | fields)
+
+    @property
+    def metadata(self) -> Metadata:
+        return self._metadata
 
     def edited(self, table: SampleTable) -> SampleTable | None:
         """The track's table with its edit list applied, if it agrees with FFmpeg's."""
@@ -103,8 +107,8 @@ class ContainerTrack:
                 else None
             )
 
-    def batches(self, start: PacketInfo | None, skims: bool, leads: bool) -> Batches:
-        batches = self._batches(start, leads)
+    def batches(self, start: Position | None, skims: bool, leads: bool) -> Batches:
+        batches = self._batches(start and start.packet, leads)
         while True:
             try:
                 batch = hearing_signals(batches.__next__)
@@ -116,20 +120,20 @@ class ContainerTrack:
         start = start or self._first_packet
         demuxer, packets = self._demuxer_at(start)
         try:
-            if demuxer.watcher:
-                demuxer.watcher.breaks(self.id)  # which tells it the stream
-            watcher = (self._leading_watcher() if packets else None) or demuxer.watcher
-            judged = self._judged(packets or demuxer.packets(self._index), watcher)
+            if demuxer.scanner:
+                demuxer.scanner.breaks(self.id)  # which tells it the stream
+            scanner = (self._leading_scanner() if packets else None) or demuxer.scanner
+            judged = self._judged(packets or demuxer.packets(self._index), scanner)
             if start and packets is None:
                 whole = (packet for packet, _ in judged if not isinstance(packet, Exception))
                 for _ in itertools.islice(whole, start.number):
                     pass
 
-            splitter = PacketSplitter(start, watcher.negative_times if watcher else {})
+            splitter = PacketSplitter(start, scanner.negative_times if scanner else {})
             loan = self._spares.lend(demuxer, splitter)
             for batch in self._batched(judged, splitter):
-                if leads and watcher and watcher.is_as_far_as(self._leading_watcher()):
-                    self._watchers[self._start] = watcher, self.id
+                if leads and scanner and scanner.is_as_far_as(self._leading_scanner()):
+                    self._scanners[self._start] = scanner, self.id
                 if self._spares.most and not (start or self._first_packet) and len(batch):
                     self._first_packet = batch.packets[0]
                 loan.is_at_rest = True
@@ -152,8 +156,8 @@ class ContainerTrack:
         with contextlib.suppress(IndexError):
             self._unused.pop().close()
 
-    def _leading_watcher(self) -> Watcher | None:
-        return self._watchers[self._start][0] if self._start in self._watchers else None
+    def _leading_scanner(self) -> Scanner | None:
+        return self._scanners[self._start][0] if self._start in self._scanners else None
 
     def _demuxer_at(self, start: PacketInfo | None) -> tuple[Demuxer, Iterator[Any] | None]:
         """With the packets from `start` on, or else still at the beginning."""
@@ -165,12 +169,12 @@ class ContainerTrack:
             demuxer.close()
         return self._fresh_demuxer(), None
 
-    def _judged(self, packets: Iterator[Any], watcher: Watcher | None) -> Iterator[tuple[Any, int | None]]:
+    def _judged(self, packets: Iterator[Any], scanner: Scanner | None) -> Iterator[tuple[Any, int | None]]:
         """Each packet with its loss, or with None if only its own flag can tell."""
-        if watcher is None:
+        if scanner is None:
             return ((packet, None) for packet in packets)
         fastest = max(self.metadata.frame_rate or 0, self.metadata.opening_rate or 0)
-        return with_losses(packets, watcher.breaks(self.id), float(1 / fastest) if fastest else 0)
+        return with_losses(packets, scanner.breaks(self.id), float(1 / fastest) if fastest else 0)
 
     def _batched(
         self, packets: Iterator[tuple[Any, int | None]], splitter: PacketSplitter
@@ -213,7 +217,7 @@ class ContainerTrack:
         listed = demuxer.container.streams[self._index].index_entries
         if not self._data.seekable:
             return self._absurd_size or (CUT_SHORT if splitter.number < len(listed) else None)
-        if self._absurd_size or (not join and mp4.is_cut_short(self._data)):
+        if self._absurd_size or (not join and is_cut_short(self._data)):
             return self._absurd_size or CUT_SHORT
         last = listed[len(listed) - 1] if len(listed) else None
         if last and last.size and splitter.number < len(listed) and splitter.offset != last.pos + last.size:
@@ -235,7 +239,7 @@ class ContainerTrack:
         return streams
 
 
-def _listed(demuxer: Demuxer, streams: list[Any], boxes: mp4.Mp4Header) -> tuple[TrackInfo, ...]:
+def _listed(demuxer: Demuxer, streams: list[Any], boxes: Mp4Header) -> tuple[TrackInfo, ...]:
     """Where no header counts the frames, the first packets show which track has only one."""
     sizes = [(stream.codec_context.width, stream.codec_context.height) for stream in streams]
     tracks = [

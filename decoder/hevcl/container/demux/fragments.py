@@ -1,16 +1,16 @@
 """Follows the boxes of an MP4 file to where another recording starts, whose header FFmpeg would ignore."""
 
-from hevcl.container.boxes import box_header
 from hevcl.container.byte_input import ByteInput
-from hevcl.container.claims import check_samples
+from hevcl.container.demux.scanning import Join, Scanner
+from hevcl.container.mp4.boxes import box_header
+from hevcl.container.mp4.limits import check_samples
 from hevcl.container.units import Recording
-from hevcl.container.watching import Join, Watcher
 
 _LISTS_SAMPLES = 0xF00  # the flags of a trun box that give each sample a field
 _FOR_GOOD = 1 << 62  # bytes to pass over
 
 
-class Fragments(Watcher):
+class Fragments(Scanner):
     def __init__(self, data: ByteInput) -> None:
         super().__init__()
         self._data = data

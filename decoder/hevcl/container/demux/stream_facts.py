@@ -8,9 +8,9 @@ from typing import Any
 
 import av
 
-from hevcl.container import mp4
 from hevcl.container.byte_input import ByteInput
 from hevcl.container.metadata import NO_CONTAINER, ContainerColour, Metadata
+from hevcl.container.mp4.header import read_header
 from hevcl.container.packets import container_name
 
 _UNSPECIFIED = 2
@@ -67,7 +67,7 @@ def _boxed_fields(stream: Any) -> dict[str, Any]:
     with contextlib.suppress(av.FFmpegError), av.open(header, "w", "mp4", _HEADER_ONLY) as output:
         output.add_stream_from_template(stream, opaque=True)
         output.start_encoding()
-    return next(iter(mp4.read_header(ByteInput(header.getvalue())).fields.values()), {})
+    return next(iter(read_header(ByteInput(header.getvalue())).fields.values()), {})
 
 
 def _colour(context: Any) -> ContainerColour | None:

@@ -1,18 +1,18 @@
 """An image of a HEIF file as a track, with a packet for each tile."""
 
 import struct
-from collections.abc import Generator
 from fractions import Fraction
 from typing import NamedTuple
 
-from hevcl.container import mp4
-from hevcl.container.boxes import EMPTY
-from hevcl.container.images import alphas_by_image, check_understood, extents_of, images
-from hevcl.container.items import Item, Items, Property
+from hevcl.container.heif.images import alphas_by_image, check_understood, extents_of, images
+from hevcl.container.heif.items import Item, Items, Property
 from hevcl.container.metadata import Metadata
+from hevcl.container.mp4.boxes import EMPTY
+from hevcl.container.mp4.header import colour_of, display_fields
 from hevcl.container.packets import PacketSplitter
 from hevcl.container.shape import Size
-from hevcl.container.units import PacketInfo, Unit, UnitBatch
+from hevcl.container.tracks import Batches, PacketTrack
+from hevcl.container.units import PacketInfo, Position, Unit, UnitBatch
 from hevcl.errors import InputError, UnsupportedError, no_such
 from hevcl.limits import MAX_NAL_BYTES, check_picture_size
 
@@ -25,7 +25,7 @@ _TILES_A_BATCH = 4
 
 
 class Grid(NamedTuple):
-    """Its tiles come row by row, and each has its place as its timestamp."""
+    """The layout of a tiled image. Tiles count row by row, and a tile's packet has that number."""
 
     size: Size
     columns: int
@@ -33,10 +33,10 @@ class Grid(NamedTuple):
     opaque: frozenset[int] = frozenset()  # of alpha that is given tile by tile: the places that have none
 
 
-class PhotoTrack:
+class ImageTrack(PacketTrack):
     """Track 0 is the primary image. The others are the file's further images. Layer 1 is the alpha."""
 
-    table = None
+    holds_one_layer = True
 
     def __init__(self, items: Items, track: int, layer: int) -> None:
         self._items, self._name = items, items.name
@@ -64,11 +64,18 @@ class PhotoTrack:
             raise UnsupportedError(
                 f"{self._name}: the photo is larger than the limit of {MAX_NAL_BYTES >> 20} MiB"
             )
-        self.looks = self.metadata = self._describe(chain)
+        self._metadata = self._describe(chain)
 
-    def batches(self, start: PacketInfo | None, skims: bool, leads: bool) -> Generator[UnitBatch, None, None]:
+    @property
+    def metadata(self) -> Metadata:
+        return self._metadata
+
+    def stated_pictures(self) -> tuple[float, bool]:
+        return len(self._tiles), True
+
+    def batches(self, start: Position | None, skims: bool, leads: bool) -> Batches:
         units: list[Unit] = []
-        for place in range(start.number if start else 0, len(self._tiles)):
+        for place in range(start.packet.number if start and start.packet else 0, len(self._tiles)):
             splitter = PacketSplitter()
             own = self._units(place, splitter)
             if splitter.faults:
@@ -79,9 +86,7 @@ class PhotoTrack:
             else:
                 units += own
         yield UnitBatch.of(units)
-
-    def close(self) -> None:
-        pass
+        return None
 
     def _units(self, place: int, splitter: PacketSplitter) -> list[Unit]:
         tile = self._tiles[place]
@@ -89,9 +94,7 @@ class PhotoTrack:
         if not (tile and record and (data := self._items.read(tile, MAX_NAL_BYTES))):
             return []
         offset = tile.extents[0][0]
-        info = PacketInfo(
-            float(place), 1, 0, False, False, True, place, offset, place, place, len(data), record, True
-        )
+        info = PacketInfo(0.0, 1, 0, False, False, True, place, offset, 0, 0, len(data), record, True)
         units = splitter.units_of(data, info, offset)
         return [*units, Unit(_END_OF_SEQUENCE, offset, info)] if self.grid else units
 
@@ -196,8 +199,8 @@ class PhotoTrack:
             frame_rate=Fraction(1),
             frame_count=1,
             pixel_aspect=Fraction(across, down) if across and down else None,
-            colour=mp4.colour_of(boxes),
+            colour=colour_of(boxes),
             icc_profile=bytes(profiles[-1]) if profiles else None,
             exif=self._exif_of(chain),
-            **mp4.display_fields(lent + own, size),
+            **display_fields(lent + own, size),
         )

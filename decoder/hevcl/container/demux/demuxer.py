@@ -11,14 +11,14 @@ import av
 import av.subtitles.stream  # or the first `av.open` does, in the caller's thread
 
 from hevcl.container.byte_input import ByteInput
-from hevcl.container.clusters import Clusters
-from hevcl.container.continuity import Continuity
-from hevcl.container.cursor import Cursor
-from hevcl.container.fragments import Fragments
+from hevcl.container.demux.clusters import Clusters
+from hevcl.container.demux.continuity import Continuity
+from hevcl.container.demux.cursor import Cursor
+from hevcl.container.demux.fragments import Fragments
+from hevcl.container.demux.scanning import Join, Scanner
+from hevcl.container.demux.signals import hearing_signals
 from hevcl.container.packets import CONTAINERS, container_name
-from hevcl.container.signals import hearing_signals
 from hevcl.container.units import PacketInfo
-from hevcl.container.watching import Join, Watcher
 from hevcl.errors import InputError
 from hevcl.native.process import new_fork_gate
 from hevcl.native.weak import OnDrop
@@ -40,15 +40,15 @@ _PIPE_OPTIONS = {"analyzeduration": "500000"}
 _MAX_ERRORS_IN_A_ROW = 64
 _PEEKED_PACKETS = 32
 _TS_RUN_UP_BYTES = 2 << 20
-_WATCHERS: dict[str | None, type[Watcher]] = {"mpegts": Continuity, "matroska": Clusters}
+_SCANNERS: dict[str | None, type[Scanner]] = {"mpegts": Continuity, "matroska": Clusters}
 
 
 class Demuxer:
     """One open container, at its own place in the input. Without a `kind`, FFmpeg tells it."""
 
     def __init__(self, data: ByteInput, kind: str | None) -> None:
-        self.watcher = _WATCHERS[kind]() if kind in _WATCHERS else None
-        self._bounds = Fragments(data) if kind == "mp4" else self.watcher
+        self.scanner = _SCANNERS[kind]() if kind in _SCANNERS else None
+        self._bounds = Fragments(data) if kind == "mp4" else self.scanner
         self._cursor = Cursor(data, self._bounds)
         self._peeked: list[Any] = []
         self._kind = kind
@@ -121,8 +121,8 @@ class Demuxer:
             places = [] if time is None else [time]
             how = {"stream": self.container.streams[index]}
         self._peeked = []
-        if self.watcher and self._kind == "mpegts":
-            self.watcher.skip_to(target.pos)  # it must still see where the recording ends
+        if self.scanner and self._kind == "mpegts":
+            self.scanner.skip_to(target.pos)  # it must still see where the recording ends
         for place in places:
             with contextlib.suppress(av.FFmpegError):
                 with self._in_ffmpeg:

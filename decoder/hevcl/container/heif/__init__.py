@@ -1,0 +1,1 @@
+"""The images of HEIF files, such as HEIC photos."""
