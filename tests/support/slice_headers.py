@@ -58,7 +58,9 @@ def parse_slice_header(nal, pps_by_id, sps_by_id, previous):
     record = np.frombuffer(state.header, SLICE_HEADER)[0]
     sets = previous.sets if record["dependent_slice_segment_flag"] else sequencer._sets[state.header.sets]
     counts = tuple(record["num_ref_idx_active"].tolist())
-    values = {name: int(record[name]) for name in SLICE_HEADER.names if SLICE_HEADER[name] == INT64}
+    values = {
+        name: int(record[name]) for name in SLICE_HEADER.dtype.names if SLICE_HEADER.dtype[name] == INT64
+    }
     return SimpleNamespace(
         **values | {"state": state, "sets": sets, "sps": sets.sps, "pps": sets.pps},
         short_term=short_term_pictures(record["references"]["short_term"]),

@@ -21,7 +21,7 @@ import numpy as np
 
 from hevcl.errors import BitstreamError, Error
 from hevcl.native.marks import Compiled, Entry
-from hevcl.native.records import BYTE, Record, Records
+from hevcl.native.records import BYTE, Records
 from hevcl.syntax import compiled_bits, nal, pps, ref_pic_set, slice_header, sps, weights
 from hevcl.syntax import descriptors as syntax
 from hevcl.syntax.active_sets import ActiveSets, activate
@@ -153,12 +153,12 @@ def is_slice(unit: bytes) -> bool:
     return nal.is_slice(unit[0] >> 1)
 
 
-def _array_at(address: int, count: int, dtype: np.dtype[Any]) -> Records:
+def _array_at(address: int, count: int, dtype: Any) -> Records:
     memory = (ctypes.c_char * int(count * dtype.itemsize)).from_address(int(address))
     return np.ndarray(count, dtype, memoryview(memory)).view(np.recarray)
 
 
-def _address_of(record: Record) -> int:
+def _address_of(record: Any) -> int:
     return np.frombuffer(record, BYTE).ctypes.data
 
 
@@ -197,7 +197,7 @@ def _short_term_sets(reader: _Elements, count: int) -> Records:
     return sets
 
 
-def _blank_header() -> Record:
+def _blank_header() -> Any:
     return np.zeros(1, slice_header.SLICE_HEADER).view(np.recarray)[0]
 
 

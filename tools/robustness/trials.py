@@ -17,8 +17,8 @@ import hevcl
 from hevcl.engine import records, resources, threads
 from hevcl.engine.stream import Stream
 from hevcl.entropy import parser
+from hevcl.entropy.state import JOB
 from hevcl.native.memory import Bytes, page_aligned
-from hevcl.native.records import Record
 from hevcl.opencl import allocations, transfer
 from hevcl.opencl.runtime import Runtime
 from tools.robustness.guard_pages import after_a_guard, ending_at_a_guard
@@ -92,7 +92,7 @@ def _keeping_garbage() -> Iterator[None]:
     """
     skip_segment = parser.Parser.skip_segment
 
-    def skip_the_rest(self: parser.Parser, job: Record, error: hevcl.BitstreamError) -> int:
+    def skip_the_rest(self: parser.Parser, job: JOB, error: hevcl.BitstreamError) -> int:
         job.may_be_cut = True
         return skip_segment(self, job, error)
 

@@ -148,7 +148,7 @@ class SequentialPass(Pass):
         self.sequencer.watch_times(None)
 
     def frames(self) -> Generator[Frame, None, None]:
-        """The frames in output order. With a live source it ends when none is due, and can be called again."""
+        """The frames in output order. A live source ends it when none is due, and calls it again."""
         due, decoded = self._due, self._decoded
         while True:
             if not (due and (number := max(due[0][0], ~due[0][0])) in decoded):

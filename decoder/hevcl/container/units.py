@@ -9,12 +9,30 @@ import numpy as np
 
 from hevcl.errors import BitstreamError, UnsupportedError
 from hevcl.limits import MAX_NAL_BYTES
-from hevcl.native.records import Records, address_of_bytes, record, words
+from hevcl.native.records import (
+    Record,
+    Records,
+    address_of_bytes,
+)
 
-# `seconds` is NaN without a timestamp. An edit list can hide a picture: it is decoded, but not output.
-# Of a slice that is wanted for its header alone, the last bytes may be unread, and then are not in `size`.
-# `packet` is the number of the container's packet, or 0 in a bare stream.
-UNIT = record(**words("address size offset packet is_hidden follows_edit loss"), seconds="f8", duration="f8")
+
+class UNIT(Record):
+    """`seconds` is NaN without a timestamp. An edit list can hide a picture: it is decoded, but not output.
+    Of a slice that is wanted for its header alone, the last bytes may be unread, and then are not in `size`.
+    `packet` is the number of the container's packet, or 0 in a bare stream.
+    """
+
+    address: int
+    size: int
+    offset: int
+    packet: int
+    is_hidden: int
+    follows_edit: int
+    loss: int
+    seconds: float
+    duration: float
+
+
 # Flags of a loss
 IS_DAMAGED = 1  # the packet's own data
 FOLLOWS_LOSS = 2  # whole pictures may be missing before it; of its units, only the first says so

@@ -3,7 +3,8 @@
 from hevcl.engine import budget
 from hevcl.engine.parsing import push
 from hevcl.engine.pools import parse_of, release_picture
-from hevcl.engine.records import ENGINE, PARSE, PICTURE
+from hevcl.engine.records import ENGINE, PARSE, PICTURE, STREAM
+from hevcl.entropy.state import JOB
 from hevcl.native.intrinsics import (
     address_of,
     allocate_zeros,
@@ -19,20 +20,32 @@ from hevcl.native.intrinsics import (
     store_release,
 )
 from hevcl.native.marks import native
-from hevcl.native.records import INT64, Record, record, words
+from hevcl.native.records import INT64, Record
 from hevcl.plan.records import CONCEALMENT_SLOT, REFERENCE_SLOTS, SLICE, SLICE_I, WEIGHTS
 from hevcl.sequence.faults import MISSING_COLLOCATED, note_damage
 from hevcl.sequence.state import CODED_PICTURE, MISSING, SEGMENT
 from hevcl.stages.order import CONVERSION
 
-# Consecutive CODED_PICTURE records, with the address of each one's CODING, and the stores that they index.
-OFFER = record(**words("pictures codings count segments weights data"), conversion=CONVERSION)
+
+class OFFER(Record):
+    """Consecutive CODED_PICTURE records, with the address of each one's CODING, and the stores that they
+    index.
+    """
+
+    pictures: int
+    codings: int
+    count: int
+    segments: int
+    weights: int
+    data: int
+    conversion: CONVERSION
+
 
 _INTRA_RUN = 2  # pictures, after which parsing is the limit and latency does not matter
 
 
 @native
-def _copy_data(offer: Record, coded: Record, job: Record, plane: int) -> bool:
+def _copy_data(offer: OFFER, coded: CODED_PICTURE, job: JOB, plane: int) -> bool:
     """See JOB.data."""
     segments = array_at(offer.segments + coded.first_segment * size_of(SEGMENT), coded.segment_count, SEGMENT)
     for index in range(len(segments)):
@@ -58,7 +71,7 @@ def _copy_data(offer: Record, coded: Record, job: Record, plane: int) -> bool:
 
 
 @native
-def new_picture(stream: Record, offer: Record, index: int) -> int:
+def new_picture(stream: STREAM, offer: OFFER, index: int) -> int:
     """Without the mutex. Returns 0 if there is no memory."""
     address = allocate_zeros(size_of(PICTURE) + stream.planes * size_of(PARSE))
     if not address:
@@ -100,7 +113,7 @@ def new_picture(stream: Record, offer: Record, index: int) -> int:
 
 
 @native
-def _hold(stream: Record, number: int) -> int:
+def _hold(stream: STREAM, number: int) -> int:
     for place in range(stream.held_count):
         other = record_at(stream.held[place], PICTURE)
         if other.coded.number == number:
@@ -110,7 +123,7 @@ def _hold(stream: Record, number: int) -> int:
 
 
 @native
-def _keep_references(stream: Record, picture: Record) -> None:
+def _keep_references(stream: STREAM, picture: PICTURE) -> None:
     coded, count = picture.coded, 0
     for place in range(stream.held_count):
         other, is_kept = stream.held[place], False
@@ -126,7 +139,7 @@ def _keep_references(stream: Record, picture: Record) -> None:
 
 
 @native
-def admit(stream: Record, picture: Record) -> bool:
+def admit(stream: STREAM, picture: PICTURE) -> bool:
     """With the mutex. A picture that was never submitted is missing. Returns whether another fits."""
     coded, address = picture.coded, address_of(picture)
     for slot in range(coded.slot_count):

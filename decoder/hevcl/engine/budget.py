@@ -4,10 +4,9 @@ Parsing runs far ahead, since a plan is small and one large picture can take as 
 Reconstruction runs only a few pictures ahead, since frames are large.
 """
 
-from hevcl.engine.records import ENGINE, MOST_DELIVERIES
+from hevcl.engine.records import ENGINE, MOST_DELIVERIES, STREAM
 from hevcl.native.intrinsics import record_at
 from hevcl.native.marks import inlined, native
-from hevcl.native.records import Record
 
 SAMPLES_A_BYTE = 128  # even a few bytes of a huge picture give a large plan
 _FIRST_PICTURES_A_THREAD, PICTURES_A_THREAD = 8, 36  # a reader who soon stops should waste little
@@ -22,12 +21,12 @@ BURSTS_A_DEPTH = 4  # what stays queued must keep the device busy while a burst 
 
 
 @inlined
-def _sharers(stream: Record) -> int:
+def _sharers(stream: STREAM) -> int:
     return max(record_at(stream.engine, ENGINE).busy_streams, 1)
 
 
 @native
-def has_room(stream: Record, eighths: int) -> bool:
+def has_room(stream: STREAM, eighths: int) -> bool:
     """Whether fewer pictures wait for their start than this part of the limit."""
     cores = record_at(stream.engine, ENGINE).cores
     threads = min(stream.threads, max(cores // _sharers(stream), 1))
@@ -39,18 +38,18 @@ def has_room(stream: Record, eighths: int) -> bool:
 
 
 @native
-def depth(stream: Record) -> int:
+def depth(stream: STREAM) -> int:
     """How many pictures may be started and not yet delivered."""
     return min(stream.depth, max(FRAME_BYTES // _sharers(stream) // stream.frame_bytes, _LEAST_DEPTH))
 
 
 @native
-def burst(stream: Record) -> int:
+def burst(stream: STREAM) -> int:
     """How many pictures are delivered at once. Python's work is much the same for one as for many."""
     return min(max(depth(stream) // BURSTS_A_DEPTH, 1), MOST_DELIVERIES)
 
 
 @native
-def width(stream: Record) -> int:
+def width(stream: STREAM) -> int:
     """How many workspaces are worth using. Other streams' pictures fill the gaps as well as its own."""
     return (stream.width - 1) // _sharers(stream) + 1

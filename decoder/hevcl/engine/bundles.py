@@ -22,7 +22,6 @@ from hevcl.native.intrinsics import (
 )
 from hevcl.native.locks import lock
 from hevcl.native.marks import entry_point, inlined, native
-from hevcl.native.records import Record
 from hevcl.opencl.calls import CHANNEL, UPLOAD, flush, follow_event, marker, retain_event, settle
 from hevcl.opencl.storage import copy, on_device
 from hevcl.plan.records import HEADER, REFERENCE_SLOTS
@@ -37,13 +36,13 @@ from hevcl.stages.order import STEP
 
 
 @inlined
-def _plan_bytes(picture: Record) -> int:
+def _plan_bytes(picture: PICTURE) -> int:
     """Up to the sections that only the host reads."""
     return record_at(parse_of(picture, 0).job.plan, HEADER).row_runs_offset + 0
 
 
 @native
-def is_for_a_bundle(stream: Record, picture: Record) -> bool:
+def is_for_a_bundle(stream: STREAM, picture: PICTURE) -> bool:
     """A stream asks for its bundler when it first has company."""
     if not 0 < stream.bundles_among <= record_at(stream.submitter, SUBMITTER).busy_streams:
         return False
@@ -57,7 +56,7 @@ def is_for_a_bundle(stream: Record, picture: Record) -> bool:
 
 
 @native
-def _may_join(bundler: Record, picture: Record) -> bool:
+def _may_join(bundler: BUNDLER, picture: PICTURE) -> bool:
     """All that it reads must be enqueued, and so in no open bundle."""
     references = bundler.operands.reference_count
     for slot in range(REFERENCE_SLOTS):
@@ -69,7 +68,7 @@ def _may_join(bundler: Record, picture: Record) -> bool:
 
 
 @native
-def _add(bundler: Record, stream: Record, picture: Record) -> None:
+def _add(bundler: BUNDLER, stream: STREAM, picture: PICTURE) -> None:
     o, channel, plan = bundler.operands, record_at(bundler.channel, CHANNEL), parse_of(picture, 0).job.plan
     bundle, member = record_at(o.header, BUNDLE), o.count
     picture.queue, o.count = bundler.channel, member + 1
@@ -92,7 +91,7 @@ def _add(bundler: Record, stream: Record, picture: Record) -> None:
 
 
 @native
-def _joins(bundler: Record, stream: Record) -> bool:
+def _joins(bundler: BUNDLER, stream: STREAM) -> bool:
     """Whether the stream's next picture has joined the open bundle."""
     if stream.bundler != address_of(bundler) or load_acquire(field_address(stream, "failure")):
         return False
@@ -107,7 +106,7 @@ def _joins(bundler: Record, stream: Record) -> bool:
 
 
 @native
-def _gather(bundler: Record, first_stream: int) -> None:
+def _gather(bundler: BUNDLER, first_stream: int) -> None:
     """A picture of each stream in turn, from where the last bundle left off."""
     address, listed, count = first_stream, first_stream, 0
     while listed:
@@ -124,7 +123,7 @@ def _gather(bundler: Record, first_stream: int) -> None:
 
 
 @native
-def _launch(bundler: Record) -> int:
+def _launch(bundler: BUNDLER) -> int:
     """Returns the event after which all members are built, and with the host if they go there."""
     o, channel = bundler.operands, record_at(bundler.channel, CHANNEL)
     copy(channel, UPLOAD, o.plans, o.header, 0, bundler.plan_bytes)
@@ -147,14 +146,14 @@ def _launch(bundler: Record) -> int:
 
 
 @native
-def has_room_for_a_bundle(bundler: Record) -> bool:
+def has_room_for_a_bundle(bundler: BUNDLER) -> bool:
     place = bundler.launched % BUNDLES_IN_FLIGHT
     bundler.events[place] = settle(record_at(bundler.channel, CHANNEL), bundler.events[place], False)
     return bundler.events[place] == 0
 
 
 @entry_point(BUNDLER)
-def send_bundle(bundler: Record, first_stream: int) -> bool:
+def send_bundle(bundler: BUNDLER, first_stream: int) -> bool:
     """There must be room for it. Returns whether any picture of the submitter's streams was ready."""
     o, place = bundler.operands, bundler.launched % BUNDLES_IN_FLIGHT
     o.header, o.count, o.reference_count = bundler.staging + place * PLAN_BYTES, 0, 0
@@ -166,7 +165,7 @@ def send_bundle(bundler: Record, first_stream: int) -> bool:
 
 
 @native
-def release_ended_bundles(bundler: Record) -> None:
+def release_ended_bundles(bundler: BUNDLER) -> None:
     """Each stream does this as it leaves. All have ended when the last does."""
     for place in range(BUNDLES_IN_FLIGHT):
         bundler.events[place] = settle(record_at(bundler.channel, CHANNEL), bundler.events[place], False)

@@ -3,15 +3,14 @@
 Each direction carries one copy at a time. Nothing spins and no queue is blocked, so it works on any driver.
 """
 
-from hevcl.engine.records import DONE, PICTURE, SUBMITTER
+from hevcl.engine.records import DONE, PICTURE, STREAM, SUBMITTER
 from hevcl.native.intrinsics import array_at, perf_counter_ns, record_at
 from hevcl.native.marks import native
-from hevcl.native.records import Record
-from hevcl.opencl.calls import COMMAND, DOWNLOAD, UPLOAD, flush, start_time
+from hevcl.opencl.calls import CHANNEL, COMMAND, DOWNLOAD, UPLOAD, flush, start_time
 
 
 @native
-def _is_queue_taken(stream: Record, picture: Record) -> bool:
+def _is_queue_taken(stream: STREAM, picture: PICTURE) -> bool:
     """By an earlier picture, behind whose commands a real copy would wait."""
     other = record_at(stream.unfinished, PICTURE)
     while other.ordinal < picture.ordinal:
@@ -22,7 +21,7 @@ def _is_queue_taken(stream: Record, picture: Record) -> bool:
 
 
 @native
-def is_on_the_bus(stream: Record, picture: Record, channel: Record, awaited: int) -> bool:
+def is_on_the_bus(stream: STREAM, picture: PICTURE, channel: CHANNEL, awaited: int) -> bool:
     """Book the picture's new copies, and return whether it must wait for them.
 
     Ask with UPLOAD right after enqueueing one, and with DOWNLOAD once all downloads have really ended.

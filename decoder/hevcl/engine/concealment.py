@@ -1,17 +1,16 @@
 """Which pictures are damaged, and which picture stands in for what is lost."""
 
 from hevcl.engine.pools import parse_of
-from hevcl.engine.records import GREY, PICTURE
+from hevcl.engine.records import GREY, PICTURE, STREAM
 from hevcl.native.intrinsics import copy_record, record_at
 from hevcl.native.marks import native
-from hevcl.native.records import Record
 from hevcl.plan.records import CONCEALMENT_SLOT, HEADER, REFERENCE_SLOTS, SLICE_I
 from hevcl.sequence.faults import FAULT, MISSING_DATA, MISSING_REFERENCE, STRAY_COPY, note_damage
 from hevcl.sequence.state import MISSING
 
 
 @native
-def _nearest(picture: Record, poc: int) -> int:
+def _nearest(picture: PICTURE, poc: int) -> int:
     """A good picture if there is one, as close to `poc` as can be."""
     chosen, least = GREY, 0
     for slot in range(REFERENCE_SLOTS):
@@ -24,7 +23,7 @@ def _nearest(picture: Record, poc: int) -> int:
 
 
 @native
-def _lacks_a_stand_in(picture: Record) -> bool:
+def _lacks_a_stand_in(picture: PICTURE) -> bool:
     """Whether a pass that has left pictures out may lack one that concealment would choose.
 
     The index sees to the references of inter pictures.
@@ -46,7 +45,7 @@ def _later_damaged(chosen: int, other: int) -> int:
 
 
 @native
-def assess(stream: Record, picture: Record) -> None:
+def assess(stream: STREAM, picture: PICTURE) -> None:
     """Set the fault of a parsed picture, and what its prediction reads. Call in decoding order."""
     coded, fault, used = picture.coded, picture.coded.fault, 0
     for plane in range(stream.planes):

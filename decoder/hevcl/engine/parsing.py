@@ -7,10 +7,10 @@ by the last of them, and then placed in the plan by several, who also derive the
 
 from hevcl.engine import records as r
 from hevcl.engine.pools import take_plan_block
-from hevcl.engine.records import PARSE, PICTURE, PLAN_BLOCK
+from hevcl.engine.records import ENGINE, PARSE, PICTURE, PLAN_BLOCK, QUEUE, STREAM, WORKER
 from hevcl.engine.signals import A_WORKER, THE_SUBMITTER, end_task, fail, new_span, unlock_and_wake
 from hevcl.entropy import tasks
-from hevcl.entropy.state import PARSER, SPLIT
+from hevcl.entropy.state import JOB, PARSER, SPLIT
 from hevcl.native.intrinsics import (
     address_of,
     call_entry,
@@ -24,7 +24,6 @@ from hevcl.native.intrinsics import (
 )
 from hevcl.native.locks import lock, unlock
 from hevcl.native.marks import inlined, native
-from hevcl.native.records import Record
 from hevcl.stages.order import ACTIVITIES
 
 _ALL_DERIVED = 1 << 62
@@ -33,7 +32,7 @@ _NEAR_THE_FRONT = 3  # pictures
 
 
 @native
-def push(queue: Record, parse: Record) -> None:
+def push(queue: QUEUE, parse: PARSE) -> None:
     parse.next = 0
     if queue.first:
         record_at(queue.last, PARSE).next = address_of(parse)
@@ -43,14 +42,14 @@ def push(queue: Record, parse: Record) -> None:
 
 
 @native
-def _pop(queue: Record) -> int:
+def _pop(queue: QUEUE) -> int:
     address = queue.first
     queue.first = record_at(address, PARSE).next
     return address
 
 
 @native
-def _free_waiters(stream: Record, parse: Record) -> None:
+def _free_waiters(stream: STREAM, parse: PARSE) -> None:
     while parse.waiters:
         waiter = record_at(parse.waiters, PARSE)
         parse.waiters = waiter.next
@@ -58,7 +57,7 @@ def _free_waiters(stream: Record, parse: Record) -> None:
 
 
 @native
-def _begin_deriving(engine: Record, stream: Record, w: Record, address: int) -> None:
+def _begin_deriving(engine: ENGINE, stream: STREAM, w: WORKER, address: int) -> None:
     parse = record_at(address, PARSE)
     w.task, w.subject, parse.state = r.DERIVING, address, r.UNDER_DERIVATION
     # Those that follow in its wake must wait now and then, which only idle workers can afford.
@@ -67,13 +66,13 @@ def _begin_deriving(engine: Record, stream: Record, w: Record, address: int) -> 
 
 
 @inlined
-def _is_live(stream: Record) -> bool:
+def _is_live(stream: STREAM) -> bool:
     """Whether pictures come no faster than they are parsed."""
     return stream.submitted - stream.started <= _NEAR_THE_FRONT
 
 
 @inlined
-def _is_worth_dividing(engine: Record, stream: Record, parse: Record) -> bool:
+def _is_worth_dividing(engine: ENGINE, stream: STREAM, parse: PARSE) -> bool:
     """Parts wait for each other, so whole pictures are the better tasks, as long as there are enough."""
     is_next = record_at(parse.picture, PICTURE).ordinal - stream.started < _NEAR_THE_FRONT
     are_idle = 2 * engine.busy_workers <= engine.cores and 2 * stream.running <= stream.threads
@@ -83,7 +82,7 @@ def _is_worth_dividing(engine: Record, stream: Record, parse: Record) -> bool:
 
 
 @native
-def _take_part(stream: Record, w: Record) -> None:
+def _take_part(stream: STREAM, w: WORKER) -> None:
     """In order, since a part may wait for the one before it."""
     parse = record_at(stream.divided.first, PARSE)
     w.task, w.subject = r.PLACING_PART if parse.block else r.PARSING_PART, stream.divided.first
@@ -94,7 +93,7 @@ def _take_part(stream: Record, w: Record) -> None:
 
 
 @native
-def take_parsing_task(engine: Record, stream: Record, w: Record) -> None:
+def take_parsing_task(engine: ENGINE, stream: STREAM, w: WORKER) -> None:
     """With the mutex."""
     if stream.derivable.first:
         _begin_deriving(engine, stream, w, _pop(stream.derivable))
@@ -106,7 +105,7 @@ def take_parsing_task(engine: Record, stream: Record, w: Record) -> None:
 
 
 @native
-def _after_entropy(engine: Record, stream: Record, w: Record, has_motion: int) -> None:
+def _after_entropy(engine: ENGINE, stream: STREAM, w: WORKER, has_motion: int) -> None:
     parse, end_ns = record_at(w.subject, PARSE), perf_counter_ns()
     picture = record_at(parse.picture, PICTURE)
     if not has_motion:
@@ -133,7 +132,7 @@ def _after_entropy(engine: Record, stream: Record, w: Record, has_motion: int) -
 
 
 @native
-def _drop_split(engine: Record, stream: Record, job: Record) -> None:
+def _drop_split(engine: ENGINE, stream: STREAM, job: JOB) -> None:
     """A live stream keeps the memory, since fresh pages would cost it more than parsing does."""
     lock(engine.mutex)
     if _is_live(stream):
@@ -143,7 +142,7 @@ def _drop_split(engine: Record, stream: Record, job: Record) -> None:
 
 
 @native
-def _divide(engine: Record, stream: Record, w: Record) -> None:
+def _divide(engine: ENGINE, stream: STREAM, w: WORKER) -> None:
     parse = record_at(w.subject, PARSE)
     w.task, job, nbytes = (
         r.PARSING,
@@ -173,7 +172,7 @@ def _divide(engine: Record, stream: Record, w: Record) -> None:
 
 
 @native
-def _is_last_part(engine: Record, stream: Record, w: Record) -> bool:
+def _is_last_part(engine: ENGINE, stream: STREAM, w: WORKER) -> bool:
     """If it is not, the task ends."""
     parse = record_at(w.subject, PARSE)
     lock(engine.mutex)
@@ -188,7 +187,7 @@ def _is_last_part(engine: Record, stream: Record, w: Record) -> bool:
 
 
 @native
-def _parse_part(engine: Record, stream: Record, w: Record) -> None:
+def _parse_part(engine: ENGINE, stream: STREAM, w: WORKER) -> None:
     parse = record_at(w.subject, PARSE)
     has_failed = field_address(record_at(parse.job.split, SPLIT), "has_failed")
     if not (load_acquire(has_failed) or call_entry(engine.entropy, tasks.PARSE_PART, w.parser, w.subject)):
@@ -201,7 +200,7 @@ def _parse_part(engine: Record, stream: Record, w: Record) -> None:
 
 
 @native
-def _after_placing(engine: Record, stream: Record, w: Record) -> None:
+def _after_placing(engine: ENGINE, stream: STREAM, w: WORKER) -> None:
     if _is_last_part(engine, stream, w):
         has_motion = call_entry(engine.entropy, tasks.CONCLUDE, w.parser, w.subject)
         _drop_split(engine, stream, record_at(w.subject, PARSE).job)
@@ -209,7 +208,7 @@ def _after_placing(engine: Record, stream: Record, w: Record) -> None:
 
 
 @inlined
-def _begin_placing(stream: Record, parse: Record) -> None:
+def _begin_placing(stream: STREAM, parse: PARSE) -> None:
     """With the mutex. These parts go before all that are yet to be parsed, which may need their motion."""
     other, queue = record_at(parse.job.collocated, PARSE), stream.divided
     record_at(parse.job.split, SPLIT).derives = not parse.job.collocated or other.state >= r.UNDER_DERIVATION
@@ -219,7 +218,7 @@ def _begin_placing(stream: Record, parse: Record) -> None:
 
 
 @native
-def _parse(engine: Record, stream: Record, w: Record) -> int:
+def _parse(engine: ENGINE, stream: STREAM, w: WORKER) -> int:
     parse = record_at(w.subject, PARSE)
     if not w.plan_bytes:
         w.plan_bytes = call_entry(engine.entropy, tasks.PARSE, w.parser, w.subject)
@@ -245,7 +244,7 @@ def _parse(engine: Record, stream: Record, w: Record) -> int:
 
 
 @native
-def run_parsing_task(engine: Record, stream: Record, w: Record) -> int:
+def run_parsing_task(engine: ENGINE, stream: STREAM, w: WORKER) -> int:
     """It ends, or becomes the picture's next. Returns the bytes of a slab, if it needs one first."""
     if w.task == r.PARSING:
         return _parse(engine, stream, w)

@@ -6,16 +6,15 @@ from hevcl.engine.signals import A_WORKER, mutex_of, unlock_and_wake
 from hevcl.native.intrinsics import address_of, array_at, record_at, store64
 from hevcl.native.locks import lock
 from hevcl.native.marks import native
-from hevcl.native.records import Record
 from hevcl.plan.records import HEADER, REFERENCE_SLOTS, ROW_RUN
 from hevcl.stages import order
-from hevcl.stages.order import ABOVE_HERE, NOTHING, PROGRESS_BYTES, REFERENCES, THE_DEVICE
+from hevcl.stages.order import ABOVE_HERE, NOTHING, OPERANDS, PROGRESS_BYTES, REFERENCES, STEP, THE_DEVICE
 
 DEBLOCKING_LAG = 8  # luma lines of a CTB row that the next row's deblocking changes, with those of chroma
 
 
 @native
-def add_step(stream: Record, pipeline: Record, step: Record) -> None:
+def add_step(stream: r.STREAM, pipeline: r.PIPELINE, step: STEP) -> None:
     at = pipeline.length
     is_met = at > 0 and step.awaits == ABOVE_HERE and pipeline.awaits[at - 1] == ABOVE_HERE
     pipeline.entries[at], pipeline.activities[at] = stream.entries[step.operation], step.activity
@@ -26,7 +25,9 @@ def add_step(stream: Record, pipeline: Record, step: Record) -> None:
 
 
 @native
-def hand_to_workers(stream: Record, picture: Record, pipeline: Record, o: Record, is_last: bool) -> None:
+def hand_to_workers(
+    stream: r.STREAM, picture: r.PICTURE, pipeline: r.PIPELINE, o: OPERANDS, is_last: bool
+) -> None:
     h = record_at(o.plan, HEADER)
     pipeline.picture, pipeline.operands, pipeline.ordinal = (
         address_of(picture),

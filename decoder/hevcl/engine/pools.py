@@ -1,12 +1,12 @@
 """Who holds which picture and memory, and where they go back to. All of this needs the engine's mutex."""
 
-from hevcl.engine.records import PARSE, PICTURE, PLAN_BLOCK
+from hevcl.engine.records import PARSE, PICTURE, PLAN_BLOCK, STREAM
 from hevcl.engine.signals import submitter_to_wake
 from hevcl.native.intrinsics import address_of, allocate_zeros, free, leading_zeros, record_at, size_of
 from hevcl.native.locks import wake
 from hevcl.native.marks import inlined, native
-from hevcl.native.records import Record
 from hevcl.opencl.memory import MEMORY
+from hevcl.opencl.storage import STORAGE
 from hevcl.plan.records import REFERENCE_SLOTS
 
 _SMALLEST_BLOCK = 16384  # from here on, every size class is whole pages
@@ -14,12 +14,12 @@ _CLASSES_A_DOUBLING = 4
 
 
 @inlined
-def parse_of(picture: Record, plane: int) -> Record:
+def parse_of(picture: PICTURE, plane: int) -> PARSE:
     return record_at(picture.parses + plane * size_of(PARSE), PARSE)
 
 
 @native
-def take_memory(stream: Record, pool: int) -> int:
+def take_memory(stream: STREAM, pool: int) -> int:
     """Returns 0, and notes the need, if the pool is empty."""
     address = stream.pools[pool]
     if address:
@@ -31,7 +31,7 @@ def take_memory(stream: Record, pool: int) -> int:
 
 
 @native
-def release_memory(stream: Record, address: int) -> int:
+def release_memory(stream: STREAM, address: int) -> int:
     if address:
         memory = record_at(address, MEMORY)
         memory.holds -= 1
@@ -44,14 +44,14 @@ def release_memory(stream: Record, address: int) -> int:
 
 
 @native
-def release_storage(stream: Record, storage: Record) -> None:
+def release_storage(stream: STREAM, storage: STORAGE) -> None:
     if storage.host != storage.device:
         release_memory(stream, storage.host)
     storage.host = storage.device = release_memory(stream, storage.device)
 
 
 @native
-def take_plan_block(stream: Record, nbytes: int) -> int:
+def take_plan_block(stream: STREAM, nbytes: int) -> int:
     """Returns its address, or minus the bytes that a new slab must have, or 0 if memory has run out."""
     last = max(nbytes, _SMALLEST_BLOCK) - 1
     shift = 61 - leading_zeros(last)
@@ -73,7 +73,7 @@ def take_plan_block(stream: Record, nbytes: int) -> int:
 
 
 @native
-def release_picture(stream: Record, address: int) -> int:
+def release_picture(stream: STREAM, address: int) -> int:
     """The last hold frees it. It has let go of its own sources by then."""
     if address:
         picture = record_at(address, PICTURE)
@@ -94,20 +94,20 @@ def release_picture(stream: Record, address: int) -> int:
 
 
 @native
-def release_sources(stream: Record, picture: Record) -> None:
+def release_sources(stream: STREAM, picture: PICTURE) -> None:
     for slot in range(REFERENCE_SLOTS):
         picture.sources[slot] = release_picture(stream, picture.sources[slot])
 
 
 @native
-def release_held(stream: Record) -> None:
+def release_held(stream: STREAM) -> None:
     for place in range(stream.held_count):
         release_picture(stream, stream.held[place])
     stream.held_count = 0
 
 
 @native
-def release_shown(stream: Record) -> None:
+def release_shown(stream: STREAM) -> None:
     """Those of the last delivery, whose plans the caller has had time to read."""
     while stream.shown:
         address = stream.shown

@@ -12,18 +12,18 @@ from hevcl.engine.records import PICTURE, PLAN_BLOCK, STREAM, WORKSPACE
 from hevcl.engine.strips import serve_strips
 from hevcl.native.intrinsics import array_at, field_address, load_acquire, record_at
 from hevcl.native.marks import entry_point, inlined, native
-from hevcl.native.records import INT32, Record
+from hevcl.native.records import INT32
 from hevcl.opencl.calls import CHANNEL, DOWNLOAD, UPLOAD, flush, follow, marker, settle
 from hevcl.opencl.memory import BUFFER, MEMORY
-from hevcl.opencl.storage import copy, discard, on_device, on_host, refresh
+from hevcl.opencl.storage import STORAGE, copy, discard, on_device, on_host, refresh
 from hevcl.plan.records import HEADER, REFERENCE_SLOTS
 from hevcl.stages import order
 from hevcl.stages.device.launches import PROGRAM, launch
-from hevcl.stages.order import NO_STEP, STEP, WRITES
+from hevcl.stages.order import NO_STEP, OPERANDS, STEP, WRITES
 
 
 @inlined
-def channel_for(stream: Record, picture: Record, address: int) -> Record:
+def channel_for(stream: STREAM, picture: PICTURE, address: int) -> CHANNEL:
     channel = record_at(address, CHANNEL)
     channel.log = field_address(picture, "log") if stream.is_timed else 0
     needed = int(stream.bus_gbps != 0) << DOWNLOAD  # an emulated bus asks when each began
@@ -33,12 +33,12 @@ def channel_for(stream: Record, picture: Record, address: int) -> Record:
 
 
 @inlined
-def needs_profiling_queue(stream: Record, picture: Record) -> bool:
+def needs_profiling_queue(stream: STREAM, picture: PICTURE) -> bool:
     return picture.is_timed != 0 or stream.bus_gbps != 0
 
 
 @native
-def facts_of(h: Record) -> int:
+def facts_of(h: HEADER) -> int:
     has_residuals, has_inter, has_intra = (
         h.residual_samples > 0,
         h.prediction_blocks_count > 0,
@@ -60,7 +60,7 @@ def facts_of(h: Record) -> int:
 
 
 @native
-def _begin_plane(stream: Record, picture: Record, workspace: Record, channel: Record) -> None:
+def _begin_plane(stream: STREAM, picture: PICTURE, workspace: WORKSPACE, channel: CHANNEL) -> None:
     parse = parse_of(picture, picture.plane)
     plan = parse.job.plan
     picture.facts = facts_of(record_at(plan, HEADER))
@@ -81,7 +81,7 @@ def _begin_plane(stream: Record, picture: Record, workspace: Record, channel: Re
 
 
 @native
-def _has_references(stream: Record, picture: Record, o: Record) -> bool:
+def _has_references(stream: STREAM, picture: PICTURE, o: OPERANDS) -> bool:
     """For a device, which needs them only enqueued, and waits for other queues itself."""
     o.wait_count = 0
     for slot in range(REFERENCE_SLOTS):
@@ -102,7 +102,7 @@ def _has_references(stream: Record, picture: Record, o: Record) -> bool:
 
 
 @native
-def _reach(channel: Record, step: Record, storage: Record, use: int, used: int) -> int:
+def _reach(channel: CHANNEL, step: STEP, storage: STORAGE, use: int, used: int) -> int:
     if use == order.UNUSED:
         return 0
     if step.is_on_device:
@@ -112,7 +112,7 @@ def _reach(channel: Record, step: Record, storage: Record, use: int, used: int) 
 
 @native
 def _gather(
-    stream: Record, picture: Record, workspace: Record, channel: Record, step: Record, o: Record
+    stream: STREAM, picture: PICTURE, workspace: WORKSPACE, channel: CHANNEL, step: STEP, o: OPERANDS
 ) -> None:
     # With no residuals the argument is never read, but must still hold a whole one.
     h = record_at(o.header, HEADER)
@@ -127,7 +127,9 @@ def _gather(
 
 
 @native
-def _launch_step(stream: Record, picture: Record, workspace: Record, channel: Record, step: Record) -> bool:
+def _launch_step(
+    stream: STREAM, picture: PICTURE, workspace: WORKSPACE, channel: CHANNEL, step: STEP
+) -> bool:
     """Returns whether it could."""
     o = workspace.on_device
     if step.operation == order.INTER and not _has_references(stream, picture, o):
@@ -140,7 +142,7 @@ def _launch_step(stream: Record, picture: Record, workspace: Record, channel: Re
 
 
 @native
-def _prepare_pipeline(stream: Record, picture: Record, workspace: Record, channel: Record) -> None:
+def _prepare_pipeline(stream: STREAM, picture: PICTURE, workspace: WORKSPACE, channel: CHANNEL) -> None:
     """Of all steps up to the next on the device, unless that goes by strips."""
     steps, workspace.pipeline.length, workspace.pipeline.strip_step = (
         array_at(stream.steps, stream.step_count, STEP),
@@ -164,7 +166,7 @@ def _prepare_pipeline(stream: Record, picture: Record, workspace: Record, channe
 
 
 @native
-def bring_to_host(stream: Record, picture: Record, channel: Record) -> None:
+def bring_to_host(stream: STREAM, picture: PICTURE, channel: CHANNEL) -> None:
     """What the caller, and prediction there, will read."""
     channel.label.cargo, is_fetched = order.OUTPUT, picture.is_fetched != 0
     if is_fetched and stream.output == r.TO_RGB:
@@ -174,7 +176,7 @@ def bring_to_host(stream: Record, picture: Record, channel: Record) -> None:
 
 
 @native
-def fetch(stream: Record, picture: Record, channel: Record) -> None:
+def fetch(stream: STREAM, picture: PICTURE, channel: CHANNEL) -> None:
     channel.keeps_event = 1
     bring_to_host(stream, picture, channel)
     picture.event, picture.phase = channel.event, r.FETCHING
@@ -182,7 +184,7 @@ def fetch(stream: Record, picture: Record, channel: Record) -> None:
 
 
 @native
-def convert_to_rgb(stream: Record, picture: Record, channel: Record, o: Record) -> None:
+def convert_to_rgb(stream: STREAM, picture: PICTURE, channel: CHANNEL, o: OPERANDS) -> None:
     o.operation = order.RGB
     o.frame, o.conversion = picture.frame_argument, field_address(picture, "conversion")
     o.rgb = on_device(channel, picture.rgb, 1, 0)
@@ -190,7 +192,7 @@ def convert_to_rgb(stream: Record, picture: Record, channel: Record, o: Record) 
 
 
 @native
-def _conclude(stream: Record, picture: Record, workspace: Record, channel: Record) -> None:
+def _conclude(stream: STREAM, picture: PICTURE, workspace: WORKSPACE, channel: CHANNEL) -> None:
     """From here on the frame is only read, by any thread and on either side."""
     converts = stream.output == r.TO_RGB and picture.is_fetched != 0
     if stream.predicts_on_device or stream.output == r.TO_DEVICE or converts:
@@ -218,7 +220,7 @@ def _conclude(stream: Record, picture: Record, workspace: Record, channel: Recor
 
 
 @entry_point(STREAM, PICTURE)
-def run_steps(stream: Record, picture: Record) -> bool:
+def run_steps(stream: STREAM, picture: PICTURE) -> bool:
     """Go on as far as can be done at once. Returns whether that was anything."""
     workspace = record_at(picture.workspace, WORKSPACE)
     channel = channel_for(stream, picture, picture.queue)

@@ -46,7 +46,8 @@ from hevcl.native.intrinsics import (
 )
 from hevcl.native.locks import lock, make_wakeup, new_lock, sleep, unlock, wake
 from hevcl.native.marks import entry_point, native
-from hevcl.native.records import INT64, Record
+from hevcl.native.records import INT64
+from hevcl.opencl.calls import LOG
 from hevcl.opencl.memory import MEMORY
 from hevcl.plan.records import REFERENCE_SLOTS
 from hevcl.sequence.state import CODED_PICTURE
@@ -60,7 +61,7 @@ _BURST_PATIENCE, _PATIENCE = 20_000, 50_000  # microseconds. After the latter, P
 
 
 @native
-def _attach(stream: Record) -> int:
+def _attach(stream: STREAM) -> int:
     engine, submitter = record_at(stream.engine, ENGINE), record_at(stream.submitter, SUBMITTER)
     stream.spans.address, stream.spans.capacity = allocate_zeros(size_of(SPAN)), 1
     if not stream.spans.address:
@@ -95,7 +96,7 @@ def submit(stream_address: int, offer_address: int) -> int:
 
 
 @native
-def _deliver(stream: Record, picture: Record, row: Record, detail: Record) -> None:
+def _deliver(stream: STREAM, picture: PICTURE, row: DELIVERY, detail: DETAIL) -> None:
     coded = picture.coded
     row.number, row.base_offset, row.poc, row.slice_type = (
         coded.number,
@@ -129,7 +130,7 @@ def _deliver(stream: Record, picture: Record, row: Record, detail: Record) -> No
 
 
 @native
-def _take(stream: Record) -> int:
+def _take(stream: STREAM) -> int:
     """With the mutex. Returns how many pictures it delivered."""
     count = min(stream.finished - stream.delivered, budget.burst(stream))
     for index in range(count):
@@ -149,7 +150,7 @@ def _take(stream: Record) -> int:
 
 
 @native
-def _supply(stream: Record, need: int, first: int, second: int) -> None:
+def _supply(stream: STREAM, need: int, first: int, second: int) -> None:
     if need < r.POOLS:
         memory = record_at(first, MEMORY)
         memory.pool, memory.holds = need, 1
@@ -175,7 +176,7 @@ def _supply(stream: Record, need: int, first: int, second: int) -> None:
 
 
 @native
-def _reserve_spans(spans: Record, count: int) -> None:
+def _reserve_spans(spans: LOG, count: int) -> None:
     grown = reallocate(spans.address, count * size_of(SPAN)) if count > spans.capacity else 0
     if grown:
         spans.address, spans.capacity = grown, count
@@ -214,7 +215,7 @@ def ask(request: int, address: int, first: int, second: int) -> int:
 
 
 @native
-def _wait(stream: Record) -> None:
+def _wait(stream: STREAM) -> None:
     """With the mutex: until the stream has news for its caller, or for a while."""
     # Waking for a burst saves passing the GIL. A reader who has only just begun wants its frame.
     stream.awaited = min(budget.burst(stream), stream.submitted - stream.delivered, stream.delivered // 8)

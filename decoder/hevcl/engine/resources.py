@@ -17,10 +17,11 @@ from hevcl.engine.threads import Engine
 from hevcl.entropy.intra_waves import order_in_waves
 from hevcl.native.marks import entry_address, prepare
 from hevcl.native.memory import PAGE, Bytes, caller_memory, page_aligned, round_up
-from hevcl.native.records import INT64, Record, address, new, offset_of
+from hevcl.native.records import INT64, address, new, offset_of
 from hevcl.native.uninterrupted import load
 from hevcl.opencl.calls import CHANNEL
 from hevcl.opencl.memory import Memory, host_memory
+from hevcl.opencl.storage import STORAGE
 from hevcl.plan.layout import Layout
 from hevcl.plan.records import HEADER
 from hevcl.stages import order
@@ -245,7 +246,7 @@ class Resources:
                 state.timed_downloads = self._timed_channels.pop().address if state.is_timed else 0
                 state.downloads = self._keep(Channel(placement.runtime)).address
 
-    def _new_workspace(self) -> Record:
+    def _new_workspace(self) -> WORKSPACE:
         layout, state, runtime = self._layout, self.state, self._placement.runtime
         workspace = self._keep(new(WORKSPACE))
         if runtime:
@@ -281,7 +282,7 @@ class Resources:
             on_device.mailbox = self._keep(self._transfer.plain_memory(on_device.mailbox_bytes)).state.handle
         return workspace
 
-    def _fill_scratch(self, storage: Record, role: str, nbytes: int) -> None:
+    def _fill_scratch(self, storage: STORAGE, role: str, nbytes: int) -> None:
         """Scratch that one side alone uses is that side's plain memory, unless kernels take only SVM."""
         sides = set(self._steps["is_on_device"][self._steps[role] != order.UNUSED].tolist())
         if sides == {False}:

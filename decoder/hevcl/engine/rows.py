@@ -6,7 +6,7 @@ references are whole.
 """
 
 from hevcl.engine import records as r
-from hevcl.engine.records import ENGINE, PICTURE, PIPELINE
+from hevcl.engine.records import ENGINE, PICTURE, PIPELINE, STREAM, WORKER
 from hevcl.native.intrinsics import (
     address_of,
     array_at,
@@ -17,7 +17,7 @@ from hevcl.native.intrinsics import (
     store_release,
 )
 from hevcl.native.marks import inlined, native
-from hevcl.native.records import INT16, Record
+from hevcl.native.records import INT16
 from hevcl.plan.records import REFERENCE_SLOTS
 from hevcl.stages.order import ABOVE_PAST, BELOW_HERE, NOTHING, OPERANDS, REFERENCES, THE_DEVICE
 
@@ -25,7 +25,7 @@ ALL_LINES = 1 << 30
 
 
 @inlined
-def _state_for(pipeline: Record, row: int) -> int:
+def _state_for(pipeline: PIPELINE, row: int) -> int:
     step = pipeline.row_steps[row] + 0
     if step == pipeline.length:
         return r.FINISHED
@@ -46,7 +46,7 @@ def _state_for(pipeline: Record, row: int) -> int:
 
 
 @native
-def _set_state(stream: Record, pipeline: Record, row: int, state: int) -> None:
+def _set_state(stream: STREAM, pipeline: PIPELINE, row: int, state: int) -> None:
     before, pipeline.row_states[row] = pipeline.row_states[row], state
     ready, following = (
         (state == r.READY) - (before == r.READY),
@@ -60,13 +60,13 @@ def _set_state(stream: Record, pipeline: Record, row: int, state: int) -> None:
 
 
 @native
-def _consider(stream: Record, pipeline: Record, row: int) -> None:
+def _consider(stream: STREAM, pipeline: PIPELINE, row: int) -> None:
     if 0 <= row < pipeline.row_count and pipeline.row_states[row] != r.TAKEN:
         _set_state(stream, pipeline, row, _state_for(pipeline, row))
 
 
 @native
-def _release(stream: Record, pipeline: Record) -> None:
+def _release(stream: STREAM, pipeline: PIPELINE) -> None:
     """Rows are let into inter prediction from the top down, as the lines that they read become final."""
     picture, references = (
         record_at(pipeline.picture, PICTURE),
@@ -87,7 +87,7 @@ def _release(stream: Record, pipeline: Record) -> None:
 
 
 @native
-def finalise_lines(stream: Record, picture: Record, lines: int) -> None:
+def finalise_lines(stream: STREAM, picture: PICTURE, lines: int) -> None:
     """So many luma lines of the frame, and their chroma, may be read at `frame_address`."""
     picture.final_lines, address = lines, stream.pipelines
     while address:
@@ -98,7 +98,7 @@ def finalise_lines(stream: Record, picture: Record, lines: int) -> None:
 
 
 @native
-def open_pipeline(stream: Record, pipeline: Record) -> None:
+def open_pipeline(stream: STREAM, pipeline: PIPELINE) -> None:
     link = field_address(stream, "pipelines")
     while load64(link) and record_at(load64(link), PIPELINE).ordinal < pipeline.ordinal:
         link = field_address(record_at(load64(link), PIPELINE), "next")
@@ -110,7 +110,7 @@ def open_pipeline(stream: Record, pipeline: Record) -> None:
 
 
 @native
-def take_row(stream: Record, w: Record, state: int) -> None:
+def take_row(stream: STREAM, w: WORKER, state: int) -> None:
     """Of the rows in this state, the highest of the oldest picture among those with the fewest workers."""
     chosen, least, address = 0, 0, stream.pipelines
     while address:
@@ -130,7 +130,7 @@ def take_row(stream: Record, w: Record, state: int) -> None:
 
 
 @native
-def _close_pipeline(stream: Record, pipeline: Record) -> None:
+def _close_pipeline(stream: STREAM, pipeline: PIPELINE) -> None:
     link = field_address(stream, "pipelines")
     while load64(link) != address_of(pipeline):
         link = field_address(record_at(load64(link), PIPELINE), "next")
@@ -139,7 +139,7 @@ def _close_pipeline(stream: Record, pipeline: Record) -> None:
 
 
 @native
-def _count_finished(stream: Record, pipeline: Record) -> bool:
+def _count_finished(stream: STREAM, pipeline: PIPELINE) -> bool:
     """Returns whether all are. The pipeline is then the submitter's again, at once."""
     row = pipeline.finished_rows
     while row < pipeline.row_count and pipeline.row_states[row] == r.FINISHED:
@@ -157,7 +157,7 @@ def _count_finished(stream: Record, pipeline: Record) -> bool:
 
 
 @native
-def has_strip(stream: Record, pipeline: Record) -> bool:
+def has_strip(stream: STREAM, pipeline: PIPELINE) -> bool:
     """Whether to send the rows that have arrived. Less than all go only if a worker is idle."""
     count = pipeline.arrived_rows - pipeline.sent_rows
     is_awaited = record_at(stream.engine, ENGINE).idle_workers != 0 or stream.least_strip_bytes == r.ALWAYS
@@ -166,7 +166,7 @@ def has_strip(stream: Record, pipeline: Record) -> bool:
 
 
 @native
-def return_strip(stream: Record, pipeline: Record) -> None:
+def return_strip(stream: STREAM, pipeline: PIPELINE) -> None:
     for row in range(pipeline.returned_rows, pipeline.sent_rows):
         pipeline.row_steps[row] += 1
         _consider(stream, pipeline, row)
@@ -175,7 +175,7 @@ def return_strip(stream: Record, pipeline: Record) -> None:
 
 
 @native
-def move_on(stream: Record, pipeline: Record, row: int, step: int) -> tuple[bool, bool]:
+def move_on(stream: STREAM, pipeline: PIPELINE, row: int, step: int) -> tuple[bool, bool]:
     """The row has come to `step`. Returns whether it stays taken, and whether to tell the submitter."""
     pipeline.row_steps[row] = step
     state = _state_for(pipeline, row)

@@ -1,28 +1,27 @@
 """How the engine's threads and callers tell each other of news, and what a timed stream notes."""
 
-from hevcl.engine.records import ENGINE, OUT_OF_MEMORY, SPAN, STREAM, SUBMITTER, WORKER
+from hevcl.engine.records import ENGINE, OUT_OF_MEMORY, PICTURE, SPAN, STREAM, SUBMITTER, WORKER
 from hevcl.native.intrinsics import field_address, reallocate, record_at, size_of, store_release
 from hevcl.native.locks import prepare_wake, unlock, wake
 from hevcl.native.marks import inlined, native
-from hevcl.native.records import Record
 
 # Whom `unlock_and_wake` wakes
 A_WORKER, THE_SUBMITTER, THE_CALLER = 1, 2, 4
 
 
 @inlined
-def mutex_of(stream: Record) -> int:
+def mutex_of(stream: STREAM) -> int:
     return record_at(stream.engine, ENGINE).mutex
 
 
 @native
-def fail(stream: Record, failure: int) -> None:
+def fail(stream: STREAM, failure: int) -> None:
     """With the mutex. No more of the stream's work is started, and only the first failure is kept."""
     store_release(field_address(stream, "failure"), stream.failure or failure)
 
 
 @native
-def next_stream(engine: Record) -> int:
+def next_stream(engine: ENGINE) -> int:
     """With the mutex: of the streams that have a task, the one with the fewest workers, in turn."""
     chosen, least, address = 0, 0, engine.streams
     while address:
@@ -43,7 +42,7 @@ def next_stream(engine: Record) -> int:
 
 
 @native
-def worker_to_wake(engine: Record) -> int:
+def worker_to_wake(engine: ENGINE) -> int:
     """With the mutex. Each worker that wakes does this too, while there is more to do."""
     if not (engine.idle_workers and (engine.is_stopping or next_stream(engine))):
         return 0
@@ -61,12 +60,12 @@ def submitter_to_wake(address: int) -> int:
 
 
 @native
-def caller_has_news(stream: Record) -> bool:
+def caller_has_news(stream: STREAM) -> bool:
     return stream.failure | stream.needs != 0 or stream.finished - stream.delivered >= stream.awaited
 
 
 @native
-def unlock_and_wake(stream: Record, whom: int) -> None:
+def unlock_and_wake(stream: STREAM, whom: int) -> None:
     engine = record_at(stream.engine, ENGINE)
     worker = worker_to_wake(engine) if whom & A_WORKER else 0
     submitter = submitter_to_wake(stream.submitter) if whom & THE_SUBMITTER else 0
@@ -78,7 +77,7 @@ def unlock_and_wake(stream: Record, whom: int) -> None:
 
 
 @native
-def end_task(stream: Record, w: Record, whom: int) -> None:
+def end_task(stream: STREAM, w: WORKER, whom: int) -> None:
     """With the mutex, which this unlocks. The stream may be gone after that."""
     stream.running -= 1
     record_at(stream.engine, ENGINE).busy_workers -= 1
@@ -88,8 +87,8 @@ def end_task(stream: Record, w: Record, whom: int) -> None:
 
 @native
 def new_span(
-    stream: Record, activity: int, thread: int, picture: Record, start_ns: int, end_ns: int
-) -> Record:
+    stream: STREAM, activity: int, thread: int, picture: PICTURE, start_ns: int, end_ns: int
+) -> SPAN:
     """With the mutex."""
     spans = stream.spans
     if spans.count == spans.capacity:

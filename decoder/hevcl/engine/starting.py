@@ -5,7 +5,7 @@ from hevcl.engine import records as r
 from hevcl.engine.concealment import assess
 from hevcl.engine.pools import parse_of, take_memory
 from hevcl.engine.reconstruction import needs_profiling_queue
-from hevcl.engine.records import PICTURE, PLAN_BLOCK, WORKSPACE
+from hevcl.engine.records import PARSE, PICTURE, PLAN_BLOCK, STREAM, WORKSPACE
 from hevcl.engine.signals import THE_CALLER, mutex_of, unlock_and_wake
 from hevcl.native.intrinsics import (
     address_of,
@@ -17,14 +17,14 @@ from hevcl.native.intrinsics import (
 )
 from hevcl.native.locks import lock
 from hevcl.native.marks import inlined, native
-from hevcl.native.records import BYTE, Record
+from hevcl.native.records import BYTE
 from hevcl.opencl.memory import BUFFER, MEMORY
-from hevcl.opencl.storage import discard
+from hevcl.opencl.storage import STORAGE, discard
 from hevcl.plan.records import HEADER, REFERENCE_SLOTS
 
 
 @native
-def _fill(stream: Record, storage: Record, pool_on_host: int, on_host: int, on_device: int) -> bool:
+def _fill(stream: STREAM, storage: STORAGE, pool_on_host: int, on_host: int, on_device: int) -> bool:
     if on_device and not storage.device:
         storage.device = take_memory(stream, pool_on_host + 1)
         if not storage.device:
@@ -38,12 +38,12 @@ def _fill(stream: Record, storage: Record, pool_on_host: int, on_host: int, on_d
 
 
 @inlined
-def _has_references(picture: Record) -> bool:
+def _has_references(picture: PICTURE) -> bool:
     return bool(record_at(parse_of(picture, 0).job.plan, HEADER).used_slots != 0)
 
 
 @native
-def _choose_workspace(stream: Record, picture: Record) -> int:
+def _choose_workspace(stream: STREAM, picture: PICTURE) -> int:
     """The free one that was used longest ago. If the device may still be at that, another is asked for."""
     chosen, least, address, first, width = 0, 0, stream.workspaces, 0, budget.width(stream)
     if stream.order_in_waves and not stream.has_host_steps and width >= budget.WIDTH_WITH_WAVES:
@@ -62,7 +62,7 @@ def _choose_workspace(stream: Record, picture: Record) -> int:
 
 
 @native
-def _has_plan_handle(stream: Record, parse: Record, workspace: Record) -> bool:
+def _has_plan_handle(stream: STREAM, parse: PARSE, workspace: WORKSPACE) -> bool:
     """A plan is wrapped where it lies, or uploaded to its workspace's buffer."""
     block, nbytes = record_at(parse.block, PLAN_BLOCK), record_at(parse.job.plan, HEADER).nbytes + 0
     if block.wrapper != 0 if stream.wraps_plans else workspace.plan_buffer_bytes >= nbytes:
@@ -76,13 +76,13 @@ def _has_plan_handle(stream: Record, parse: Record, workspace: Record) -> bool:
 
 
 @native
-def _takes_events(stream: Record, picture: Record) -> int:
+def _takes_events(stream: STREAM, picture: PICTURE) -> int:
     table = array_at(stream.untimed_pictures, stream.untimed_count, BYTE)
     return 0 if len(table) and table[picture.coded.number % len(table)] else stream.is_timed
 
 
 @native
-def _has_pictures(stream: Record, picture: Record) -> bool:
+def _has_pictures(stream: STREAM, picture: PICTURE) -> bool:
     """With the mutex, like the next. It takes what is there, and notes a need for the rest."""
     on_host = stream.has_host_steps | picture.is_fetched & (stream.output == r.TO_HOST)
     is_ready = _fill(stream, picture.frame, r.FRAME_ON_HOST, on_host, stream.has_device)
@@ -96,7 +96,7 @@ def _has_pictures(stream: Record, picture: Record) -> bool:
 
 
 @native
-def _equip(stream: Record, picture: Record) -> bool:
+def _equip(stream: STREAM, picture: PICTURE) -> bool:
     address = _choose_workspace(stream, picture)
     if not address:
         return False
@@ -114,7 +114,7 @@ def _equip(stream: Record, picture: Record) -> bool:
 
 
 @native
-def next_to_start(stream: Record) -> int:
+def next_to_start(stream: STREAM) -> int:
     """The next picture, if it is parsed and the budget allows it; else 0."""
     address = load_acquire(field_address(stream, "unstarted"))
     picture = record_at(address, PICTURE)
@@ -128,7 +128,7 @@ def next_to_start(stream: Record) -> int:
 
 
 @native
-def start(stream: Record, picture: Record, in_a_bundle: bool) -> bool:
+def start(stream: STREAM, picture: PICTURE, in_a_bundle: bool) -> bool:
     """Returns whether all that it needs was there."""
     lock(mutex_of(stream))
     if stream.output == r.NO_OUTPUT:

@@ -16,25 +16,26 @@ from hevcl.engine.threads import engine
 from hevcl.entropy.parameters import coding_for
 from hevcl.errors import BitstreamError, DeviceError, Error, UsageError
 from hevcl.native.process import Origin, leave_if_exiting
-from hevcl.native.records import BYTE, INT64, Record, Records, address, copy_of, new
+from hevcl.native.records import BYTE, INT64, Records, address, copy_of, new
 from hevcl.opencl.memory import Memory
 from hevcl.plan.records import Plan
 from hevcl.sequence.display import DisplayHints
 from hevcl.sequence.faults import error_of
 from hevcl.sequence.sequencer import CodedPictures
+from hevcl.sequence.state import CODED_PICTURE
 from hevcl.stages.order import GAVE_UP_WAITING
 from hevcl.stages.placement import Placement
 from hevcl.syntax.active_sets import layout_of
 from hevcl.syntax.sps import Sps
 
-Delivery = namedtuple("Delivery", records.DELIVERY.names)  # type: ignore[misc, arg-type]
+Delivery = namedtuple("Delivery", records.DELIVERY.dtype.names)  # type: ignore[misc, arg-type]
 _DELIVERY = struct.Struct("q" * len(Delivery._fields))
 _make: Any = tuple.__new__  # a third of the time of a named tuple's own constructors
 _SPANS_A_TAKE, _MOST_RESERVED_SPANS = 4096, 1 << 19
 
 
 class Detail(NamedTuple):
-    coded: Record  # a CODED_PICTURE
+    coded: CODED_PICTURE
     plans: Sequence[Plan]  # one, or three for separate colour planes. Valid until the next `collect`
     sources: Sequence[int]  # the numbers of the pictures that it depends on
     parts: int  # that several threads parsed it in, or 0

@@ -5,15 +5,15 @@ A strip is its rows moved up by four lines, as in `stages/host/deblock.py`, so i
 """
 
 from hevcl.engine.bus import is_on_the_bus
+from hevcl.engine.records import PICTURE, PIPELINE, STREAM, WORKSPACE
 from hevcl.engine.rows import has_strip, return_strip
 from hevcl.engine.signals import A_WORKER, mutex_of, unlock_and_wake
 from hevcl.native.intrinsics import record_at
 from hevcl.native.locks import lock
 from hevcl.native.marks import native
-from hevcl.native.records import Record
-from hevcl.opencl.calls import DOWNLOAD, UPLOAD, flush, marker
+from hevcl.opencl.calls import CHANNEL, DOWNLOAD, UPLOAD, flush, marker
 from hevcl.opencl.memory import MEMORY
-from hevcl.opencl.storage import copy_part
+from hevcl.opencl.storage import STORAGE, copy_part
 from hevcl.plan.planes import plane_count, plane_place, plane_size, subsampling
 from hevcl.plan.records import HEADER
 from hevcl.stages import order
@@ -21,7 +21,7 @@ from hevcl.stages.device.launches import PROGRAM, launch
 
 
 @native
-def _copy_strip(stream: Record, channel: Record, frame: Record, o: Record, direction: int) -> None:
+def _copy_strip(stream: STREAM, channel: CHANNEL, frame: STORAGE, o: order.OPERANDS, direction: int) -> None:
     h = record_at(o.header, HEADER)
     for plane in range(plane_count(h)):
         (origin, pitch), shift_y = plane_place(h, plane), subsampling(h, plane)[1]
@@ -32,7 +32,7 @@ def _copy_strip(stream: Record, channel: Record, frame: Record, o: Record, direc
 
 
 @native
-def _take_strip(stream: Record, pipeline: Record, o: Record) -> bool:
+def _take_strip(stream: STREAM, pipeline: PIPELINE, o: order.OPERANDS) -> bool:
     """Give the last strip back to the workers, and set the next one's lines. True if it did either."""
     lock(mutex_of(stream))
     has_returned = pipeline.returned_rows < pipeline.sent_rows
@@ -50,7 +50,7 @@ def _take_strip(stream: Record, pipeline: Record, o: Record) -> bool:
 
 
 @native
-def serve_strips(stream: Record, picture: Record, workspace: Record, channel: Record) -> bool:
+def serve_strips(stream: STREAM, picture: PICTURE, workspace: WORKSPACE, channel: CHANNEL) -> bool:
     """Call when the picture awaits no event. Returns whether a strip came back or went on."""
     pipeline, o = workspace.pipeline, workspace.on_device
     is_uploaded = o.bottom != 0  # an emulated bus has kept it waiting

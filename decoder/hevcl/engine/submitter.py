@@ -28,7 +28,7 @@ from hevcl.native.intrinsics import (
 )
 from hevcl.native.locks import FOREVER, free_lock, lock, sleep, unlock
 from hevcl.native.marks import entry_point, native
-from hevcl.native.records import BYTE, Record
+from hevcl.native.records import BYTE
 from hevcl.opencl import calls
 from hevcl.opencl.calls import CHANNEL, COMMAND, flush, log_command, marker, release_event, settle
 from hevcl.stages.order import ACTIVITIES
@@ -43,7 +43,7 @@ MOST_DOWNLOADS = 3
 
 
 @native
-def _empty_log(stream: Record, picture: Record) -> None:
+def _empty_log(stream: STREAM, picture: PICTURE) -> None:
     """With the mutex. The events are read after the run, so that asking for their times does not slow it."""
     commands = array_at(picture.log.address, picture.log.count, COMMAND)
     if not len(commands):
@@ -58,7 +58,7 @@ def _empty_log(stream: Record, picture: Record) -> None:
 
 
 @native
-def _has_failed(stream: Record, address: int) -> bool:
+def _has_failed(stream: STREAM, address: int) -> bool:
     status, bundler = record_at(address, CHANNEL).status if address else 0, record_at(stream.bundler, BUNDLER)
     alarm = bundler.alarm if stream.bundler and address == bundler.channel else stream.alarm
     if status or array_at(alarm, 1, BYTE)[0]:
@@ -69,7 +69,7 @@ def _has_failed(stream: Record, address: int) -> bool:
 
 
 @native
-def _await_device(stream: Record, picture: Record) -> bool:
+def _await_device(stream: STREAM, picture: PICTURE) -> bool:
     """Of a picture whose kernels are all enqueued. Returns whether it has moved on."""
     channel = record_at(picture.queue, CHANNEL)
     picture.built = settle(channel, picture.built, stream.is_overdue != 0)
@@ -97,7 +97,7 @@ def _await_device(stream: Record, picture: Record) -> bool:
 
 
 @native
-def _advance(stream: Record, picture: Record) -> bool:
+def _advance(stream: STREAM, picture: PICTURE) -> bool:
     start_ns, was_running = perf_counter_ns() if stream.is_timed else 0, picture.phase == r.RUNNING
     has_moved = run_steps(stream, picture) if was_running else _await_device(stream, picture)
     if stream.is_timed and has_moved and (stream.has_device or picture.phase != r.DONE):
@@ -110,7 +110,7 @@ def _advance(stream: Record, picture: Record) -> bool:
 
 
 @native
-def _publish(stream: Record) -> None:
+def _publish(stream: STREAM) -> None:
     """Pictures are delivered in decoding order."""
     lock(mutex_of(stream))
     while stream.finished < stream.started and record_at(stream.unfinished, PICTURE).phase == r.DONE:
@@ -123,7 +123,7 @@ def _publish(stream: Record) -> None:
 
 
 @native
-def _serve(stream: Record) -> int:
+def _serve(stream: STREAM) -> int:
     """One turn. It starts one picture at most, so that no stream keeps the others waiting."""
     state, address, is_blocked = 0, stream.unfinished, 0
     for _ in range(stream.started - stream.finished):
@@ -148,7 +148,7 @@ def _serve(stream: Record) -> int:
 
 
 @native
-def _send_bundles(submitter: Record, first_stream: int) -> int:
+def _send_bundles(submitter: SUBMITTER, first_stream: int) -> int:
     """One for each bundler, if it can."""
     state, address = 0, first_stream
     while address:
@@ -165,7 +165,7 @@ def _send_bundles(submitter: Record, first_stream: int) -> int:
 
 
 @native
-def _is_device_idle(stream: Record) -> bool:
+def _is_device_idle(stream: STREAM) -> bool:
     """Of a stream that is closing: its memory must outlast all that is enqueued."""
     address, is_idle = stream.unfinished, True
     for _ in range(stream.started - stream.finished):
@@ -182,7 +182,7 @@ def _is_device_idle(stream: Record) -> bool:
 
 
 @native
-def _unlink(link: int, stream: Record, name_offset: int) -> None:
+def _unlink(link: int, stream: STREAM, name_offset: int) -> None:
     """`link` is the address of a list's head, and `name_offset` the place of its links in a STREAM."""
     while load64(link) != address_of(stream):
         link = load64(link) + name_offset
@@ -190,7 +190,7 @@ def _unlink(link: int, stream: Record, name_offset: int) -> None:
 
 
 @native
-def _wind_down(submitter: Record, stream: Record) -> int:
+def _wind_down(submitter: SUBMITTER, stream: STREAM) -> int:
     if not _is_device_idle(stream):
         return _note_stall(stream, _AWAITS_DEVICE)
     if stream.bundler:
@@ -230,7 +230,7 @@ def _wind_down(submitter: Record, stream: Record) -> int:
 
 
 @native
-def _note_stall(stream: Record, state: int) -> int:
+def _note_stall(stream: STREAM, state: int) -> int:
     now = perf_counter_ns() if state == _AWAITS_DEVICE else 0
     stream.stalled_since = now and (stream.stalled_since or now)
     stream.is_overdue = now - stream.stalled_since > _PATIENCE_NS

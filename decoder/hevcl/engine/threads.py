@@ -16,6 +16,7 @@ from functools import partial
 from typing import Any, Protocol
 
 from hevcl.engine import records, requests, submitter, workers
+from hevcl.engine.records import STREAM, SUBMITTER
 from hevcl.entropy import tasks
 from hevcl.entropy.parser import Parser
 from hevcl.entropy.state import SPLIT, ListsTooShort
@@ -23,7 +24,7 @@ from hevcl.errors import BitstreamError
 from hevcl.native.marks import entry_address, prepare
 from hevcl.native.memory import page_aligned
 from hevcl.native.process import Origin, PerProcess, at_exit, leak, usable_cores
-from hevcl.native.records import Record, address, at, new
+from hevcl.native.records import address, at, new
 from hevcl.sequence.faults import stated
 from hevcl.stages.order import HOST_SCRATCH_BYTES
 
@@ -38,7 +39,7 @@ _PAUSE_ON_A_CPU, _PAUSE_ON_A_GPU = 250, 30
 class Client(Protocol):
     """What the engine needs of a stream. It keeps this alive until no thread and no device uses it."""
 
-    state: Record
+    state: STREAM
     address: int
     device_key: object
     owner: "weakref.ref[Any]"  # when that is gone, the stream is closed
@@ -60,7 +61,7 @@ class Engine:
         self.origin = Origin()
         # Anything put here makes the supervisor look. `put` runs no Python, so it is a safe callback.
         self.news: queue.SimpleQueue[Any] = queue.SimpleQueue()
-        self._submitters: dict[object, Record] = {}
+        self._submitters: dict[object, SUBMITTER] = {}
         self._has_supervisor = threading.Lock()
         self._threads: dict[object, threading.Thread] = {}  # only the supervisor changes this
         self._idents: set[int | None] = set()
@@ -184,7 +185,7 @@ class Engine:
             self._threads.popitem()[1].join()
         self.state.is_stopping = 0
 
-    def _submit(self, state: Record) -> None:
+    def _submit(self, state: SUBMITTER) -> None:
         while True:
             try:
                 submitter.submit(address(state))

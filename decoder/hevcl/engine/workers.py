@@ -21,14 +21,13 @@ from hevcl.entropy.state import PARSER
 from hevcl.native.intrinsics import address_of, call_entry, field_address, perf_counter_ns, record_at
 from hevcl.native.locks import FOREVER, free_lock, lock, make_wakeup, sleep, unlock, wake
 from hevcl.native.marks import entry_point, native
-from hevcl.native.records import Record
 from hevcl.stages.order import ABOVE_PAST, ABOVE_UNDER_WAY, NOTHING
 
 STOPPED = 0  # otherwise `work` returns the bytes of a slab that it needs
 
 
 @native
-def _take_task(engine: Record, w: Record) -> None:
+def _take_task(engine: ENGINE, w: WORKER) -> None:
     """Sleep until there is one. There is none if the engine stops."""
     lock(engine.mutex)
     w.stream = next_stream(engine)
@@ -57,7 +56,7 @@ def _take_task(engine: Record, w: Record) -> None:
 
 
 @native
-def _note_step(stream: Record, pipeline: Record, w: Record, step: int) -> None:
+def _note_step(stream: STREAM, pipeline: PIPELINE, w: WORKER, step: int) -> None:
     """With the mutex."""
     picture = record_at(pipeline.picture, PICTURE)
     span = new_span(stream, pipeline.activities[step], w.index, picture, w.start_ns, w.step_ends[step])
@@ -70,7 +69,7 @@ def _note_step(stream: Record, pipeline: Record, w: Record, step: int) -> None:
 
 
 @native
-def _stage(engine: Record, stream: Record, w: Record) -> None:
+def _stage(engine: ENGINE, stream: STREAM, w: WORKER) -> None:
     """Take a row up to the next step that awaits something. The task goes on if that is there."""
     pipeline = record_at(w.subject, PIPELINE)
     step = first = pipeline.row_steps[w.row] + 0

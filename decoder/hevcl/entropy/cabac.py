@@ -7,7 +7,7 @@ Residual coding keeps the decoder's three numbers in registers, and hands them a
 import numpy as np
 
 from hevcl.entropy.contexts import CONTEXT_COUNT, INIT_VALUES, PACKED_STATES
-from hevcl.entropy.state import CONTEXT_SLOTS, PREDICTOR, STAT_COEFF
+from hevcl.entropy.state import CONTEXT_SLOTS, PARSER, PREDICTOR, STAT_COEFF
 from hevcl.errors import BitstreamError
 from hevcl.native.intrinsics import (
     address_of,
@@ -26,7 +26,6 @@ from hevcl.native.intrinsics import (
     shift_right,
 )
 from hevcl.native.marks import inlined, native
-from hevcl.native.records import Record
 from hevcl.plan.records import SLICE_I, SLICE_P
 
 # ivlCurrRange and ivlOffset are the top nine bits of two unsigned words. Below the offset lie the
@@ -46,17 +45,17 @@ class DataEndsError(BitstreamError):
 
 
 @inlined
-def load(s: Record) -> Engine:
+def load(s: PARSER) -> Engine:
     return s.range, s.value, s.spare
 
 
 @inlined
-def save(s: Record, engine: Engine) -> None:
+def save(s: PARSER, engine: Engine) -> None:
     s.range, s.value, s.spare = engine
 
 
 @inlined
-def _refilled(s: Record, width: int, value: int, spare: int) -> Engine:
+def _refilled(s: PARSER, width: int, value: int, spare: int) -> Engine:
     if rarely(spare < 0):
         # Past the end this reads padding; `check_position` reports that after each CTB.
         value |= load_big_endian32(min(s.position, s.end)) << (_FRACTION - PEEK_BITS - 32 - spare)
@@ -66,7 +65,7 @@ def _refilled(s: Record, width: int, value: int, spare: int) -> Engine:
 
 
 @inlined
-def topped_up(s: Record, engine: Engine) -> Engine:
+def topped_up(s: PARSER, engine: Engine) -> Engine:
     """Read ahead all the bytes that fit, with no branch. That spares most refills, which are mispredicted."""
     width, value, spare = engine
     ahead = 64 - _FRACTION + PEEK_BITS + spare
@@ -77,7 +76,7 @@ def topped_up(s: Record, engine: Engine) -> Engine:
 
 
 @inlined
-def decide(s: Record, engine: Engine, context: int, state: int) -> tuple[int, Engine]:
+def decide(s: PARSER, engine: Engine, context: int, state: int) -> tuple[int, Engine]:
     """DecodeDecision, without a branch on the bin, which no predictor could learn.
 
     `state` is that of the context variable. Returns its next, whose lowest bit is the bin.
@@ -95,7 +94,7 @@ def decide(s: Record, engine: Engine, context: int, state: int) -> tuple[int, En
 
 
 @inlined
-def decision(s: Record, engine: Engine, context: int) -> tuple[int, Engine]:
+def decision(s: PARSER, engine: Engine, context: int) -> tuple[int, Engine]:
     context &= CONTEXT_SLOTS - 1
     state, engine = decide(s, engine, context, s.contexts[context])
     return state & 1, engine
@@ -109,7 +108,7 @@ def peek_bypass(engine: Engine, count: int) -> int:
 
 
 @inlined
-def skip_bypass(s: Record, engine: Engine, count: int, bins: int) -> Engine:
+def skip_bypass(s: PARSER, engine: Engine, count: int, bins: int) -> Engine:
     width, value, spare = engine
     return _refilled(s, width, (value << count) - bins * width, spare - count)
 
@@ -124,27 +123,27 @@ def aligned(engine: Engine) -> Engine:
 
 
 @inlined
-def bypass(s: Record, engine: Engine, count: int) -> tuple[int, Engine]:
+def bypass(s: PARSER, engine: Engine, count: int) -> tuple[int, Engine]:
     bins = peek_bypass(engine, count)
     return bins, skip_bypass(s, engine, count, bins)
 
 
 @inlined
-def read_bin(s: Record, context: int) -> int:
+def read_bin(s: PARSER, context: int) -> int:
     value, engine = decision(s, load(s), context)
     save(s, engine)
     return value
 
 
 @inlined
-def read_bypass(s: Record, count: int) -> int:
+def read_bypass(s: PARSER, count: int) -> int:
     value, engine = bypass(s, load(s), count)
     save(s, engine)
     return value
 
 
 @native
-def read_long_bypass(s: Record, count: int) -> int:
+def read_long_bypass(s: PARSER, count: int) -> int:
     value = 0
     while count > 0:
         step = min(count, PEEK_BITS)
@@ -154,7 +153,7 @@ def read_long_bypass(s: Record, count: int) -> int:
 
 
 @native
-def read_unary_bypass(s: Record, most: int) -> int:
+def read_unary_bypass(s: PARSER, most: int) -> int:
     """Truncated unary (9.3.3.2)."""
     ones = 0
     while ones < most:
@@ -170,14 +169,14 @@ def read_unary_bypass(s: Record, most: int) -> int:
 
 
 @native
-def read_exp_golomb(s: Record, order: int) -> int:
+def read_exp_golomb(s: PARSER, order: int) -> int:
     """EGk (9.3.3.5). The prefix is cut short of overflow; callers check the value's range."""
     prefix = read_unary_bypass(s, 30)
     return (((1 << prefix) - 1) << order) + read_long_bypass(s, prefix + order)
 
 
 @native
-def read_terminate(s: Record) -> bool:
+def read_terminate(s: PARSER) -> bool:
     """DecodeTerminate. After a 1, `position` is the next whole byte."""
     width, value, spare = load(s)
     width -= 2 << _FRACTION
@@ -191,26 +190,26 @@ def read_terminate(s: Record) -> bool:
 
 
 @inlined
-def bit_position(s: Record) -> int:
+def bit_position(s: PARSER) -> int:
     return 8 * s.position - s.spare - PEEK_BITS
 
 
 @native
-def check_position(s: Record) -> None:
+def check_position(s: PARSER) -> None:
     # Some encoders drop the last byte or two when they would be zero.
     if bit_position(s) > 8 * (s.end + 2):
         raise DataEndsError("slice data ends early")
 
 
 @native
-def start_engine(s: Record) -> None:
+def start_engine(s: PARSER) -> None:
     save(s, _refilled(s, -2 << _FRACTION, 0, -9 - PEEK_BITS))  # a range of 510
     if not is_below(s.value, s.range):
         raise BitstreamError("the arithmetic decoder starts with an offset above 509")
 
 
 @native
-def reset_contexts(s: Record) -> None:
+def reset_contexts(s: PARSER) -> None:
     """9.3.2.2."""
     init_type = 0
     if s.slice.type != SLICE_I:

@@ -10,7 +10,6 @@ from hevcl.entropy.state import CU_HAS_MODES, CU_SKIPPED, DIAGONAL_MASK, PARSER,
 from hevcl.entropy.transform_tree import add_leaf, set_qp, transform_tree
 from hevcl.native.intrinsics import address_of, call_entry, trailing_zeros
 from hevcl.native.marks import entry_point, inlined
-from hevcl.native.records import Record
 from hevcl.plan.records import (
     IS_INTRA,
     LEAF,
@@ -25,7 +24,7 @@ from hevcl.plan.records import (
 
 
 @inlined
-def _intra_unit(s: Record) -> int:
+def _intra_unit(s: PARSER) -> int:
     """Returns CU_HAS_MODES, or 0 for PCM or a palette."""
     coding = s.coding
     s.leaf_info |= IS_INTRA
@@ -43,7 +42,7 @@ def _intra_unit(s: Record) -> int:
 
 
 @inlined
-def _coding_unit(s: Record, left: int, above: int) -> None:
+def _coding_unit(s: PARSER, left: int, above: int) -> None:
     """`left` and `above` are the neighbours' entries in `cu_diagonals`, or 0."""
     s.bypass = read_bin(s, ctx.CU_TRANSQUANT_BYPASS_FLAG) if s.coding.transquant_bypass else 0
     deblocked = s.slice.deblocking_disabled ^ 1
@@ -83,7 +82,7 @@ def _coding_unit(s: Record, left: int, above: int) -> None:
 
 
 @entry_point(PARSER)
-def coding_quadtree(s: Record) -> None:
+def coding_quadtree(s: PARSER) -> None:
     """Walk the CTB in z-order. A node's size follows from how its first index is aligned."""
     coding, header = s.coding, s.coding.header
     ctb_log2 = header.ctb_log2 + 0

@@ -21,7 +21,7 @@ from hevcl.native.intrinsics import (
     size_of,
 )
 from hevcl.native.marks import entry_point, inlined, native
-from hevcl.native.records import INT32, Record, Records
+from hevcl.native.records import INT32, Records, View
 from hevcl.plan import records as p
 from hevcl.plan.planes import plane_count, plane_place, plane_size, subsampling
 from hevcl.plan.records import HEADER, INTRA_BLOCK, LEAF, PREDICTION_BLOCK, ROW_RUN, TRANSFORM_BLOCK
@@ -30,7 +30,7 @@ Area = tuple[int, int, int, int]  # its first and last column, and its first and
 
 
 @inlined
-def source_area(h: Record, block: Record, which: int, plane: int) -> Area:
+def source_area(h: HEADER, block: PREDICTION_BLOCK, which: int, plane: int) -> Area:
     """In the plane's samples. Between two chroma samples, the filter reads one before and two after."""
     (shift_x, shift_y), mv = subsampling(h, plane), block.mv[which] + 0
     x, y = block.x + (mv_x(mv) >> 2), block.y + (mv_y(mv) >> 2)
@@ -40,7 +40,7 @@ def source_area(h: Record, block: Record, which: int, plane: int) -> Area:
 
 
 @inlined
-def end_of_unit(blocks: Records, first: int) -> int:
+def end_of_unit(blocks: View[PREDICTION_BLOCK], first: int) -> int:
     """Past the last prediction block of the coding unit that begins with this one."""
     end = first + 1
     while end < len(blocks) and (blocks[end].x | blocks[end].y) & (1 << blocks[end].cu_log2) - 1:
@@ -49,7 +49,7 @@ def end_of_unit(blocks: Records, first: int) -> int:
 
 
 @inlined
-def _z_order(h: Record, x: int, y: int) -> int:
+def _z_order(h: HEADER, x: int, y: int) -> int:
     """Within a tile."""
     log2, inner = h.ctb_log2 + 0, (1 << h.ctb_log2) - 1
     return ((y >> log2) * h.width_in_ctbs + (x >> log2) << 8) + Z_INDEX[
@@ -58,7 +58,7 @@ def _z_order(h: Record, x: int, y: int) -> int:
 
 
 @native
-def _is_decoded(s: Record, block: Record, which: int) -> bool:
+def _is_decoded(s: PARSER, block: PREDICTION_BLOCK, which: int) -> bool:
     """Whether the source lies in the block's tile, and before its coding unit (8.5.3.2.1)."""
     h, plane = s.coding.header, int(s.coding.header.chroma_format > 0)
     (left, right, top, bottom), (shift_x, shift_y) = (
@@ -76,7 +76,9 @@ def _is_decoded(s: Record, block: Record, which: int) -> bool:
 
 
 @native
-def _mark_prediction_blocks(s: Record, job: Record, h: Record, blocks: Records, firsts: Records) -> None:
+def _mark_prediction_blocks(
+    s: PARSER, job: JOB, h: HEADER, blocks: View[PREDICTION_BLOCK], firsts: Records
+) -> None:
     """`firsts` gets, for each 8×8 samples of a unit that copies, its first prediction block from 1."""
     first, own_slot = 0, job_slices(job)[0].own_slot + 0 if job.slice_count else 0
     for index in range(len(blocks)):
@@ -106,13 +108,15 @@ def _mark_prediction_blocks(s: Record, job: Record, h: Record, blocks: Records, 
 
 
 @inlined
-def _first_at(s: Record, firsts: Records, block: Record, plane: int) -> int:
+def _first_at(
+    s: PARSER, firsts: Records, block: p.LEAF | p.TRANSFORM_BLOCK | p.INTRA_BLOCK, plane: int
+) -> int:
     shift_x, shift_y = subsampling(s.coding.header, plane)
     return firsts[(block.y << shift_y >> 3) * (s.coding.header.width >> 3) + (block.x << shift_x >> 3)] + 0
 
 
 @native
-def _mark_units(s: Record, plan: int, h: Record, firsts: Records) -> None:
+def _mark_units(s: PARSER, plan: int, h: HEADER, firsts: Records) -> None:
     leaves = array_at(plan + h.leaves_offset, h.leaves_count + 0, LEAF)
     for index in range(len(leaves)):
         leaves[index].info |= p.IS_SCREEN_CODED * (_first_at(s, firsts, leaves[index], 0) > 0)
@@ -122,7 +126,7 @@ def _mark_units(s: Record, plan: int, h: Record, firsts: Records) -> None:
 
 
 @native
-def _drop_others(s: Record, plan: int, h: Record, firsts: Records, places: Records) -> None:
+def _drop_others(s: PARSER, plan: int, h: HEADER, firsts: Records, places: Records) -> None:
     """`places` gets the new index of each block."""
     blocks, kept = array_at(plan + h.intra_blocks_offset, h.intra_blocks_count + 0, INTRA_BLOCK), 0
     for index in range(len(blocks)):
@@ -143,7 +147,7 @@ def _drop_others(s: Record, plan: int, h: Record, firsts: Records, places: Recor
 
 
 @inlined
-def _latest(h: Record, made: Records, plane: int, area: Area) -> int:
+def _latest(h: HEADER, made: Records, plane: int, area: Area) -> int:
     left, right, top, bottom = area
     latest = 0
     for row in range(top >> 2, (bottom >> 2) + 1):
@@ -153,7 +157,7 @@ def _latest(h: Record, made: Records, plane: int, area: Area) -> int:
 
 
 @native
-def _generation_of_copy(s: Record, job: Record, h: Record, block: Record, made: Records) -> int:
+def _generation_of_copy(s: PARSER, job: JOB, h: HEADER, block: INTRA_BLOCK, made: Records) -> int:
     blocks = array_at(job.plan + h.prediction_blocks_offset, h.prediction_blocks_count + 0, PREDICTION_BLOCK)
     first, plane, generation = block.top_right << 15 | block.left, block.plane + 0, 0
     for index in range(first, end_of_unit(blocks, first)):
@@ -165,7 +169,7 @@ def _generation_of_copy(s: Record, job: Record, h: Record, block: Record, made: 
 
 
 @native
-def _generation_of_intra(h: Record, block: Record, made: Records) -> int:
+def _generation_of_intra(h: HEADER, block: INTRA_BLOCK, made: Records) -> int:
     if not h.constrained_intra_pred:
         drop_unread_neighbours(block)
     x, y, size, generation = block.x + 0, block.y + 0, 1 << block.log2_size, 0
@@ -180,7 +184,9 @@ def _generation_of_intra(h: Record, block: Record, made: Records) -> int:
 
 
 @native
-def _sort(s: Record, job: Record, h: Record, assigned: Records, made: Records, unsorted: Records) -> None:
+def _sort(
+    s: PARSER, job: JOB, h: HEADER, assigned: Records, made: Records, unsorted: View[INTRA_BLOCK]
+) -> None:
     """By generation. `made` has that of each 4×4 samples of each plane, from 1."""
     blocks = array_at(job.plan + h.intra_blocks_offset, h.intra_blocks_count + 0, INTRA_BLOCK)
     ends = array_at(job.plan + h.generations_offset, len(blocks), INT32)

@@ -4,10 +4,9 @@ import numpy as np
 
 from hevcl.entropy import contexts as ctx
 from hevcl.entropy.cabac import read_bin, read_bypass, read_exp_golomb, read_unary_bypass
-from hevcl.entropy.state import append
+from hevcl.entropy.state import PARSER, append
 from hevcl.errors import BitstreamError
 from hevcl.native.marks import inlined, native
-from hevcl.native.records import Record
 from hevcl.plan.records import (
     MERGED,
     MVP_L0,
@@ -26,7 +25,7 @@ _CUT_Y = np.array([4, 2, 4, 2, 1, 3, 4, 4], np.int8)
 
 
 @native
-def part_mode(s: Record) -> int:
+def part_mode(s: PARSER) -> int:
     """9.3.3.7, for inter coding units."""
     if read_bin(s, ctx.PART_MODE):
         return PART_2Nx2N
@@ -47,7 +46,7 @@ def pack_mv(x: int, y: int) -> int:
 
 
 @native
-def _mvd_component(s: Record, greater0: int, greater1: int) -> int:
+def _mvd_component(s: PARSER, greater0: int, greater1: int) -> int:
     if not greater0:
         return 0
     magnitude = 2 + read_exp_golomb(s, 1) if greater1 else 1
@@ -57,7 +56,7 @@ def _mvd_component(s: Record, greater0: int, greater1: int) -> int:
 
 
 @native
-def _mvd_coding(s: Record) -> int:
+def _mvd_coding(s: PARSER) -> int:
     """7.3.8.9."""
     x_greater0 = read_bin(s, ctx.ABS_MVD_GREATER0_FLAG)
     y_greater0 = read_bin(s, ctx.ABS_MVD_GREATER0_FLAG)
@@ -68,7 +67,7 @@ def _mvd_coding(s: Record) -> int:
 
 
 @inlined
-def _ref_idx(s: Record, largest: int) -> int:
+def _ref_idx(s: PARSER, largest: int) -> int:
     index = 0
     while index < min(largest, 2) and read_bin(s, ctx.REF_IDX + index):
         index += 1
@@ -76,7 +75,7 @@ def _ref_idx(s: Record, largest: int) -> int:
 
 
 @native
-def _explicit_motion(s: Record, block: Record) -> None:
+def _explicit_motion(s: PARSER, block: PREDICTION_BLOCK) -> None:
     lists = 1  # a bit for each list
     if s.slice.type == SLICE_B:
         depth = s.coding.header.ctb_log2 - s.cu_log2
@@ -93,7 +92,7 @@ def _explicit_motion(s: Record, block: Record) -> None:
 
 
 @inlined
-def new_prediction_block(s: Record, x: int, y: int, width: int, height: int, flags: int) -> Record:
+def new_prediction_block(s: PARSER, x: int, y: int, width: int, height: int, flags: int) -> PREDICTION_BLOCK:
     block = append(s.prediction_blocks, PREDICTION_BLOCK)
     block.x, block.y, block.width, block.height = x, y, width, height
     block.flags = flags | OPENS_REGION * s.opens_region
@@ -106,7 +105,7 @@ def new_prediction_block(s: Record, x: int, y: int, width: int, height: int, fla
 
 
 @native
-def prediction_unit(s: Record, x: int, y: int, width: int, height: int, flags: int) -> int:
+def prediction_unit(s: PARSER, x: int, y: int, width: int, height: int, flags: int) -> int:
     """Returns merge_flag."""
     block = new_prediction_block(s, x, y, width, height, flags)
     if not (flags & SKIPPED or read_bin(s, ctx.MERGE_FLAG)):
@@ -119,7 +118,7 @@ def prediction_unit(s: Record, x: int, y: int, width: int, height: int, flags: i
 
 
 @inlined
-def prediction_units(s: Record, partition: int, flags: int) -> int:
+def prediction_units(s: PARSER, partition: int, flags: int) -> int:
     """Read all of a coding unit's partitions. Returns the last one's merge_flag."""
     size = 1 << s.cu_log2
     cut_x, cut_y = _CUT_X[partition & 7] * size >> 2, _CUT_Y[partition & 7] * size >> 2

@@ -6,9 +6,8 @@ A stream can have a block for every ten bits, so both come from tables.
 import numpy as np
 
 from hevcl.entropy.scans import Z_INDEX
-from hevcl.entropy.state import append
+from hevcl.entropy.state import PARSER, append
 from hevcl.native.marks import inlined
-from hevcl.native.records import Record
 from hevcl.plan.records import COPY, DC, EDGE_FILTERED, HAS_CORNER, HAS_TOP, INTRA_BLOCK, SMOOTHED
 
 Neighbours = tuple[int, int, int]  # samples on the left, flags, samples on the top right
@@ -55,13 +54,13 @@ _EARLIER_RUNS, _FILTERS = _earlier_runs(), _filters()
 
 
 @inlined
-def note_available_ctbs(s: Record) -> None:
+def note_available_ctbs(s: PARSER) -> None:
     beside = _LEFT_CTB * s.has_left + _TOP_LEFT_CTB * s.has_top_left + _TOP_RIGHT_CTB * s.has_top_right
     s.available = 255 * (_OWN + _TOP_CTB * s.has_top + beside)
 
 
 @inlined
-def note_intra_rules(s: Record) -> None:
+def note_intra_rules(s: PARSER) -> None:
     """Of the coding unit."""
     coding = s.coding
     smoothing = _SMOOTHS_LUMA | _SMOOTHS_CHROMA * (coding.header.chroma_format == 3)
@@ -72,13 +71,13 @@ def note_intra_rules(s: Record) -> None:
 
 
 @inlined
-def mode_of(s: Record, modes: int, part: int) -> int:
+def mode_of(s: PARSER, modes: int, part: int) -> int:
     """`modes` has a byte for each partition."""
     return modes >> (8 * part) & 63 if s.intra else COPY
 
 
 @inlined
-def neighbours(s: Record, x: int, y: int, log2_size: int) -> Neighbours:
+def neighbours(s: PARSER, x: int, y: int, log2_size: int) -> Neighbours:
     """Of an aligned luma block."""
     header, size = s.coding.header, 1 << log2_size
     inner = (1 << header.ctb_log2) - 4
@@ -90,8 +89,8 @@ def neighbours(s: Record, x: int, y: int, log2_size: int) -> Neighbours:
 
 @inlined
 def add_intra_block(
-    s: Record, x: int, y: int, log2_size: int, plane: int, mode: int, around: Neighbours
-) -> Record:
+    s: PARSER, x: int, y: int, log2_size: int, plane: int, mode: int, around: Neighbours
+) -> INTRA_BLOCK:
     """With no residual. `around` counts samples of the block's own plane."""
     left, flags, top_right = around
     flags |= _FILTERS[(s.intra_rules + 256 * (plane > 0) + 64 * (log2_size - 2) + mode) & 8191]

@@ -7,17 +7,17 @@ nothing, and serves where no other picture waits for this one.
 
 from typing import Any
 
-from hevcl.entropy.state import DIAGONAL_MASK, DIAGONALS
+from hevcl.entropy.state import CTB_RUN, DIAGONAL_MASK, DIAGONALS, PARSER
 from hevcl.native.intrinsics import address_of, array_at, choose, clip3, copy_bytes, copy_record, size_of
 from hevcl.native.marks import inlined, native
-from hevcl.native.records import INT32, Record, Records
-from hevcl.plan.records import DC, HAS_TOP, INTRA_BLOCK, PLANAR, SMOOTHED
+from hevcl.native.records import INT32, Records, View
+from hevcl.plan.records import DC, HAS_TOP, HEADER, INTRA_BLOCK, PLANAR, SMOOTHED
 
 _TURN = 8
 
 
 @inlined
-def drop_unread_neighbours(block: Record) -> None:
+def drop_unread_neighbours(block: INTRA_BLOCK) -> None:
     """Mark as unavailable what the mode never reads. This shortens the chains and changes no sample."""
     size, mode = 1 << block.log2_size, block.mode
     smoothed = block.flags & SMOOTHED != 0
@@ -30,7 +30,7 @@ def drop_unread_neighbours(block: Record) -> None:
 
 
 @inlined
-def first_free_generation(newest: Any, start: int, mask: int, block: Record) -> int:
+def first_free_generation(newest: Any, start: int, mask: int, block: INTRA_BLOCK) -> int:
     """The first after all that the block reads. `newest[start:]` has an entry for each diagonal.
 
     An inter block in between leaves an older entry on a diagonal, which only errs on the late side.
@@ -48,7 +48,7 @@ def first_free_generation(newest: Any, start: int, mask: int, block: Record) -> 
 
 
 @inlined
-def note_generation(newest: Any, start: int, mask: int, block: Record, generation: int) -> None:
+def note_generation(newest: Any, start: int, mask: int, block: INTRA_BLOCK, generation: int) -> None:
     units, corner = 1 << (block.log2_size - 2), (block.x - block.y) >> 2
     if units == 1:
         newest[start + (corner & mask)] = generation + 1
@@ -58,7 +58,7 @@ def note_generation(newest: Any, start: int, mask: int, block: Record, generatio
 
 
 @native
-def assign_generations(s: Record) -> None:
+def assign_generations(s: PARSER) -> None:
     """Give each block its generation, and count the blocks of each."""
     blocks = array_at(s.intra_blocks.address, s.intra_blocks.count, INTRA_BLOCK)
     assigned = array_at(s.block_generations.address, s.block_generations.capacity, INT32)
@@ -88,7 +88,7 @@ def assign_generations(s: Record) -> None:
 
 
 @native
-def sort_by_generation(s: Record, ordered: Records, ends: Records) -> None:
+def sort_by_generation(s: PARSER, ordered: View[INTRA_BLOCK], ends: Records) -> None:
     blocks = array_at(s.intra_blocks.address, s.intra_blocks.count, INTRA_BLOCK)
     assigned = array_at(s.block_generations.address, len(blocks), INT32)
     sizes = array_at(s.generations.address, len(ends), INT32)
@@ -103,13 +103,19 @@ def sort_by_generation(s: Record, ordered: Records, ends: Records) -> None:
 
 
 @inlined
-def diagonal_count(header: Record) -> int:
+def diagonal_count(header: HEADER) -> int:
     return header.width_in_ctbs + 2 * (header.height_in_ctbs - 1)
 
 
 @native
 def interleave_ctbs(
-    header: Record, blocks: Records, runs: Records, first: int, end: int, ordered: Records, written: int
+    header: HEADER,
+    blocks: View[INTRA_BLOCK],
+    runs: View[CTB_RUN],
+    first: int,
+    end: int,
+    ordered: View[INTRA_BLOCK],
+    written: int,
 ) -> None:
     """CTBs with the same x + 2 * y are independent. For these sums, they take turns, a few blocks each."""
     columns, rows = header.width_in_ctbs + 0, header.height_in_ctbs + 0

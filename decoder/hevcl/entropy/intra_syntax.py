@@ -15,10 +15,9 @@ from hevcl.entropy.cabac import (
 )
 from hevcl.entropy.intra_blocks import add_intra_block
 from hevcl.entropy.residual import coefficient_address, new_transform_block
-from hevcl.entropy.state import CU_HAS_MODES, DIAGONAL_MASK, append, fill_diagonals
+from hevcl.entropy.state import CU_HAS_MODES, DIAGONAL_MASK, PARSER, append, fill_diagonals
 from hevcl.native.intrinsics import choose, load_big_endian32, store64
 from hevcl.native.marks import inlined, native
-from hevcl.native.records import Record
 from hevcl.plan.planes import bit_depth, plane_count, subsampling
 from hevcl.plan.records import (
     COPY,
@@ -39,7 +38,7 @@ _CHROMA_MODES = np.array([PLANAR, 26, 10, DC], np.int8)
 
 
 @inlined
-def _candidate(s: Record, x: int, y: int, available: int) -> int:
+def _candidate(s: PARSER, x: int, y: int, available: int) -> int:
     inside_cu = (x >= s.cu_x) & (y >= s.cu_y)
     has_modes = s.cu_diagonals[((x >> 3) - (y >> 3)) & DIAGONAL_MASK] & CU_HAS_MODES != 0
     mode = s.mode_diagonals[((x >> 2) - (y >> 2)) & DIAGONAL_MASK] + 0
@@ -47,7 +46,7 @@ def _candidate(s: Record, x: int, y: int, available: int) -> int:
 
 
 @inlined
-def _most_probable(s: Record, x: int, y: int) -> int:
+def _most_probable(s: PARSER, x: int, y: int) -> int:
     inner = (1 << s.coding.header.ctb_log2) - 1
     left = _candidate(s, x - 1, y, (x & inner != 0) | s.has_left)
     above = _candidate(s, x, y - 1, y & inner != 0)
@@ -59,7 +58,7 @@ def _most_probable(s: Record, x: int, y: int) -> int:
 
 
 @native
-def intra_modes(s: Record) -> None:
+def intra_modes(s: PARSER) -> None:
     """Read the modes of a coding unit's one or four partitions."""
     parts = 4 if s.intra_split else 1
     size = 1 << (s.cu_log2 - s.intra_split)
@@ -96,7 +95,7 @@ def intra_modes(s: Record) -> None:
 
 
 @native
-def add_copy_blocks(s: Record) -> None:
+def add_copy_blocks(s: PARSER) -> None:
     """For an inter unit with no residual. copy_order.py drops them, unless it proves to be copied."""
     size, header = 1 << s.cu_log2, s.coding.header
     for plane in range(plane_count(header)):
@@ -110,7 +109,7 @@ def add_copy_blocks(s: Record) -> None:
 
 
 @native
-def pcm_sample(s: Record) -> None:
+def pcm_sample(s: PARSER) -> None:
     """7.3.8.7. Each square of samples becomes a lossless residual."""
     coding, header = s.coding, s.coding.header
     bit = 8 * s.position

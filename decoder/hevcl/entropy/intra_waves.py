@@ -5,6 +5,8 @@ that read only earlier waves, and is one launch. Within its run, blocks are sort
 read only earlier generations, so that a group can make several blocks at once.
 """
 
+from typing import Annotated
+
 from hevcl.entropy.copy_order import end_of_unit, source_area
 from hevcl.entropy.intra_order import drop_unread_neighbours, first_free_generation, note_generation
 from hevcl.native.intrinsics import (
@@ -20,51 +22,72 @@ from hevcl.native.intrinsics import (
     size_of,
 )
 from hevcl.native.marks import entry_point, inlined, native
-from hevcl.native.records import INT32, Record, Records, record, words
+from hevcl.native.records import I16, I32, INT32, U16, Array, Record, View
 from hevcl.plan import records as p
 from hevcl.plan.planes import subsampling
 
 _DIAGONALS = 64  # more than a block and its neighbours span
 _MOST_BLOCKS = 3 * p.MOST_BLOCKS_A_RUN
 
-# What is known of a run. Bit N of a side is set if intra prediction makes its Nth four samples.
-_RUN = record(waves="i4", right="u2", bottom="u2")  # `waves` counts up to its own; 0 is an empty run
-_NUMBERED_RUN = record(run=p.INTRA_RUN, wave="i4")
-# A run while its CTB is at hand. Bit 0 of `reads_above` is the corner.
-_OPEN_RUN = record(
-    **words("width height"),  # of the CTB, in fours
-    **words("generations waves right bottom reads_left reads_above"),
-    diagonals=("i2", _DIAGONALS),
-)
-_SCRATCH = record(
-    open_runs=("i8", 3 * _OPEN_RUN.itemsize // 8),
+
+class _RUN(Record):
+    """What is known of a run. Bit N of a side is set if intra prediction makes its Nth four samples."""
+
+    waves: I32  # `waves` counts up to its own; 0 is an empty run
+    right: U16  # `waves` counts up to its own; 0 is an empty run
+    bottom: U16  # `waves` counts up to its own; 0 is an empty run
+
+
+class _NUMBERED_RUN(Record):
+    run: p.INTRA_RUN
+    wave: I32
+
+
+class _OPEN_RUN(Record):
+    """A run while its CTB is at hand. Bit 0 of `reads_above` is the corner."""
+
+    width: int
+    height: int  # of the CTB, in fours, as is the width
+    generations: int
+    waves: int
+    right: int
+    bottom: int
+    reads_left: int
+    reads_above: int
+    diagonals: Annotated[Array[I16], _DIAGONALS]
+
+
+class _SCRATCH(Record):
+    open_runs: Annotated[Array[int], 3 * _OPEN_RUN.itemsize // 8]
     # By plane and generation: how many blocks it has, and then where the next of them goes.
-    sizes=("i2", (3, p.MOST_BLOCKS_A_RUN)),
-    places=("i2", (3, p.MOST_BLOCKS_A_RUN)),
-    generations=("i2", _MOST_BLOCKS),
-    unsorted=("i8", _MOST_BLOCKS * p.INTRA_BLOCK.itemsize // 8),
-    **words("plan runs numbered_runs most_runs"),
-)
+    sizes: Annotated[Array[I16], 3, p.MOST_BLOCKS_A_RUN]
+    places: Annotated[Array[I16], 3, p.MOST_BLOCKS_A_RUN]
+    generations: Annotated[Array[I16], _MOST_BLOCKS]
+    unsorted: Annotated[Array[int], _MOST_BLOCKS * p.INTRA_BLOCK.itemsize // 8]
+    plan: int
+    runs: int
+    numbered_runs: int
+    most_runs: int
 
 
 @inlined
-def _ctb_of(h: Record, plane: int, x: int, y: int) -> int:
+def _ctb_of(h: p.HEADER, plane: int, x: int, y: int) -> int:
     shift_x, shift_y = subsampling(h, plane)
     return (y << shift_y >> h.ctb_log2) * h.width_in_ctbs + (x << shift_x >> h.ctb_log2)
 
 
 @inlined
-def _runs(s: Record, h: Record) -> Records:
+def _runs(s: _SCRATCH, h: p.HEADER) -> View[_RUN]:
     return array_at(s.runs, 3 * h.ctbs_count, _RUN)
 
 
 @inlined
-def _open_runs(s: Record) -> Records:
+def _open_runs(s: _SCRATCH) -> View[_OPEN_RUN]:
     return array_at(field_address(s, "open_runs"), 3, _OPEN_RUN)
 
 
 @native
-def _follow_sources(s: Record, h: Record, block: Record, ctb: int, run: Record) -> int:
+def _follow_sources(s: _SCRATCH, h: p.HEADER, block: p.INTRA_BLOCK, ctb: int, run: _OPEN_RUN) -> int:
     """A copy follows all of each run that it reads. Returns its generation."""
     units = array_at(s.plan + h.prediction_blocks_offset, h.prediction_blocks_count + 0, p.PREDICTION_BLOCK)
     slices = array_at(s.plan + h.slices_offset, h.slices_count + 0, p.SLICE)
@@ -85,7 +108,7 @@ def _follow_sources(s: Record, h: Record, block: Record, ctb: int, run: Record) 
 
 
 @inlined
-def _add_block(s: Record, h: Record, block: Record, ctb: int, run: Record) -> int:
+def _add_block(s: _SCRATCH, h: p.HEADER, block: p.INTRA_BLOCK, ctb: int, run: _OPEN_RUN) -> int:
     """Returns its generation."""
     x, y = block.x >> 2 & run.width - 1, block.y >> 2 & run.height - 1
     units = 1 << block.log2_size - 2
@@ -108,7 +131,7 @@ def _add_block(s: Record, h: Record, block: Record, ctb: int, run: Record) -> in
 
 
 @inlined
-def _close_run(s: Record, h: Record, ctb: int, plane: int, run: Record) -> int:
+def _close_run(s: _SCRATCH, h: p.HEADER, ctb: int, plane: int, run: _OPEN_RUN) -> int:
     """Returns its wave. A neighbour counts only if intra prediction makes a sample that this run reads."""
     runs, wave, above = _runs(s, h), run.waves, ctb - h.width_in_ctbs
     if run.reads_left and run.reads_left & runs[3 * (ctb - 1) + plane].right:
@@ -124,7 +147,7 @@ def _close_run(s: Record, h: Record, ctb: int, plane: int, run: Record) -> int:
 
 
 @native
-def _order_ctb(s: Record, h: Record, blocks: Records, first: int) -> int:
+def _order_ctb(s: _SCRATCH, h: p.HEADER, blocks: View[p.INTRA_BLOCK], first: int) -> int:
     """Of the CTB that has this block. Returns the first block of the next."""
     ctb = _ctb_of(h, blocks[first].plane + 0, blocks[first].x + 0, blocks[first].y + 0)
     open_runs, end = _open_runs(s), first
@@ -172,7 +195,7 @@ def _order_ctb(s: Record, h: Record, blocks: Records, first: int) -> int:
 
 
 @native
-def _list_runs(s: Record, h: Record) -> None:
+def _list_runs(s: _SCRATCH, h: p.HEADER) -> None:
     """Wave after wave."""
     numbered = array_at(s.numbered_runs, h.intra_runs_count + 0, _NUMBERED_RUN)
     runs = array_at(s.plan + h.intra_runs_offset, len(numbered), p.INTRA_RUN)

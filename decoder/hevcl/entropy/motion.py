@@ -13,15 +13,16 @@ from hevcl.entropy.motion_vectors import (
     scaled,
     temporal_mv,
 )
-from hevcl.entropy.state import DIAGONAL_MASK
+from hevcl.entropy.state import DIAGONAL_MASK, JOB, PARSER
 from hevcl.native.intrinsics import address_of, copy_bytes, size_of
 from hevcl.native.marks import inlined, native
-from hevcl.native.records import Record, Records
+from hevcl.native.records import View
 from hevcl.plan.records import (
     MERGED,
     MVP_L0,
     NOT_FROM_ABOVE,
     NOT_FROM_LEFT,
+    PREDICTION_BLOCK,
     SLICE,
     SLICE_B,
 )
@@ -44,7 +45,7 @@ def _neighbour_position(place: Place, name: int) -> tuple[int, int]:
 
 
 @inlined
-def _neighbour(s: Record, blocks: Records, place: Place, name: int) -> int:
+def _neighbour(s: PARSER, blocks: View[PREDICTION_BLOCK], place: Place, name: int) -> int:
     """6.4.2. `blocks` ends before the current block. Returns an index, or -1.
 
     A stale entry on the diagonal names a block that is elsewhere, or in another slice or tile.
@@ -55,35 +56,35 @@ def _neighbour(s: Record, blocks: Records, place: Place, name: int) -> int:
 
 
 @inlined
-def _motion_of(block: Record) -> Motion:
+def _motion_of(block: PREDICTION_BLOCK) -> Motion:
     return block.mv[0] + 0, block.mv[1] + 0, block.ref_idx[0] + 0, block.ref_idx[1] + 0
 
 
 @inlined
-def _slot(s: Record, which: int, ref_idx: int) -> int:
+def _slot(s: PARSER, which: int, ref_idx: int) -> int:
     return s.slice.slots[which & 1, ref_idx & 15] + 0
 
 
 @inlined
-def _share_order_count(job: Record, slot: int, other: int) -> bool:
+def _share_order_count(job: JOB, slot: int, other: int) -> bool:
     """The standard takes this for the same picture, though two of other layers have it too."""
     return distance(job, slot) == distance(job, other)
 
 
 @inlined
-def _same_motion(a: Record, b: Record) -> bool:
+def _same_motion(a: PREDICTION_BLOCK, b: PREDICTION_BLOCK) -> bool:
     vectors = (a.mv[0] ^ b.mv[0]) | (a.mv[1] ^ b.mv[1])
     return vectors | (a.ref_idx[0] ^ b.ref_idx[0]) | (a.ref_idx[1] ^ b.ref_idx[1]) == 0
 
 
 @inlined
-def _keep_candidate(s: Record, count: int, motion: Motion) -> None:
+def _keep_candidate(s: PARSER, count: int, motion: Motion) -> None:
     kept = s.merge_candidates[count]
     kept[0], kept[1], kept[2], kept[3] = motion
 
 
 @native
-def _late_merge_candidate(s: Record, job: Record, place: Place, count: int, wanted: int) -> Motion:
+def _late_merge_candidate(s: PARSER, job: JOB, place: Place, count: int, wanted: int) -> Motion:
     """The temporal, combined (8.5.3.2.4) and zero (8.5.3.2.5) candidates."""
     x, y, width, height = place
     is_b = s.slice.type == SLICE_B
@@ -109,7 +110,9 @@ def _late_merge_candidate(s: Record, job: Record, place: Place, count: int, want
 
 
 @inlined
-def _merge(s: Record, job: Record, blocks: Records, block: Record, place: Place, shared: bool) -> Motion:
+def _merge(
+    s: PARSER, job: JOB, blocks: View[PREDICTION_BLOCK], block: PREDICTION_BLOCK, place: Place, shared: bool
+) -> Motion:
     """8.5.3.2.2 and 8.5.3.2.3. The list is built only as far as the chosen candidate."""
     level, wanted = s.coding.merge_level_log2, block.merge_idx + 0
     count, left, above = 0, -1, -1
@@ -138,7 +141,7 @@ def _merge(s: Record, job: Record, blocks: Records, block: Record, place: Place,
 
 
 @native
-def _unscaled_mv(job: Record, blocks: Records, index: int, which: int, slot: int) -> int:
+def _unscaled_mv(job: JOB, blocks: View[PREDICTION_BLOCK], index: int, which: int, slot: int) -> int:
     if index >= 0:
         for source in (which & 1, ~which & 1):
             other = blocks[index].slot[source] + 0
@@ -148,7 +151,7 @@ def _unscaled_mv(job: Record, blocks: Records, index: int, which: int, slot: int
 
 
 @native
-def _scaled_mv(job: Record, blocks: Records, index: int, which: int, slot: int) -> int:
+def _scaled_mv(job: JOB, blocks: View[PREDICTION_BLOCK], index: int, which: int, slot: int) -> int:
     if index >= 0:
         for source in (which & 1, ~which & 1):
             other, mv = blocks[index].slot[source] + 0, blocks[index].mv[source] + 0
@@ -161,7 +164,7 @@ def _scaled_mv(job: Record, blocks: Records, index: int, which: int, slot: int) 
 
 @native
 def _predictor(
-    s: Record, job: Record, blocks: Records, place: Place, which: int, slot: int, wanted: int
+    s: PARSER, job: JOB, blocks: View[PREDICTION_BLOCK], place: Place, which: int, slot: int, wanted: int
 ) -> int:
     """8.5.3.2.6 and 8.5.3.2.7."""
     lefts = _neighbour(s, blocks, place, A0), _neighbour(s, blocks, place, A1)
@@ -197,13 +200,13 @@ def _predictor(
 
 
 @inlined
-def _is_whole(s: Record, slot: int) -> bool:
+def _is_whole(s: PARSER, slot: int) -> bool:
     """Whether vectors into this slot are in whole samples."""
     return s.slice.integer_vectors != 0 or slot == s.slice.own_slot
 
 
 @native
-def _apply_screen_rules(s: Record, block: Record) -> None:
+def _apply_screen_rules(s: PARSER, block: PREDICTION_BLOCK) -> None:
     """8.5.3.2.1 and 8.5.3.2.2."""
     for which in range(2):
         if _is_whole(s, block.slot[which] + 0):
@@ -216,7 +219,9 @@ def _apply_screen_rules(s: Record, block: Record) -> None:
 
 
 @inlined
-def _add_predictors(s: Record, job: Record, blocks: Records, block: Record, place: Place) -> None:
+def _add_predictors(
+    s: PARSER, job: JOB, blocks: View[PREDICTION_BLOCK], block: PREDICTION_BLOCK, place: Place
+) -> None:
     for which in range(2):
         if block.ref_idx[which] >= 0:
             slot = _slot(s, which, block.ref_idx[which] + 0)
@@ -229,7 +234,7 @@ def _add_predictors(s: Record, job: Record, blocks: Records, block: Record, plac
 
 
 @inlined
-def derive_block(s: Record, job: Record, blocks: Records, block: Record) -> None:
+def derive_block(s: PARSER, job: JOB, blocks: View[PREDICTION_BLOCK], block: PREDICTION_BLOCK) -> None:
     place = (block.x + 0, block.y + 0, block.width + 0, block.height + 0)
     shared = s.coding.merge_level_log2 > 2 and block.cu_log2 == 3  # singleMCLFlag
     merge_place = (place[0] & -8, place[1] & -8, 8, 8) if shared else place
@@ -251,7 +256,7 @@ def derive_block(s: Record, job: Record, blocks: Records, block: Record) -> None
 
 
 @native
-def enter_slice(s: Record, job: Record, segment: Record) -> None:
+def enter_slice(s: PARSER, job: JOB, segment: SLICE) -> None:
     copy_bytes(address_of(s.slice), address_of(segment), size_of(SLICE))
     s.no_backward_prediction = 1
     for which in range(2):

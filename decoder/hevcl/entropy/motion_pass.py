@@ -20,7 +20,7 @@ from hevcl.native.intrinsics import (
 )
 from hevcl.native.locks import await_word
 from hevcl.native.marks import entry_point, inlined, native
-from hevcl.native.records import INT16, Record, Records
+from hevcl.native.records import INT16, View
 from hevcl.plan.records import (
     CONCEALED,
     CONCEALMENT_SLOT,
@@ -34,12 +34,14 @@ _STOPPED = -1
 
 
 @inlined
-def _blocks(header: Record, plan: int, count: int) -> Records:
+def _blocks(header: HEADER, plan: int, count: int) -> View[PREDICTION_BLOCK]:
     return array_at(plan + header.prediction_blocks_offset, count, PREDICTION_BLOCK)
 
 
 @native
-def _catch_up(s: Record, blocks: Records, above: Record, index: int, block: Record) -> int:
+def _catch_up(
+    s: PARSER, blocks: View[PREDICTION_BLOCK], above: PART, index: int, block: PREDICTION_BLOCK
+) -> int:
     """Enter the bottom edges of the wavefront row above, from `index` to the CTB at the block's top right."""
     log2 = s.coding.header.ctb_log2 + 0
     top, end_x = block.y >> log2 << log2, ((block.x >> log2) + 2) << log2
@@ -58,7 +60,7 @@ def _catch_up(s: Record, blocks: Records, above: Record, index: int, block: Reco
 
 @native
 def _derive_blocks(
-    s: Record, job: Record, header: Record, first: int, end: int, progress: int, above: int
+    s: PARSER, job: JOB, header: HEADER, first: int, end: int, progress: int, above: int
 ) -> tuple[int, int, int]:
     """`above` is a PART that these may merge with, or 0. Returns used_slots, inter_area and bi_area."""
     blocks, segment, column = _blocks(header, job.plan, end), -1, -1
@@ -96,7 +98,7 @@ def _derive_blocks(
 
 
 @native
-def _note_reaches(header: Record, plan: int) -> None:
+def _note_reaches(header: HEADER, plan: int) -> None:
     """A vector with no fraction, even in chroma, needs no taps."""
     reaches = array_at(plan + header.reaches_offset, header.reaches_count + 0, INT16)
     blocks = _blocks(header, plan, header.prediction_blocks_count + 0)
@@ -110,7 +112,7 @@ def _note_reaches(header: Record, plan: int) -> None:
 
 
 @inlined
-def _derive_whole(s: Record, job: Record) -> None:
+def _derive_whole(s: PARSER, job: JOB) -> None:
     header = record_at(job.plan, HEADER)
     totals = _derive_blocks(s, job, header, 0, header.prediction_blocks_count + 0, address_of(job), 0)
     header.used_slots, header.inter_area, header.bi_area = totals
@@ -118,7 +120,7 @@ def _derive_whole(s: Record, job: Record) -> None:
 
 
 @inlined
-def _derive_part(s: Record, job: Record, split: Record) -> None:
+def _derive_part(s: PARSER, job: JOB, split: SPLIT) -> None:
     part = parts_of(split)[s.part]
     goes_on = part.first_byte > 0 or job_slices(job)[part.segment].dependent != 0
     above = (
@@ -135,7 +137,7 @@ def _derive_part(s: Record, job: Record, split: Record) -> None:
 
 
 @entry_point(PARSER, JOB)
-def derive_motion(s: Record, job: Record, of_a_part: bool) -> None:
+def derive_motion(s: PARSER, job: JOB, of_a_part: bool) -> None:
     """Of the whole picture, or of `s.part`."""
     copy_bytes(address_of(s.coding), job.coding, size_of(CODING))
     if of_a_part:
@@ -145,7 +147,7 @@ def derive_motion(s: Record, job: Record, of_a_part: bool) -> None:
 
 
 @native
-def sum_up_parts(job: Record, split: Record) -> None:
+def sum_up_parts(job: JOB, split: SPLIT) -> None:
     header, parts = record_at(job.plan, HEADER), parts_of(split)
     for index in range(split.count):
         header.used_slots |= parts[index].used_slots

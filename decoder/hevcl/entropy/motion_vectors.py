@@ -2,11 +2,11 @@
 
 from hevcl.entropy.inter_syntax import pack_mv
 from hevcl.entropy.packing import motion_grid_shape
-from hevcl.entropy.state import JOB
+from hevcl.entropy.state import JOB, PARSER
 from hevcl.native.intrinsics import array_at, clip3, divide32, load_acquire, record_at
 from hevcl.native.locks import acquire_lock
 from hevcl.native.marks import inlined, native
-from hevcl.native.records import INT32, Record
+from hevcl.native.records import INT32
 from hevcl.plan.records import CONCEALED, HEADER, PREDICTION_BLOCK, REFERENCE_SLOTS
 
 NO_MV = 1 << 40
@@ -24,18 +24,18 @@ def mv_y(mv: int) -> int:
 
 
 @inlined
-def covers(block: Record, x: int, y: int) -> bool:
+def covers(block: PREDICTION_BLOCK, x: int, y: int) -> bool:
     right, below = block.x + block.width - 1 - x, block.y + block.height - 1 - y
     return (x - block.x) | (y - block.y) | right | below >= 0
 
 
 @inlined
-def distance(job: Record, slot: int) -> int:
+def distance(job: JOB, slot: int) -> int:
     return job.poc - job.slot_poc[slot & (REFERENCE_SLOTS - 1)]
 
 
 @inlined
-def is_long_term(job: Record, slot: int) -> int:
+def is_long_term(job: JOB, slot: int) -> int:
     return job.long_term_slots >> slot & 1
 
 
@@ -57,7 +57,7 @@ def scaled(mv: int, source_distance: int, target_distance: int) -> int:
 
 
 @inlined
-def _collocated_mv(s: Record, job: Record, x: int, y: int, which: int, slot: int) -> int:
+def _collocated_mv(s: PARSER, job: JOB, x: int, y: int, which: int, slot: int) -> int:
     other = record_at(job.collocated, JOB)
     header = record_at(other.plan, HEADER)
     columns, rows = motion_grid_shape(header)
@@ -86,9 +86,7 @@ def _collocated_mv(s: Record, job: Record, x: int, y: int, which: int, slot: int
 
 
 @native
-def temporal_mv(
-    s: Record, job: Record, x: int, y: int, width: int, height: int, which: int, slot: int
-) -> int:
+def temporal_mv(s: PARSER, job: JOB, x: int, y: int, width: int, height: int, which: int, slot: int) -> int:
     """The predictor for list `which` that points into `slot`, or NO_MV."""
     if not (s.slice.temporal_mvp and job.collocated):
         return NO_MV

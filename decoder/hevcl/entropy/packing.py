@@ -7,6 +7,7 @@ from hevcl.entropy.state import (
     INTRA_BLOCKS,
     JOB,
     LEAVES,
+    LIST,
     MARK,
     PARSER,
     PREDICTION_BLOCKS,
@@ -15,7 +16,7 @@ from hevcl.entropy.state import (
 )
 from hevcl.native.intrinsics import address_of, array_at, clear_bytes, copy_bytes, size_of
 from hevcl.native.marks import entry_point, inlined, native
-from hevcl.native.records import INT16, INT32, Record
+from hevcl.native.records import INT16, INT32
 from hevcl.plan.records import (
     CTB,
     HEADER,
@@ -34,20 +35,20 @@ SCALING_FACTOR_COUNT = 6 * (16 + 64 + 256 + 1024)
 
 
 @inlined
-def _reserve(header: Record, count: int, size: int) -> tuple[int, int]:
+def _reserve(header: HEADER, count: int, size: int) -> tuple[int, int]:
     offset = header.nbytes + 0
     header.nbytes = (offset + count * size + 63) & -64
     return offset, count
 
 
 @inlined
-def motion_grid_shape(header: Record) -> tuple[int, int]:
+def motion_grid_shape(header: HEADER) -> tuple[int, int]:
     """Columns and rows of the 16x16 grid at which later pictures read this one's motion."""
     return (header.width + 15) >> 4, (header.height + 15) >> 4
 
 
 @native
-def lay_out(s: Record, job: Record) -> int:
+def lay_out(s: PARSER, job: JOB) -> int:
     """Fill in the header. Returns the bytes needed, with the motion grid, which stays on the host."""
     h = s.coding.header
     h.luma_origin, h.residual_samples, h.concealed_ctbs = (
@@ -84,12 +85,12 @@ def lay_out(s: Record, job: Record) -> int:
 
 
 @inlined
-def _move(items: Record, target: int, size: int) -> None:
+def _move(items: LIST, target: int, size: int) -> None:
     copy_bytes(target, items.address, items.count * size)
 
 
 @native
-def fill_motion_grid(header: Record, plan: int, first: int, end: int) -> None:
+def fill_motion_grid(header: HEADER, plan: int, first: int, end: int) -> None:
     """Note the block over each grid point. Other entries keep old bytes: readers check the block's place."""
     columns, rows = motion_grid_shape(header)
     grid = array_at(plan + header.nbytes, columns * rows, INT32)
@@ -104,7 +105,7 @@ def fill_motion_grid(header: Record, plan: int, first: int, end: int) -> None:
 
 
 @native
-def _list_row_runs(s: Record, header: Record, plan: int) -> None:
+def _list_row_runs(s: PARSER, header: HEADER, plan: int) -> None:
     """The parser has left a mark at the start of each, tile after tile, and one at the end."""
     marks = array_at(s.row_marks.address, s.row_marks.count, MARK)
     runs = array_at(plan + header.row_runs_offset, header.row_runs_count + 0, ROW_RUN)
@@ -123,7 +124,7 @@ def _list_row_runs(s: Record, header: Record, plan: int) -> None:
 
 
 @entry_point(PARSER, JOB)
-def pack(s: Record, job: Record) -> None:
+def pack(s: PARSER, job: JOB) -> None:
     h, plan = s.coding.header, job.plan
     slice_bytes = len(job_slices(job)) * size_of(SLICE)
     copy_bytes(plan + h.slices_offset, job.data, slice_bytes)

@@ -12,7 +12,6 @@ from hevcl.entropy.transform_tree import chroma_qp_offset, delta_qp
 from hevcl.errors import BitstreamError
 from hevcl.native.intrinsics import leading_zeros, record_at, store64
 from hevcl.native.marks import entry_point, inlined, native
-from hevcl.native.records import Record
 from hevcl.plan.planes import bit_depth, plane_count, subsampling
 from hevcl.plan.records import IS_SCREEN_CODED, LOSSLESS_PALETTE, PALETTE, PCM, POSITION_BITS
 from hevcl.syntax.palettes import MOST_PALETTE_ENTRIES
@@ -26,7 +25,7 @@ def _bit_length(value: int) -> int:
 
 
 @native
-def _truncated_binary(s: Record, most: int) -> int:
+def _truncated_binary(s: PARSER, most: int) -> int:
     """9.3.3.6."""
     bits = _bit_length(most + 1) - 1
     value, shorter = read_bypass(s, bits) if bits else 0, (2 << bits) - most - 1
@@ -34,7 +33,7 @@ def _truncated_binary(s: Record, most: int) -> int:
 
 
 @native
-def _read_entries(s: Record, planes: int) -> int:
+def _read_entries(s: PARSER, planes: int) -> int:
     """Into `s.palette`, and then to the front of the predictor. Returns CurrentPaletteSize."""
     known, most = s.contexts[PREDICTOR], s.coding.palette_size + 0
     count = place = left = 0  # entries that are not reused move up in the predictor
@@ -67,7 +66,7 @@ def _read_entries(s: Record, planes: int) -> int:
 
 
 @native
-def _read_index_list(s: Record, largest: int) -> int:
+def _read_index_list(s: PARSER, largest: int) -> int:
     """Into `s.palette_idc`. Returns its length (9.3.3.14)."""
     rice = 3 + (largest + 1 >> 3)
     prefix = read_unary_bypass(s, 4)
@@ -80,7 +79,7 @@ def _read_index_list(s: Record, largest: int) -> int:
 
 
 @native
-def _run_minus1(s: Record, most: int, copies_above: int, idc: int) -> int:
+def _run_minus1(s: PARSER, most: int, copies_above: int, idc: int) -> int:
     """palette_run_prefix (9.3.4.2.8) and palette_run_suffix."""
     prefix, longest = 0, _bit_length(most)
     while prefix < min(longest, 5):
@@ -105,7 +104,7 @@ def _traversed(position: int, log2_size: int) -> int:
 
 
 @native
-def _read_runs(s: Record, count: int, ends_copying: int) -> None:
+def _read_runs(s: PARSER, count: int, ends_copying: int) -> None:
     """Into `s.palette_indices`, before any transposing."""
     log2_size, indices = s.cu_log2, s.palette_indices
     size, total = 1 << log2_size, 1 << 2 * log2_size
@@ -139,14 +138,14 @@ def _read_runs(s: Record, count: int, ends_copying: int) -> None:
 
 
 @inlined
-def _add_word(s: Record, word: int) -> None:
+def _add_word(s: PARSER, word: int) -> None:
     """Always 64 bits: the next one overwrites what is not needed."""
     store64(coefficient_address(s), word)
     s.coefficients.count += 1
 
 
 @native
-def _add_indices(s: Record, is_transposed: int) -> None:
+def _add_indices(s: PARSER, is_transposed: int) -> None:
     size = 1 << s.cu_log2
     across, down = (size, 1) if is_transposed else (1, size)
     for y in range(size):
@@ -158,7 +157,7 @@ def _add_indices(s: Record, is_transposed: int) -> None:
 
 
 @native
-def _read_escapes(s: Record, plane: int, escape: int, is_transposed: int) -> None:
+def _read_escapes(s: PARSER, plane: int, escape: int, is_transposed: int) -> None:
     """Into `s.escapes`, by their place in the plane's part of the unit."""
     log2_size, depth = s.cu_log2, bit_depth(s.coding.header, plane)
     shift_x, shift_y = subsampling(s.coding.header, plane)
@@ -175,7 +174,7 @@ def _read_escapes(s: Record, plane: int, escape: int, is_transposed: int) -> Non
 
 
 @native
-def _add_blocks(s: Record, plane: int, size: int, luma_block: int) -> None:
+def _add_blocks(s: PARSER, plane: int, size: int, luma_block: int) -> None:
     shift_x, shift_y = subsampling(s.coding.header, plane)
     log2_size = s.cu_log2 - shift_x
     for square in range(1 + shift_x - shift_y):

@@ -1,15 +1,16 @@
 """The memory of one thread's PARSER record, and what only Python can do for it."""
 
-import numpy as np
+import ctypes
+from typing import Any
 
 from hevcl.entropy.cabac import PADDING, DataEndsError
 from hevcl.entropy.contexts import SUCCESSORS
 from hevcl.entropy.scans import SIG_CONTEXTS
 from hevcl.entropy.slice_data import CUT_SHORT, DAMAGED
-from hevcl.entropy.state import CODING, CTB_RUN, MARK, PARSER
+from hevcl.entropy.state import CODING, CTB_RUN, JOB, MARK, PARSER
 from hevcl.errors import BitstreamError
 from hevcl.native.memory import Bytes, page_aligned
-from hevcl.native.records import BYTE, INT32, INT64, Record, at
+from hevcl.native.records import BYTE, INT32, INT64, at
 from hevcl.plan.records import CTB, INTRA_BLOCK, LEAF, PREDICTION_BLOCK, SLICE, TRANSFORM_BLOCK, WEIGHTS
 
 _LONG_LIST_BYTES = 5 << 20  # from here on, huge pages pay
@@ -36,14 +37,14 @@ class Parser:
         self.state = at(self.address, PARSER)
         self._lists: dict[str, Bytes] = {}
 
-    def skip_segment(self, job: Record, error: BitstreamError) -> int:
+    def skip_segment(self, job: JOB, error: BitstreamError) -> int:
         """Have the segment that raised this concealed. Returns its byte in the input."""
         s = self.state
         s.segment_failed = CUT_SHORT if isinstance(error, DataEndsError) else DAMAGED
         offsets = job.data + job.slice_count * SLICE.itemsize + job.weights_count * WEIGHTS.itemsize
-        return int(at(offsets + s.segment * INT64.itemsize, INT64).value)
+        return ctypes.c_int64.from_address(offsets + s.segment * INT64.itemsize).value
 
-    def grow(self, job: Record) -> bool:
+    def grow(self, job: JOB) -> bool:
         """After ListsTooShort. The picture is then parsed from its start. False if no list can need more."""
         s, header = self.state, at(job.coding, CODING).header
         s.started, units, ctbs = (
@@ -64,7 +65,7 @@ class Parser:
             self._reserve(name, INT32, s.intra_blocks.capacity)
         return grew
 
-    def _reserve(self, name: str, dtype: np.dtype, capacity: int) -> bool:
+    def _reserve(self, name: str, dtype: Any, capacity: int) -> bool:
         items, nbytes = getattr(self.state, name), capacity * dtype.itemsize
         if capacity <= items.capacity:
             return False

@@ -5,13 +5,17 @@ from hevcl.entropy.splitting import parts_of, runs_of
 from hevcl.entropy.state import (
     COEFFICIENTS,
     INTRA_BLOCKS,
+    JOB,
     LEAVES,
     LIST_COUNT,
     LISTS,
     MARK,
+    PARSER,
+    PART,
     PREDICTION_BLOCKS,
     ROW_MARKS,
     SHARED_CTB,
+    SPLIT,
     TRANSFORM_BLOCKS,
     item,
     lists_of,
@@ -27,9 +31,10 @@ from hevcl.native.intrinsics import (
     size_of,
 )
 from hevcl.native.marks import inlined, native
-from hevcl.native.records import INT32, Record
+from hevcl.native.records import INT32
 from hevcl.plan.records import (
     CTB,
+    HEADER,
     INTRA_BLOCK,
     OPENS_REGION,
     PREDICTION_BLOCK,
@@ -41,12 +46,12 @@ _SIZES = tuple((SECTIONS | {"row_marks": MARK})[name].itemsize for name in LISTS
 
 
 @inlined
-def _record_bytes(h: Record, which: int) -> int:
+def _record_bytes(h: HEADER, which: int) -> int:
     return _SIZES[which] << (which == COEFFICIENTS and h.extended_precision != 0)
 
 
 @native
-def keep_piece(s: Record, split: Record, part: Record) -> bool:
+def keep_piece(s: PARSER, split: SPLIT, part: PART) -> bool:
     """Returns whether there was room for it."""
     lists, h, nbytes = lists_of(s), s.coding.header, 0
     for which in range(LIST_COUNT):
@@ -68,7 +73,7 @@ def keep_piece(s: Record, split: Record, part: Record) -> bool:
 
 
 @native
-def _place(h: Record, part: Record, which: int, target: int) -> int:
+def _place(h: HEADER, part: PART, which: int, target: int) -> int:
     """Into the whole picture's list at `target`. Returns the address of the part's first record there."""
     size = _record_bytes(h, which)
     copy_bytes(
@@ -78,14 +83,14 @@ def _place(h: Record, part: Record, which: int, target: int) -> int:
 
 
 @native
-def _place_intra_blocks(h: Record, part: Record, target: int) -> None:
+def _place_intra_blocks(h: HEADER, part: PART, target: int) -> None:
     blocks = array_at(_place(h, part, INTRA_BLOCKS, target), part.counts[INTRA_BLOCKS], INTRA_BLOCK)
     for at in range(len(blocks)):
         blocks[at].residual += part.first_residual * (blocks[at].residual >= 0)
 
 
 @inlined
-def _join_ctbs(s: Record, split: Record) -> None:
+def _join_ctbs(s: PARSER, split: SPLIT) -> None:
     """Their runs come to count from `split.ctbs`, as if all the memory from there on held intra blocks."""
     header, shared, runs = s.coding.header, array_at(split.ctbs, split.ctb_count, SHARED_CTB), runs_of(split)
     starts = array_at(split.diagonal_starts, diagonal_count(header) + 1, INT32)
@@ -102,7 +107,7 @@ def _join_ctbs(s: Record, split: Record) -> None:
 
 
 @native
-def join_pieces(s: Record, split: Record, gathers_intra: bool) -> None:
+def join_pieces(s: PARSER, split: SPLIT, gathers_intra: bool) -> None:
     """Leave a fresh parser as if it had parsed all, but for what `place_piece` puts in the plan."""
     parts, lists, h, opens_region = parts_of(split), lists_of(s), s.coding.header, 0
     for index in range(split.count):
@@ -134,7 +139,7 @@ def join_pieces(s: Record, split: Record, gathers_intra: bool) -> None:
 
 
 @native
-def place_intra(job: Record, split: Record, index: int) -> None:
+def place_intra(job: JOB, split: SPLIT, index: int) -> None:
     """In decoding order, a part places its own. Interleaved, it places its share of the diagonals."""
     h = split.header
     if job.interleaves:
@@ -149,7 +154,7 @@ def place_intra(job: Record, split: Record, index: int) -> None:
 
 
 @native
-def place_piece(part: Record, h: Record, plan: int) -> None:
+def place_piece(part: PART, h: HEADER, plan: int) -> None:
     _place(h, part, LEAVES, plan + h.leaves_offset)
     _place(h, part, COEFFICIENTS, plan + h.coefficients_offset)
     first = _place(h, part, PREDICTION_BLOCKS, plan + h.prediction_blocks_offset)

@@ -44,7 +44,6 @@ from hevcl.native.intrinsics import (
     trailing_zeros,
 )
 from hevcl.native.marks import entry_point, inlined, native
-from hevcl.native.records import Record
 from hevcl.plan.records import (
     BYPASS,
     DCT,
@@ -62,7 +61,7 @@ _EACH_LEVEL = 0x55555555  # a 1 in each two bits
 
 
 @inlined
-def new_transform_block(s: Record, x: int, y: int, log2_size: int, plane: int) -> Record:
+def new_transform_block(s: PARSER, x: int, y: int, log2_size: int, plane: int) -> TRANSFORM_BLOCK:
     """Append an empty block, and make sure that there is room for its coefficients and a vector more."""
     samples = 1 << (2 * log2_size)
     if s.coefficients.count + samples + 16 > s.coefficients.capacity:
@@ -78,12 +77,12 @@ def new_transform_block(s: Record, x: int, y: int, log2_size: int, plane: int) -
 
 
 @inlined
-def coefficient_address(s: Record) -> int:
+def coefficient_address(s: PARSER) -> int:
     return s.coefficients.address + s.coefficients.count * s.coefficient_bytes
 
 
 @inlined
-def _transform_kind(s: Record, log2_size: int, chroma: int, intra_mode: int) -> tuple[int, int]:
+def _transform_kind(s: PARSER, log2_size: int, chroma: int, intra_mode: int) -> tuple[int, int]:
     """The syntax before the last position, as the block's kind and flags."""
     coding = s.coding
     kind, flags = DCT, OF_INTRA * s.intra
@@ -107,7 +106,7 @@ def _transform_kind(s: Record, log2_size: int, chroma: int, intra_mode: int) -> 
 
 
 @inlined
-def _scan_order(s: Record, log2_size: int, chroma: int, intra_mode: int) -> int:
+def _scan_order(s: PARSER, log2_size: int, chroma: int, intra_mode: int) -> int:
     """scanIdx (7.4.9.11)."""
     largest = 3 if (chroma == 0) | (s.coding.header.chroma_format == 3) else 2
     by_mode = VERTICAL * ((0x7FC0 >> intra_mode) & 1) + HORIZONTAL * ((0x7FC00000 >> intra_mode) & 1)
@@ -115,7 +114,7 @@ def _scan_order(s: Record, log2_size: int, chroma: int, intra_mode: int) -> int:
 
 
 @inlined
-def _last_prefix(s: Record, engine: Engine, first: int, log2_size: int, chroma: int) -> tuple[int, Engine]:
+def _last_prefix(s: PARSER, engine: Engine, first: int, log2_size: int, chroma: int) -> tuple[int, Engine]:
     """9.3.4.2.3."""
     first += 15 if chroma else 3 * (log2_size - 2) + ((log2_size - 1) >> 2)
     shift = log2_size - 2 if chroma else (log2_size + 1) >> 2
@@ -131,7 +130,7 @@ def _last_prefix(s: Record, engine: Engine, first: int, log2_size: int, chroma: 
 
 
 @inlined
-def _last_position(s: Record, engine: Engine, prefix: int) -> tuple[int, Engine]:
+def _last_position(s: PARSER, engine: Engine, prefix: int) -> tuple[int, Engine]:
     if prefix < 4:
         return prefix, engine
     length = (prefix >> 1) - 1
@@ -141,7 +140,7 @@ def _last_position(s: Record, engine: Engine, prefix: int) -> tuple[int, Engine]
 
 @inlined
 def _sig_coeff_flags(
-    s: Record, engine: Engine, row: int, position: int, significant: int, infers_dc: int
+    s: PARSER, engine: Engine, row: int, position: int, significant: int, infers_dc: int
 ) -> tuple[int, Engine]:
     """Those below `position`, shifted into `significant`. `row` is that of their contexts."""
     place = address_of(s.sig_contexts) + (row & 0xFF0) + ((position - 1) & 15)
@@ -162,7 +161,7 @@ def _sig_coeff_flags(
 
 
 @native
-def _long_remaining(s: Record, rice: int, chroma: int) -> int:
+def _long_remaining(s: PARSER, rice: int, chroma: int) -> int:
     """coeff_abs_level_remaining (9.3.3.11) when its code is longer than one peek."""
     header = s.coding.header
     log2_range, longest = 15, 32
@@ -184,7 +183,7 @@ def _long_remaining(s: Record, rice: int, chroma: int) -> int:
 
 @inlined
 def _signs_and_escapes(
-    s: Record, engine: Engine, sign_count: int, escapes: int, bases: int
+    s: PARSER, engine: Engine, sign_count: int, escapes: int, bases: int
 ) -> tuple[int, int, Engine]:
     """The signs, and coeff_abs_level_remaining of the levels that `escapes` marks. Returns also their sum.
 
@@ -224,7 +223,7 @@ def _signs_and_escapes(
 
 
 @inlined
-def _greater_flags(s: Record, engine: Engine, count: int, context_set: int) -> tuple[int, int, Engine]:
+def _greater_flags(s: PARSER, engine: Engine, count: int, context_set: int) -> tuple[int, int, Engine]:
     """Returns how far each base level is above 1, and which levels go on. Both have two bits a level."""
     first_context = ctx.COEFF_ABS_LEVEL_GREATER1_FLAG + 4 * context_set
     escapes = ((1 << 2 * count) - 1) & (_EACH_LEVEL << 16)
@@ -246,7 +245,7 @@ def _greater_flags(s: Record, engine: Engine, count: int, context_set: int) -> t
 
 
 @inlined
-def _write_coefficients(s: Record, count: int, places: int, bases: int, signs: int, corner: int) -> None:
+def _write_coefficients(s: PARSER, count: int, places: int, bases: int, signs: int, corner: int) -> None:
     """`signs` starts at bit 31."""
     address, remainders = coefficient_address(s), address_of(s.remainders)
     if s.coefficient_bytes == 8:
@@ -275,7 +274,7 @@ def _extent(coded: int, places: int) -> tuple[int, int]:
 
 
 @native
-def _sub_block(s: Record, row: int, position: int, infers_dc: int) -> int:
+def _sub_block(s: PARSER, row: int, position: int, infers_dc: int) -> int:
     """Its coefficients below `position`, and the one there unless that is 16. Returns their places."""
     keep_out_of_line()
     current, engine, significant = s.current_block, topped_up(s, load(s)), int(position < 16)
@@ -309,7 +308,7 @@ def _sub_block(s: Record, row: int, position: int, infers_dc: int) -> int:
 
 
 @entry_point(PARSER)
-def residual_coding(s: Record, x: int, y: int, log2_size: int, plane: int, intra_mode: int) -> None:
+def residual_coding(s: PARSER, x: int, y: int, log2_size: int, plane: int, intra_mode: int) -> None:
     coding, current = s.coding, s.current_block
     chroma = min(plane, 1)
     block = new_transform_block(s, x, y, log2_size, plane)

@@ -2,16 +2,16 @@
 
 from hevcl.entropy import contexts as ctx
 from hevcl.entropy.cabac import read_bin, read_bypass, read_unary_bypass
-from hevcl.entropy.state import item
+from hevcl.entropy.state import PARSER, item
 from hevcl.entropy.tiles import tile_columns, tile_rows
 from hevcl.native.intrinsics import address_of, copy_bytes, size_of
 from hevcl.native.marks import inlined, native
-from hevcl.native.records import Record, Records
-from hevcl.plan.records import CTB, SAO_BAND, SAO_EDGE, SAO_OFF
+from hevcl.native.records import View
+from hevcl.plan.records import CTB, SAO_BAND, SAO_EDGE, SAO_OFF, SLICE
 
 
 @inlined
-def _offsets(s: Record, ctb: Record, plane: int) -> None:
+def _offsets(s: PARSER, ctb: CTB, plane: int) -> None:
     coding = s.coding
     depth = coding.header.bit_depth_chroma if plane else coding.header.bit_depth_luma
     shift = coding.sao_shift_chroma if plane else coding.sao_shift_luma
@@ -29,7 +29,7 @@ def _offsets(s: Record, ctb: Record, plane: int) -> None:
 
 
 @native
-def sao(s: Record, address: int) -> None:
+def sao(s: PARSER, address: int) -> None:
     """Fill the CTB's cleared record."""
     ctb = item(s.ctbs, address, CTB)
     source = -1
@@ -50,7 +50,7 @@ def sao(s: Record, address: int) -> None:
 
 
 @inlined
-def _readable_neighbours(s: Record, slices: Records, ctbs: Records, ctb_x: int, ctb_y: int) -> int:
+def _readable_neighbours(s: PARSER, slices: View[SLICE], ctbs: View[CTB], ctb_x: int, ctb_y: int) -> int:
     header = s.coding.header
     left, right, top, bottom = 0, header.width_in_ctbs + 0, 0, header.height_in_ctbs + 0
     if not s.coding.filter_across_tiles:
@@ -68,7 +68,7 @@ def _readable_neighbours(s: Record, slices: Records, ctbs: Records, ctb_x: int, 
 
 
 @native
-def link_sao_neighbours(s: Record, slices: Records, ctbs: Records) -> int:
+def link_sao_neighbours(s: PARSER, slices: View[SLICE], ctbs: View[CTB]) -> int:
     """Set `sao_neighbours` once all slices are known. Returns whether any CTB uses SAO."""
     header = s.coding.header
     any_types = 0

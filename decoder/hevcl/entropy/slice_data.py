@@ -19,9 +19,11 @@ from hevcl.entropy.state import (
     CODING,
     CONTEXT_WORDS,
     CTB_RUN,
+    JOB,
     LIST_COUNT,
     MARK,
     PARSER,
+    PART,
     ListsTooShort,
     append,
     item,
@@ -43,7 +45,7 @@ from hevcl.native.intrinsics import (
     store64,
 )
 from hevcl.native.marks import entry_point, inlined, native
-from hevcl.native.records import BYTE, Record, Records
+from hevcl.native.records import BYTE, Array
 from hevcl.plan.records import CONCEALED, CONCEALMENT_SLOT, CTB, LEFT_EDGE, SLICE, TOP_EDGE
 
 # PARSER.segment_failed, set by whoever caught the segment's exception
@@ -53,7 +55,7 @@ _ONES = 0x0101010101010101
 
 
 @native
-def _unescape(s: Record, job: Record, read: int, end: int) -> None:
+def _unescape(s: PARSER, job: JOB, read: int, end: int) -> None:
     """Copy these bytes of the segment's NAL unit without its emulation prevention bytes (7.3.1.1)."""
     source = array_at(job.data, job.nbytes, BYTE)
     target = array_at(s.payload.address, s.payload.capacity, BYTE)
@@ -81,26 +83,26 @@ def _unescape(s: Record, job: Record, read: int, end: int) -> None:
 
 
 @native
-def _set_mark(s: Record, mark: Record) -> None:
+def _set_mark(s: PARSER, mark: MARK) -> None:
     for which in range(LIST_COUNT):
         mark.counts[which] = lists_of(s)[which].count
     mark.residual_samples, mark.ctb_x, mark.ctb_y = s.residual_samples, s.ctb_x, s.ctb_y
 
 
 @native
-def _return_to_mark(s: Record, mark: Record) -> None:
+def _return_to_mark(s: PARSER, mark: MARK) -> None:
     for which in range(LIST_COUNT):
         lists_of(s)[which].count = mark.counts[which]
     s.residual_samples, s.ctb_x, s.ctb_y = mark.residual_samples, mark.ctb_x, mark.ctb_y
 
 
 @native
-def end_rows(s: Record) -> None:
+def end_rows(s: PARSER) -> None:
     _set_mark(s, append(s.row_marks, MARK))
 
 
 @inlined
-def _begin_ctb(s: Record) -> Record:
+def _begin_ctb(s: PARSER) -> CTB:
     """Returns its cleared record."""
     if s.ctb_x == tile_columns(s, s.ctb_x).begin:
         _set_mark(s, append(s.row_marks, MARK))
@@ -110,7 +112,7 @@ def _begin_ctb(s: Record) -> Record:
 
 
 @native
-def _conceal_until(s: Record, job: Record, address: int) -> None:
+def _conceal_until(s: PARSER, job: JOB, address: int) -> None:
     """Cover CTBs with unfiltered copies of the same place in another picture."""
     header = s.coding.header
     size = 1 << header.ctb_log2
@@ -129,7 +131,7 @@ def _conceal_until(s: Record, job: Record, address: int) -> None:
 
 
 @inlined
-def _locate_ctb(s: Record, address: int, slice_start: int) -> None:
+def _locate_ctb(s: PARSER, address: int, slice_start: int) -> None:
     """Find which neighbours are available (6.4.1), and which CTB edges are deblocked (8.7.2)."""
     columns, rows = tile_columns(s, s.ctb_x), tile_rows(s, s.ctb_y)
     width, before = columns.end - columns.begin, address - slice_start
@@ -150,13 +152,13 @@ def _locate_ctb(s: Record, address: int, slice_start: int) -> None:
 
 
 @inlined
-def _copy_contexts(target: Records, source: Records) -> None:
+def _copy_contexts(target: Array[int], source: Array[int]) -> None:
     for index in range(CONTEXT_WORDS):
         target[index] = source[index]
 
 
 @entry_point(PARSER)
-def _slice_segment_data(s: Record, limit: int) -> bool:
+def _slice_segment_data(s: PARSER, limit: int) -> bool:
     """Parse from the current CTB. Returns whether the segment ends by the tile scan address `limit`."""
     coding = s.coding
     first, slice_start = scan_address(s, s.ctb_x, s.ctb_y), raster_to_scan(s, s.slice.slice_address + 0)
@@ -210,7 +212,7 @@ def _slice_segment_data(s: Record, limit: int) -> bool:
 
 
 @native
-def begin_picture(s: Record, job: Record) -> None:
+def begin_picture(s: PARSER, job: JOB) -> None:
     copy_bytes(address_of(s.coding), job.coding, size_of(CODING))
     s.leaves.count = s.prediction_blocks.count = s.transform_blocks.count = 0
     s.coefficients.count = s.intra_blocks.count = s.row_marks.count = s.residual_samples = 0
@@ -221,7 +223,7 @@ def begin_picture(s: Record, job: Record) -> None:
 
 
 @native
-def parse_segments(s: Record, job: Record) -> None:
+def parse_segments(s: PARSER, job: JOB) -> None:
     """Parse the picture. After an exception, set `segment_failed` and call again to go on."""
     if s.segment_failed:
         # Bins before an error may be wrong already, unless the stream merely stops there.
@@ -251,7 +253,7 @@ def parse_segments(s: Record, job: Record) -> None:
 
 
 @native
-def parse_part(s: Record, job: Record, part: Record, following: Record) -> bool:
+def parse_part(s: PARSER, job: JOB, part: PART, following: PART) -> bool:
     """Returns whether it ends just where the following one begins."""
     s.ctb_x, s.ctb_y = part.ctb_x, part.ctb_y
     for segment in range(part.segment, following.segment + (following.first_byte > 0)):

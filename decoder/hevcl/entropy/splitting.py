@@ -5,11 +5,11 @@ and one thread parses the picture. So neither frames nor concealment depend on t
 """
 
 from hevcl.entropy.intra_order import diagonal_count
-from hevcl.entropy.state import CODING, CTB_RUN, MARK, PART, SHARED_CTB, SPLIT, job_slices
+from hevcl.entropy.state import CODING, CTB_RUN, JOB, MARK, PARSER, PART, SHARED_CTB, SPLIT, job_slices
 from hevcl.entropy.tiles import scan_address, tile_columns, tile_rows
 from hevcl.native.intrinsics import address_of, array_at, clear_bytes, copy_bytes, record_at, size_of
 from hevcl.native.marks import inlined, native
-from hevcl.native.records import BYTE, INT32, Record, Records
+from hevcl.native.records import BYTE, INT32, View
 from hevcl.syntax.compiled_bits import start_reading, u
 
 _MOST_PARTS = 2048
@@ -18,13 +18,13 @@ _PIECE_BYTES_A_BYTE, _PIECE_BYTES_A_CTB = 64, 128
 
 
 @inlined
-def parts_of(split: Record) -> Records:
+def parts_of(split: SPLIT) -> View[PART]:
     """The last only says where the one before it ends."""
     return array_at(split.parts, split.count + 1, PART)
 
 
 @inlined
-def runs_of(split: Record) -> Records:
+def runs_of(split: SPLIT) -> View[CTB_RUN]:
     return array_at(split.ctb_runs, split.ctb_count, CTB_RUN)
 
 
@@ -34,7 +34,7 @@ def _aligned(address: int) -> int:
 
 
 @native
-def _add_part(s: Record, split: Record, segment: int, first_byte: int) -> bool:
+def _add_part(s: PARSER, split: SPLIT, segment: int, first_byte: int) -> bool:
     """At the parser's CTB. Returns whether that lies past the part before, as it must."""
     address, parts = scan_address(s, s.ctb_x, s.ctb_y), parts_of(split)
     part = parts[split.count]
@@ -45,7 +45,7 @@ def _add_part(s: Record, split: Record, segment: int, first_byte: int) -> bool:
 
 
 @inlined
-def _skip_substream(s: Record) -> None:
+def _skip_substream(s: PARSER) -> None:
     columns, rows = tile_columns(s, s.ctb_x), tile_rows(s, s.ctb_y)
     if s.coding.wavefronts and s.ctb_y + 1 < rows.end:
         s.ctb_x, s.ctb_y = columns.begin, s.ctb_y + 1
@@ -56,7 +56,7 @@ def _skip_substream(s: Record) -> None:
 
 
 @native
-def _add_entry_points(s: Record, job: Record, split: Record, index: int) -> bool:
+def _add_entry_points(s: PARSER, job: JOB, split: SPLIT, index: int) -> bool:
     """7.4.7.1. The offsets count emulation prevention bytes."""
     segment, r, data = job_slices(job)[index], split.reader, array_at(job.data, job.nbytes, BYTE)
     start_reading(r, job.data + segment.data_start, segment.data_end - segment.data_start)
@@ -73,7 +73,7 @@ def _add_entry_points(s: Record, job: Record, split: Record, index: int) -> bool
 
 
 @native
-def _most_parts(job: Record) -> int:
+def _most_parts(job: JOB) -> int:
     """0 if it must stay whole."""
     slices, most = job_slices(job), job.slice_count
     for index in range(len(slices)):
@@ -84,7 +84,7 @@ def _most_parts(job: Record) -> int:
 
 
 @native
-def split_bytes(job: Record) -> int:
+def split_bytes(job: JOB) -> int:
     """Of the memory for `job.split`, or 0 if it cannot be split. Most of that is never touched."""
     header, most = record_at(job.coding, CODING).header, _most_parts(job)
     a_ctb = size_of(SHARED_CTB) + size_of(CTB_RUN) + size_of(MARK) + _PIECE_BYTES_A_CTB
@@ -93,7 +93,7 @@ def split_bytes(job: Record) -> int:
 
 
 @native
-def split_picture(s: Record, job: Record) -> int:
+def split_picture(s: PARSER, job: JOB) -> int:
     """Returns the number of parts, or 0 if it stays whole."""
     copy_bytes(address_of(s.coding), job.coding, size_of(CODING))
     slices, header, split, is_sound = job_slices(job), s.coding.header, record_at(job.split, SPLIT), True

@@ -9,7 +9,6 @@ from hevcl.entropy.splitting import parts_of, split_bytes, split_picture
 from hevcl.entropy.state import CODING, JOB, PARSER, PREDICTION_BLOCKS, SPLIT
 from hevcl.native.intrinsics import call_entry, copy_record, record_at
 from hevcl.native.marks import entry_point, inlined
-from hevcl.native.records import Record
 from hevcl.plan.records import HEADER
 
 (
@@ -25,7 +24,7 @@ from hevcl.plan.records import HEADER
 
 
 @inlined
-def _parse(s: Record, job: Record) -> int:
+def _parse(s: PARSER, job: JOB) -> int:
     if not s.started:
         begin_picture(s, job)
         s.started = 1
@@ -47,7 +46,7 @@ def _parse(s: Record, job: Record) -> int:
 
 
 @inlined
-def _place_part(s: Record, job: Record, split: Record) -> None:
+def _place_part(s: PARSER, job: JOB, split: SPLIT) -> None:
     part = parts_of(split)[s.part]
     first = part.firsts[PREDICTION_BLOCKS]
     place_piece(part, split.header, job.plan)
@@ -58,7 +57,7 @@ def _place_part(s: Record, job: Record, split: Record) -> None:
 
 
 @inlined
-def _finish(job: Record) -> int:
+def _finish(job: JOB) -> int:
     """Once the plan has all its blocks and their motion."""
     if job.order_in_waves and record_at(job.plan, HEADER).intra_blocks_count:
         call_entry(job.order_in_waves, job.plan, 0, 0)

@@ -9,7 +9,6 @@ from hevcl.entropy.state import PARSER, append, item
 from hevcl.errors import BitstreamError
 from hevcl.native.intrinsics import choose, clip3, rarely, trailing_zeros
 from hevcl.native.marks import entry_point, inlined, native
-from hevcl.native.records import Record
 from hevcl.plan.records import (
     ENDS_COLOUR_TRANSFORM,
     HAS_CORNER,
@@ -25,7 +24,7 @@ from hevcl.plan.tables import CHROMA_QP
 
 
 @native
-def set_qp(s: Record, qp: int) -> None:
+def set_qp(s: PARSER, qp: int) -> None:
     """Set QpY, and derive Qp'Y, Qp'Cb and Qp'Cr."""
     header = s.coding.header
     s.qp = qp
@@ -50,7 +49,7 @@ def set_qp(s: Record, qp: int) -> None:
 
 
 @inlined
-def add_leaf(s: Record, x: int, y: int, log2_size: int, coded: int) -> None:
+def add_leaf(s: PARSER, x: int, y: int, log2_size: int, coded: int) -> None:
     """The coding unit fills in QpY when it ends, since a later transform unit may change it."""
     outer = LEFT_EDGE * (x == s.cu_x) | TOP_EDGE * (y == s.cu_y)
     leaf = append(s.leaves, LEAF)
@@ -59,7 +58,7 @@ def add_leaf(s: Record, x: int, y: int, log2_size: int, coded: int) -> None:
 
 
 @native
-def delta_qp(s: Record) -> None:
+def delta_qp(s: PARSER) -> None:
     """7.3.8.14."""
     delta = 0
     while delta < 5 and read_bin(s, ctx.CU_QP_DELTA_ABS + min(delta, 1)):
@@ -76,7 +75,7 @@ def delta_qp(s: Record) -> None:
 
 
 @native
-def chroma_qp_offset(s: Record) -> None:
+def chroma_qp_offset(s: PARSER) -> None:
     """7.3.8.15."""
     enabled = read_bin(s, ctx.CU_CHROMA_QP_OFFSET_FLAG)
     index = 0
@@ -89,7 +88,7 @@ def chroma_qp_offset(s: Record) -> None:
 
 
 @native
-def _cross_comp_pred(s: Record, which: int) -> int:
+def _cross_comp_pred(s: PARSER, which: int) -> int:
     """7.3.8.12. Returns ResScaleVal."""
     log2_plus1 = 0
     while log2_plus1 < 4 and read_bin(s, ctx.LOG2_RES_SCALE_ABS_PLUS1 + 4 * which + log2_plus1):
@@ -100,7 +99,7 @@ def _cross_comp_pred(s: Record, which: int) -> int:
 
 
 @inlined
-def _add_chroma_blocks(s: Record, x: int, y: int, log2_size: int, mode: int, luma: Neighbours) -> None:
+def _add_chroma_blocks(s: PARSER, x: int, y: int, log2_size: int, mode: int, luma: Neighbours) -> None:
     """Those of Cb, and then those of Cr."""
     shift_x, shift_y, size = s.coding.shift_x + 0, s.coding.shift_y + 0, 1 << log2_size
     left, flags, top_right = luma
@@ -114,7 +113,7 @@ def _add_chroma_blocks(s: Record, x: int, y: int, log2_size: int, mode: int, lum
 
 @inlined
 def _chroma_blocks(
-    s: Record, x: int, y: int, luma_log2: int, cbf: int, part: int, luma: Neighbours, luma_block: int
+    s: PARSER, x: int, y: int, luma_log2: int, cbf: int, part: int, luma: Neighbours, luma_block: int
 ) -> None:
     """`cbf` has two bits for Cb, then two for Cr. `luma_block` is -1 if luma has no residual."""
     coding = s.coding
@@ -145,7 +144,7 @@ def _chroma_blocks(
 
 
 @native
-def _tu_residual_act_flag(s: Record) -> None:
+def _tu_residual_act_flag(s: PARSER) -> None:
     follows_luma = s.chroma_follows_luma == (0x01010101 if s.intra_split else 1)
     if (follows_luma or not s.intra) and read_bin(s, ctx.TU_RESIDUAL_ACT_FLAG):
         s.is_colour_transformed = s.has_screen_residuals = 1
@@ -153,14 +152,14 @@ def _tu_residual_act_flag(s: Record) -> None:
 
 
 @native
-def _end_colour_transform(s: Record) -> None:
+def _end_colour_transform(s: PARSER) -> None:
     item(s.transform_blocks, s.transform_blocks.count - 1, TRANSFORM_BLOCK).flags |= ENDS_COLOUR_TRANSFORM
     s.is_colour_transformed = 0
     set_qp(s, s.qp)
 
 
 @inlined
-def _transform_unit(s: Record, x: int, y: int, log2_size: int, cbf_luma: int, cbf_chroma: int) -> None:
+def _transform_unit(s: PARSER, x: int, y: int, log2_size: int, cbf_luma: int, cbf_chroma: int) -> None:
     coding = s.coding
     if coding.colour_transform and cbf_luma | cbf_chroma:
         _tu_residual_act_flag(s)
@@ -199,7 +198,7 @@ def _transform_unit(s: Record, x: int, y: int, log2_size: int, cbf_luma: int, cb
 
 
 @inlined
-def _cbf_chroma(s: Record, parent: int, log2_size: int, depth: int, split: int) -> int:
+def _cbf_chroma(s: PARSER, parent: int, log2_size: int, depth: int, split: int) -> int:
     chroma_format = s.coding.header.chroma_format
     if log2_size == 2 and chroma_format != 3:
         return parent
@@ -214,7 +213,7 @@ def _cbf_chroma(s: Record, parent: int, log2_size: int, depth: int, split: int) 
 
 
 @entry_point(PARSER)
-def transform_tree(s: Record, partitioned: int) -> None:
+def transform_tree(s: PARSER, partitioned: int) -> None:
     """Walk the tree in z-order. A node's size follows from how its first index is aligned."""
     coding = s.coding
     max_depth = coding.max_depth_intra + s.intra_split if s.intra else coding.max_depth_inter + 0

@@ -1,7 +1,7 @@
 """What a part of a split picture takes from the CTB row above, while another thread parses that (9.3.1)."""
 
 from hevcl.entropy.splitting import parts_of, runs_of
-from hevcl.entropy.state import CONTEXT_WORDS, CTB_RUN, DIAGONAL_MASK, SHARED_CTB, SPLIT, item
+from hevcl.entropy.state import CONTEXT_WORDS, CTB_RUN, DIAGONAL_MASK, PARSER, SHARED_CTB, SPLIT, item
 from hevcl.errors import BitstreamError
 from hevcl.native.intrinsics import (
     array_at,
@@ -15,18 +15,18 @@ from hevcl.native.intrinsics import (
 )
 from hevcl.native.locks import await_word
 from hevcl.native.marks import inlined, native
-from hevcl.native.records import INT64, Record
+from hevcl.native.records import INT64
 from hevcl.plan.records import CTB
 
 
 @inlined
-def _shared(s: Record, address: int) -> Record:
+def _shared(s: PARSER, address: int) -> SHARED_CTB:
     split = record_at(s.split, SPLIT)
     return array_at(split.ctbs, split.ctb_count, SHARED_CTB)[address]
 
 
 @native
-def _await_ctb(s: Record, address: int) -> int:
+def _await_ctb(s: PARSER, address: int) -> int:
     """Returns the part that has parsed it."""
     has_failed = field_address(record_at(s.split, SPLIT), "has_failed")
     while not await_word(field_address(_shared(s, address), "is_parsed"), 1, s.pause_lock):
@@ -36,7 +36,7 @@ def _await_ctb(s: Record, address: int) -> int:
 
 
 @native
-def take_from_above(s: Record, column: int) -> None:
+def take_from_above(s: PARSER, column: int) -> None:
     """`column` counts within the tile."""
     header = s.coding.header
     above, units = (s.ctb_y - 1) * header.width_in_ctbs + s.ctb_x, 1 << (header.ctb_log2 - 3)
@@ -53,7 +53,7 @@ def take_from_above(s: Record, column: int) -> None:
 
 
 @native
-def share_ctb(s: Record, column: int) -> None:
+def share_ctb(s: PARSER, column: int) -> None:
     header = s.coding.header
     address, units = s.ctb_y * header.width_in_ctbs + s.ctb_x, 1 << (header.ctb_log2 - 3)
     shared = _shared(s, address)

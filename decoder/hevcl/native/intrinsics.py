@@ -1,10 +1,12 @@
 """Machine operations that Numba has no spelling for. Integers go in and come out as int64."""
 
-from typing import Any
+from typing import Any, Protocol, cast, overload
 
+import numpy as np
 from llvmlite import ir
 
 from hevcl.native.marks import Builtin, inlined, operation
+from hevcl.native.records import AnyRecord, View
 
 _I8, _I32, _I64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
 _FALSE = ir.Constant(ir.IntType(1), 0)
@@ -118,13 +120,23 @@ reallocate = operation(2, lambda b, address, nbytes: call_symbol(b, "hevcl_reall
 free = operation(1, lambda b, address: call_symbol(b, "hevcl_free", ir.VoidType(), address))
 
 
-# record_at(address, dtype), size_of(dtype), address_of(record) and field_address(record, "name")
-record_at: Any = Builtin("record_at")
+class _RecordAt(Protocol):
+    def __call__(self, address: int, kind: type[AnyRecord], /) -> AnyRecord: ...
+
+
+class _ArrayAt(Protocol):
+    @overload
+    def __call__(self, address: int, count: int, kind: type[AnyRecord], /) -> View[AnyRecord]: ...
+    @overload
+    def __call__(self, address: int, count: int, kind: np.dtype[Any], /) -> Any: ...
+
+
+record_at = cast(_RecordAt, Builtin("record_at"))
+array_at = cast(_ArrayAt, Builtin("array_at"))  # a bounds-checked view of memory that the caller keeps alive
+# size_of(kind), address_of(record) and field_address(record, "name")
 size_of: Any = Builtin("size_of")
 address_of: Any = Builtin("address_of")
 field_address: Any = Builtin("field_address")
-# A bounds-checked view of memory that the caller keeps alive: array_at(address, count, dtype).
-array_at: Any = Builtin("array_at")
 numpy_at: Any = Builtin("numpy_at")  # like `array_at`, but with a shape and slices; it cannot be returned
 # Calls what `entry_address` gives. Such an entry point is compiled only if Python asks for it.
 call_entry: Any = Builtin("call_entry")
@@ -136,5 +148,5 @@ def clip3(low: int, high: int, value: int) -> int:
 
 
 @inlined
-def copy_record(target: Any, source: Any, dtype: Any) -> None:
-    copy_bytes(address_of(target), address_of(source), size_of(dtype))
+def copy_record(target: AnyRecord, source: AnyRecord, kind: type[AnyRecord]) -> None:
+    copy_bytes(address_of(target), address_of(source), size_of(kind))

@@ -7,7 +7,7 @@ from llvmlite import ir
 
 from hevcl.native.intrinsics import call_symbol, load_acquire
 from hevcl.native.marks import native, operation
-from hevcl.native.records import Record, record, words
+from hevcl.native.records import Record
 
 FOREVER = -1
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
@@ -15,8 +15,14 @@ _ACQUIRED = 1
 _TRIES_BEFORE_SLEEPING = 400  # a mutex is held for far less time than it takes to fall asleep
 _SPINS, _PAUSE_MICROSECONDS = 4000, 20  # some 100 µs of spinning, which is what the shortest sleep takes
 
-# An event that one thread sleeps on until another wakes it. Both hold the same mutex while they change it.
-WAKEUP = record(**words("lock is_armed"))
+
+class WAKEUP(Record):
+    """An event that one thread sleeps on until another wakes it. Both hold the same mutex while they change
+    it.
+    """
+
+    lock: int
+    is_armed: int
 
 
 def _acquire(builder: Any, lock: Any, microseconds: Any) -> Any:
@@ -48,7 +54,7 @@ def lock(mutex: int) -> None:
 
 
 @native
-def make_wakeup(wakeup: Record) -> None:
+def make_wakeup(wakeup: WAKEUP) -> None:
     wakeup.lock, wakeup.is_armed = new_lock(), 0
     if not wakeup.lock:
         raise MemoryError
@@ -56,7 +62,7 @@ def make_wakeup(wakeup: Record) -> None:
 
 
 @native
-def sleep(mutex: int, wakeup: Record, microseconds: int) -> None:
+def sleep(mutex: int, wakeup: WAKEUP, microseconds: int) -> None:
     """Let go of the mutex until another thread wakes this one, or for at most this long."""
     wakeup.is_armed = 1
     unlock(mutex)
@@ -68,7 +74,7 @@ def sleep(mutex: int, wakeup: Record, microseconds: int) -> None:
 
 
 @native
-def prepare_wake(wakeup: Record) -> int:
+def prepare_wake(wakeup: WAKEUP) -> int:
     """Call with the mutex, and give the result to `wake` after unlocking, since that takes a system call."""
     was_armed, wakeup.is_armed = wakeup.is_armed, 0
     return wakeup.lock if was_armed else 0

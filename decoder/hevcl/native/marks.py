@@ -97,7 +97,7 @@ def operation(arity: int, emit: Callable[..., Any]) -> Any:
 
 
 def entry_point(*records: Any, releases_gil: bool = True) -> Callable[[Function], Function]:
-    """For a function at a module's top level. `records` are the dtypes of its first arguments.
+    """For a function at a module's top level. `records` are the types of its first arguments.
 
     Entry points are compiled side by side, so some are there only to divide a large one.
     """

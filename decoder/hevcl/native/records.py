@@ -1,34 +1,83 @@
-"""Records that compiled code and Python share. Both reach a field by its name."""
+"""Records: C structs that compiled code, Python and the kernels share. All reach a field by its name."""
 
 import ctypes
+from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import Annotated, Any, Generic, Protocol, TypeVar, get_args
 
 import numpy as np
 import numpy.typing as npt
 
-Record = Any  # one record, as compiled code or `new` has it
-Records = npt.NDArray[Any]
+Records = npt.NDArray[Any]  # a NumPy array of them, or of numbers
 
 BYTE, INT16, INT32, INT64 = (np.dtype(kind) for kind in ("u1", "i2", "i4", "i8"))
+I8 = Annotated[int, "i1"]
+I16 = Annotated[int, "i2"]
+I32 = Annotated[int, "i4"]
+U8 = Annotated[int, "u1"]
+U16 = Annotated[int, "u2"]
+U32 = Annotated[int, "u4"]
+
+Element = TypeVar("Element")
 
 
-def record(**fields: Any) -> np.dtype[Any]:
-    """A C struct. A field is a type, or a type and a shape."""
-    return np.dtype(list(fields.items()), align=True)
+class Array(Generic[Element]):
+    """A field of a fixed shape: `Annotated[Array[I32], 2, 16]` is C's `int32_t[2][16]`."""
+
+    def __getitem__(self, index: Any) -> Any: ...
+    def __setitem__(self, index: Any, value: Any) -> None: ...
+    def __iter__(self) -> Any: ...
+    def __len__(self) -> Any: ...
 
 
-def integers(names: str, kind: str = "i4") -> dict[str, str]:
-    return dict.fromkeys(names.split(), kind)
+class RecordType(type):
+    """Lays a record out from its annotations. NumPy takes the class wherever it takes a dtype."""
+
+    dtype: np.dtype[Any]
+    itemsize: int
+
+    def __init__(cls, name: str, bases: tuple[type, ...], namespace: dict[str, Any]) -> None:
+        fields = [(field, _dtype_of(kind)) for field, kind in _fields_of(cls).items()]
+        cls.dtype = np.dtype(fields, align=True)
+        cls.itemsize = cls.dtype.itemsize
 
 
-def words(names: str) -> dict[str, str]:
-    """Fields of 64 bits, which also hold addresses and handles. 0 is no address."""
-    return integers(names, "i8")
+class Record(metaclass=RecordType):
+    """A subclass declares a C struct, and is named in capitals. Its instances come from `new` and `at`.
+
+    A field of type `int` has 64 bits, and can also hold an address or a handle. 0 is no address.
+    """
+
+    def __buffer__(self, flags: int, /) -> Any: ...
 
 
-def offset_of(dtype: Any, name: str) -> int:
-    return int(dtype.fields[name][1])
+AnyRecord = TypeVar("AnyRecord", bound=Record)
+
+
+class View(Protocol[Element]):
+    """Records that follow each other in memory, as compiled code has them from `array_at`."""
+
+    def __len__(self) -> int: ...
+    def __getitem__(self, index: int) -> Element: ...
+    def __setitem__(self, index: int, value: Element) -> None: ...
+
+
+def _fields_of(kind: type) -> dict[str, Any]:
+    return {name: each for base in kind.__mro__[-2::-1] for name, each in base.__annotations__.items()}
+
+
+def _dtype_of(kind: Any) -> np.dtype[Any]:
+    if kind is int or kind is float:
+        return INT64 if kind is int else np.dtype("f8")
+    if isinstance(kind, RecordType):
+        return kind.dtype
+    if kind.__origin__ is int:
+        return np.dtype(kind.__metadata__[0])  # type: ignore[no-any-return]
+    return np.dtype((_dtype_of(get_args(kind.__origin__)[0]), kind.__metadata__))
+
+
+def offset_of(kind: Any, name: str) -> int:
+    return int(kind.dtype.fields[name][1])
 
 
 @cache
@@ -44,21 +93,21 @@ def _c_type(dtype: np.dtype[Any]) -> Any:
     return np.ctypeslib.as_ctypes_type(dtype)
 
 
-def new(dtype: np.dtype[Any], **fields: Any) -> Record:
+def new(kind: type[AnyRecord], /, **fields: Any) -> AnyRecord:
     """A record in memory of its own, zero but for these fields. `address` gives its place."""
-    return _c_type(dtype)(**fields)
+    return _c_type(kind.dtype)(**fields)  # type: ignore[no-any-return]
 
 
-def at(place: int, dtype: np.dtype[Any]) -> Record:
+def at(place: int, kind: type[AnyRecord]) -> AnyRecord:
     """A record in memory that something else keeps alive."""
-    return _c_type(dtype).from_address(place)
+    return _c_type(kind.dtype).from_address(place)  # type: ignore[no-any-return]
 
 
-def copy_of(data: Any, dtype: np.dtype[Any]) -> Record:
-    return _c_type(dtype).from_buffer_copy(data)
+def copy_of(data: Any, kind: type[AnyRecord]) -> AnyRecord:
+    return _c_type(kind.dtype).from_buffer_copy(data)  # type: ignore[no-any-return]
 
 
-address = ctypes.addressof
+address: Callable[[Any], int] = ctypes.addressof
 
 
 def address_of_bytes(data: bytes) -> int:

@@ -3,7 +3,7 @@
 Nothing here imports pyopencl. A CHANNEL keeps the first error, and enqueues nothing after it.
 """
 
-from typing import Any
+from typing import Annotated, Any
 
 from llvmlite import ir
 
@@ -17,35 +17,79 @@ from hevcl.native.intrinsics import (
     size_of,
 )
 from hevcl.native.marks import inlined, native, operation
-from hevcl.native.records import Record, record, words
+from hevcl.native.records import Array, Record
 
-FUNCTIONS = record(
-    **words("clSetKernelArg clSetKernelArgSVMPointer clEnqueueNDRangeKernel clEnqueueFillBuffer"),
-    **words("clEnqueueWriteBuffer clEnqueueReadBuffer clEnqueueMapBuffer clEnqueueUnmapMemObject"),
-    **words("clEnqueueSVMMap clEnqueueSVMUnmap clEnqueueMarkerWithWaitList clFlush clFinish"),
-    **words("clGetEventInfo clGetEventProfilingInfo clRetainEvent clReleaseEvent clWaitForEvents"),
-)
 
-# What a timed channel notes of each command. The stage is a place in `stages.order.ACTIVITIES`.
-# The cargo of a copy is one in `stages.order.CARGOES`. See `engine.records.SPAN` for the rest of a label.
-LABEL = record(**words("cargo pipeline step row"))
-COMMAND = record(**words("event stage nbytes enqueued_ns carried_from carried_until"), label=LABEL)
-LOG = record(**words("address count capacity"))
+class FUNCTIONS(Record):
+    clSetKernelArg: int
+    clSetKernelArgSVMPointer: int
+    clEnqueueNDRangeKernel: int
+    clEnqueueFillBuffer: int
+    clEnqueueWriteBuffer: int
+    clEnqueueReadBuffer: int
+    clEnqueueMapBuffer: int
+    clEnqueueUnmapMemObject: int
+    clEnqueueSVMMap: int
+    clEnqueueSVMUnmap: int
+    clEnqueueMarkerWithWaitList: int
+    clFlush: int
+    clFinish: int
+    clGetEventInfo: int
+    clGetEventProfilingInfo: int
+    clRetainEvent: int
+    clReleaseEvent: int
+    clWaitForEvents: int
+
+
+class LABEL(Record):
+    """What a timed channel notes of each command. The stage is a place in `stages.order.ACTIVITIES`.
+    The cargo of a copy is one in `stages.order.CARGOES`. See `engine.records.SPAN` for the rest of a label.
+    """
+
+    cargo: int
+    pipeline: int
+    step: int
+    row: int
+
+
+class COMMAND(Record):
+    event: int
+    stage: int
+    nbytes: int
+    enqueued_ns: int
+    carried_from: int
+    carried_until: int
+    label: LABEL
+
+
+class LOG(Record):
+    address: int
+    count: int
+    capacity: int
+
+
 UPLOAD, DOWNLOAD = range(2)
 
-# An in-order queue.
-CHANNEL = record(
-    **words("functions queue index status"),  # `index` names it in a timeline
-    log="i8",  # the address of a LOG, if it is timed
-    label=LABEL,  # of the next commands in that log
-    untimed="i8",  # a bit for each stage whose commands that log counts, but takes no event of
-    is_busy="i8",  # something was enqueued since this was last cleared
-    keeps_event="i8",  # `event` is to be that of the latest command, and the caller's to release
-    **words("event newest_event"),
-    **words("copied_up copied_down"),  # bytes
-    **words("value"),
-    sizes=("i8", 4),
-)
+
+class CHANNEL(Record):
+    """An in-order queue."""
+
+    functions: int
+    queue: int
+    index: int  # names it in a timeline
+    status: int
+    log: int  # the address of a LOG, if it is timed
+    label: LABEL  # of the next commands in that log
+    untimed: int  # a bit for each stage whose commands that log counts, but takes no event of
+    is_busy: int  # something was enqueued since this was last cleared
+    keeps_event: int  # `event` is to be that of the latest command, and the caller's to release
+    event: int
+    newest_event: int
+    copied_up: int
+    copied_down: int  # bytes
+    value: int
+    sizes: Annotated[Array[int], 4]
+
 
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 _OUT_OF_HOST_MEMORY = -6
@@ -82,23 +126,23 @@ _query = _prototype("qiqqq")
 
 
 @inlined
-def functions(channel: Record) -> Record:
+def functions(channel: CHANNEL) -> FUNCTIONS:
     return record_at(channel.functions, FUNCTIONS)
 
 
 @inlined
-def _is_timed(channel: Record, stage: int) -> bool:
+def _is_timed(channel: CHANNEL, stage: int) -> bool:
     return (channel.log != 0) & (channel.untimed >> stage & 1 == 0)
 
 
 @inlined
-def event_slot(channel: Record, stage: int) -> int:
+def event_slot(channel: CHANNEL, stage: int) -> int:
     """The last argument of a command. Pass its status to `enqueued`."""
     return field_address(channel, "newest_event") if channel.keeps_event or _is_timed(channel, stage) else 0
 
 
 @native
-def note_status(channel: Record, status: int) -> None:
+def note_status(channel: CHANNEL, status: int) -> None:
     """After an error there may be no event to tell when the queue is done with its memory, so wait here."""
     if status and not channel.status:
         channel.status = status
@@ -106,21 +150,21 @@ def note_status(channel: Record, status: int) -> None:
 
 
 @native
-def retain_event(channel: Record, event: int) -> int:
+def retain_event(channel: CHANNEL, event: int) -> int:
     if event:
         _unary(functions(channel).clRetainEvent, event)
     return event
 
 
 @native
-def release_event(channel: Record, event: int) -> int:
+def release_event(channel: CHANNEL, event: int) -> int:
     if event:
         _unary(functions(channel).clReleaseEvent, event)
     return 0
 
 
 @native
-def log_command(channel: Record, stage: int) -> int:
+def log_command(channel: CHANNEL, stage: int) -> int:
     """Returns the address of a new COMMAND with no event and no times, or 0 if there is no memory for it."""
     log = record_at(channel.log, LOG)
     if log.count == log.capacity:
@@ -135,7 +179,7 @@ def log_command(channel: Record, stage: int) -> int:
 
 
 @native
-def enqueued(channel: Record, status: int, stage: int, nbytes: int) -> None:
+def enqueued(channel: CHANNEL, status: int, stage: int, nbytes: int) -> None:
     channel.is_busy = 1
     note_status(channel, status)
     if status:
@@ -156,12 +200,12 @@ def enqueued(channel: Record, status: int, stage: int, nbytes: int) -> None:
 
 
 @native
-def enqueue_marker(channel: Record, slot: int) -> int:
+def enqueue_marker(channel: CHANNEL, slot: int) -> int:
     return _mark(functions(channel).clEnqueueMarkerWithWaitList, channel.queue, 0, 0, slot)
 
 
 @native
-def marker(channel: Record) -> int:
+def marker(channel: CHANNEL) -> int:
     """An event that is complete when all before it on this channel is, or 0 if the driver gives none."""
     status = enqueue_marker(channel, field_address(channel, "value"))
     note_status(channel, status)
@@ -169,19 +213,19 @@ def marker(channel: Record) -> int:
 
 
 @native
-def flush(channel: Record) -> None:
+def flush(channel: CHANNEL) -> None:
     note_status(channel, _unary(functions(channel).clFlush, channel.queue))
 
 
 @native
-def follow_event(channel: Record, event: int) -> None:
+def follow_event(channel: CHANNEL, event: int) -> None:
     """What is enqueued from now on runs after it. Its own queue must have been flushed."""
     function, channel.value = functions(channel).clEnqueueMarkerWithWaitList, event
     note_status(channel, _mark(function, channel.queue, 1, field_address(channel, "value"), 0))
 
 
 @native
-def follow(channel: Record, other: Record) -> None:
+def follow(channel: CHANNEL, other: CHANNEL) -> None:
     """What is enqueued from now on runs after all that the other channel has so far."""
     event = marker(other)
     if event:
@@ -191,12 +235,12 @@ def follow(channel: Record, other: Record) -> None:
 
 
 @native
-def finish(channel: Record) -> None:
+def finish(channel: CHANNEL) -> None:
     note_status(channel, _unary(functions(channel).clFinish, channel.queue))
 
 
 @native
-def settle(channel: Record, event: int, waits: bool) -> int:
+def settle(channel: CHANNEL, event: int, waits: bool) -> int:
     """Returns the event while it is under way. Once it has ended, it is released, and this returns 0.
 
     Only a wait makes a command's results visible, and only a wait tells that Intel's driver has lost its GPU.
@@ -215,7 +259,7 @@ def settle(channel: Record, event: int, waits: bool) -> int:
 
 
 @native
-def start_time(channel: Record, event: int) -> int:
+def start_time(channel: CHANNEL, event: int) -> int:
     query, place = functions(channel).clGetEventProfilingInfo, field_address(channel, "value")
     _query(query, event, _PROFILING_START, 8, place, 0)
     return channel.value

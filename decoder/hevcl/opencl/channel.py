@@ -6,7 +6,7 @@ import numpy as np
 
 from hevcl.native.memory import Bytes
 from hevcl.native.process import spare_in_children
-from hevcl.native.records import Record, address, new
+from hevcl.native.records import address, new
 from hevcl.opencl import storage
 from hevcl.opencl.calls import CHANNEL, FUNCTIONS
 from hevcl.opencl.loader import loader_function
@@ -15,9 +15,9 @@ from hevcl.opencl.runtime import Runtime, check_status
 
 
 @cache
-def _functions() -> Record:
+def _functions() -> FUNCTIONS:
     """A loader of OpenCL 1.2 lacks those of shared virtual memory, and so do its devices."""
-    return new(FUNCTIONS, **{name: loader_function(name) or 0 for name in FUNCTIONS.names or ()})
+    return new(FUNCTIONS, **{name: loader_function(name) or 0 for name in FUNCTIONS.dtype.names or ()})
 
 
 class Channel:

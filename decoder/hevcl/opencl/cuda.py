@@ -11,14 +11,14 @@ import weakref
 from collections.abc import Iterator
 from ctypes import byref, c_int, c_size_t, c_uint64, c_void_p
 from functools import cache, partial
-from typing import Any
+from typing import Annotated, Any
 
 import pyopencl as cl
 
 from hevcl.errors import DeviceError
 from hevcl.native.memory import round_up
 from hevcl.native.process import spare_in_children
-from hevcl.native.records import address, integers, new, record
+from hevcl.native.records import I32, Array, Record, address, new
 from hevcl.native.uninterrupted import run_uninterrupted
 from hevcl.opencl.loader import call, extension_function, loader_function
 from hevcl.opencl.runtime import Runtime, check_status
@@ -26,10 +26,25 @@ from hevcl.opencl.runtime import Runtime, check_status
 _EXTENSION = "cl_khr_external_memory_opaque_fd"
 _DEVICE_UUID, _OPAQUE_FD, _DEVICE_LIST, _READ_WRITE = 0x106A, 0x2060, 0x2051, 1  # OpenCL's
 _PINNED, _FILE_DESCRIPTOR, _ON_DEVICE, _READ_AND_WRITE = 1, 1, 1, 3  # CUDA's
-_ALLOCATION = record(
-    **integers("type handle_types location ordinal"), reserved=("i8", 2)
-)  # CUmemAllocationProp
-_ACCESS = record(**integers("location ordinal flags"))  # CUmemAccessDesc
+
+
+class _ALLOCATION(Record):
+    """CUmemAllocationProp."""
+
+    type: I32
+    handle_types: I32
+    location: I32
+    ordinal: I32
+    reserved: Annotated[Array[int], 2]
+
+
+class _ACCESS(Record):
+    """CUmemAccessDesc."""
+
+    location: I32
+    ordinal: I32
+    flags: I32
+
 
 # One wait for CUDA makes all dropped blocks safe, so some are let pile up first.
 _MOST_DROPPED, _MOST_DROPPED_BYTES = 16, 256 << 20
@@ -89,7 +104,7 @@ class Pool:
             ordinal=self.ordinal,
         )
         with self._in_context():
-            self._call("cuMemGetAllocationGranularity", byref(granularity), byref(self._kind), 0)
+            self._call("cuMemGetAllocationGranularity", byref(granularity), c_void_p(address(self._kind)), 0)
         self._granularity = granularity.value
 
     def take(self, nbytes: int) -> Lease:
@@ -120,14 +135,14 @@ class Pool:
     def _allocate(self, nbytes: int) -> Block:
         size, zero, handle, pointer, file = c_size_t(nbytes), c_uint64(0), c_uint64(), c_uint64(), c_int()
         with contextlib.ExitStack() as always, contextlib.ExitStack() as on_failure:
-            self._call("cuMemCreate", byref(handle), size, byref(self._kind), zero)
+            self._call("cuMemCreate", byref(handle), size, c_void_p(address(self._kind)), zero)
             always.callback(self._call, "cuMemRelease", handle)  # the mapping keeps the memory
             self._call("cuMemAddressReserve", byref(pointer), size, zero, zero, zero)
             on_failure.callback(self._call, "cuMemAddressFree", pointer, size)
             self._call("cuMemMap", pointer, size, zero, handle, zero)
             on_failure.callback(self._call, "cuMemUnmap", pointer, size)
             access = new(_ACCESS, location=_ON_DEVICE, ordinal=self.ordinal, flags=_READ_AND_WRITE)
-            self._call("cuMemSetAccess", pointer, size, byref(access), c_size_t(1))
+            self._call("cuMemSetAccess", pointer, size, c_void_p(address(access)), c_size_t(1))
             self._call("cuMemExportToShareableHandle", byref(file), handle, _FILE_DESCRIPTOR, zero)
             on_failure.callback(os.close, file.value)  # an import that succeeds takes it over
             properties = (c_uint64 * 6)(

@@ -5,20 +5,24 @@ from typing import Any
 
 from hevcl.native.memory import Bytes
 from hevcl.native.process import spare_in_children
-from hevcl.native.records import address, new, record, words
+from hevcl.native.records import Record, address, new
 
 # MEMORY.kind. The host reaches the last three by mapping them.
 HOST, BUFFER, MAPPED_BUFFER, COARSE_SVM, FINE_SVM = range(5)
 MAP_READ, MAP_WRITE, MAP_INVALIDATE = 1, 2, 4
 
-MEMORY = record(
-    **words("kind nbytes"),
-    address="i8",  # on the host: for good, or of the present mapping
-    handle="i8",  # the kernel argument
-    **words("mapped_bytes is_mapped_for_writing"),
-    is_copied="i8",  # by the driver, when it is mapped and unmapped
-    **words("pool next holds"),  # for whoever pools it
-)
+
+class MEMORY(Record):
+    kind: int
+    nbytes: int
+    address: int  # on the host: for good, or of the present mapping
+    handle: int  # the kernel argument
+    mapped_bytes: int
+    is_mapped_for_writing: int
+    is_copied: int  # by the driver, when it is mapped and unmapped
+    pool: int  # this and what follows are for whoever pools it
+    next: int
+    holds: int
 
 
 class Memory:

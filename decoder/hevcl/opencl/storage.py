@@ -6,43 +6,50 @@ channel before touching what `on_host` returns.
 
 from hevcl.native.intrinsics import field_address, record_at
 from hevcl.native.marks import entry_point, inlined, native
-from hevcl.native.records import Record, record, words
+from hevcl.native.records import Record
 from hevcl.opencl import calls
 from hevcl.opencl.calls import CHANNEL, DOWNLOAD, UPLOAD, enqueued, event_slot, functions
 from hevcl.opencl.memory import FINE_SVM, MAP_INVALIDATE, MAP_READ, MAP_WRITE, MAPPED_BUFFER, MEMORY
 
-# `host` and `device` are addresses of MEMORY: two that are copied between, or twice one that is mapped.
-STORAGE = record(**words("host device host_is_stale device_is_stale is_empty"))
+
+class STORAGE(Record):
+    """`host` and `device` are addresses of MEMORY: two that are copied between, or a mapped one twice."""
+
+    host: int
+    device: int
+    host_is_stale: int
+    device_is_stale: int
+    is_empty: int
 
 
 @native
-def discard(storage: Record) -> None:
+def discard(storage: STORAGE) -> None:
     """The contents are not needed, so nothing moves until they are written."""
     storage.host_is_stale, storage.device_is_stale, storage.is_empty = 0, 0, 1
 
 
 @native
-def _count(channel: Record, status: int, direction: int, nbytes: int) -> None:
+def _count(channel: CHANNEL, status: int, direction: int, nbytes: int) -> None:
     channel.copied_up += nbytes * (direction == UPLOAD)
     channel.copied_down += nbytes * (direction == DOWNLOAD)
     enqueued(channel, status, direction, nbytes)
 
 
 @native
-def _enqueue_copy(channel: Record, direction: int, buffer: int, host: int, start: int, nbytes: int) -> int:
+def _enqueue_copy(channel: CHANNEL, direction: int, buffer: int, host: int, start: int, nbytes: int) -> int:
     cl, slot = functions(channel), event_slot(channel, direction)
     function = cl.clEnqueueWriteBuffer if direction == UPLOAD else cl.clEnqueueReadBuffer
     return calls.copy_buffer(function, channel.queue, buffer, 0, start, nbytes, host + start, 0, 0, slot)
 
 
 @native
-def copy(channel: Record, direction: int, buffer: int, host: int, start: int, nbytes: int) -> None:
+def copy(channel: CHANNEL, direction: int, buffer: int, host: int, start: int, nbytes: int) -> None:
     if not channel.status:
         _count(channel, _enqueue_copy(channel, direction, buffer, host, start, nbytes), direction, nbytes)
 
 
 @native
-def refresh(channel: Record, wrapper: int, host: int, nbytes: int) -> None:
+def refresh(channel: CHANNEL, wrapper: int, host: int, nbytes: int) -> None:
     """Tell a buffer that the host has written the memory which it wraps, since a driver may cache that.
 
     OpenCL provides for a write from a buffer's own memory. Unlike a map, it needs no wait before the writing.
@@ -52,14 +59,14 @@ def refresh(channel: Record, wrapper: int, host: int, nbytes: int) -> None:
 
 
 @inlined
-def copy_part(channel: Record, storage: Record, direction: int, start: int, nbytes: int) -> None:
+def copy_part(channel: CHANNEL, storage: STORAGE, direction: int, start: int, nbytes: int) -> None:
     """Of a storage with two copies. Which of them is stale is left to the caller."""
     buffer, host = record_at(storage.device, MEMORY).handle, record_at(storage.host, MEMORY).address
     copy(channel, direction, buffer, host, start, nbytes)
 
 
 @native
-def _unmap(channel: Record, memory: Record) -> None:
+def _unmap(channel: CHANNEL, memory: MEMORY) -> None:
     if channel.status or not memory.mapped_bytes:
         return
     cl, queue, slot = functions(channel), channel.queue, event_slot(channel, UPLOAD)
@@ -76,7 +83,7 @@ def _unmap(channel: Record, memory: Record) -> None:
 
 
 @native
-def _map(channel: Record, memory: Record, flags: int, nbytes: int) -> None:
+def _map(channel: CHANNEL, memory: MEMORY, flags: int, nbytes: int) -> None:
     _unmap(channel, memory)
     if channel.status:
         return
@@ -97,7 +104,7 @@ def _map(channel: Record, memory: Record, flags: int, nbytes: int) -> None:
 
 
 @native
-def on_device(channel: Record, storage: Record, writes: int, used: int) -> int:
+def on_device(channel: CHANNEL, storage: STORAGE, writes: int, used: int) -> int:
     """Returns the kernel argument. `used` limits a transfer to the first bytes, unless it is 0."""
     memory = record_at(storage.device, MEMORY)
     if storage.host == storage.device:
@@ -112,7 +119,7 @@ def on_device(channel: Record, storage: Record, writes: int, used: int) -> int:
 
 
 @native
-def on_host(channel: Record, storage: Record, writes: int, used: int) -> int:
+def on_host(channel: CHANNEL, storage: STORAGE, writes: int, used: int) -> int:
     """Returns the address. Readers on both sides can share a storage after `on_device` and then this."""
     memory = record_at(storage.host, MEMORY)
     nbytes = used or memory.nbytes

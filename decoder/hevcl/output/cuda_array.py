@@ -7,11 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from hevcl.native.records import at, integers, record, words
+from hevcl.native.records import I32, Record, at
 from hevcl.opencl.cuda import Pool
 
 _DL_CUDA = 2
-_DL_TENSOR = record(**words("data"), **integers("device_type device_id"))  # its first fields
+
+
+class _DL_TENSOR(Record):
+    """The first fields of DLPack's tensor."""
+
+    data: int  # its first fields
+    device_type: I32
+    device_id: I32
+
 
 _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)

@@ -5,12 +5,12 @@ OpenCL structs and constants are derived from these definitions. Positions are i
 block's own plane.
 """
 
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
 from hevcl.native.memory import Bytes
-from hevcl.native.records import Records, copy_of, integers, record
+from hevcl.native.records import I8, I16, I32, U16, Array, Record, Records, copy_of
 
 REFERENCE_SLOTS = 16
 CONCEALMENT_SLOT = 15  # holds the picture that damaged areas are copied from
@@ -26,17 +26,23 @@ DCT, DST, SKIP, BYPASS, PALETTE, LOSSLESS_PALETTE = range(6)
 OF_INTRA, SCALED, ROTATED, RDPCM_ACROSS, RDPCM_DOWN, OF_COPY = (1 << bit for bit in range(6))
 ENDS_COLOUR_TRANSFORM = 64  # on the last of three blocks, whose residuals follow each other
 
-TRANSFORM_BLOCK = record(
-    x="u2",
-    y="u2",
-    first_coefficient="i4",
-    residual="i4",  # where the block's rows start in the packed residual array
-    coefficient_count="i2",
-    **integers("plane log2_size kind flags qp", "i1"),
-    **integers("last_x last_y", "i1"),  # no coefficient lies beyond these
-    res_scale="i1",  # ResScaleVal of cross-component prediction
-    luma_distance="i1",  # how many records back its luma block is
-)
+
+class TRANSFORM_BLOCK(Record):
+    x: U16
+    y: U16
+    first_coefficient: I32
+    residual: I32  # where the block's rows start in the packed residual array
+    coefficient_count: I16
+    plane: I8
+    log2_size: I8
+    kind: I8
+    flags: I8
+    qp: I8
+    last_x: I8  # no coefficient lies beyond this and the next
+    last_y: I8
+    res_scale: I8  # ResScaleVal of cross-component prediction
+    luma_distance: I8  # how many records back its luma block is
+
 
 # PREDICTION_BLOCK.flags. All but SKIPPED and MERGED only serve motion derivation.
 MERGED, SKIPPED, MVP_L0, MVP_L1, NOT_FROM_LEFT, NOT_FROM_ABOVE, OPENS_REGION, CONCEALED = (
@@ -47,19 +53,20 @@ MERGED, SKIPPED, MVP_L0, MVP_L1, NOT_FROM_LEFT, NOT_FROM_ABOVE, OPENS_REGION, CO
 COPIED, HAS_HALF, STRAY = (1 << bit for bit in range(8, 11))
 HALF_OFFSET = 1 << 13
 
-PREDICTION_BLOCK = record(
-    x="i2",
-    y="i2",
-    width="i1",
-    height="i1",
-    slot=("i1", 2),  # the reference picture of each list, or -1
-    mv=("i4", 2),  # x in the low half, y in the high half; differences until motion is derived
-    ref_idx=("i1", 2),
-    slice="i2",
-    flags="i2",
-    merge_idx="i1",
-    cu_log2="i1",
-)
+
+class PREDICTION_BLOCK(Record):
+    x: I16
+    y: I16
+    width: I8
+    height: I8
+    slot: Annotated[Array[I8], 2]  # the reference picture of each list, or -1
+    mv: Annotated[Array[I32], 2]  # x in the low half, y in the high half; differences until motion is derived
+    ref_idx: Annotated[Array[I8], 2]
+    slice: I16
+    flags: I16
+    merge_idx: I8
+    cu_log2: I8
+
 
 # INTRA_BLOCK.mode, beside the angular modes 2 to 34
 # A COPY is a part of a coding unit that has a COPIED block. `top_right << 15 | left` is the unit's first one.
@@ -69,23 +76,32 @@ HAS_CORNER, HAS_TOP, SMOOTHED, EDGE_FILTERED = (1 << bit for bit in range(4))
 # In a plan with waves, the bits above those count the next blocks that can be made at the same time.
 PEERS_SHIFT, MOST_PEERS = 4, 7
 
-INTRA_BLOCK = record(
-    x="i2",
-    y="i2",
-    residual="i4",  # or -1
-    **integers("plane log2_size mode flags", "i1"),
-    left="i2",  # samples available down the left side, up to twice the size
-    top_right="i2",  # samples available past the top right corner
-)
 
-# The intra blocks of one plane of one CTB; see entropy.intra_waves.
-INTRA_RUN = record(
-    **integers("begin end"),
-    **integers("x y plane", "i2"),
+class INTRA_BLOCK(Record):
+    x: I16
+    y: I16
+    residual: I32  # or -1
+    plane: I8
+    log2_size: I8
+    mode: I8
+    flags: I8
+    left: I16  # samples available down the left side, up to twice the size
+    top_right: I16  # samples available past the top right corner
+
+
+class INTRA_RUN(Record):
+    """The intra blocks of one plane of one CTB; see entropy.intra_waves."""
+
+    begin: I32
+    end: I32
+    x: I16
+    y: I16
+    plane: I16
     # What it reads of other CTBs, a bit for each four samples. Bit 0 of the latter is the corner alone.
-    reads_left="u2",
-    reads_above="i4",
-)
+    reads_left: U16
+    reads_above: I32
+
+
 MOST_BLOCKS_A_RUN = 256
 
 # LEAF.info and the edge map. The high byte is QpY. An EDGE is a transform edge that is to be
@@ -94,46 +110,87 @@ LEFT_EDGE, TOP_EDGE, LEFT_INNER, TOP_INNER, IS_INTRA, IS_CODED, UNFILTERED = (1 
 IS_SCREEN_CODED = 128  # by a palette if it IS_INTRA, or else with a COPIED block
 IS_PALETTE = IS_INTRA | IS_SCREEN_CODED
 
-# A luma transform block, or a whole coding unit that has no residual. Leaves tile the picture.
-LEAF = record(x="i2", y="i2", info="i2", log2_size="i1", cu_log2="i1")
+
+class LEAF(Record):
+    """A luma transform block, or a whole coding unit that has no residual. Leaves tile the picture."""
+
+    x: I16
+    y: I16
+    info: I16
+    log2_size: I8
+    cu_log2: I8
+
 
 SAO_OFF, SAO_BAND, SAO_EDGE = range(3)
 
-CTB = record(
-    bits="i4",
-    slice="i2",
-    sao_neighbours="i2",  # bit 3 * (dy + 1) + dx + 1: edge offsets may read that CTB
-    sao_offsets=("i2", (3, 4)),
-    sao_type=("i1", 3),
-    sao_class=("i1", 3),  # SaoEoClass or sao_band_position
-)
+
+class CTB(Record):
+    bits: I32
+    slice: I16
+    sao_neighbours: I16  # bit 3 * (dy + 1) + dx + 1: edge offsets may read that CTB
+    sao_offsets: Annotated[Array[I16], 3, 4]
+    sao_type: Annotated[Array[I8], 3]
+    sao_class: Annotated[Array[I8], 3]  # SaoEoClass or sao_band_position
+
 
 SLICE_B, SLICE_P, SLICE_I = range(3)
 
-# A slice segment. One more, all zeros, follows a picture's own and stands for concealed areas.
-SLICE = record(
-    **integers("data_start data_end header_bytes segment_address slice_address dependent type qp"),
-    **integers("escaped_header_bytes entry_points entry_bits first_entry_bit"),
-    **integers("sao_luma sao_chroma mvd_l1_zero cabac_init max_merge_candidates"),
-    **integers("temporal_mvp collocated_from_l0 cb_qp_offset cr_qp_offset cu_chroma_qp_offset_enabled"),
-    **integers("deblocking_disabled beta_offset tc_offset filter_across_slices"),
-    **integers("own_slot integer_vectors"),  # the former stands for the picture itself
-    act_qp_offset=("i4", 3),
-    weights="i4",  # counts from 1; 0 is default weighting
-    reference_count=("i4", 2),
-    slots=("i1", (2, 16)),
-)
 
-# By list, reference index and plane.
-WEIGHTS = record(log2_denominator=("i2", 2), weight_and_offset=("i2", (2, 16, 3, 2)))
+class SLICE(Record):
+    """A slice segment. One more, all zeros, follows a picture's own and stands for concealed areas."""
 
-# The records of one CTB row of one tile, as begin and end in each list. A row's runs follow each other.
-ROW_RUN = record(
-    **dict.fromkeys(("leaves", "prediction_blocks", "transform_blocks", "intra_blocks"), ("i4", 2))
-)
+    data_start: I32
+    data_end: I32
+    header_bytes: I32
+    segment_address: I32
+    slice_address: I32
+    dependent: I32
+    type: I32
+    qp: I32
+    escaped_header_bytes: I32
+    entry_points: I32
+    entry_bits: I32
+    first_entry_bit: I32
+    sao_luma: I32
+    sao_chroma: I32
+    mvd_l1_zero: I32
+    cabac_init: I32
+    max_merge_candidates: I32
+    temporal_mvp: I32
+    collocated_from_l0: I32
+    cb_qp_offset: I32
+    cr_qp_offset: I32
+    cu_chroma_qp_offset_enabled: I32
+    deblocking_disabled: I32
+    beta_offset: I32
+    tc_offset: I32
+    filter_across_slices: I32
+    own_slot: I32  # stands for the picture itself
+    integer_vectors: I32
+    act_qp_offset: Annotated[Array[I32], 3]
+    weights: I32  # counts from 1; 0 is default weighting
+    reference_count: Annotated[Array[I32], 2]
+    slots: Annotated[Array[I8], 2, 16]
+
+
+class WEIGHTS(Record):
+    """By list, reference index and plane."""
+
+    log2_denominator: Annotated[Array[I16], 2]
+    weight_and_offset: Annotated[Array[I16], 2, 16, 3, 2]
+
+
+class ROW_RUN(Record):
+    """The records of one CTB row of one tile, as a range in each list. A row's runs follow each other."""
+
+    leaves: Annotated[Array[I32], 2]
+    prediction_blocks: Annotated[Array[I32], 2]
+    transform_blocks: Annotated[Array[I32], 2]
+    intra_blocks: Annotated[Array[I32], 2]
+
 
 # In an order that lets a device be sent only the first few.
-SECTIONS: dict[str, np.dtype[Any]] = {
+SECTIONS: dict[str, Any] = {
     "slices": SLICE,
     "weights": WEIGHTS,
     "scaling_factors": np.dtype("u1"),  # by size, then matrixId, then row
@@ -150,19 +207,69 @@ SECTIONS: dict[str, np.dtype[Any]] = {
     "reaches": np.dtype("i2"),  # by CTB row and slot: how many luma lines of that picture prediction needs
 }
 
-HEADER = record(
-    **integers(
-        "width height chroma_format bit_depth_luma bit_depth_chroma extended_precision screen_content"
-    ),
-    **integers("luma_origin cb_origin cr_origin luma_pitch chroma_pitch map_pitch"),
-    **integers("ctb_log2 width_in_ctbs height_in_ctbs cb_qp_offset cr_qp_offset"),
-    **integers("strong_intra_smoothing constrained_intra_pred"),
-    **integers("nbytes residual_samples used_slots concealed_ctbs"),
-    **integers("inter_area bi_area"),  # in luma samples
-    **integers("has_deblocking has_sao has_unfiltered has_screen_residuals"),
-    **integers("copy_area stray_copies halves_end"),  # halves lie like the planes, from `residual_samples` on
-    **integers(" ".join(f"{name}_offset {name}_count" for name in SECTIONS)),
-)
+
+class HEADER(Record):
+    width: I32
+    height: I32
+    chroma_format: I32
+    bit_depth_luma: I32
+    bit_depth_chroma: I32
+    extended_precision: I32
+    screen_content: I32
+    luma_origin: I32
+    cb_origin: I32
+    cr_origin: I32
+    luma_pitch: I32
+    chroma_pitch: I32
+    map_pitch: I32
+    ctb_log2: I32
+    width_in_ctbs: I32
+    height_in_ctbs: I32
+    cb_qp_offset: I32
+    cr_qp_offset: I32
+    strong_intra_smoothing: I32
+    constrained_intra_pred: I32
+    nbytes: I32
+    residual_samples: I32
+    used_slots: I32
+    concealed_ctbs: I32
+    inter_area: I32  # in luma samples, like the next
+    bi_area: I32
+    has_deblocking: I32
+    has_sao: I32
+    has_unfiltered: I32
+    has_screen_residuals: I32
+    copy_area: I32
+    stray_copies: I32
+    halves_end: I32  # halves lie like the planes, from `residual_samples` on
+    slices_offset: I32
+    slices_count: I32
+    weights_offset: I32
+    weights_count: I32
+    scaling_factors_offset: I32
+    scaling_factors_count: I32
+    ctbs_offset: I32
+    ctbs_count: I32
+    leaves_offset: I32
+    leaves_count: I32
+    prediction_blocks_offset: I32
+    prediction_blocks_count: I32
+    transform_blocks_offset: I32
+    transform_blocks_count: I32
+    coefficients_offset: I32
+    coefficients_count: I32
+    intra_blocks_offset: I32
+    intra_blocks_count: I32
+    generations_offset: I32
+    generations_count: I32
+    intra_runs_offset: I32
+    intra_runs_count: I32
+    waves_offset: I32
+    waves_count: I32
+    row_runs_offset: I32
+    row_runs_count: I32
+    reaches_offset: I32
+    reaches_count: I32
 
 
 class Plan:

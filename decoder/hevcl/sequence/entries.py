@@ -4,31 +4,66 @@ import numpy as np
 
 from hevcl.native.intrinsics import array_at, record_at, trailing_zeros
 from hevcl.native.marks import entry_point, native
-from hevcl.native.records import BYTE, INT32, INT64, Record, integers, record, words
+from hevcl.native.records import (
+    BYTE,
+    I32,
+    INT32,
+    INT64,
+    U8,
+    Record,
+)
 from hevcl.plan.records import SLICE_I
 from hevcl.sequence.state import CODED_PICTURE, MISSING
 
 NOT_SHOWN, NOT_YET_SHOWN = -1, np.iinfo(np.int32).max  # in place of a frame
-ENTRY = record(
-    references="i8",  # bit n for the picture n before it. Bit 0 stands for all that are too far back
-    base_offset="i8",
-    seconds="f8",
-    duration="f8",
-    **integers("number frame"),
-    origin="i4",  # the last point from which all that it is predicted from can be decoded
-    **integers("is_key is_reference is_shown starts_sequence follows_lost_start follows_edit", "u1"),
-)
-# `due` lists pictures as a sequencer does, and `numbers` has the picture of each frame.
-PROGRESS = record(**words("pictures due frames origin lost_starts"))
-# What a pass has read, and the addresses of the index's arrays, which have room for it.
-NEWS = record(**words("pictures picture_count due due_count points point_count entries all_due numbers"))
+
+
+class ENTRY(Record):
+    references: int  # bit n for the picture n before it. Bit 0 stands for all that are too far back
+    base_offset: int
+    seconds: float
+    duration: float
+    number: I32
+    frame: I32
+    origin: I32  # the last point from which all that it is predicted from can be decoded
+    is_key: U8
+    is_reference: U8
+    is_shown: U8
+    starts_sequence: U8
+    follows_lost_start: U8
+    follows_edit: U8
+
+
+class PROGRESS(Record):
+    """`due` lists pictures as a sequencer does, and `numbers` has the picture of each frame."""
+
+    pictures: int
+    due: int
+    frames: int
+    origin: int
+    lost_starts: int
+
+
+class NEWS(Record):
+    """What a pass has read, and the addresses of the index's arrays, which have room for it."""
+
+    pictures: int
+    picture_count: int
+    due: int
+    due_count: int
+    points: int
+    point_count: int
+    entries: int
+    all_due: int
+    numbers: int
+
 
 NEEDED, ASKED = 1, 2
 _FURTHEST = 62
 
 
 @native
-def _add_picture(p: Record, news: Record, coded: Record) -> None:
+def _add_picture(p: PROGRESS, news: NEWS, coded: CODED_PICTURE) -> None:
     entries = array_at(news.entries, coded.number + 1, ENTRY)
     entry = entries[coded.number]
     entry.number, entry.origin, entry.references = coded.number, p.origin, 0

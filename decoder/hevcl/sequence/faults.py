@@ -1,8 +1,11 @@
 """Damage as a record, which compiled code passes from picture to picture."""
 
+from typing import Annotated
+
 from hevcl.errors import BitstreamError
 from hevcl.native.marks import native
-from hevcl.native.records import Record, new, record, words
+from hevcl.native.records import U8, Array, Record, new
+from hevcl.sequence.state import CODED_PICTURE
 
 NO_FAULT, STATED, MISSING_REFERENCE, MISSING_COLLOCATED, MISSING_DATA, SPOILED, AFTER_LOSS, STRAY_COPY = (
     range(8)
@@ -17,23 +20,29 @@ _CAUSES = {
 }
 _LONGEST_CAUSE = 160
 
-# `cause` is the text of a STATED fault. The others have a `value` for theirs.
-FAULT = record(**words("kind value offset"), cause=("u1", _LONGEST_CAUSE))
+
+class FAULT(Record):
+    """`cause` is the text of a STATED fault. The others have a `value` for theirs."""
+
+    kind: int
+    value: int
+    offset: int
+    cause: Annotated[Array[U8], _LONGEST_CAUSE]
 
 
 @native
-def note_damage(picture: Record, kind: int, value: int, offset: int, sound_from: int) -> None:
+def note_damage(picture: CODED_PICTURE, kind: int, value: int, offset: int, sound_from: int) -> None:
     """Of a CODED_PICTURE. Only its first fault is named."""
     fault, picture.sound_from = picture.fault, max(picture.sound_from, sound_from)
     if fault.kind == NO_FAULT:
         fault.kind, fault.value, fault.offset = kind, value, offset
 
 
-def stated(cause: str, offset: int) -> Record:
+def stated(cause: str, offset: int) -> FAULT:
     return new(FAULT, kind=STATED, offset=offset, cause=tuple(cause.encode()[:_LONGEST_CAUSE]))
 
 
-def error_of(fault: Record) -> BitstreamError | None:
+def error_of(fault: FAULT) -> BitstreamError | None:
     if fault.kind == STATED:
         return BitstreamError(bytes(fault.cause).rstrip(b"\0").decode(), fault.offset)
     return BitstreamError(_CAUSES[fault.kind].format(fault.value), fault.offset) if fault.kind else None

@@ -136,9 +136,14 @@ class _Headers:
             with tracing(data, fields) as reader:
                 unit = new(UNIT, address=reader.address, size=reader.size)
                 try:
-                    slice_segment_header(
-                        address(reader), address(unit), address(header), previous, active.ctypes.data
+                    addresses: Any = (
+                        address(reader),
+                        address(unit),
+                        address(header),
+                        previous,
+                        active.ctypes.data,
                     )
+                    slice_segment_header(*addresses)
                 except InactivePps:
                     sets = self._sets.activate(reader.value, self._layers.get(layer_id), self._latest)
                     self._latest[layer_id] = sets

@@ -1,10 +1,11 @@
 """Picture order counts (8.3.1), and how a stream of several layers resets them (F.8.3.1)."""
 
 from hevcl.native.marks import native
-from hevcl.native.records import Record
-from hevcl.sequence.state import layers_of
+from hevcl.sequence.state import PICTURE_LIST, SEQUENCER, layers_of
 from hevcl.syntax import nal
+from hevcl.syntax.active_sets import ACTIVE_SETS
 from hevcl.syntax.layered_slices import RESETS_ALL, RESETS_AS_STATED, RESETS_MSB
+from hevcl.syntax.slice_header import SLICE_HEADER
 
 
 @native
@@ -15,18 +16,18 @@ def picture_order_count(poc_lsb: int, modulus: int, previous_poc: int) -> int:
 
 
 @native
-def _lower(pictures: Record, amount: int) -> None:
+def _lower(pictures: PICTURE_LIST, amount: int) -> None:
     for place in range(pictures.count):
         pictures.pocs[place] -= amount
 
 
 @native
-def _affected_layers(s: Record, sets: Record) -> int:
+def _affected_layers(s: SEQUENCER, sets: ACTIVE_SETS) -> int:
     return 1 << s.place | layers_of(s)[s.place].dependents * sets.layer.vps_poc_lsb_aligned_flag
 
 
 @native
-def _reset(s: Record, h: Record, sets: Record, modulus: int) -> int:
+def _reset(s: SEQUENCER, h: SLICE_HEADER, sets: ACTIVE_SETS, modulus: int) -> int:
     """Moves the pictures before this one back, so that their distances to it stay. Returns its own count."""
     layers, lsb, is_stated = layers_of(s), h.slice_pic_order_cnt_lsb, h.poc_reset_idc == RESETS_AS_STATED
     old_lsb = h.poc_lsb_val if is_stated else lsb
@@ -52,7 +53,7 @@ def _reset(s: Record, h: Record, sets: Record, modulus: int) -> int:
 
 
 @native
-def order_count(s: Record, h: Record, sets: Record) -> int:
+def order_count(s: SEQUENCER, h: SLICE_HEADER, sets: ACTIVE_SETS) -> int:
     """Of the picture that begins."""
     progress, modulus = layers_of(s)[s.place].progress, 1 << sets.log2_max_poc_lsb
     if s.is_resuming:
@@ -69,7 +70,7 @@ def order_count(s: Record, h: Record, sets: Record) -> int:
 
 
 @native
-def note_anchor(s: Record, h: Record, sets: Record) -> None:
+def note_anchor(s: SEQUENCER, h: SLICE_HEADER, sets: ACTIVE_SETS) -> None:
     """Later pictures count from this one, if it is a prevTid0Pic."""
     kind, layers = h.nal_unit_type, layers_of(s)
     is_anchor = kind >= nal.BLA_W_LP or (kind < nal.RADL_N and kind & 1 != 0 and not h.discardable_flag)

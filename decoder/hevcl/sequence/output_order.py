@@ -2,12 +2,14 @@
 
 from hevcl.native.intrinsics import array_at
 from hevcl.native.marks import native
-from hevcl.native.records import INT64, Record
+from hevcl.native.records import INT64
 from hevcl.sequence.references import place_of
+from hevcl.sequence.state import PICTURE_LIST, SEQUENCER
+from hevcl.syntax.active_sets import ACTIVE_SETS
 
 
 @native
-def _bump(s: Record, is_discarded: int) -> None:
+def _bump(s: SEQUENCER, is_discarded: int) -> None:
     waiting, first = s.waiting, 0
     for place in range(waiting.count):
         if waiting.pocs[place] < waiting.pocs[first]:
@@ -23,13 +25,13 @@ def _bump(s: Record, is_discarded: int) -> None:
 
 
 @native
-def empty_buffer(s: Record, without_output: int) -> None:
+def empty_buffer(s: SEQUENCER, without_output: int) -> None:
     while s.waiting.count:
         _bump(s, without_output)
 
 
 @native
-def make_room(s: Record, sets: Record, references: Record) -> None:
+def make_room(s: SEQUENCER, sets: ACTIVE_SETS, references: PICTURE_LIST) -> None:
     """C.5.2.2, before a picture is decoded."""
     while s.waiting.count:
         fullness = references.count
@@ -41,7 +43,7 @@ def make_room(s: Record, sets: Record, references: Record) -> None:
 
 
 @native
-def _longest_latency(waiting: Record) -> int:
+def _longest_latency(waiting: PICTURE_LIST) -> int:
     longest = -1
     for place in range(waiting.count):
         longest = max(longest, waiting.latency[place])
@@ -49,7 +51,7 @@ def _longest_latency(waiting: Record) -> int:
 
 
 @native
-def add_for_output(s: Record, sets: Record) -> None:
+def add_for_output(s: SEQUENCER, sets: ACTIVE_SETS) -> None:
     """C.5.2.3, after it is decoded."""
     waiting, picture = s.waiting, s.picture
     waiting.numbers[waiting.count] = ~picture.number if s.is_hidden else picture.number

@@ -13,8 +13,8 @@ from hevcl.native.intrinsics import (
     size_of,
 )
 from hevcl.native.marks import entry_point, native
-from hevcl.native.records import INT64, Record
-from hevcl.plan.records import SLICE_I, WEIGHTS
+from hevcl.native.records import INT64
+from hevcl.plan.records import SLICE, SLICE_I, WEIGHTS
 from hevcl.sequence.faults import AFTER_LOSS, FAULT, MISSING_COLLOCATED, NO_FAULT, SPOILED, note_damage
 from hevcl.sequence.order_counts import note_anchor, order_count
 from hevcl.sequence.output_order import add_for_output, empty_buffer, make_room
@@ -27,6 +27,7 @@ from hevcl.sequence.references import (
 from hevcl.sequence.state import (
     CODED_PICTURE,
     MISSING,
+    PICTURE_LIST,
     REMEMBERED_POCS,
     SEGMENT,
     SEQUENCER,
@@ -47,7 +48,7 @@ class UndecidedStart(Exception):
 
 
 @native
-def _exact_from(recovery_points: Record, poc: int) -> int:
+def _exact_from(recovery_points: PICTURE_LIST, poc: int) -> int:
     """The latest recovery point (D.3.8) that has made pictures exact by this order count."""
     number = MISSING
     for place in range(recovery_points.count):
@@ -57,7 +58,7 @@ def _exact_from(recovery_points: Record, poc: int) -> int:
 
 
 @native
-def _refers_to_before(picture: Record, number: int) -> bool:
+def _refers_to_before(picture: CODED_PICTURE, number: int) -> bool:
     found = False
     for slot in range(picture.slot_count):
         found |= MISSING < picture.slot_numbers[slot] < number
@@ -65,7 +66,7 @@ def _refers_to_before(picture: Record, number: int) -> bool:
 
 
 @native
-def _pass_on_doubt(s: Record) -> None:
+def _pass_on_doubt(s: SEQUENCER) -> None:
     picture = s.picture
     if picture.slice_type != SLICE_I and _refers_to_before(picture, s.after_doubt):
         picture.sound_from = max(picture.sound_from, s.after_doubt)
@@ -74,7 +75,7 @@ def _pass_on_doubt(s: Record) -> None:
 
 
 @native
-def end_picture(s: Record) -> None:
+def end_picture(s: SEQUENCER) -> None:
     """No more segments follow for the current picture."""
     s.previous.sets = 0
     if s.is_open:
@@ -89,7 +90,7 @@ def end_picture(s: Record) -> None:
 
 
 @native
-def _goes_back(s: Record, poc: int) -> bool:
+def _goes_back(s: SEQUENCER, poc: int) -> bool:
     """Whether a picture that was decoded before would be output after this one."""
     goes_back = poc <= layers_of(s)[s.place].progress.previous_poc
     for place in range(s.waiting.count if s.place == s.layer_count - 1 else 0):
@@ -98,12 +99,12 @@ def _goes_back(s: Record, poc: int) -> bool:
 
 
 @native
-def _seen_place(s: Record, poc: int) -> int:
+def _seen_place(s: SEQUENCER, poc: int) -> int:
     return (poc * s.layer_count + s.place) & (REMEMBERED_POCS - 1)
 
 
 @native
-def _follows_lost_start(s: Record, poc: int, is_irap: bool) -> bool:
+def _follows_lost_start(s: SEQUENCER, poc: int, is_irap: bool) -> bool:
     """Only a lost IDR picture or a splice lets an order count come twice, or an IRAP picture's go back."""
     known = s.lost_starts
     if not known.address:
@@ -117,14 +118,14 @@ def _follows_lost_start(s: Record, poc: int, is_irap: bool) -> bool:
 
 
 @native
-def end_sequences(s: Record, first_place: int) -> None:
+def end_sequences(s: SEQUENCER, first_place: int) -> None:
     """Of this layer and those above it, which then wait for a random-access picture."""
     for place in range(first_place, s.layer_count):
         layers_of(s)[place].progress.opens_sequence = 1
 
 
 @native
-def is_left_out(s: Record, place: int, kind: int) -> bool:
+def is_left_out(s: SEQUENCER, place: int, kind: int) -> bool:
     """Whether a picture refers to what came before the start of its layer, or of one below it (F.8.1.3)."""
     layers, own = layers_of(s), layers_of(s)[place].progress
     lacks_references = own.skips_rasl != 0 and kind >> 1 == nal.RASL_N >> 1
@@ -137,7 +138,7 @@ def is_left_out(s: Record, place: int, kind: int) -> bool:
 
 
 @native
-def _order_picture(s: Record, h: Record, sets: Record) -> None:
+def _order_picture(s: SEQUENCER, h: SLICE_HEADER, sets: ACTIVE_SETS) -> None:
     picture, kind, layer = s.picture, h.nal_unit_type, layers_of(s)[s.place]
     is_irap, is_idr = kind >= nal.BLA_W_LP, kind == nal.IDR_W_RADL or kind == nal.IDR_N_LP
     is_shown = s.place == s.layer_count - 1
@@ -179,7 +180,7 @@ def _order_picture(s: Record, h: Record, sets: Record) -> None:
 
 
 @entry_point(SEQUENCER, SLICE_HEADER, UNIT)
-def begin_picture(s: Record, h: Record, unit: Record, place: int) -> None:
+def begin_picture(s: SEQUENCER, h: SLICE_HEADER, unit: UNIT, place: int) -> None:
     is_predicted = h.slice_type != SLICE_I and h.nal_unit_type < nal.BLA_W_LP
     if layers_of(s)[place].progress.opens_sequence and is_predicted and not s.has_pictures:
         if s.start == UNDECIDED:
@@ -211,7 +212,7 @@ def begin_picture(s: Record, h: Record, unit: Record, place: int) -> None:
 
 
 @native
-def _describe_slice(h: Record, to: Record) -> None:
+def _describe_slice(h: SLICE_HEADER, to: SLICE) -> None:
     to.header_bytes, to.dependent = h.data_offset, h.dependent_slice_segment_flag
     to.escaped_header_bytes, to.entry_points = h.escaped_data_offset, h.num_entry_point_offsets
     to.entry_bits, to.first_entry_bit = h.offset_bits, h.first_offset_bit
@@ -232,7 +233,7 @@ def _describe_slice(h: Record, to: Record) -> None:
 
 
 @native
-def _note_collocated(picture: Record, slot: int, offset: int) -> None:
+def _note_collocated(picture: CODED_PICTURE, slot: int, offset: int) -> None:
     """All slices must name the same picture."""
     number, known = picture.slot_numbers[slot], picture.collocated_slot
     if number == MISSING or (known != MISSING and picture.slot_numbers[known] != number):
@@ -243,7 +244,7 @@ def _note_collocated(picture: Record, slot: int, offset: int) -> None:
 
 
 @native
-def _note_losses(s: Record, h: Record, unit: Record) -> None:
+def _note_losses(s: SEQUENCER, h: SLICE_HEADER, unit: UNIT) -> None:
     """Order counts can run on across a loss, so that a picture from before it is taken for a lost one."""
     picture = s.picture
     if unit.loss & IS_DAMAGED or s.after_loss > picture.number:
@@ -253,7 +254,7 @@ def _note_losses(s: Record, h: Record, unit: Record) -> None:
 
 
 @native
-def add_segment(s: Record, h: Record, unit: Record) -> None:
+def add_segment(s: SEQUENCER, h: SLICE_HEADER, unit: UNIT) -> None:
     """The stores have room for it."""
     picture = s.picture
     if picture.segment_count == MAX_SLICE_SEGMENTS:

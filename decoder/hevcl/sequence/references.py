@@ -3,17 +3,18 @@
 from hevcl.errors import BitstreamError
 from hevcl.native.intrinsics import copy_record, count_ones
 from hevcl.native.marks import native
-from hevcl.native.records import Record
-from hevcl.plan.records import CONCEALMENT_SLOT
+from hevcl.plan.records import CONCEALMENT_SLOT, SLICE
 from hevcl.sequence.faults import MISSING_REFERENCE
-from hevcl.sequence.state import MISSING, PICTURE_LIST, layers_of
+from hevcl.sequence.state import CODED_PICTURE, LAYER, MISSING, PICTURE_LIST, SEQUENCER, layers_of
 from hevcl.syntax import nal
+from hevcl.syntax.active_sets import ACTIVE_SETS
+from hevcl.syntax.compiled_bits import READER
 from hevcl.syntax.ref_pic_set import MAX_REFERENCES
-from hevcl.syntax.slice_header import NO_MSB, used_count
+from hevcl.syntax.slice_header import NO_MSB, REFERENCE_SET, SLICE_HEADER, used_count
 
 
 @native
-def place_of(pictures: Record, poc: int, mask: int) -> int:
+def place_of(pictures: PICTURE_LIST, poc: int, mask: int) -> int:
     """Of the first picture whose order count has these bits, or the list's length."""
     place = 0
     while place < pictures.count and (pictures.pocs[place] ^ poc) & mask:
@@ -22,7 +23,7 @@ def place_of(pictures: Record, poc: int, mask: int) -> int:
 
 
 @native
-def put(pictures: Record, number: int, poc: int) -> None:
+def put(pictures: PICTURE_LIST, number: int, poc: int) -> None:
     """It takes the place of a picture with the same order count."""
     place = place_of(pictures, poc, -1)
     pictures.numbers[place], pictures.pocs[place] = number, poc
@@ -30,13 +31,13 @@ def put(pictures: Record, number: int, poc: int) -> None:
 
 
 @native
-def _add_slot(picture: Record, number: int, poc: int) -> None:
+def _add_slot(picture: CODED_PICTURE, number: int, poc: int) -> None:
     picture.slot_numbers[picture.slot_count], picture.slot_poc[picture.slot_count] = number, poc
     picture.slot_count += 1
 
 
 @native
-def _keep(s: Record, layer: Record, poc: int, is_used: int, kind: int) -> None:
+def _keep(s: SEQUENCER, layer: LAYER, poc: int, is_used: int, kind: int) -> None:
     picture, place = s.picture, place_of(layer.references, poc, -1)
     number = layer.references.numbers[place] if place < layer.references.count else MISSING
     if place < layer.references.count:
@@ -56,14 +57,14 @@ def _keep(s: Record, layer: Record, poc: int, is_used: int, kind: int) -> None:
 
 
 @native
-def check_reference_count(r: Record, sets: Record, wanted: Record) -> None:
+def check_reference_count(r: READER, sets: ACTIVE_SETS, wanted: REFERENCE_SET) -> None:
     r.value, r.high = used_count(wanted), CONCEALMENT_SLOT - sets.pps_curr_pic_ref_enabled_flag
     if r.value > r.high:
         raise BitstreamError("a picture refers to {value} others, more than {high}")
 
 
 @native
-def _add_inter_layer_slots(s: Record, sets: Record, chosen: int) -> None:
+def _add_inter_layer_slots(s: SEQUENCER, sets: ACTIVE_SETS, chosen: int) -> None:
     """They count as long-term. Order counts tell a picture of this access unit from one before a loss."""
     picture = s.picture
     for at in range(sets.layer.reference_count):
@@ -77,7 +78,7 @@ def _add_inter_layer_slots(s: Record, sets: Record, chosen: int) -> None:
 
 
 @native
-def _order_lists(s: Record, before: int, after: int, long_term: int, first_set: int) -> None:
+def _order_lists(s: SEQUENCER, before: int, after: int, long_term: int, first_set: int) -> None:
     """Slots hold StCurrBefore, StCurrAfter, LtCurr, the two inter-layer sets, and then the picture itself."""
     ends = (
         0,
@@ -97,7 +98,7 @@ def _order_lists(s: Record, before: int, after: int, long_term: int, first_set: 
 
 
 @native
-def apply_reference_set(s: Record, sets: Record, wanted: Record, kind: int) -> None:
+def apply_reference_set(s: SEQUENCER, sets: ACTIVE_SETS, wanted: REFERENCE_SET, kind: int) -> None:
     """Give the picture its slots, and drop the references of its layer that it does not name."""
     picture, short_term, modulus = s.picture, wanted.short_term, 1 << sets.log2_max_poc_lsb
     layers, layer = layers_of(s), layers_of(s)[s.place]
@@ -134,7 +135,7 @@ def apply_reference_set(s: Record, sets: Record, wanted: Record, kind: int) -> N
 
 
 @native
-def reference_lists(s: Record, header: Record, segment: Record) -> None:
+def reference_lists(s: SEQUENCER, header: SLICE_HEADER, segment: SLICE) -> None:
     """RefPicList0 and RefPicList1 as slots."""
     segment.own_slot = s.picture.slot_count
     for which in range(2):

@@ -13,7 +13,7 @@ import numpy as np
 
 from hevcl.container.units import NO_UNITS, Unit, UnitBatch
 from hevcl.errors import BitstreamError, UnsupportedError
-from hevcl.native.records import BYTE, INT64, Record, Records, address, at, copy_of, new
+from hevcl.native.records import BYTE, INT64, Records, address, at, copy_of, new
 from hevcl.plan.records import WEIGHTS
 from hevcl.sequence import unit_loop
 from hevcl.sequence.display import NO_HINTS, DisplayHints, next_hints
@@ -301,10 +301,10 @@ class Sequencer:
             [layer.id if layer else 0 for layer in needed],
             np.zeros(len(needed), LAYER),
         )
-        layers: list[Record] = [
+        layers: list[LAYER] = [
             at(memory.ctypes.data + place * LAYER.itemsize, LAYER) for place in range(len(ids))
         ]
-        ctypes.memset(s.places, MISSING, LAYER_IDS)
+        ctypes.memset(address(s.places), MISSING, LAYER_IDS)
         for place, layer in reversed(list(enumerate(needed))):
             s.places[ids[place]] = place
             layers[place].progress.opens_sequence, layers[place].number = 1, MISSING
@@ -332,7 +332,7 @@ class Sequencer:
 
     def _forget_activations(self) -> None:
         for layer in self._layers:
-            ctypes.memset(layer.active, 0, ctypes.sizeof(layer.active))
+            layer.active[:] = [0] * len(layer.active)
         known = (sps for by_layer in self.parameter_sets.sps.values() for sps in by_layer.values())
         self.state.reads_pic_timing = any(sps.vui.frame_field_info_present_flag for sps in known)
 

@@ -12,7 +12,7 @@ from collections import deque
 from collections.abc import Iterable
 from fractions import Fraction
 
-from hevcl.native.records import Record
+from hevcl.sequence.state import CODED_PICTURE
 from hevcl.syntax.sps import Sps
 
 _RECENT_PICTURES = 64
@@ -38,7 +38,7 @@ class TimeGaps:
         self._latest: tuple[float, float, int] | None = None  # stamp, duration and order count
         self._least_lost, self._pictures_in_sequence = _LEAST_LOST_FRAMES, 0
 
-    def follows_loss(self, picture: Record, sps: Sps) -> bool:
+    def follows_loss(self, picture: CODED_PICTURE, sps: Sps) -> bool:
         """Give it each CODED_PICTURE as it begins."""
         stamp, poc = picture.seconds, picture.poc
         if picture.starts_sequence or picture.follows_lost_start:

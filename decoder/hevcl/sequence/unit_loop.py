@@ -13,14 +13,14 @@ from hevcl.native.intrinsics import (
     size_of,
 )
 from hevcl.native.marks import entry_point, native
-from hevcl.native.records import BYTE, Record
+from hevcl.native.records import BYTE
 from hevcl.plan.records import WEIGHTS
 from hevcl.sequence.output_order import empty_buffer
 from hevcl.sequence.pictures import add_segment, begin_picture, end_picture, end_sequences, is_left_out
-from hevcl.sequence.state import MISSING, SEGMENT, SEQUENCER, UNDECIDED, layers_of
+from hevcl.sequence.state import MISSING, SEGMENT, SEQUENCER, STORE, UNDECIDED, layers_of
 from hevcl.syntax import nal
 from hevcl.syntax.active_sets import ACTIVE_SETS
-from hevcl.syntax.compiled_bits import start_reading, u
+from hevcl.syntax.compiled_bits import READER, start_reading, u
 from hevcl.syntax.sei import (
     ALTERNATIVE_TRANSFER,
     DECODED_PICTURE_HASH,
@@ -37,7 +37,7 @@ EXHAUSTED, FULL, FOR_PYTHON, BEGUN = range(4)
 
 
 @native
-def _repeats(s: Record, unit: Record, start: int, size: int) -> bool:
+def _repeats(s: SEQUENCER, unit: UNIT, start: int, size: int) -> bool:
     """Whether the unit is these bytes of the latest picture."""
     return unit.size == size and not bytes_differ(
         unit.address, s.data.address + s.picture.first_byte + start, size
@@ -45,7 +45,7 @@ def _repeats(s: Record, unit: Record, start: int, size: int) -> bool:
 
 
 @native
-def _is_next_idr(s: Record, h: Record, unit: Record) -> bool:
+def _is_next_idr(s: SEQUENCER, h: SLICE_HEADER, unit: UNIT) -> bool:
     """IDR pictures share one order count, so if a first segment is lost only an overlap parts them."""
     if h.nal_unit_type != nal.IDR_W_RADL and h.nal_unit_type != nal.IDR_N_LP:
         return False
@@ -59,7 +59,7 @@ def _is_next_idr(s: Record, h: Record, unit: Record) -> bool:
 
 
 @native
-def _is_same_picture(s: Record, h: Record, unit: Record) -> bool:
+def _is_same_picture(s: SEQUENCER, h: SLICE_HEADER, unit: UNIT) -> bool:
     """Tells pictures apart even when a picture's first segment is lost."""
     first = s.first
     if not s.is_open or first.sets != h.sets or first.nal_unit_type != h.nal_unit_type:
@@ -68,7 +68,7 @@ def _is_same_picture(s: Record, h: Record, unit: Record) -> bool:
 
 
 @native
-def _slice_segment(s: Record, unit: Record, kind: int, place: int) -> bool:
+def _slice_segment(s: SEQUENCER, unit: UNIT, kind: int, place: int) -> bool:
     """Returns whether it begins a picture."""
     is_first = unit.size > 2 and array_at(unit.address, unit.size, BYTE)[2] > 127
     if is_first:
@@ -92,7 +92,7 @@ def _slice_segment(s: Record, unit: Record, kind: int, place: int) -> bool:
 
 
 @native
-def _matters_to_python(s: Record) -> bool:
+def _matters_to_python(s: SEQUENCER) -> bool:
     """Of the picture that has just begun."""
     sps, s.sps = s.sps, record_at(s.picture.sets, ACTIVE_SETS).sps
     is_irap = s.first.nal_unit_type >= nal.BLA_W_LP
@@ -101,7 +101,7 @@ def _matters_to_python(s: Record) -> bool:
 
 
 @native
-def _extended_byte(r: Record) -> int:
+def _extended_byte(r: READER) -> int:
     total, byte = 0, 0xFF
     while byte == 0xFF and r.next + 2 <= r.size:
         byte = u(r, 8)
@@ -110,14 +110,14 @@ def _extended_byte(r: Record) -> int:
 
 
 @native
-def _skip_bytes(r: Record, count: int) -> None:
+def _skip_bytes(r: READER, count: int) -> None:
     while count and r.next + 2 <= r.size:
         u(r, 8)
         count -= 1
 
 
 @native
-def _has_news(s: Record, unit: Record) -> bool:
+def _has_news(s: SEQUENCER, unit: UNIT) -> bool:
     """Whether a prefix SEI NAL unit (7.3.5) has a recovery point, or says how pictures are shown."""
     r = s.reader
     start_reading(r, unit.address, unit.size)
@@ -132,7 +132,7 @@ def _has_news(s: Record, unit: Record) -> bool:
 
 
 @native
-def _keep_picture_hash(s: Record, unit: Record) -> None:
+def _keep_picture_hash(s: SEQUENCER, unit: UNIT) -> None:
     """From a suffix SEI NAL unit. Damage that calls for it may show only long after."""
     r, picture = s.reader, s.picture
     start_reading(r, unit.address, unit.size)
@@ -147,7 +147,7 @@ def _keep_picture_hash(s: Record, unit: Record) -> None:
 
 
 @native
-def _is_for_python(s: Record, unit: Record, kind: int) -> bool:
+def _is_for_python(s: SEQUENCER, unit: UNIT, kind: int) -> bool:
     if kind == nal.PREFIX_SEI_NUT:
         return s.next_number == 0 or _has_news(s, unit)
     if kind == nal.VPS_NUT:
@@ -156,14 +156,14 @@ def _is_for_python(s: Record, unit: Record, kind: int) -> bool:
 
 
 @native
-def _drop_before(store: Record, first: int, size: int) -> int:
+def _drop_before(store: STORE, first: int, size: int) -> int:
     store.count -= first
     move_bytes(store.address, store.address + first * size, store.count * size if first else 0)
     return 0
 
 
 @native
-def _read_units(s: Record) -> int:
+def _read_units(s: SEQUENCER) -> int:
     picture = s.picture
     if not s.pictures.count:  # all are handed over. The latest stays, for the next unit may repeat it
         picture.first_segment = _drop_before(s.segments, picture.first_segment, size_of(SEGMENT))

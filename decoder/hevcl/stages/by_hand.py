@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from hevcl.native.memory import Bytes, page_aligned
-from hevcl.native.records import Record, address, new
+from hevcl.native.records import address, new
 from hevcl.plan.layout import Layout
 from hevcl.plan.records import Plan
 from hevcl.stages.host import entries as host
@@ -15,7 +15,7 @@ from hevcl.stages.reference import entries as reference
 
 def _operands(
     layout: Layout, plan: Plan, references: Sequence[Bytes], arrays: dict[str, np.ndarray]
-) -> Record:
+) -> OPERANDS:
     return new(
         OPERANDS,
         plan=plan.data.ctypes.data,

@@ -3,7 +3,7 @@
 import dataclasses
 from fractions import Fraction
 from functools import lru_cache
-from typing import Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from hevcl.container.metadata import Metadata
 from hevcl.container.shape import UPRIGHT, Orientation, Rectangle, Size
 from hevcl.errors import UnsupportedError, UsageError
 from hevcl.limits import MAX_LUMA_SAMPLES, MAX_SIDE
-from hevcl.native.records import BYTE, integers, record
+from hevcl.native.records import BYTE, I32, Array, Record
 from hevcl.sequence import display
 from hevcl.stages.colour import arithmetic, rgb_weights, usual_matrix
 from hevcl.stages.curves import curves_for
@@ -23,18 +23,38 @@ VALUE_TYPES = tuple(np.dtype(name) for name in ("uint8", "uint16", "float16", "f
 UINT8, UINT16, FLOAT16, FLOAT32 = range(4)
 _UNSPECIFIED, _BT601 = 2, 6  # matrices
 
-# The filters follow it in memory. Those of resampling.py go across and down luma, and then chroma.
-RGB_PARAMETERS = record(
-    weights=("i8", 12),  # see colour.py
-    **integers("shift white has_curves is_resized shift_x shift_y"),
-    is_plain="i4",  # the whole picture in its usual type, by the matrix alone
-    depths=("i4", 2),
-    **integers("left top window_width"),  # of what is read, in luma samples
-    **integers("width height value_type"),  # of the result, before it is turned
-    **integers("first step_x step_y step_channel"),  # where its values go
-    **dict.fromkeys(("taps", "filter_starts", "filter_pitches"), ("i4", 4)),  # in 16-bit words from here
-    **dict.fromkeys(("origins", "pitches"), ("i4", 3)),  # of the planes in a device's frame
-)
+
+class RGB_PARAMETERS(Record):
+    """The filters follow it in memory. Those of resampling.py go across and down luma, and then chroma."""
+
+    weights: Annotated[Array[int], 12]  # see colour.py
+    shift: I32
+    white: I32
+    has_curves: I32
+    is_resized: I32
+    shift_x: I32
+    shift_y: I32
+    is_plain: I32  # the whole picture in its usual type, by the matrix alone
+    depths: Annotated[Array[I32], 2]
+    # What is read, in luma samples
+    left: I32
+    top: I32
+    window_width: I32
+    # The result, before it is turned
+    width: I32
+    height: I32
+    value_type: I32
+    # Where its values go
+    first: I32
+    step_x: I32
+    step_y: I32
+    step_channel: I32
+    taps: Annotated[Array[I32], 4]
+    filter_starts: Annotated[Array[I32], 4]  # in 16-bit words from here, like the next
+    filter_pitches: Annotated[Array[I32], 4]
+    origins: Annotated[Array[I32], 3]  # of the planes in a device's frame, like the next
+    pitches: Annotated[Array[I32], 3]
+
 
 # Where the first chroma sample of 4:2:0 is centred, in luma samples from the corner (Figure E.1).
 _SITES = {

@@ -7,11 +7,11 @@ channel (the tone curve), and is encoded again. Host and kernel do that in integ
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
-from hevcl.native.records import Records, integers, record
+from hevcl.native.records import I32, Array, Record, Records
 from hevcl.sequence.display import Colour
 from hevcl.stages.icc import Floats, read_profile
 
@@ -25,14 +25,18 @@ MOST_LIGHT = (1 << 30) - 1
 MANTISSA_BITS = 12  # light finds its place in a table by its leading bits, as a float would
 _PLACES = 30 - MANTISSA_BITS + 2 << MANTISSA_BITS - 1
 
-CURVES = record(
-    **integers("is_constant_luminance light_step"),  # the step is 0 if the channels have one curve
-    difference_weights=("i4", 4),  # of a negative and a positive Cr, and then Cb
-    matrix=("i4", 9),
-    luma_weights=("i4", 3),
-    light=("i4", 3 << 16),  # by signal, for each channel
-    **dict.fromkeys(("gain_by_luminance", "gain_by_largest", "signal"), ("i4", _PLACES)),  # by light
-)
+
+class CURVES(Record):
+    is_constant_luminance: I32
+    light_step: I32  # 0 if the channels have one curve
+    difference_weights: Annotated[Array[I32], 4]  # of a negative and a positive Cr, and then Cb
+    matrix: Annotated[Array[I32], 9]
+    luma_weights: Annotated[Array[I32], 3]
+    light: Annotated[Array[I32], 3 << 16]  # by signal, for each channel
+    gain_by_luminance: Annotated[Array[I32], _PLACES]  # by light, like the next two
+    gain_by_largest: Annotated[Array[I32], _PLACES]
+    signal: Annotated[Array[I32], _PLACES]
+
 
 _P3 = (0.680, 0.320), (0.265, 0.690), (0.150, 0.060)
 # Of red, green and blue. The others of H.273 are so near BT.709 that players take them for it.

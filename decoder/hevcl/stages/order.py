@@ -1,10 +1,10 @@
 """The order of the stages, and what each reads and writes. A placement turns it into a list of steps."""
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from hevcl.native.records import Records, record, words
+from hevcl.native.records import Array, Record, Records
 from hevcl.plan.layout import MAP_SLACK, SMALLEST_CTB, Layout
 from hevcl.plan.records import REFERENCE_SLOTS
 from hevcl.stages import STAGES
@@ -34,26 +34,52 @@ UNUSED, READS, WRITES = range(3)
 NOTHING, REFERENCES, ABOVE_PAST, ABOVE_HERE, BELOW_HERE, THE_DEVICE = range(6)
 ABOVE_UNDER_WAY = 6  # only in a timeline: ABOVE_PAST, for a row that an idle worker may follow
 NO_STEP = -1
-STEP = record(**words("operation activity is_on_device is_for residuals target frame awaits"))
 
-# All that an operation works on: addresses on the host, kernel arguments on a device.
-OPERANDS = record(
-    operation="i8",
-    header="i8",  # the plan on the host, in either case
-    **words("plan residuals target frame edges motion"),
-    references=("i8", REFERENCE_SLOTS),  # 0 where a slot is not used
-    **words("picture_bytes residual_bytes map_entries"),
+
+class STEP(Record):
+    operation: int
+    activity: int
+    is_on_device: int
+    is_for: int
+    residuals: int
+    target: int
+    frame: int
+    awaits: int
+
+
+class OPERANDS(Record):
+    """All that an operation works on: addresses on the host, kernel arguments on a device."""
+
+    operation: int
+    header: int  # the plan on the host, in either case
+    plan: int
+    residuals: int
+    target: int
+    frame: int
+    edges: int
+    motion: int
+    references: Annotated[Array[int], REFERENCE_SLOTS]  # 0 where a slot is not used
+    picture_bytes: int
+    residual_bytes: int
+    map_entries: int
     # Only on the host
-    **words("borders progress"),  # see host/sao.py and host/intra.py
-    **words("pause_lock stop_flag"),  # a lock that is never free, and the address of a reason to stop waiting
+    borders: int  # see host/sao.py
+    progress: int  # see host/intra.py
+    pause_lock: int  # a lock that is never free
+    stop_flag: int  # the address of a reason to stop waiting
     # Only on a device
-    **words("mailbox mailbox_bytes stamp"),  # see intra.cl
-    **words("top bottom"),  # the luma lines to deblock, or zeros for all
-    **words("rgb conversion"),
-    **words("batch slot"),  # a plain buffer in place of `rgb`, and the place in it
-    wait_count="i8",
-    waits=("i8", REFERENCE_SLOTS),  # events, of references that are under way on other queues
-)
+    mailbox: int
+    mailbox_bytes: int
+    stamp: int  # see intra.cl
+    top: int  # with the next, the luma lines to deblock, or zeros for all
+    bottom: int
+    rgb: int
+    conversion: int
+    batch: int  # a plain buffer in place of `rgb`
+    slot: int  # the place in it
+    wait_count: int
+    waits: Annotated[Array[int], REFERENCE_SLOTS]  # events, of references that are under way on other queues
+
 
 GAVE_UP_WAITING = "intra prediction gave up waiting for a neighbouring block on the device"
 
@@ -61,8 +87,16 @@ HOST_SCRATCH_BYTES = 1 << 17  # that a thread lends to an operation
 PROGRESS_BYTES = 64  # for each CTB row, so that no two share a cache line
 BORDER_MARGIN = 64  # bytes around the kept lines, where vectors may reach
 
-# How one picture becomes RGB on a device. `parameters` and `curves` are buffers; see rgb.cl.
-CONVERSION = record(**words("width height nbytes is_plain parameters curves"))
+
+class CONVERSION(Record):
+    """How one picture becomes RGB on a device. `parameters` and `curves` are buffers; see rgb.cl."""
+
+    width: int
+    height: int
+    nbytes: int
+    is_plain: int
+    parameters: int
+    curves: int
 
 
 class _Step(NamedTuple):

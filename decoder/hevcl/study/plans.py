@@ -12,11 +12,12 @@ from hevcl.engine.reconstruction import facts_of
 from hevcl.engine.settings import Settings
 from hevcl.engine.stream import Stream
 from hevcl.native.process import usable_cores
-from hevcl.native.records import Record, Records
+from hevcl.native.records import Records
 from hevcl.plan.layout import Layout
 from hevcl.plan.records import INTRA_BLOCK, PREDICTION_BLOCK, TRANSFORM_BLOCK, Plan
 from hevcl.sequence.headers import HeaderPass
 from hevcl.sequence.sequencer import CodedPictures
+from hevcl.sequence.state import CODED_PICTURE
 from hevcl.stages.placement import Placement
 from hevcl.syntax import nal
 from hevcl.syntax.active_sets import layout_of
@@ -24,7 +25,7 @@ from hevcl.syntax.sps import Sps
 
 
 class Parsed(NamedTuple):
-    coded: Record  # a CODED_PICTURE
+    coded: CODED_PICTURE
     sps: Sps
     plans: list[Plan]  # one, or three for separate colour planes
     sources: list[int]  # the numbers of other pictures, by slot; negative where there is none

@@ -65,7 +65,7 @@ def sampled_workload(what: Input) -> Workload:
     if not by_layout:
         raise InputError(f"{source.name}: has no picture that can be decoded")
     layout = max(by_layout, key=lambda each: len(by_layout[each]))
-    numbers, counts, read, rows = zip(*by_layout[layout], strict=True)
+    numbers, all_counts, all_read, rows = zip(*by_layout[layout], strict=True)
     places = {number: place for place, number in enumerate(numbers)}
-    references = [[places[number] for number in own if number in places] for own in read]
-    return Workload(counts, references, layout, rows[0])
+    references = [[places[number] for number in own if number in places] for own in all_read]
+    return Workload(all_counts, references, layout, rows[0])

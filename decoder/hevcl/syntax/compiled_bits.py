@@ -12,7 +12,12 @@ import numpy as np
 from hevcl.errors import BitstreamError
 from hevcl.native.intrinsics import array_at, leading_zeros
 from hevcl.native.marks import native
-from hevcl.native.records import BYTE, Record, address_of_bytes, new, record, words
+from hevcl.native.records import (
+    BYTE,
+    Record,
+    address_of_bytes,
+    new,
+)
 from hevcl.syntax.bits import Field
 
 # The syntax elements, for messages and traces.
@@ -42,26 +47,41 @@ Element = enum.IntEnum(  # type: ignore[misc]
     slice_act_cb_qp_offset slice_act_cr_qp_offset""",
 )
 
-READER = record(
-    **words("address size next zeros byte"),  # `next` counts escaped bytes
-    position="i8",  # in bits of the unescaped NAL unit, its header included
-    **words("is_in_code element value low high"),  # for a message
-    **words("trace trace_count"),  # the address of _TRACE_ROWS of _FIELD, or 0
-)
-_FIELD = record(**words("element value"))
+
+class READER(Record):
+    address: int
+    size: int
+    next: int  # counts escaped bytes
+    zeros: int
+    byte: int
+    position: int  # in bits of the unescaped NAL unit, its header included
+    is_in_code: int
+    element: int
+    value: int
+    low: int
+    high: int  # for a message
+    trace: int  # the address of _TRACE_ROWS of _FIELD, or 0
+    trace_count: int
+
+
+class _FIELD(Record):
+    element: int
+    value: int
+
+
 _TRACE_ROWS = 1 << 12  # later elements of a unit are left out
 
 _HEADER_BITS = 16
 _LONGEST_PREFIX = 31
 
 
-def explained(error: BitstreamError, r: Record) -> str:
+def explained(error: BitstreamError, r: READER) -> str:
     name = Element(r.element).name if r.element else ""
     return error.cause.format(element=name, value=r.value, low=r.low, high=r.high)
 
 
 @contextlib.contextmanager
-def tracing(nal: bytes, fields: list[Field]) -> Iterator[Record]:
+def tracing(nal: bytes, fields: list[Field]) -> Iterator[READER]:
     """A reader of this unit, whose errors are explained, and whose elements are added to `fields`."""
     trace = np.empty(_TRACE_ROWS, _FIELD)
     r = new(READER, address=address_of_bytes(nal), size=len(nal), trace=trace.ctypes.data)
@@ -74,7 +94,7 @@ def tracing(nal: bytes, fields: list[Field]) -> Iterator[Record]:
 
 
 @native
-def _noted(r: Record, element: Element, value: int) -> int:
+def _noted(r: READER, element: Element, value: int) -> int:
     if r.trace and r.trace_count < _TRACE_ROWS:
         field = array_at(r.trace, _TRACE_ROWS, _FIELD)[r.trace_count]
         field.element, field.value, r.trace_count = element.value, value, r.trace_count + 1
@@ -82,7 +102,7 @@ def _noted(r: Record, element: Element, value: int) -> int:
 
 
 @native
-def _load_byte(r: Record) -> None:
+def _load_byte(r: READER) -> None:
     """It leaves out the emulation prevention bytes (7.3.1.1)."""
     data = array_at(r.address, r.size, BYTE)
     if r.zeros >= 2 and r.next < r.size and data[r.next] == 3:
@@ -96,7 +116,7 @@ def _load_byte(r: Record) -> None:
 
 
 @native
-def u(r: Record, bits: int) -> int:
+def u(r: READER, bits: int) -> int:
     """u(n). Zero bits read as 0, and of more than 64 only the last are kept."""
     value = 0
     while bits:
@@ -109,18 +129,18 @@ def u(r: Record, bits: int) -> int:
 
 
 @native
-def fixed(r: Record, element: Element, bits: int) -> int:
+def fixed(r: READER, element: Element, bits: int) -> int:
     """An element of u(n)."""
     return _noted(r, element, u(r, bits)) if bits else 0
 
 
 @native
-def flag(r: Record, element: Element) -> int:
+def flag(r: READER, element: Element) -> int:
     return fixed(r, element, 1)
 
 
 @native
-def start_reading(r: Record, address: int, size: int) -> tuple[int, int]:
+def start_reading(r: READER, address: int, size: int) -> tuple[int, int]:
     """Read nal_unit_header() (7.3.1.2). Returns nal_unit_type and nuh_temporal_id_plus1."""
     r.address, r.size = address, size
     r.next = r.zeros = r.position = r.is_in_code = 0
@@ -129,7 +149,7 @@ def start_reading(r: Record, address: int, size: int) -> tuple[int, int]:
 
 
 @native
-def in_range(r: Record, element: Element, value: int, low: int, high: int) -> int:
+def in_range(r: READER, element: Element, value: int, low: int, high: int) -> int:
     if not low <= value <= high:
         r.element, r.value, r.low, r.high = element.value, value, low, high
         raise BitstreamError("{element} is {value}, outside {low}..{high}")
@@ -137,13 +157,13 @@ def in_range(r: Record, element: Element, value: int, low: int, high: int) -> in
 
 
 @native
-def index(r: Record, element: Element, count: int) -> int:
+def index(r: READER, element: Element, count: int) -> int:
     """u(v) of Ceil(Log2(count)) bits that picks one of `count` things."""
     return in_range(r, element, fixed(r, element, 64 - leading_zeros(count - 1)), 0, count - 1)
 
 
 @native
-def _exp_golomb(r: Record, element: Element) -> int:
+def _exp_golomb(r: READER, element: Element) -> int:
     r.element, r.is_in_code, zeros = element.value, 1, 0
     while not u(r, 1):
         zeros += 1
@@ -155,11 +175,11 @@ def _exp_golomb(r: Record, element: Element) -> int:
 
 
 @native
-def ue(r: Record, element: Element, high: int) -> int:
+def ue(r: READER, element: Element, high: int) -> int:
     return in_range(r, element, _noted(r, element, _exp_golomb(r, element)), 0, high)
 
 
 @native
-def se(r: Record, element: Element, low: int, high: int) -> int:
+def se(r: READER, element: Element, low: int, high: int) -> int:
     code = _exp_golomb(r, element)
     return in_range(r, element, _noted(r, element, (code + 1) >> 1 if code & 1 else -(code >> 1)), low, high)

@@ -2,15 +2,16 @@
 
 from hevcl.errors import BitstreamError
 from hevcl.native.marks import native
-from hevcl.native.records import Record
-from hevcl.syntax.compiled_bits import Element, fixed, flag, index, u, ue
+from hevcl.syntax.active_sets import ACTIVE_SETS, CODED_LAYER
+from hevcl.syntax.compiled_bits import READER, Element, fixed, flag, index, u, ue
 from hevcl.syntax.nal import BLA_N_LP, BLA_W_LP, CRA_NUT
+from hevcl.syntax.slice_header import SLICE_HEADER
 
 RESETS_MSB, RESETS_ALL, RESETS_AS_STATED = range(1, 4)  # poc_reset_idc
 
 
 @native
-def inter_layer_pictures(r: Record, layer: Record, temporal_id: int) -> int:
+def inter_layer_pictures(r: READER, layer: CODED_LAYER, temporal_id: int) -> int:
     """A bit for each direct reference layer that the picture is predicted from."""
     count, usable = layer.reference_count, 0
     for at in range(count):
@@ -30,7 +31,7 @@ def inter_layer_pictures(r: Record, layer: Record, temporal_id: int) -> int:
 
 
 @native
-def order_count_extension(r: Record, sets: Record, h: Record, nbytes: int) -> None:
+def order_count_extension(r: READER, sets: ACTIVE_SETS, h: SLICE_HEADER, nbytes: int) -> None:
     """Reads a whole header extension that is not empty."""
     end, kind, layer = r.position + 8 * nbytes, h.nal_unit_type, sets.layer
     if sets.poc_reset_info_present_flag:

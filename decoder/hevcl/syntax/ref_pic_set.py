@@ -1,24 +1,35 @@
 """Short-term reference picture sets (7.3.7, 7.4.8), which the SPS and the slice header share."""
 
+from typing import Annotated
+
 import numpy as np
 
 from hevcl.native.intrinsics import address_of, array_at, clear_bytes, record_at, size_of
 from hevcl.native.marks import entry_point, native
-from hevcl.native.records import Record, Records, address, record, words
+from hevcl.native.records import Array, Record, Records, View, address
 from hevcl.syntax.bits import BitReader
 from hevcl.syntax.compiled_bits import READER, Element, flag, in_range, start_reading, tracing, u, ue
 
 # Short-term and long-term together.
 MAX_REFERENCES = 16
 
-# The pictures before the current one, nearest first, and then those after it. `used` has a bit for each.
-SHORT_TERM_SET = record(**words("num_negative_pics count used"), delta_poc=("i8", MAX_REFERENCES))
+
+class SHORT_TERM_SET(Record):
+    """The pictures before the current one, nearest first, and then those after it. `used` has a bit for
+    each.
+    """
+
+    num_negative_pics: int
+    count: int
+    used: int
+    delta_poc: Annotated[Array[int], MAX_REFERENCES]
+
 
 _MAX_DELTA_MINUS1 = 2**15 - 1
 
 
 @native
-def _add(r: Record, pictures: Record, delta_poc: int, used: int) -> None:
+def _add(r: READER, pictures: SHORT_TERM_SET, delta_poc: int, used: int) -> None:
     in_range(r, Element.NumDeltaPocs, pictures.count + 1, 0, MAX_REFERENCES)
     pictures.delta_poc[pictures.count] = delta_poc
     pictures.used |= used << pictures.count
@@ -27,7 +38,7 @@ def _add(r: Record, pictures: Record, delta_poc: int, used: int) -> None:
 
 
 @native
-def _predicted_set(r: Record, pictures: Record, source: Record) -> None:
+def _predicted_set(r: READER, pictures: SHORT_TERM_SET, source: SHORT_TERM_SET) -> None:
     """7.4.8: the pictures of `source`, and the picture that it belongs to, seen from deltaRps away."""
     sign = 1 - 2 * flag(r, Element.delta_rps_sign)
     delta_rps = sign * (ue(r, Element.abs_delta_rps_minus1, _MAX_DELTA_MINUS1) + 1)
@@ -46,7 +57,9 @@ def _predicted_set(r: Record, pictures: Record, source: Record) -> None:
 
 
 @native
-def st_ref_pic_set(r: Record, pictures: Record, earlier: Records, in_slice_header: int) -> None:
+def st_ref_pic_set(
+    r: READER, pictures: SHORT_TERM_SET, earlier: View[SHORT_TERM_SET], in_slice_header: int
+) -> None:
     """7.3.7. `earlier` holds the SPS's sets before this one, so its length is stRpsIdx."""
     clear_bytes(address_of(pictures), size_of(SHORT_TERM_SET))
     if len(earlier) and flag(r, Element.inter_ref_pic_set_prediction_flag):

@@ -1,5 +1,7 @@
 """The slice segment header (7.3.6, 7.4.7). Every picture has one, so it is read by compiled code."""
 
+from typing import Annotated
+
 from hevcl.container.units import UNIT
 from hevcl.errors import BitstreamError
 from hevcl.native.intrinsics import (
@@ -12,7 +14,7 @@ from hevcl.native.intrinsics import (
     size_of,
 )
 from hevcl.native.marks import entry_point, native
-from hevcl.native.records import INT64, Record, record, words
+from hevcl.native.records import I8, INT64, Array, Record
 from hevcl.plan.records import SLICE_B, SLICE_I, WEIGHTS
 from hevcl.syntax.active_sets import ACTIVE_SETS
 from hevcl.syntax.compiled_bits import READER, Element, fixed, flag, in_range, index, se, start_reading, ue
@@ -24,37 +26,66 @@ from hevcl.syntax.weights import pred_weight_table
 PPS_IDS = 64
 NO_MSB = -1
 
-REFERENCE_SET = record(
-    short_term=SHORT_TERM_SET,
-    **words("long_term_count long_term_used"),  # the latter has a bit for each
-    poc_lsb_lt=("i8", MAX_REFERENCES),
-    delta_poc_msb_cycle_lt=("i8", MAX_REFERENCES),  # summed as in 7.4.7.1, or NO_MSB
-    inter_layer="i8",  # a bit for each direct reference layer
-)
 
-SLICE_HEADER = record(
-    sets="i8",  # the address of its ACTIVE_SETS
-    data_offset="i8",  # of slice_segment_data() in the unescaped NAL unit, counting its header
-    escaped_data_offset="i8",
-    **words("num_entry_point_offsets offset_bits first_offset_bit"),  # they are read if the picture is split
-    **words("nal_unit_type temporal_id first_slice_segment_in_pic_flag no_output_of_prior_pics_flag"),
-    **words("dependent_slice_segment_flag slice_segment_address"),
+class REFERENCE_SET(Record):
+    short_term: SHORT_TERM_SET
+    long_term_count: int
+    long_term_used: int  # a bit for each
+    poc_lsb_lt: Annotated[Array[int], MAX_REFERENCES]
+    delta_poc_msb_cycle_lt: Annotated[Array[int], MAX_REFERENCES]  # summed as in 7.4.7.1, or NO_MSB
+    inter_layer: int  # a bit for each direct reference layer
+
+
+class SLICE_HEADER(Record):
+    sets: int  # the address of its ACTIVE_SETS
+    data_offset: int  # of slice_segment_data() in the unescaped NAL unit, counting its header
+    escaped_data_offset: int
+    num_entry_point_offsets: int
+    offset_bits: int
+    first_offset_bit: int  # the offsets are read if the picture is split
+    nal_unit_type: int
+    temporal_id: int
+    first_slice_segment_in_pic_flag: int
+    no_output_of_prior_pics_flag: int
+    dependent_slice_segment_flag: int
+    slice_segment_address: int
     # From here on, a dependent segment has the values of its slice.
-    **words("slice_address slice_type pic_output_flag colour_plane_id slice_pic_order_cnt_lsb"),
-    **words("discardable_flag cross_layer_bla_flag poc_reset_idc poc_reset_period_id full_poc_reset_flag"),
-    **words("poc_lsb_val poc_msb_cycle_val_present_flag poc_msb_cycle_val"),
-    references=REFERENCE_SET,
-    **words("slice_temporal_mvp_enabled_flag slice_sao_luma_flag slice_sao_chroma_flag"),
-    num_ref_idx_active=("i8", 2),
-    list_entry=("i1", (2, 16)),  # counts up where the list is not modified
-    **words("mvd_l1_zero_flag cabac_init_flag collocated_from_l0_flag collocated_ref_idx has_weights"),
-    weights=WEIGHTS,
-    use_integer_mv_flag="i8",
-    slice_act_qp_offset=("i8", 3),
-    **words("max_num_merge_cand slice_qp slice_cb_qp_offset slice_cr_qp_offset"),
-    **words("cu_chroma_qp_offset_enabled_flag slice_deblocking_filter_disabled_flag"),
-    **words("slice_beta_offset_div2 slice_tc_offset_div2 slice_loop_filter_across_slices_enabled_flag"),
-)
+    slice_address: int
+    slice_type: int
+    pic_output_flag: int
+    colour_plane_id: int
+    slice_pic_order_cnt_lsb: int
+    discardable_flag: int
+    cross_layer_bla_flag: int
+    poc_reset_idc: int
+    poc_reset_period_id: int
+    full_poc_reset_flag: int
+    poc_lsb_val: int
+    poc_msb_cycle_val_present_flag: int
+    poc_msb_cycle_val: int
+    references: REFERENCE_SET
+    slice_temporal_mvp_enabled_flag: int
+    slice_sao_luma_flag: int
+    slice_sao_chroma_flag: int
+    num_ref_idx_active: Annotated[Array[int], 2]
+    list_entry: Annotated[Array[I8], 2, 16]  # counts up where the list is not modified
+    mvd_l1_zero_flag: int
+    cabac_init_flag: int
+    collocated_from_l0_flag: int
+    collocated_ref_idx: int
+    has_weights: int
+    weights: WEIGHTS
+    use_integer_mv_flag: int
+    slice_act_qp_offset: Annotated[Array[int], 3]
+    max_num_merge_cand: int
+    slice_qp: int
+    slice_cb_qp_offset: int
+    slice_cr_qp_offset: int
+    cu_chroma_qp_offset_enabled_flag: int
+    slice_deblocking_filter_disabled_flag: int
+    slice_beta_offset_div2: int
+    slice_tc_offset_div2: int
+    slice_loop_filter_across_slices_enabled_flag: int
 
 
 class InactivePps(Exception):
@@ -62,7 +93,7 @@ class InactivePps(Exception):
 
 
 @native
-def _long_term_pictures(r: Record, sets: Record, pictures: Record) -> None:
+def _long_term_pictures(r: READER, sets: ACTIVE_SETS, pictures: REFERENCE_SET) -> None:
     room, candidates = MAX_REFERENCES - pictures.short_term.count, sets.num_long_term_ref_pics_sps
     num_long_term_sps = ue(r, Element.num_long_term_sps, min(candidates, room)) if candidates else 0
     pictures.long_term_count = num_long_term_sps + ue(r, Element.num_long_term_pics, room - num_long_term_sps)
@@ -84,7 +115,7 @@ def _long_term_pictures(r: Record, sets: Record, pictures: Record) -> None:
 
 
 @native
-def _reference_pictures(r: Record, sets: Record, pictures: Record) -> None:
+def _reference_pictures(r: READER, sets: ACTIVE_SETS, pictures: REFERENCE_SET) -> None:
     candidates = array_at(sets.short_term_sets, sets.num_short_term_ref_pic_sets, SHORT_TERM_SET)
     if not flag(r, Element.short_term_ref_pic_set_sps_flag):
         st_ref_pic_set(r, pictures.short_term, candidates, 1)
@@ -98,7 +129,7 @@ def _reference_pictures(r: Record, sets: Record, pictures: Record) -> None:
 
 
 @native
-def used_count(pictures: Record) -> int:
+def used_count(pictures: REFERENCE_SET) -> int:
     """Of a REFERENCE_SET."""
     return (
         count_ones(pictures.short_term.used)
@@ -108,7 +139,7 @@ def used_count(pictures: Record) -> int:
 
 
 @native
-def _ref_pic_lists_modification(r: Record, sets: Record, h: Record) -> None:
+def _ref_pic_lists_modification(r: READER, sets: ACTIVE_SETS, h: SLICE_HEADER) -> None:
     """7.3.6.2."""
     total = used_count(h.references) + sets.pps_curr_pic_ref_enabled_flag
     if not total:
@@ -131,7 +162,7 @@ def _ref_pic_lists_modification(r: Record, sets: Record, h: Record) -> None:
 
 
 @native
-def _inter_prediction(r: Record, sets: Record, h: Record) -> None:
+def _inter_prediction(r: READER, sets: ACTIVE_SETS, h: SLICE_HEADER) -> None:
     """The elements that only P and B slices have."""
     is_b = h.slice_type == SLICE_B
     if flag(r, Element.num_ref_idx_active_override_flag):
@@ -161,7 +192,7 @@ def _inter_prediction(r: Record, sets: Record, h: Record) -> None:
 
 
 @native
-def _quantisation(r: Record, sets: Record, h: Record) -> None:
+def _quantisation(r: READER, sets: ACTIVE_SETS, h: SLICE_HEADER) -> None:
     init_qp, lowest_qp = 26 + sets.init_qp_minus26, -6 * (sets.bit_depth_luma - 8)
     h.slice_qp = init_qp + se(r, Element.slice_qp_delta, lowest_qp - init_qp, 51 - init_qp)
     if sets.pps_slice_chroma_qp_offsets_present_flag:
@@ -176,7 +207,7 @@ def _quantisation(r: Record, sets: Record, h: Record) -> None:
 
 
 @native
-def _loop_filters(r: Record, sets: Record, h: Record) -> None:
+def _loop_filters(r: READER, sets: ACTIVE_SETS, h: SLICE_HEADER) -> None:
     disabled = sets.pps_deblocking_filter_disabled_flag
     h.slice_beta_offset_div2, h.slice_tc_offset_div2 = sets.pps_beta_offset_div2, sets.pps_tc_offset_div2
     if sets.deblocking_filter_override_enabled_flag and flag(r, Element.deblocking_filter_override_flag):
@@ -192,7 +223,9 @@ def _loop_filters(r: Record, sets: Record, h: Record) -> None:
 
 
 @native
-def _independent_segment(r: Record, sets: Record, h: Record, nal_unit_type: int, temporal_id: int) -> None:
+def _independent_segment(
+    r: READER, sets: ACTIVE_SETS, h: SLICE_HEADER, nal_unit_type: int, temporal_id: int
+) -> None:
     """The part of 7.3.6.1 that a dependent segment leaves out."""
     for bit in range(sets.num_extra_slice_header_bits):
         if bit > 1 or not sets.is_layered:
@@ -229,7 +262,7 @@ def _independent_segment(r: Record, sets: Record, h: Record, nal_unit_type: int,
 
 
 @native
-def _dependent_segment(r: Record, sets: Record, h: Record, previous: Record) -> None:
+def _dependent_segment(r: READER, sets: ACTIVE_SETS, h: SLICE_HEADER, previous: SLICE_HEADER) -> None:
     if not previous.sets:
         raise BitstreamError("a dependent slice segment has no slice before it")
     own = record_at(previous.sets, ACTIVE_SETS)
@@ -244,7 +277,7 @@ def _dependent_segment(r: Record, sets: Record, h: Record, previous: Record) -> 
 
 
 @entry_point(READER, UNIT, SLICE_HEADER, SLICE_HEADER)
-def slice_segment_header(r: Record, unit: Record, h: Record, previous: Record, by_id: int) -> None:
+def slice_segment_header(r: READER, unit: UNIT, h: SLICE_HEADER, previous: SLICE_HEADER, by_id: int) -> None:
     """7.3.6.1. At `by_id` lie addresses of ACTIVE_SETS. `previous` is no segment if its `sets` is 0."""
     nal_unit_type, temporal_id_plus1 = start_reading(r, unit.address, unit.size)
     in_range(r, Element.nuh_temporal_id_plus1, temporal_id_plus1, 1, 7)

@@ -2,16 +2,17 @@
 
 from hevcl.native.intrinsics import address_of, clear_bytes, clip3, size_of
 from hevcl.native.marks import native
-from hevcl.native.records import Record
 from hevcl.plan.records import WEIGHTS
-from hevcl.syntax.compiled_bits import Element, flag, se, ue
+from hevcl.syntax.active_sets import ACTIVE_SETS
+from hevcl.syntax.compiled_bits import READER, Element, flag, se, ue
+from hevcl.syntax.slice_header import SLICE_HEADER
 
 # The offset that it gives is clipped, so a value past the standard's tighter range does no harm.
 _MAX_DELTA_CHROMA_OFFSET = 1 << 17
 
 
 @native
-def _weight_and_offset(r: Record, sets: Record, plane: int, denom: int) -> tuple[int, int]:
+def _weight_and_offset(r: READER, sets: ACTIVE_SETS, plane: int, denom: int) -> tuple[int, int]:
     """The offset is scaled to the bit depth, by WpOffsetHalfRange and WpOffsetBdShift (7.4.3.2.2)."""
     bit_depth = sets.bit_depth_chroma if plane else sets.bit_depth_luma
     precision = bit_depth if sets.high_precision_offsets_enabled_flag else 8
@@ -28,7 +29,7 @@ def _weight_and_offset(r: Record, sets: Record, plane: int, denom: int) -> tuple
 
 
 @native
-def _flags(r: Record, element: Element, h: Record, which: int, own_entry: int) -> int:
+def _flags(r: READER, element: Element, h: SLICE_HEADER, which: int, own_entry: int) -> int:
     flags = 0
     for ref_idx in range(h.num_ref_idx_active[which]):
         if h.list_entry[which, ref_idx] != own_entry:
@@ -37,7 +38,7 @@ def _flags(r: Record, element: Element, h: Record, which: int, own_entry: int) -
 
 
 @native
-def pred_weight_table(r: Record, sets: Record, h: Record, own_entry: int) -> None:
+def pred_weight_table(r: READER, sets: ACTIVE_SETS, h: SLICE_HEADER, own_entry: int) -> None:
     """7.3.6.3. The picture itself, which may be this entry of a list, has no weights."""
     table = h.weights
     clear_bytes(address_of(table), size_of(WEIGHTS))

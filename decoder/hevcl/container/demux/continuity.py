@@ -3,13 +3,25 @@
 libavformat only flags a packet near the place, now and then none, and does the same where streams are joined.
 """
 
+from typing import Annotated
+
 import numpy as np
 
 from hevcl.container.demux.programs import PAT, PMT, Programs
 from hevcl.container.demux.scanning import COUNTER_RESTARTS, COUNTER_SKIPS, SPOILED, Break, Join, Scanner
 from hevcl.native.intrinsics import array_at, record_at
 from hevcl.native.marks import entry_point, native
-from hevcl.native.records import BYTE, Record, Records, address, address_of_bytes, new, record, words
+from hevcl.native.records import (
+    BYTE,
+    I32,
+    U8,
+    Array,
+    Record,
+    Records,
+    address,
+    address_of_bytes,
+    new,
+)
 
 _PACKET, _SYNC, _NULL_PID = 188, 0x47, 0x1FFF
 _STRIDES = (188, 192, 204)
@@ -17,24 +29,34 @@ _MIDDLE = 100  # of a packet: an offset that no demuxer takes for its start
 _SEEN, _COUNTS = 16, 32  # beside a PID's counter. Some muxers leave it at 0 for good
 _TABLE = -1  # in place of a break's kind: a packet of a PAT or a PMT
 
-_FOUND = record(**words("pid offset kind"))
-_SCANNER = record(
-    **words("stride last_pid last_offset found found_count found_capacity"),  # no stride without sync
-    counters=("u1", _NULL_PID),
-    has_tables=("u1", _NULL_PID),
-    bytes_due=("i4", _NULL_PID),  # of a PES packet that states its length
-)
+
+class _FOUND(Record):
+    pid: int
+    offset: int
+    kind: int
+
+
+class _SCANNER(Record):
+    stride: int  # 0 without sync
+    last_pid: int
+    last_offset: int
+    found: int
+    found_count: int
+    found_capacity: int
+    counters: Annotated[Array[U8], _NULL_PID]
+    has_tables: Annotated[Array[U8], _NULL_PID]
+    bytes_due: Annotated[Array[I32], _NULL_PID]  # of a PES packet that states its length
 
 
 @native
-def _note(s: Record, pid: int, offset: int, kind: int) -> None:
+def _note(s: _SCANNER, pid: int, offset: int, kind: int) -> None:
     found = array_at(s.found, s.found_capacity, _FOUND)[s.found_count]
     found.pid, found.offset, found.kind = pid, offset, kind
     s.found_count += 1
 
 
 @native
-def _check_packet(s: Record, packet: Records, pid: int, offset: int) -> None:
+def _check_packet(s: _SCANNER, packet: Records, pid: int, offset: int) -> None:
     has_field, starts = packet[3] & 0x20 != 0, packet[1] & 0x40 != 0
     payload = 5 + packet[4] if has_field else 4
     counter, known = packet[3] & 15, s.counters[pid] + 0

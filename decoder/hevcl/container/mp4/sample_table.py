@@ -12,9 +12,18 @@ import numpy as np
 from hevcl.container.hvcc import is_hvcc, parse_hvcc, with_layers
 from hevcl.container.mp4.track_boxes import TrackBoxes
 from hevcl.container.units import PacketInfo
-from hevcl.native.records import Records, record, words
+from hevcl.native.records import U8, U32, Record, Records
 
-SAMPLE = record(**words("pos pts dts"), size="u4", duration="u4", is_key="u1", is_hidden="u1")
+
+class SAMPLE(Record):
+    pos: int
+    pts: int
+    dts: int
+    size: U32
+    duration: U32
+    is_key: U8
+    is_hidden: U8
+
 
 Boxes = Mapping[bytes, memoryview]
 _PAUSE = -1  # as the start of an edit

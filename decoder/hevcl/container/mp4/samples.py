@@ -16,20 +16,42 @@ from hevcl.container.units import UNIT, PacketInfo, UnitBatch
 from hevcl.limits import MAX_NAL_BYTES
 from hevcl.native.intrinsics import array_at, call_function, record_at
 from hevcl.native.marks import entry_point, native
-from hevcl.native.records import BYTE, Record, Records, address, new, record, words
+from hevcl.native.records import (
+    BYTE,
+    Record,
+    Records,
+    address,
+    new,
+)
 from hevcl.native.routines import Variable, routine, steps
 from hevcl.native.values import Value, load, minimum
 
-_WALK = record(
-    **words("samples next end length_size skims least_gap"),
-    **words("sets set_count"),  # units that come before the next sample's
-    timescale="f8",
-    **words("pread file"),  # if compiled code can read for itself
-    **words("units unit_count unit_capacity"),
-    **words("memory memory_used memory_size"),  # what is read stays here, and the units point into it
-    **words("window window_start window_size"),  # the latest read
-    **words("place first_unit"),  # how far a sample has been split, and where its units begin
-)
+
+class _WALK(Record):
+    samples: int
+    next: int
+    end: int
+    length_size: int
+    skims: int
+    least_gap: int
+    sets: int  # units that come before the next sample's
+    set_count: int
+    timescale: float
+    pread: int  # if compiled code can read for itself
+    file: int
+    units: int
+    unit_count: int
+    unit_capacity: int
+    memory: int  # what is read stays here, and the units point into it
+    memory_used: int
+    memory_size: int
+    window: int  # the latest read
+    window_start: int
+    window_size: int
+    place: int  # how far a sample has been split
+    first_unit: int  # where its units begin
+
+
 _DONE, _FULL, _WANTS_BYTES, _IRREGULAR = range(4)
 
 _HEAD_BYTES = 512  # hold all but the rarest slice headers
@@ -61,7 +83,7 @@ def _has_start_code(start: int, size: int) -> bool:
 
 
 @native
-def _reach_of_read(w: Record, start: int, end: int) -> int:
+def _reach_of_read(w: _WALK, start: int, end: int) -> int:
     """How far to read for these bytes: on through the samples that follow closely, and fit."""
     samples, limit = array_at(w.samples, w.end, SAMPLE), start + w.memory_size - w.memory_used
     reach = start
@@ -80,7 +102,7 @@ def _reach_of_read(w: Record, start: int, end: int) -> int:
 
 
 @native
-def _have(w: Record, start: int, end: int) -> int:
+def _have(w: _WALK, start: int, end: int) -> int:
     """Bring these bytes into the window."""
     if w.window_start <= start and end <= w.window_start + w.window_size:
         return _DONE
@@ -95,7 +117,7 @@ def _have(w: Record, start: int, end: int) -> int:
 
 
 @native
-def _add(w: Record, sample: Record, start: int, size: int, offset: int) -> None:
+def _add(w: _WALK, sample: SAMPLE, start: int, size: int, offset: int) -> None:
     unit = array_at(w.units, w.unit_capacity, UNIT)[w.unit_count]
     unit.address, unit.size, unit.offset, unit.packet = start, size, offset, w.next
     unit.is_hidden, unit.follows_edit, unit.loss = sample.is_hidden, 0, 0
@@ -105,7 +127,7 @@ def _add(w: Record, sample: Record, start: int, size: int, offset: int) -> None:
 
 
 @native
-def _split_unit(w: Record, sample: Record) -> int:
+def _split_unit(w: _WALK, sample: SAMPLE) -> int:
     start, end = sample.pos + w.place + w.length_size, sample.pos + sample.size
     if start + 2 > end or sample.size > MAX_NAL_BYTES:
         return _IRREGULAR

@@ -17,6 +17,7 @@ from numba.extending import intrinsic, typeof_impl
 
 from hevcl.native.compiler import builtins
 from hevcl.native.marks import Builtin, Compiled, Entry, Operation, Routine
+from hevcl.native.records import RecordType
 from hevcl.native.store import EntryName
 
 _I64 = ir.IntType(64)
@@ -91,7 +92,10 @@ _kept: list[object] = []  # Numba refers to them weakly
 
 
 def argument_types(entry: Entry) -> tuple[Any, ...]:
-    return (*map(numba.from_dtype, entry.records), *[types.int64] * (entry.arity - len(entry.records)))
+    return (
+        *(numba.from_dtype(each.dtype) for each in entry.records),
+        *[types.int64] * (entry.arity - len(entry.records)),
+    )
 
 
 @cache
@@ -131,6 +135,7 @@ def _type_of(mark: Compiled | Operation | Routine | Builtin | Entry) -> Any:
 
 for _kind in (Compiled, Operation, Routine, Builtin, Entry):
     typeof_impl.register(_kind)(lambda mark, context: _type_of(mark))
+typeof_impl.register(RecordType)(lambda kind, context: types.DType(numba.from_dtype(kind.dtype)))
 
 
 def _note_exception(

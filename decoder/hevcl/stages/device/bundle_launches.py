@@ -1,20 +1,31 @@
 """Launches the kernels of bundles.cl. A bundle is small pictures, of any streams, that share each launch."""
 
+from typing import Annotated
+
 from hevcl.native.intrinsics import array_at, field_address, record_at, size_of
 from hevcl.native.marks import inlined, native
-from hevcl.native.records import INT32, Record, Records, record, words
+from hevcl.native.records import I32, INT32, U8, Array, Record, View
 from hevcl.opencl import calls
-from hevcl.opencl.calls import functions, note_status
+from hevcl.opencl.calls import CHANNEL, functions, note_status
 from hevcl.plan.layout import Layout
 from hevcl.plan.records import HEADER, REFERENCE_SLOTS
 from hevcl.stages import order
 from hevcl.stages.device import launches
 from hevcl.stages.device.launches import AS_BUFFER, AS_INTEGER, KERNEL, PROGRAM, UNSET, enqueue, set_argument
+from hevcl.stages.order import STEP
 
 MOST_MEMBERS, MOST_REFERENCES = 16, 64  # OpenCL promises room for 128 pointers among a kernel's arguments
 PLAN_BYTES = 2 << 20  # of a BUNDLE and the plans that follow it
-# For each member: its plan's offset from this record, and which of the references is in each of its slots.
-BUNDLE = record(plans=("i4", MOST_MEMBERS), references=("u1", (MOST_MEMBERS, REFERENCE_SLOTS)))
+
+
+class BUNDLE(Record):
+    """For each member: its plan's offset from this record, and which of the references is in each of its
+    slots.
+    """
+
+    plans: Annotated[Array[I32], MOST_MEMBERS]
+    references: Annotated[Array[U8], MOST_MEMBERS, REFERENCE_SLOTS]
+
 
 # Each member's part of the scratch buffer, in bytes. The mailbox is last, as only tickets need it.
 SCRATCH_PARTS = {
@@ -25,16 +36,21 @@ SCRATCH_PARTS = {
     "MAILBOX": 2 << 20,
 }
 
-BUNDLE_OPERANDS = record(
-    program="i8",
-    header="i8",  # the BUNDLE and its plans on the host
-    **words("plans scratch scratch_bytes stamp"),  # the first is the buffer with their copy
-    **words("count reference_count"),
-    facts=("i8", MOST_MEMBERS),  # what each plan holds; see order.py
-    frames=("i8", MOST_MEMBERS),
-    references=("i8", MOST_REFERENCES),
-    ends=("i4", MOST_MEMBERS),  # of each member's work-groups in the launch at hand
-)
+
+class BUNDLE_OPERANDS(Record):
+    program: int
+    header: int  # the BUNDLE and its plans on the host
+    plans: int  # the buffer with their copy
+    scratch: int
+    scratch_bytes: int
+    stamp: int
+    count: int
+    reference_count: int
+    facts: Annotated[Array[int], MOST_MEMBERS]  # what each plan holds; see order.py
+    frames: Annotated[Array[int], MOST_MEMBERS]
+    references: Annotated[Array[int], MOST_REFERENCES]
+    ends: Annotated[Array[I32], MOST_MEMBERS]  # of each member's work-groups in the launch at hand
+
 
 _FIRST_OWN_ARGUMENT = 3  # after those that all these kernels have
 
@@ -47,12 +63,12 @@ def fits_a_bundle(layout: Layout) -> bool:
 
 
 @inlined
-def _plan_of(o: Record, member: int) -> int:
+def _plan_of(o: BUNDLE_OPERANDS, member: int) -> int:
     return o.header + record_at(o.header, BUNDLE).plans[member]
 
 
 @native
-def _enqueue_all(channel: Record, kernel: Record, o: Record, groups: int) -> None:
+def _enqueue_all(channel: CHANNEL, kernel: KERNEL, o: BUNDLE_OPERANDS, groups: int) -> None:
     if groups and not channel.status:
         function, ends = functions(channel).clSetKernelArg, field_address(o, "ends")
         note_status(
@@ -62,7 +78,7 @@ def _enqueue_all(channel: Record, kernel: Record, o: Record, groups: int) -> Non
 
 
 @native
-def _launch_waves(channel: Record, kernel: Record, o: Record) -> None:
+def _launch_waves(channel: CHANNEL, kernel: KERNEL, o: BUNDLE_OPERANDS) -> None:
     wave, groups = 0, 1
     while groups:
         groups = 0
@@ -75,14 +91,14 @@ def _launch_waves(channel: Record, kernel: Record, o: Record) -> None:
 
 
 @native
-def _set_picture(channel: Record, kernel: Record, index: int, handle: int) -> None:
+def _set_picture(channel: CHANNEL, kernel: KERNEL, index: int, handle: int) -> None:
     if handle:  # streams come and go, and a freed buffer's handle may come again
         kernel.arguments[_FIRST_OWN_ARGUMENT + index] = UNSET
     set_argument(channel, kernel, _FIRST_OWN_ARGUMENT + index, AS_BUFFER, handle)
 
 
 @native
-def _launch_step(channel: Record, o: Record, step: Record) -> None:
+def _launch_step(channel: CHANNEL, o: BUNDLE_OPERANDS, step: order.STEP) -> None:
     program, operation = record_at(o.program, PROGRAM), step.operation
     kernel = array_at(program.kernels, order.OPERATIONS, KERNEL)[operation]
     set_argument(channel, kernel, 0, AS_BUFFER, o.plans)
@@ -112,7 +128,7 @@ def _launch_step(channel: Record, o: Record, step: Record) -> None:
 
 
 @native
-def launch_bundle(channel: Record, o: Record, steps: Records) -> None:
+def launch_bundle(channel: CHANNEL, o: BUNDLE_OPERANDS, steps: View[STEP]) -> None:
     if record_at(o.program, PROGRAM).intra_schedule != launches.BY_WAVE:
         o.stamp = launches.next_stamp(channel, o.stamp, o.scratch, o.scratch_bytes)  # first: it may clear all
     for index in range(len(steps)):

@@ -9,7 +9,7 @@ import pyopencl as cl
 from hevcl.entropy.intra_waves import order_in_waves
 from hevcl.errors import DeviceError
 from hevcl.native.memory import page_aligned
-from hevcl.native.records import INT32, Record, address, at, new
+from hevcl.native.records import INT32, address, at, new
 from hevcl.opencl.allocations import device_buffer
 from hevcl.opencl.calls import COMMAND, LOG
 from hevcl.opencl.channel import Channel
@@ -90,7 +90,7 @@ class Launcher:
         operation: int,
         header: Plan | None = None,
         references: Sequence[cl.Buffer | None] = (),
-        conversion: Record = None,
+        conversion: order.CONVERSION | None = None,
         strip: tuple[int, int] = (0, 0),
         **buffers: cl.Buffer,
     ) -> None:
@@ -104,7 +104,7 @@ class Launcher:
         for name in ("plan", "residuals", "target", "frame", "rgb"):
             setattr(operands, name, buffers[name].int_ptr if name in buffers else 0)
         self._kept.update(buffers.values(), filter(None, references))
-        launch(self._channel.address, self._kernels.address, address(operands))
+        launch(self._channel.address, self._kernels.address, address(operands))  # type: ignore[arg-type]
 
     def finish(self) -> None:
         self._channel.finish()

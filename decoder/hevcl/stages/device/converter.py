@@ -10,7 +10,7 @@ from hevcl.native.intrinsics import array_at, field_address, record_at
 from hevcl.native.marks import entry_point
 from hevcl.native.memory import Bytes, page_aligned, round_up
 from hevcl.native.process import spare_in_children
-from hevcl.native.records import INT64, address, new, record, words
+from hevcl.native.records import INT64, Record, address, new
 from hevcl.opencl import calls
 from hevcl.opencl.allocations import device_buffer, pinned
 from hevcl.opencl.calls import CHANNEL, DOWNLOAD, note_status
@@ -27,12 +27,17 @@ from hevcl.stages.placement import Placement
 STAGED_BYTES = 16 << 20  # that one download should not pass, and that an idle converter may keep
 _MOST_IDLE = 16
 
-_JOB = record(
-    **words("channel kernel inputs count"),
-    **words("acquire release"),  # of cl_khr_external_memory, if another API shares the target
-    **words("host nbytes"),  # of a download
-    operands=order.OPERANDS,
-)
+
+class _JOB(Record):
+    channel: int
+    kernel: int
+    inputs: int
+    count: int
+    acquire: int  # of cl_khr_external_memory, if another API shares the target
+    release: int
+    host: int
+    nbytes: int  # of a download
+    operands: order.OPERANDS
 
 
 class Input(NamedTuple):

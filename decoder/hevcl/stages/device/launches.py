@@ -1,8 +1,10 @@
 """Launches an operation's kernel for a plan. Nothing here waits for the device, or imports pyopencl."""
 
+from typing import Annotated
+
 from hevcl.native.intrinsics import array_at, field_address, record_at
 from hevcl.native.marks import entry_point, inlined, native
-from hevcl.native.records import INT32, Record, record, words
+from hevcl.native.records import INT32, Array, Record
 from hevcl.opencl import calls
 from hevcl.opencl.calls import CHANNEL, enqueued, event_slot, functions, note_status
 from hevcl.plan.records import HEADER, REFERENCE_SLOTS
@@ -12,14 +14,26 @@ from hevcl.stages.order import CONVERSION, OPERANDS
 
 UNSET = -1
 MOST_ARGUMENTS = 67  # those of inter_of_bundle
-KERNEL = record(
-    **words("handle activity lanes"),
-    batch="i8",  # records a work-group
-    uses_svm="i8",  # for pictures and residuals
-    arguments=("i8", MOST_ARGUMENTS),  # as they were last set, or UNSET
-)
-# `kernels` is an array of KERNEL by operation.
-PROGRAM = record(**words("kernels has_cpu_shape intra_schedule matrices alarm"))
+
+
+class KERNEL(Record):
+    handle: int
+    activity: int
+    lanes: int
+    batch: int  # records a work-group
+    uses_svm: int  # for pictures and residuals
+    arguments: Annotated[Array[int], MOST_ARGUMENTS]  # as they were last set, or UNSET
+
+
+class PROGRAM(Record):
+    """`kernels` is an array of KERNEL by operation."""
+
+    kernels: int
+    has_cpu_shape: int
+    intra_schedule: int
+    matrices: int
+    alarm: int
+
 
 _IN_ORDER, BY_WAVE = IntraSchedule.IN_ORDER.value, IntraSchedule.BY_WAVE.value
 AS_BUFFER, AS_PICTURE, AS_INTEGER = range(3)  # kinds of argument
@@ -29,7 +43,7 @@ _FEWEST_HOLDERS, _USUAL_HOLDERS, _MOST_HOLDERS = 256, 512, 2048
 
 
 @native
-def set_argument(channel: Record, kernel: Record, index: int, kind: int, value: int) -> None:
+def set_argument(channel: CHANNEL, kernel: KERNEL, index: int, kind: int, value: int) -> None:
     if kernel.arguments[index] != value and not channel.status:
         cl, channel.value, kernel.arguments[index] = functions(channel), value, value
         if kind == AS_PICTURE and kernel.uses_svm:
@@ -41,7 +55,7 @@ def set_argument(channel: Record, kernel: Record, index: int, kind: int, value: 
 
 
 @native
-def enqueue(channel: Record, kernel: Record, groups: int, rows: int, wait_count: int, waits: int) -> None:
+def enqueue(channel: CHANNEL, kernel: KERNEL, groups: int, rows: int, wait_count: int, waits: int) -> None:
     if not channel.status:
         sizes, place = channel.sizes, field_address(channel, "sizes")
         sizes[0], sizes[1], sizes[2], sizes[3] = groups * kernel.lanes, rows, kernel.lanes, 1
@@ -53,12 +67,12 @@ def enqueue(channel: Record, kernel: Record, groups: int, rows: int, wait_count:
 
 
 @inlined
-def _groups(program: Record, kernel: Record, records: int) -> int:
+def _groups(program: PROGRAM, kernel: KERNEL, records: int) -> int:
     return CPU_GROUPS if program.has_cpu_shape else (records + kernel.batch - 1) // kernel.batch
 
 
 @native
-def groups_for(program: Record, kernel: Record, operation: int, h: Record) -> int:
+def groups_for(program: PROGRAM, kernel: KERNEL, operation: int, h: HEADER) -> int:
     """Of the operation's one launch; for deblocking, in each of its rows. Waves have a launch each."""
     planes = 3 if h.chroma_format else 1
     if operation == order.INTER or operation == order.KEEP_HALVES:
@@ -79,7 +93,7 @@ def groups_for(program: Record, kernel: Record, operation: int, h: Record) -> in
 
 
 @native
-def crossing_rows(h: Record, top: int, bottom: int) -> int:
+def crossing_rows(h: HEADER, top: int, bottom: int) -> int:
     """Of all planes, between these luma lines. A `bottom` of 0 is the picture's."""
     planes, reaches_end = 3 if h.chroma_format else 1, not 0 < bottom < h.height
     lines = (h.height if reaches_end else bottom) - top
@@ -95,7 +109,7 @@ def runs_of_wave(plan: int, wave: int) -> int:
 
 
 @native
-def next_stamp(channel: Record, stamp: int, mailbox: int, nbytes: int) -> int:
+def next_stamp(channel: CHANNEL, stamp: int, mailbox: int, nbytes: int) -> int:
     """The mailbox is cleared before the first, and whenever stamps come round."""
     if stamp % _LAST_STAMP == 0 and not channel.status:
         function, zero = functions(channel).clEnqueueFillBuffer, field_address(channel, "value")
@@ -105,7 +119,7 @@ def next_stamp(channel: Record, stamp: int, mailbox: int, nbytes: int) -> int:
 
 
 @native
-def _inter(channel: Record, kernel: Record, o: Record, groups: int) -> None:
+def _inter(channel: CHANNEL, kernel: KERNEL, o: OPERANDS, groups: int) -> None:
     target, waits = (o.target, o.wait_count) if o.operation == order.INTER else (o.residuals, 0)
     set_argument(channel, kernel, 1, AS_PICTURE, target)
     for slot in range(REFERENCE_SLOTS):
@@ -115,7 +129,7 @@ def _inter(channel: Record, kernel: Record, o: Record, groups: int) -> None:
 
 
 @native
-def _intra(channel: Record, program: Record, kernel: Record, o: Record, groups: int) -> None:
+def _intra(channel: CHANNEL, program: PROGRAM, kernel: KERNEL, o: OPERANDS, groups: int) -> None:
     set_argument(channel, kernel, 1, AS_PICTURE, o.residuals)
     set_argument(channel, kernel, 2, AS_BUFFER, o.edges)
     set_argument(channel, kernel, 3, AS_PICTURE, o.target)
@@ -135,7 +149,7 @@ def _intra(channel: Record, program: Record, kernel: Record, o: Record, groups: 
 
 
 @native
-def to_rgb(channel: Record, kernel: Record, o: Record) -> None:
+def to_rgb(channel: CHANNEL, kernel: KERNEL, o: OPERANDS) -> None:
     conversion = record_at(o.conversion, CONVERSION)
     for index in range(4):  # these buffers do not last, and a freed one's handle may come again
         kernel.arguments[index] = UNSET
@@ -150,7 +164,7 @@ def to_rgb(channel: Record, kernel: Record, o: Record) -> None:
 
 
 @entry_point(CHANNEL, PROGRAM, OPERANDS)
-def launch(channel: Record, program: Record, o: Record) -> None:
+def launch(channel: CHANNEL, program: PROGRAM, o: OPERANDS) -> None:
     operation = o.operation
     kernel = array_at(program.kernels, order.OPERATIONS, KERNEL)[operation]
     if operation == order.RGB:

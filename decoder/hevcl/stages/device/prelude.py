@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from hevcl.native.records import RecordType
 from hevcl.plan import records as plan
 from hevcl.plan import tables
 from hevcl.plan.layout import SampleFormat
@@ -30,7 +31,8 @@ def c_type(dtype: np.dtype[Any]) -> str:
     return _C_TYPES[dtype.base.str[1:]]
 
 
-def c_struct(name: str, dtype: np.dtype[Any]) -> str:
+def c_struct(name: str, kind: RecordType) -> str:
+    dtype = kind.dtype
     fields = "".join(
         f" {c_type(dtype[field])} {field}{''.join(f'[{size}]' for size in dtype[field].shape)};"
         for field in dtype.names or ()
@@ -46,7 +48,7 @@ def shared_definitions() -> str:
             continue
         if isinstance(value, int):
             lines.append(f"#define {name} {value}")
-        elif isinstance(value, np.dtype):
+        elif isinstance(value, RecordType):
             lines.append(c_struct(name, value))
         elif isinstance(value, np.ndarray):
             lines.append(

@@ -7,13 +7,24 @@ from typing import Any
 
 from hevcl.native.intrinsics import numpy_at, size_of
 from hevcl.native.marks import inlined, native
-from hevcl.native.records import INT32, Record
+from hevcl.native.records import INT32
 from hevcl.plan.planes import subsampling
-from hevcl.plan.records import COPIED, COPY, INTRA_BLOCK, PREDICTION_BLOCK, SLICE, STRAY, WEIGHTS
+from hevcl.plan.records import (
+    COPIED,
+    COPY,
+    HEADER,
+    INTRA_BLOCK,
+    PREDICTION_BLOCK,
+    ROW_RUN,
+    SLICE,
+    STRAY,
+    WEIGHTS,
+)
 from hevcl.stages.host.inter import predict_list
 from hevcl.stages.host.interpolation import ALONE
 from hevcl.stages.host.intra import await_columns, intra_block, keep_behind
 from hevcl.stages.host.transform import add_to_picture
+from hevcl.stages.order import OPERANDS
 from hevcl.stages.reference.copies import predict_copy, rectangle, unit_of
 from hevcl.stages.reference.inter import SCRATCH_SHAPE
 
@@ -21,7 +32,7 @@ _MARGIN = 3  # luma samples that the chroma filter may add to a source
 
 
 @inlined
-def _await_source(o: Record, h: Record, block: Record, mv: int, row: int) -> None:
+def _await_source(o: OPERANDS, h: HEADER, block: PREDICTION_BLOCK, mv: int, row: int) -> None:
     right, top = block.x + block.width + (mv << 48 >> 50) + _MARGIN, block.y + (mv >> 18) - _MARGIN
     for above in range(
         max(top >> h.ctb_log2, 0), min((top + block.height + 2 * _MARGIN >> h.ctb_log2) + 1, row)
@@ -31,7 +42,14 @@ def _await_source(o: Record, h: Record, block: Record, mv: int, row: int) -> Non
 
 @native
 def _copy(
-    sample: Any, work: Any, o: Record, h: Record, block: Record, plane: int, row: int, scratch: int
+    sample: Any,
+    work: Any,
+    o: OPERANDS,
+    h: HEADER,
+    block: PREDICTION_BLOCK,
+    plane: int,
+    row: int,
+    scratch: int,
 ) -> None:
     """A whole prediction block. Weights and second lists are rare, and take the reference's way."""
     segment = numpy_at(o.plan + h.slices_offset, h.slices_count, SLICE)[block.slice]
@@ -54,7 +72,7 @@ def _copy(
 
 @native
 def intra_and_copies(
-    sample: Any, work: Any, o: Record, h: Record, run: Record, row: int, scratch: int
+    sample: Any, work: Any, o: OPERANDS, h: HEADER, run: ROW_RUN, row: int, scratch: int
 ) -> None:
     blocks, reached = numpy_at(o.plan + h.intra_blocks_offset, h.intra_blocks_count, INTRA_BLOCK), -1
     predicted = numpy_at(o.plan + h.prediction_blocks_offset, h.prediction_blocks_count, PREDICTION_BLOCK)

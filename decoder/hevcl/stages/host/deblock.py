@@ -10,10 +10,11 @@ import numpy as np
 
 from hevcl.native.intrinsics import array_at, copy_record, size_of, trailing_zeros
 from hevcl.native.marks import inlined, native
-from hevcl.native.records import INT16, INT32, Record
+from hevcl.native.records import INT16, INT32
 from hevcl.plan.planes import bit_depth, plane_place, plane_size, subsampling
 from hevcl.plan.records import (
     CTB,
+    HEADER,
     LEFT_EDGE,
     LEFT_INNER,
     PREDICTION_BLOCK,
@@ -31,6 +32,7 @@ from hevcl.stages.host.edge_filters import (
     filter_segments,
     find_edges,
 )
+from hevcl.stages.order import OPERANDS
 from hevcl.stages.reference.deblock import chroma_qp, is_kept
 
 _CAPACITY = 256
@@ -47,7 +49,7 @@ def _is_near(a: int, b: int) -> bool:
 
 
 @inlined
-def _moves_apart(p: Record, q: Record) -> bool:
+def _moves_apart(p: PREDICTION_BLOCK, q: PREDICTION_BLOCK) -> bool:
     """8.7.2.4. An unused list has a vector of 0."""
     straight = (p.slot[0] == q.slot[0]) & (p.slot[1] == q.slot[1])
     straight &= _is_near(p.mv[0] + 0, q.mv[0] + 0) & _is_near(p.mv[1] + 0, q.mv[1] + 0)
@@ -58,7 +60,7 @@ def _moves_apart(p: Record, q: Record) -> bool:
 
 @native
 def _filter(
-    sample: Any, work: Any, o: Record, h: Record, plane: int, vertical: bool, count: int, scratch: int
+    sample: Any, work: Any, o: OPERANDS, h: HEADER, plane: int, vertical: bool, count: int, scratch: int
 ) -> int:
     segments = array_at(scratch, _CAPACITY, SEGMENT)
     if count:
@@ -71,7 +73,15 @@ def _filter(
 
 @native
 def _list_segments(
-    sample: Any, work: Any, o: Record, h: Record, plane: int, y: int, vertical: bool, count: int, scratch: int
+    sample: Any,
+    work: Any,
+    o: OPERANDS,
+    h: HEADER,
+    plane: int,
+    y: int,
+    vertical: bool,
+    count: int,
+    scratch: int,
 ) -> int:
     """Those that start in line `y` of luma, or of both chroma planes. Returns the list's new length."""
     blocks = array_at(o.plan + h.prediction_blocks_offset, h.prediction_blocks_count + 0, PREDICTION_BLOCK)
@@ -121,7 +131,7 @@ def _list_segments(
 
 
 @native
-def deblock(sample: Any, work: Any, o: Record, h: Record, row: int, scratch: int) -> None:
+def deblock(sample: Any, work: Any, o: OPERANDS, h: HEADER, row: int, scratch: int) -> None:
     for plane in range(2 if h.chroma_format else 1):
         height, lines = plane_size(h, plane)[1], 1 << (h.ctb_log2 - subsampling(h, plane)[1])
         end = height + 4 if row == h.height_in_ctbs - 1 else (row + 1) * lines

@@ -1,14 +1,27 @@
 """Vector routines for deblocking (8.7.2.5). A vector holds the lines of four segments, from anywhere."""
 
-from hevcl.native.records import offset_of, record
+from typing import Annotated
+
+from hevcl.native.records import I32, U16, Array, Record, offset_of
 from hevcl.native.routines import Variable, both_ways, routine, steps
 from hevcl.native.simd import multiply_rounded, transposed
 from hevcl.native.values import Value, clip, joined, load, pieces, where
 from hevcl.plan.records import IS_CODED, IS_INTRA
 from hevcl.stages.host.blocks import LANES, Rows, largest_sample
 
-# Four lines across an edge. `place` is q0 of the first, in samples. A side that is `kept` is not written.
-SEGMENT = record(place="i4", tc="u2", beta="u2", kept="u2", unused=("u2", 3))
+
+class SEGMENT(Record):
+    """Four lines across an edge. `place` is q0 of the first, in samples. A side that is `kept` is not
+    written.
+    """
+
+    place: I32
+    tc: U16
+    beta: U16
+    kept: U16
+    unused: Annotated[Array[U16], 3]
+
+
 SEGMENTS_A_VECTOR = LANES // 4
 KEEPS_P, KEEPS_Q = 1, 2
 

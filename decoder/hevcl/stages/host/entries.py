@@ -6,7 +6,7 @@ import numpy as np
 
 from hevcl.native.intrinsics import address_of, array_at, record_at
 from hevcl.native.marks import inlined, specialised_entry
-from hevcl.native.records import INT16, INT32, INT64, Records
+from hevcl.native.records import INT16, INT32, INT64, View
 from hevcl.plan.layout import SampleFormat
 from hevcl.plan.records import HEADER, ROW_RUN
 from hevcl.stages import order
@@ -18,7 +18,7 @@ _Type = np.dtype[Any]
 
 
 @inlined
-def _runs(operands: int, row: int) -> Records:
+def _runs(operands: int, row: int) -> View[ROW_RUN]:
     plan = record_at(operands, OPERANDS).plan
     h = record_at(plan, HEADER)
     count = h.row_runs_count // h.height_in_ctbs

@@ -4,11 +4,11 @@ from typing import Any
 
 from hevcl.native.intrinsics import array_at, size_of
 from hevcl.native.marks import inlined, native
-from hevcl.native.records import Record
 from hevcl.plan.planes import bit_depth, plane_count, plane_place, plane_size, subsampling
-from hevcl.plan.records import COPIED, PREDICTION_BLOCK, SLICE, WEIGHTS
+from hevcl.plan.records import COPIED, HEADER, PREDICTION_BLOCK, ROW_RUN, SLICE, WEIGHTS
 from hevcl.stages.host import interpolation
 from hevcl.stages.host.interpolation import ALONE, AVERAGED, KEEP, KEPT_BYTES, interpolate, pad, weigh
+from hevcl.stages.order import OPERANDS
 from hevcl.stages.reference.inter import weighting
 
 _WINDOW_PITCH = 64 + 7 + 57  # a block, its taps, and what a vector may spill
@@ -21,9 +21,9 @@ SCRATCH_BYTES = _WINDOW + 2 * _WINDOW_PITCH * (64 + 7)
 def predict_list(
     sample: Any,
     work: Any,
-    o: Record,
-    h: Record,
-    block: Record,
+    o: OPERANDS,
+    h: HEADER,
+    block: PREDICTION_BLOCK,
     plane: int,
     which: int,
     reference: int,
@@ -66,7 +66,7 @@ def predict_list(
 
 
 @native
-def inter(sample: Any, work: Any, o: Record, h: Record, run: Record, scratch: int) -> None:
+def inter(sample: Any, work: Any, o: OPERANDS, h: HEADER, run: ROW_RUN, scratch: int) -> None:
     blocks = array_at(o.plan + h.prediction_blocks_offset, h.prediction_blocks_count + 0, PREDICTION_BLOCK)
     slices = array_at(o.plan + h.slices_offset, h.slices_count + 0, SLICE)
     weights = array_at(o.plan + h.weights_offset, h.weights_count + 0, WEIGHTS)

@@ -5,12 +5,12 @@ from typing import Any
 from hevcl.native.intrinsics import array_at, load_acquire, numpy_at, size_of, store_release
 from hevcl.native.locks import await_word
 from hevcl.native.marks import inlined, native
-from hevcl.native.records import INT16, Record
+from hevcl.native.records import INT16
 from hevcl.plan.planes import bit_depth, plane_place, subsampling
-from hevcl.plan.records import HAS_CORNER, HAS_TOP, INTRA_BLOCK
+from hevcl.plan.records import HAS_CORNER, HAS_TOP, HEADER, INTRA_BLOCK, ROW_RUN
 from hevcl.stages.host import intra_prediction
 from hevcl.stages.host.intra_prediction import predict
-from hevcl.stages.order import PROGRESS_BYTES
+from hevcl.stages.order import OPERANDS, PROGRESS_BYTES
 from hevcl.stages.reference.intra import gather
 
 _LINE, _LINE_LENGTH = intra_prediction.SCRATCH_BYTES, 4 * 32 + 1
@@ -19,14 +19,14 @@ _ALL_COLUMNS = 1 << 32
 
 
 @inlined
-def await_columns(o: Record, row: int, count: int) -> None:
+def await_columns(o: OPERANDS, row: int, count: int) -> None:
     while not await_word(o.progress + row * PROGRESS_BYTES, count, o.pause_lock):
         if load_acquire(o.stop_flag):
             break
 
 
 @inlined
-def keep_behind(o: Record, h: Record, block: Record, row: int, reached: int) -> int:
+def keep_behind(o: OPERANDS, h: HEADER, block: INTRA_BLOCK, row: int, reached: int) -> int:
     """Tell the row below how far this one is, and wait until the row above is past the CTB at top right.
 
     Returns the block's CTB column.
@@ -40,12 +40,12 @@ def keep_behind(o: Record, h: Record, block: Record, row: int, reached: int) -> 
 
 
 @inlined
-def end_row(o: Record, row: int) -> None:
+def end_row(o: OPERANDS, row: int) -> None:
     store_release(o.progress + row * PROGRESS_BYTES, _ALL_COLUMNS)
 
 
 @inlined
-def intra_block(sample: Any, work: Any, o: Record, h: Record, block: Record, scratch: int) -> None:
+def intra_block(sample: Any, work: Any, o: OPERANDS, h: HEADER, block: INTRA_BLOCK, scratch: int) -> None:
     plane = block.plane + 0
     origin, pitch = plane_place(h, plane)
     line, size, depth = 0, 1 << block.log2_size, bit_depth(h, plane)
@@ -61,7 +61,7 @@ def intra_block(sample: Any, work: Any, o: Record, h: Record, block: Record, scr
 
 
 @native
-def intra(sample: Any, work: Any, o: Record, h: Record, run: Record, row: int, scratch: int) -> None:
+def intra(sample: Any, work: Any, o: OPERANDS, h: HEADER, run: ROW_RUN, row: int, scratch: int) -> None:
     blocks, reached = array_at(o.plan + h.intra_blocks_offset, h.intra_blocks_count + 0, INTRA_BLOCK), -1
     for index in range(run.intra_blocks[0], run.intra_blocks[1]):
         reached = keep_behind(o, h, blocks[index], row, reached)

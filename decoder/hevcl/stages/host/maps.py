@@ -2,11 +2,21 @@
 
 from hevcl.native.intrinsics import array_at
 from hevcl.native.marks import native
-from hevcl.native.records import INT16, INT32, Record
+from hevcl.native.records import INT16, INT32
 from hevcl.native.routines import routine, steps, when
 from hevcl.native.values import Value, where
-from hevcl.plan.records import LEAF, LEFT_EDGE, LEFT_INNER, PREDICTION_BLOCK, TOP_EDGE, TOP_INNER
+from hevcl.plan.records import (
+    HEADER,
+    LEAF,
+    LEFT_EDGE,
+    LEFT_INNER,
+    PREDICTION_BLOCK,
+    ROW_RUN,
+    TOP_EDGE,
+    TOP_INNER,
+)
 from hevcl.stages.host.blocks import LANES, Rows
+from hevcl.stages.order import OPERANDS
 
 
 @routine
@@ -35,7 +45,7 @@ def _fill(
 
 
 @native
-def draw_maps(o: Record, h: Record, run: Record) -> None:
+def draw_maps(o: OPERANDS, h: HEADER, run: ROW_RUN) -> None:
     leaves = array_at(o.plan + h.leaves_offset, h.leaves_count + 0, LEAF)
     for index in range(run.leaves[0], run.leaves[1]):
         leaf = leaves[index]

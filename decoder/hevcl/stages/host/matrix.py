@@ -1,19 +1,24 @@
 """One row of planes to packed RGB, with the weights of colour.py."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
 from hevcl.native.intrinsics import array_at, clip3, field_address, record_at
-from hevcl.native.records import record, words
+from hevcl.native.records import Array, Record
 from hevcl.native.routines import cases, routine, steps
 from hevcl.native.simd import split, woven
 from hevcl.native.values import Value, clip, joined, load, shuffled, where
 from hevcl.stages.colour import fraction_bits
 from hevcl.stages.conversion import RGB_PARAMETERS
 
-ROW = record(**words("parameters shift_x"), planes=("i8", 3))
+
+class ROW(Record):
+    parameters: int
+    shift_x: int
+    planes: Annotated[Array[int], 3]
+
 
 _RUN = 16  # pixels
 _WHOLE, _SUBSAMPLED, _SUBSAMPLED_YCBCR = range(3)

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from hevcl.native.helpers import with_helpers
 from hevcl.native.intrinsics import address_of, array_at, call_entry, clip3, leading_zeros, record_at, size_of
 from hevcl.native.marks import entry_address, entry_point, inlined, specialised_entry
 from hevcl.native.memory import round_up
-from hevcl.native.records import Record, address, new, record, words
+from hevcl.native.records import Array, Record, address, new
 from hevcl.plan.layout import Samples
 from hevcl.stages.colour import arithmetic
 from hevcl.stages.conversion import RGB_PARAMETERS, UINT16, VALUE_TYPES, Conversion
@@ -21,15 +21,29 @@ from hevcl.stages.host.resize import RESIZING, resize_row
 from hevcl.stages.host.turn import SQUARE, turn_chunk
 from hevcl.stages.resampling import VECTOR
 
-_JOB = record(
-    **words("parameters target value_size sample_size curves floats scratch scratch_pitch"),
-    **words("chunk_lines held_lines"),  # that are converted before they are placed: at most, and now
-    **words("resize convert apply_curves place"),  # entry points, or 0 for a step that is not needed
-    planes=("i8", 3),
-    pitches=("i8", 3),
-    row=ROW,
-    resizing=RESIZING,
-)
+
+class _JOB(Record):
+    parameters: int
+    target: int
+    value_size: int
+    sample_size: int
+    curves: int
+    floats: int
+    scratch: int
+    scratch_pitch: int
+    chunk_lines: int  # that are converted before they are placed
+    held_lines: int  # that wait for it now
+    # Entry points, or 0 for a step that is not needed
+    resize: int
+    convert: int
+    apply_curves: int
+    place: int
+    planes: Annotated[Array[int], 3]
+    pitches: Annotated[Array[int], 3]
+    row: ROW
+    resizing: RESIZING
+
+
 _WORDS = np.dtype("u2")
 _TURNED_CHUNK = 32  # lines: a column of them fills whole cache lines of the result
 _PIXELS_A_THREAD, _PIXELS_A_SHARE = 1 << 19, 1 << 18
@@ -43,7 +57,7 @@ def _place_of(light: int) -> int:
 
 
 @inlined
-def _plus_difference(c: Record, luma: int, value: int, first: int) -> int:
+def _plus_difference(c: CURVES, luma: int, value: int, first: int) -> int:
     difference = value - 32768
     return clip3(
         0, 65535, luma + (difference * c.difference_weights[first + (difference > 0)] >> WEIGHT_BITS)

@@ -6,15 +6,23 @@ from typing import Any
 import numpy as np
 
 from hevcl.native.intrinsics import array_at, record_at
-from hevcl.native.records import INT16, record, words
+from hevcl.native.records import INT16, Record
 from hevcl.native.routines import Variable, routine, steps
 from hevcl.native.simd import multiply_pairs
 from hevcl.native.values import Value, joined, load, minimum
 from hevcl.stages.conversion import RGB_PARAMETERS
 from hevcl.stages.resampling import BLENDED_BITS, FILTER_BITS, RESIZED_BITS, VECTOR
 
-# `blended` has room for the plane's row, and a vector more.
-RESIZING = record(**words("parameters samples pitch is_chroma blended"))
+
+class RESIZING(Record):
+    """`blended` has room for the plane's row, and a vector more."""
+
+    parameters: int
+    samples: int
+    pitch: int
+    is_chroma: int
+    blended: int
+
 
 _RUN = 32  # samples
 _LAST_SHIFT = BLENDED_BITS + FILTER_BITS - RESIZED_BITS

@@ -10,11 +10,11 @@ import numpy as np
 
 from hevcl.native.intrinsics import array_at, copy_bytes, field_address, size_of
 from hevcl.native.marks import inlined, native
-from hevcl.native.records import INT16, Record
+from hevcl.native.records import INT16
 from hevcl.plan.planes import bit_depth, map_entry, plane_count, plane_place, plane_size, subsampling
-from hevcl.plan.records import CTB, SAO_BAND, SAO_OFF, UNFILTERED
+from hevcl.plan.records import CTB, HEADER, SAO_BAND, SAO_OFF, UNFILTERED
 from hevcl.stages.host.offsets import PITCH, band_offset, copy_block, edge_offset
-from hevcl.stages.order import BORDER_MARGIN
+from hevcl.stages.order import BORDER_MARGIN, OPERANDS
 
 _RESULT_BYTES, _CORNER_PITCH, _MARGIN = 2 * PITCH * 64, 128, 64
 _CORNER = 2 * _RESULT_BYTES + _MARGIN
@@ -24,13 +24,13 @@ _DIRECTIONS = np.array([[-1, 0], [0, -1], [-1, -1], [1, -1]], np.int8)
 
 
 @inlined
-def _border(sample: Any, o: Record, h: Record, row: int, plane: int, is_below: int) -> int:
+def _border(sample: Any, o: OPERANDS, h: HEADER, row: int, plane: int, is_below: int) -> int:
     """The kept line above the top of a CTB row, or below it."""
     return o.borders + BORDER_MARGIN + ((3 * row + plane) * 2 + is_below) * h.luma_pitch * size_of(sample)
 
 
 @native
-def keep_border(sample: Any, o: Record, h: Record, row: int) -> None:
+def keep_border(sample: Any, o: OPERANDS, h: HEADER, row: int) -> None:
     for plane in range(plane_count(h) if row else 0):
         origin, pitch = plane_place(h, plane)
         top = row << (h.ctb_log2 - subsampling(h, plane)[1])
@@ -50,9 +50,9 @@ def _usable(neighbours: int, ctb_row: int, dx: int) -> int:
 @native
 def _edge_offsets(
     sample: Any,
-    o: Record,
-    h: Record,
-    ctb: Record,
+    o: OPERANDS,
+    h: HEADER,
+    ctb: CTB,
     plane: int,
     row: int,
     left: int,
@@ -83,7 +83,7 @@ def _edge_offsets(
 
 @native
 def _restore_unfiltered(
-    sample: Any, o: Record, h: Record, plane: int, left: int, top: int, width: int, height: int, result: int
+    sample: Any, o: OPERANDS, h: HEADER, plane: int, left: int, top: int, width: int, height: int, result: int
 ) -> None:
     origin, pitch = plane_place(h, plane)
     edges, size = array_at(o.edges, o.map_entries, INT16), size_of(sample)
@@ -95,7 +95,7 @@ def _restore_unfiltered(
 
 
 @native
-def sao(sample: Any, o: Record, h: Record, row: int, scratch: int) -> None:
+def sao(sample: Any, o: OPERANDS, h: HEADER, row: int, scratch: int) -> None:
     """The borders above and below the row must have been kept."""
     ctbs, size = array_at(o.plan + h.ctbs_offset, h.ctbs_count + 0, CTB), size_of(sample)
     for plane in range(plane_count(h)):

@@ -4,14 +4,23 @@ from typing import Any
 
 from hevcl.native.intrinsics import array_at, size_of
 from hevcl.native.marks import inlined, native
-from hevcl.native.records import BYTE, Record
+from hevcl.native.records import BYTE
 from hevcl.native.routines import routine, steps
 from hevcl.native.values import Value, clip, load
 from hevcl.plan.planes import bit_depth, subsampling
-from hevcl.plan.records import BYPASS, ENDS_COLOUR_TRANSFORM, PALETTE, POSITION_BITS, TRANSFORM_BLOCK
+from hevcl.plan.records import (
+    BYPASS,
+    ENDS_COLOUR_TRANSFORM,
+    HEADER,
+    PALETTE,
+    POSITION_BITS,
+    ROW_RUN,
+    TRANSFORM_BLOCK,
+)
 from hevcl.plan.tables import LEVEL_SCALE
 from hevcl.stages.host.blocks import LANES
 from hevcl.stages.host.inverse_transform import LONG_LIMIT, SHORT_LIMIT
+from hevcl.stages.order import OPERANDS
 
 
 @routine
@@ -32,7 +41,9 @@ def _colour_transform(
 
 
 @inlined
-def _palette(work: Any, coefficient: Any, o: Record, h: Record, block: Record, luma: Record) -> None:
+def _palette(
+    work: Any, coefficient: Any, o: OPERANDS, h: HEADER, block: TRANSFORM_BLOCK, luma: TRANSFORM_BLOCK
+) -> None:
     words = array_at(o.plan + h.coefficients_offset, h.coefficients_count + 0, coefficient)
     size, luma_log2, plane = 1 << block.log2_size, luma.log2_size + 0, block.plane + 0
     (shift_x, shift_y), first, word_size = (
@@ -64,7 +75,7 @@ def _palette(work: Any, coefficient: Any, o: Record, h: Record, block: Record, l
 
 
 @native
-def screen_residuals(work: Any, coefficient: Any, o: Record, h: Record, run: Record) -> None:
+def screen_residuals(work: Any, coefficient: Any, o: OPERANDS, h: HEADER, run: ROW_RUN) -> None:
     blocks = array_at(o.plan + h.transform_blocks_offset, h.transform_blocks_count + 0, TRANSFORM_BLOCK)
     for index in range(run.transform_blocks[0], run.transform_blocks[1]):
         block = blocks[index]

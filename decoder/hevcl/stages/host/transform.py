@@ -6,11 +6,12 @@ import numpy as np
 
 from hevcl.native.intrinsics import array_at, clear_bytes, clip3, size_of
 from hevcl.native.marks import inlined, native
-from hevcl.native.records import BYTE, INT32, Record
+from hevcl.native.records import BYTE, INT32
 from hevcl.plan.planes import bit_depth, plane_place
 from hevcl.plan.records import (
     BYPASS,
     DST,
+    HEADER,
     OF_COPY,
     OF_INTRA,
     PALETTE,
@@ -18,6 +19,7 @@ from hevcl.plan.records import (
     RDPCM_ACROSS,
     RDPCM_DOWN,
     ROTATED,
+    ROW_RUN,
     SCALED,
     SKIP,
     TRANSFORM_BLOCK,
@@ -31,6 +33,7 @@ from hevcl.stages.host.inverse_transform import (
     SHORT_LIMIT,
     inverse_transform,
 )
+from hevcl.stages.order import OPERANDS
 
 _SCALED, _BETWEEN, _RESIDUAL, _OWN, _LUMA, SCRATCH_BYTES = range(0, 6 * MATRIX_BYTES, MATRIX_BYTES)
 _SCALE_BY_QP = np.array([int(LEVEL_SCALE[qp % 6]) << qp // 6 for qp in range(128)], np.int32)
@@ -41,9 +44,9 @@ def _residual(
     level: Any,
     coefficient: Any,
     work: Any,
-    o: Record,
-    h: Record,
-    block: Record,
+    o: OPERANDS,
+    h: HEADER,
+    block: TRANSFORM_BLOCK,
     result: int,
     is_unclipped: bool,
     scratch: int,
@@ -100,7 +103,7 @@ def _residual(
 
 
 @inlined
-def _clip_with_luma(work: Any, h: Record, block: Record, result: int, scratch: int) -> None:
+def _clip_with_luma(work: Any, h: HEADER, block: TRANSFORM_BLOCK, result: int, scratch: int) -> None:
     """8.6.6, which adds nothing with a scale of 0."""
     count, limit = 1 << 2 * block.log2_size, SHORT_LIMIT if size_of(work) == 2 else LONG_LIMIT
     own, luma = array_at(scratch + _OWN, count, INT32), array_at(scratch + _LUMA, count, INT32)
@@ -111,7 +114,9 @@ def _clip_with_luma(work: Any, h: Record, block: Record, result: int, scratch: i
 
 
 @inlined
-def add_to_picture(sample: Any, work: Any, o: Record, h: Record, block: Record, residual: int) -> None:
+def add_to_picture(
+    sample: Any, work: Any, o: OPERANDS, h: HEADER, block: TRANSFORM_BLOCK, residual: int
+) -> None:
     origin, pitch = plane_place(h, block.plane + 0)
     target = o.target + (origin + block.y * pitch + block.x) * size_of(sample)
     add_residual(sample, work, target, pitch, residual, block.log2_size, bit_depth(h, block.plane + 0))
@@ -123,9 +128,9 @@ def transform(
     work: Any,
     level: Any,
     coefficient: Any,
-    o: Record,
-    h: Record,
-    run: Record,
+    o: OPERANDS,
+    h: HEADER,
+    run: ROW_RUN,
     adds: bool,
     scratch: int,
 ) -> None:
@@ -152,7 +157,7 @@ def transform(
 
 
 @native
-def add_inter_residuals(sample: Any, work: Any, o: Record, h: Record, run: Record) -> None:
+def add_inter_residuals(sample: Any, work: Any, o: OPERANDS, h: HEADER, run: ROW_RUN) -> None:
     blocks = array_at(o.plan + h.transform_blocks_offset, h.transform_blocks_count + 0, TRANSFORM_BLOCK)
     for index in range(run.transform_blocks[0], run.transform_blocks[1]):
         if not blocks[index].flags & (OF_INTRA | OF_COPY):

@@ -4,17 +4,27 @@ from typing import Any
 
 from hevcl.native.intrinsics import clip3, numpy_at, size_of
 from hevcl.native.marks import inlined, native
-from hevcl.native.records import INT32, Record, Records
+from hevcl.native.records import INT32, Records
 from hevcl.plan.layout import Samples
 from hevcl.plan.planes import bit_depth, plane_count, plane_place, subsampling
-from hevcl.plan.records import COPIED, HALF_OFFSET, HAS_HALF, PREDICTION_BLOCK, SLICE, STRAY
+from hevcl.plan.records import (
+    COPIED,
+    HALF_OFFSET,
+    HAS_HALF,
+    HEADER,
+    INTRA_BLOCK,
+    PREDICTION_BLOCK,
+    SLICE,
+    STRAY,
+)
+from hevcl.stages.order import OPERANDS
 from hevcl.stages.reference.inter import PITCH, SCRATCH_SHAPE, interpolate, weigh_row, weighting
 
 Rectangle = tuple[int, int, int, int]  # left, top, right and bottom, of which the last two lie outside
 
 
 @inlined
-def rectangle(header: Record, block: Record, plane: int) -> Rectangle:
+def rectangle(header: HEADER, block: PREDICTION_BLOCK, plane: int) -> Rectangle:
     """Of a prediction block."""
     shift_x, shift_y = subsampling(header, plane)
     return (
@@ -26,7 +36,7 @@ def rectangle(header: Record, block: Record, plane: int) -> Rectangle:
 
 
 @inlined
-def unit_of(blocks: Records, copy: Record) -> tuple[int, int]:
+def unit_of(blocks: Records, copy: INTRA_BLOCK) -> tuple[int, int]:
     """Where the prediction blocks begin and end of the unit that an intra block of the mode COPY is in."""
     first = end = copy.top_right << 15 | copy.left
     area = 1 << 2 * blocks[first].cu_log2
@@ -37,7 +47,12 @@ def unit_of(blocks: Records, copy: Record) -> tuple[int, int]:
 
 @native
 def _keep_half(
-    header: Record, block: Record, which: int, reference: Samples, residuals: Samples, scratch: Samples
+    header: HEADER,
+    block: PREDICTION_BLOCK,
+    which: int,
+    reference: Samples,
+    residuals: Samples,
+    scratch: Samples,
 ) -> None:
     for plane in range(plane_count(header)):
         (left, top, right, bottom), (origin, pitch) = (
@@ -52,7 +67,9 @@ def _keep_half(
 
 
 @native
-def keep_halves(sample: Any, residual: Any, o: Record, h: Record, first: int, end: int, scratch: int) -> None:
+def keep_halves(
+    sample: Any, residual: Any, o: OPERANDS, h: HEADER, first: int, end: int, scratch: int
+) -> None:
     """Of these prediction blocks. `o` is the OPERANDS."""
     blocks = numpy_at(o.plan + h.prediction_blocks_offset, h.prediction_blocks_count, PREDICTION_BLOCK)
     slices = numpy_at(o.plan + h.slices_offset, h.slices_count, SLICE)
@@ -66,11 +83,11 @@ def keep_halves(sample: Any, residual: Any, o: Record, h: Record, first: int, en
 
 @native
 def predict_copy(
-    header: Record,
-    block: Record,
+    header: HEADER,
+    block: PREDICTION_BLOCK,
     plane: int,
     window: Rectangle,
-    segment: Record,
+    segment: SLICE,
     weights: Records,
     residuals: Samples,
     picture: Samples,
@@ -97,8 +114,8 @@ def predict_copy(
 
 @native
 def copy(
-    header: Record,
-    block: Record,
+    header: HEADER,
+    block: INTRA_BLOCK,
     unit: Records,
     slices: Records,
     weights: Records,

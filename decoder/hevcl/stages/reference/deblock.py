@@ -2,10 +2,10 @@
 
 from hevcl.native.intrinsics import clip3
 from hevcl.native.marks import inlined, native
-from hevcl.native.records import Record, Records
+from hevcl.native.records import Records
 from hevcl.plan.layout import Samples
 from hevcl.plan.planes import bit_depth, plane_count, plane_place, plane_size, subsampling
-from hevcl.plan.records import IS_PALETTE, UNFILTERED
+from hevcl.plan.records import HEADER, IS_PALETTE, UNFILTERED
 from hevcl.plan.tables import BETA, CHROMA_QP, TC
 from hevcl.stages.reference.maps import boundary_strength
 
@@ -113,7 +113,7 @@ def is_kept(entry: int) -> bool:
 
 
 @inlined
-def chroma_qp(header: Record, plane: int, luma_qp: int) -> int:
+def chroma_qp(header: HEADER, plane: int, luma_qp: int) -> int:
     index = luma_qp + (header.cb_qp_offset if plane == 1 else header.cr_qp_offset)
     if header.chroma_format != 1:
         return min(index, 51)
@@ -122,7 +122,7 @@ def chroma_qp(header: Record, plane: int, luma_qp: int) -> int:
 
 @native
 def deblock(
-    header: Record,
+    header: HEADER,
     slices: Records,
     ctbs: Records,
     blocks: Records,

@@ -4,7 +4,7 @@ import numpy as np
 
 from hevcl.native.intrinsics import clip3
 from hevcl.native.marks import inlined, native, vectorised
-from hevcl.native.records import Record, Records
+from hevcl.native.records import Records, View
 from hevcl.plan.layout import Samples
 from hevcl.plan.planes import (
     bit_depth,
@@ -14,6 +14,7 @@ from hevcl.plan.planes import (
     plane_size,
     subsampling,
 )
+from hevcl.plan.records import HEADER, PREDICTION_BLOCK, WEIGHTS
 from hevcl.plan.tables import CHROMA_FILTER, LUMA_FILTER
 
 Weighting = tuple[int, int, int, int, int]
@@ -47,7 +48,13 @@ def weigh_row(target: Samples, a: Samples, b: Samples, weights: Weighting, top: 
 
 @native
 def interpolate(
-    header: Record, block: Record, plane: int, mv: int, reference: Samples, result: Samples, scratch: Samples
+    header: HEADER,
+    block: PREDICTION_BLOCK,
+    plane: int,
+    mv: int,
+    reference: Samples,
+    result: Samples,
+    scratch: Samples,
 ) -> None:
     """8.5.3.3.3. A whole-sample position takes the filter 64, which equals the standard's shift."""
     shift_x, shift_y = subsampling(header, plane)
@@ -77,7 +84,9 @@ def interpolate(
 
 
 @inlined
-def weighting(header: Record, block: Record, plane: int, table: int, weights: Records) -> Weighting:
+def weighting(
+    header: HEADER, block: PREDICTION_BLOCK, plane: int, table: int, weights: View[WEIGHTS]
+) -> Weighting:
     """8.5.3.3.4 as ((a * w0 + b * w1 + rounding) >> shift) + offset. The default has weight 1."""
     log2_wd = max(2, 14 - bit_depth(header, plane))
     w0, w1, o0, o1 = int(block.slot[0] >= 0), int(block.slot[1] >= 0), 0, 0
@@ -95,8 +104,8 @@ def weighting(header: Record, block: Record, plane: int, table: int, weights: Re
 
 @native
 def inter(
-    header: Record,
-    block: Record,
+    header: HEADER,
+    block: PREDICTION_BLOCK,
     slices: Records,
     weights: Records,
     references: tuple[Samples, Samples],

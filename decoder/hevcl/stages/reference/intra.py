@@ -5,17 +5,28 @@ The neighbouring samples lie in one line: p[-1][2N-1] up to the corner at index 
 
 from hevcl.native.intrinsics import clip3
 from hevcl.native.marks import inlined, native
-from hevcl.native.records import Record, Records
+from hevcl.native.records import Records
 from hevcl.plan.layout import Samples
 from hevcl.plan.planes import bit_depth, map_entry, plane_place
-from hevcl.plan.records import DC, EDGE_FILTERED, HAS_CORNER, HAS_TOP, IS_INTRA, PCM, PLANAR, SMOOTHED
+from hevcl.plan.records import (
+    DC,
+    EDGE_FILTERED,
+    HAS_CORNER,
+    HAS_TOP,
+    HEADER,
+    INTRA_BLOCK,
+    IS_INTRA,
+    PCM,
+    PLANAR,
+    SMOOTHED,
+)
 from hevcl.plan.tables import INTRA_ANGLE, INVERSE_ANGLE
 
 SCRATCH_SHAPE = (2, 32 * 32)  # of int64
 
 
 @native
-def gather(header: Record, block: Record, picture: Samples, edges: Samples, p: Samples) -> None:
+def gather(header: HEADER, block: INTRA_BLOCK, picture: Samples, edges: Samples, p: Samples) -> None:
     """8.4.4.2.2: read the neighbours, and substitute those that are unavailable."""
     size, plane = 1 << block.log2_size, block.plane + 0
     origin, pitch = plane_place(header, plane)
@@ -41,7 +52,7 @@ def gather(header: Record, block: Record, picture: Samples, edges: Samples, p: S
 
 
 @native
-def _smooth(header: Record, block: Record, p: Samples) -> None:
+def _smooth(header: HEADER, block: INTRA_BLOCK, p: Samples) -> None:
     """8.4.4.2.3."""
     size = 1 << block.log2_size
     bottom, corner, right = p[0], p[2 * size], p[4 * size]
@@ -62,7 +73,7 @@ def _smooth(header: Record, block: Record, p: Samples) -> None:
 
 
 @inlined
-def _planar(block: Record, p: Samples, predicted: Samples) -> None:
+def _planar(block: INTRA_BLOCK, p: Samples, predicted: Samples) -> None:
     """8.4.4.2.4."""
     size = 1 << block.log2_size
     for y in range(size):
@@ -73,7 +84,7 @@ def _planar(block: Record, p: Samples, predicted: Samples) -> None:
 
 
 @inlined
-def _dc(block: Record, p: Samples, predicted: Samples) -> None:
+def _dc(block: INTRA_BLOCK, p: Samples, predicted: Samples) -> None:
     """8.4.4.2.5."""
     size = 1 << block.log2_size
     total = size
@@ -90,7 +101,7 @@ def _dc(block: Record, p: Samples, predicted: Samples) -> None:
 
 
 @inlined
-def _angular(block: Record, p: Samples, predicted: Samples, largest: int) -> None:
+def _angular(block: INTRA_BLOCK, p: Samples, predicted: Samples, largest: int) -> None:
     """8.4.4.2.6. Modes below 18 are the others' mirror image."""
     size, angle, inverse = 1 << block.log2_size, INTRA_ANGLE[block.mode], INVERSE_ANGLE[block.mode]
     direction, along_step, away_step = (1, 1, size) if block.mode >= 18 else (-1, size, 1)
@@ -112,7 +123,7 @@ def _angular(block: Record, p: Samples, predicted: Samples, largest: int) -> Non
 
 @native
 def intra(
-    header: Record,
+    header: HEADER,
     blocks: Records,
     residuals: Samples,
     edges: Samples,

@@ -1,13 +1,22 @@
 """Block lists to maps of 4x4 luma blocks, and boundary strengths from them (8.7.2.3, 8.7.2.4)."""
 
 from hevcl.native.marks import inlined, native
-from hevcl.native.records import Record, Records
+from hevcl.native.records import Records
 from hevcl.plan.layout import Samples
-from hevcl.plan.records import IS_CODED, IS_INTRA, LEFT_EDGE, LEFT_INNER, TOP_EDGE, TOP_INNER
+from hevcl.plan.records import (
+    HEADER,
+    IS_CODED,
+    IS_INTRA,
+    LEFT_EDGE,
+    LEFT_INNER,
+    PREDICTION_BLOCK,
+    TOP_EDGE,
+    TOP_INNER,
+)
 
 
 @native
-def draw_maps(header: Record, leaves: Records, blocks: Records, edges: Samples, motion: Samples) -> None:
+def draw_maps(header: HEADER, leaves: Records, blocks: Records, edges: Samples, motion: Samples) -> None:
     """`edges` gets each leaf's info, and `motion` the index of each prediction block."""
     for leaf in leaves:
         units = 1 << (leaf.log2_size - 2)
@@ -23,7 +32,7 @@ def draw_maps(header: Record, leaves: Records, blocks: Records, edges: Samples, 
 
 
 @inlined
-def _lists_match(p: Record, p_list: int, q: Record, q_list: int) -> bool:
+def _lists_match(p: PREDICTION_BLOCK, p_list: int, q: PREDICTION_BLOCK, q_list: int) -> bool:
     """The same picture, and vectors less than a sample apart. Unused lists match each other."""
     a, b = p.mv[p_list] + 0, q.mv[q_list] + 0
     near = abs((a << 48 >> 48) - (b << 48 >> 48)) < 4 and abs((a >> 16) - (b >> 16)) < 4

@@ -4,7 +4,7 @@ import numpy as np
 
 from hevcl.native.intrinsics import clip3
 from hevcl.native.marks import inlined, native
-from hevcl.native.records import Record, Records
+from hevcl.native.records import Records
 from hevcl.plan.layout import Samples
 from hevcl.plan.planes import (
     bit_depth,
@@ -15,7 +15,7 @@ from hevcl.plan.planes import (
     plane_size,
     subsampling,
 )
-from hevcl.plan.records import SAO_BAND, SAO_OFF, UNFILTERED
+from hevcl.plan.records import CTB, HEADER, SAO_BAND, SAO_OFF, UNFILTERED
 
 # Table 8-13: hPos[0] and vPos[0] by SaoEoClass. The other neighbour lies opposite.
 _DIRECTIONS = np.array([[-1, 0], [0, -1], [-1, -1], [1, -1]], np.int8)
@@ -26,7 +26,7 @@ Area = tuple[int, int, int, int]  # left, top, right, bottom
 
 
 @inlined
-def _is_readable(ctb: Record, area: Area, x: int, y: int) -> bool:
+def _is_readable(ctb: CTB, area: Area, x: int, y: int) -> bool:
     left, top, right, bottom = area
     column, row = 1 + (x >= right) - (x < left), 1 + (y >= bottom) - (y < top)
     return ctb.sao_neighbours >> (3 * row + column) & 1 != 0
@@ -39,7 +39,7 @@ def _sign(value: int) -> int:
 
 @native
 def _offset_ctb(
-    header: Record, ctb: Record, plane: int, area: Area, edges: Samples, source: Samples, frame: Samples
+    header: HEADER, ctb: CTB, plane: int, area: Area, edges: Samples, source: Samples, frame: Samples
 ) -> None:
     """8.7.3.2."""
     origin, pitch = plane_place(header, plane)
@@ -66,7 +66,7 @@ def _offset_ctb(
 
 @native
 def sao(
-    header: Record,
+    header: HEADER,
     ctbs: Records,
     edges: Samples,
     source: Samples,

@@ -2,16 +2,18 @@
 
 from hevcl.native.intrinsics import clip3
 from hevcl.native.marks import native
-from hevcl.native.records import Record, Records
+from hevcl.native.records import Records
 from hevcl.plan.layout import Samples
 from hevcl.plan.planes import bit_depth, subsampling
-from hevcl.plan.records import BYPASS, ENDS_COLOUR_TRANSFORM, PALETTE, POSITION_BITS
+from hevcl.plan.records import BYPASS, ENDS_COLOUR_TRANSFORM, HEADER, PALETTE, POSITION_BITS, TRANSFORM_BLOCK
 from hevcl.plan.tables import LEVEL_SCALE
 from hevcl.stages.reference.transform import residual_limit
 
 
 @native
-def _palette(header: Record, block: Record, luma: Record, words: Records, residuals: Samples) -> None:
+def _palette(
+    header: HEADER, block: TRANSFORM_BLOCK, luma: TRANSFORM_BLOCK, words: Records, residuals: Samples
+) -> None:
     size, luma_size, (shift_x, shift_y) = (
         1 << block.log2_size,
         1 << luma.log2_size,
@@ -33,7 +35,7 @@ def _palette(header: Record, block: Record, luma: Record, words: Records, residu
 
 
 @native
-def _colour_transform(header: Record, first: int, count: int, is_lossless: bool, residuals: Samples) -> None:
+def _colour_transform(header: HEADER, first: int, count: int, is_lossless: bool, residuals: Samples) -> None:
     deeper, limit = max(header.bit_depth_luma, header.bit_depth_chroma), residual_limit(residuals)
     up_y, up_c = deeper - header.bit_depth_luma, deeper - header.bit_depth_chroma
     for at in range(first, first + count):
@@ -50,7 +52,7 @@ def _colour_transform(header: Record, first: int, count: int, is_lossless: bool,
 
 
 @native
-def screen_residuals(header: Record, blocks: Records, words: Records, residuals: Samples) -> None:
+def screen_residuals(header: HEADER, blocks: Records, words: Records, residuals: Samples) -> None:
     """The blocks are those of whole coding units, and have been through `transform`."""
     for index in range(len(blocks)):
         block = blocks[index]

@@ -2,12 +2,13 @@
 
 from hevcl.native.intrinsics import clip3
 from hevcl.native.marks import inlined, native
-from hevcl.native.records import Record, Records
+from hevcl.native.records import Records
 from hevcl.plan.layout import Samples
 from hevcl.plan.planes import bit_depth, plane_place
 from hevcl.plan.records import (
     BYPASS,
     DST,
+    HEADER,
     OF_COPY,
     OF_INTRA,
     PALETTE,
@@ -17,6 +18,7 @@ from hevcl.plan.records import (
     ROTATED,
     SCALED,
     SKIP,
+    TRANSFORM_BLOCK,
 )
 from hevcl.plan.tables import DCT_MATRIX, DST_MATRIX, LEVEL_SCALE
 
@@ -30,12 +32,14 @@ def residual_limit(residuals: Samples) -> int:
 
 
 @inlined
-def _log2_range(header: Record, plane: int) -> int:
+def _log2_range(header: HEADER, plane: int) -> int:
     return max(15, bit_depth(header, plane) + 6) if header.extended_precision else 15
 
 
 @native
-def _scale(header: Record, block: Record, coefficients: Records, factors: Records, d: Samples) -> None:
+def _scale(
+    header: HEADER, block: TRANSFORM_BLOCK, coefficients: Records, factors: Records, d: Samples
+) -> None:
     """8.6.3, and the rotation of 8.6.2."""
     size, log2_range = 1 << block.log2_size, _log2_range(header, block.plane + 0)
     shift = bit_depth(header, block.plane + 0) + block.log2_size + 10 - log2_range
@@ -59,7 +63,7 @@ def _scale(header: Record, block: Record, coefficients: Records, factors: Record
 
 
 @inlined
-def _basis(block: Record, frequency: int, position: int) -> int:
+def _basis(block: TRANSFORM_BLOCK, frequency: int, position: int) -> int:
     if block.kind == DST:
         return DST_MATRIX[frequency, position] + 0
     return DCT_MATRIX[frequency << (5 - block.log2_size), position] + 0
@@ -67,7 +71,7 @@ def _basis(block: Record, frequency: int, position: int) -> int:
 
 @native
 def _residual(
-    header: Record, block: Record, coefficients: Records, factors: Records, r: Samples, g: Samples
+    header: HEADER, block: TRANSFORM_BLOCK, coefficients: Records, factors: Records, r: Samples, g: Samples
 ) -> None:
     """8.6.2. The result is in `r`; `g` holds the columns between the two passes of 8.6.4.2."""
     _scale(header, block, coefficients, factors, r)
@@ -101,7 +105,7 @@ def _residual(
 
 @native
 def transform(
-    header: Record,
+    header: HEADER,
     blocks: Records,
     coefficients: Records,
     factors: Records,
@@ -129,7 +133,7 @@ def transform(
 
 
 @native
-def add_inter_residuals(header: Record, blocks: Records, residuals: Samples, picture: Samples) -> None:
+def add_inter_residuals(header: HEADER, blocks: Records, residuals: Samples, picture: Samples) -> None:
     """Picture construction (8.6.7) for inter blocks. Intra prediction adds its own as it goes."""
     for block in blocks:
         if block.flags & (OF_INTRA | OF_COPY):

@@ -1,6 +1,6 @@
 """Finds the first wrong sample in a step's output, and the block that it lies in."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -116,6 +116,8 @@ def _among_planes(case: Case, values: np.ndarray, wanted: np.ndarray, what: str)
 def _rectangles(case: Case, section: str, plane: int) -> list[np.ndarray]:
     """In the plane's own samples. Those of blocks of other planes are empty."""
     records, header, layout = case.plan.section(section), case.plan.header, case.layout
+    width: Any
+    height: Any
     if section == "ctbs":
         y, x = (each << header.ctb_log2 for each in divmod(np.arange(len(records)), header.width_in_ctbs))
         width = height = 1 << header.ctb_log2

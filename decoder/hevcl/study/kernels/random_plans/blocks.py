@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hevcl.native.memory import page_aligned, round_up
-from hevcl.native.records import Records
+from hevcl.native.records import Records, RecordType
 from hevcl.plan import records as p
 
 Block = dict[str, Any]  # a record's fields; those left out are 0
@@ -32,9 +32,9 @@ class Square(NamedTuple):
     log2_size: int
 
 
-def as_records(blocks: list[Block], dtype: np.dtype[Any]) -> Records:
-    records = np.zeros(len(blocks), dtype)
-    for name in dtype.names or ():
+def as_records(blocks: list[Block], kind: RecordType) -> Records:
+    records = np.zeros(len(blocks), kind)
+    for name in kind.dtype.names or ():
         if any(name in block for block in blocks):
             records[name] = [block.get(name, 0) for block in blocks]
     return records

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hevcl.native.records import Record, Records
+from hevcl.native.records import Records
 from hevcl.plan import records as p
 from hevcl.study.kernels.random_plans.dice import Dice
 
@@ -31,7 +31,7 @@ def random_weights(dice: Dice, depths: list[int], count: int) -> Records:
     return tables
 
 
-def set_sao(dice: Dice, depths: list[int], ctb: Record, address: int, columns: int, rows: int) -> None:
+def set_sao(dice: Dice, depths: list[int], ctb: Records, address: int, columns: int, rows: int) -> None:
     for plane, depth in enumerate(depths):
         if plane < 2:
             kind = dice.choice([p.SAO_OFF, p.SAO_BAND, p.SAO_EDGE, p.SAO_EDGE])
