@@ -62,7 +62,7 @@ def no_calibration(monkeypatch, tmp_path_factory):
     """No test finds a calibration, or what "auto" has learnt, of the user's or of another test."""
     path = tmp_path_factory.getbasetemp() / "machines" / f"{uuid.uuid4()}.json"
     monkeypatch.setattr(known, "kept_path", lambda: path)
-    monkeypatch.setattr(choosing, "_state", PerProcess(choosing._State))
+    monkeypatch.setattr(choosing, "process_state", PerProcess(choosing.ProcessState))
     known.machine_to_go_by.cache_clear()
 
 

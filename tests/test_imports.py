@@ -62,6 +62,14 @@ def test_there_is_no_cycle(graph):
     graphlib.TopologicalSorter(graph).prepare()
 
 
+def test_no_test_replaces_a_private_name():
+    """What a test may replace is a seam, and has a public name."""
+    replaced = re.compile(r'setattr\(\s*(?:[\w.()]+, )?"(?:[\w.]+\.)?(_[A-Za-z]\w*)"')
+    assert replaced.findall('setattr(a.b, "' + '_c", 1)') == ["_c"]
+    found = {path.name: replaced.findall(path.read_text("utf-8")) for path in (ROOT / "tests").rglob("*.py")}
+    assert {name: own for name, own in found.items() if own} == {}
+
+
 def test_planted_faults_are_found():
     graph = imports_of(
         {"hevcl.plan.a": "def f():\n from hevcl.api import b", "hevcl.api.b": "import hevcl.plan.a"}

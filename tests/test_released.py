@@ -1,4 +1,7 @@
-"""What was released stays. Names, optional arguments, flags and keys may be added."""
+"""What the manual of a release shows keeps working, and what users stored with it opens whole.
+
+See tests/released/README.md for how a name is changed on purpose.
+"""
 
 import json
 import re
@@ -108,6 +111,24 @@ def test_a_released_file_opens_whole(name):
     for sentences in ("verdict", "advice"):  # which are made anew from the figures
         saved.pop(sentences, None)
     assert_holds(json.loads(json.dumps((opened[0] if isinstance(opened, list) else opened).to_json())), saved)
+
+
+@pytest.mark.parametrize("name", ["compare", "bandwidth"])
+def test_a_file_of_the_first_release_keeps_its_figures(name):
+    opened, saved = load(RELEASED / f"{name}.json"), released(name)
+    now = json.loads(json.dumps((opened[0] if isinstance(opened, list) else opened).to_json()))
+    for sentences in ("verdict", "advice"):
+        saved.pop(sentences, None)
+    assert_holds(now, saved)
+
+
+def test_the_stages_export_has_the_same_arrays(tmp_path):
+    run("inspect", CLIP, "--frame", 3, "--stages", tmp_path / "now.npz")
+    with np.load(RELEASED / "d3d4f7f/stages.npz") as then, np.load(tmp_path / "now.npz") as now:
+        keys = [key for key in then if not key.startswith("plan/")]  # those belong to one layout
+        assert "sao/y" in keys
+        for key in keys:
+            np.testing.assert_array_equal(now[key], then[key], key, strict=True)
 
 
 def test_info_says_the_same(capsys):

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import hevcl
-from hevcl.api import choosing
+from hevcl.api import self_calibration
 from hevcl.container.source import open_source
 from hevcl.model import known
 from hevcl.model.machine import StagePrices
@@ -26,8 +26,8 @@ CLIP = sample("slices.hevc")  # 24 frames
 def gpu(runtime, monkeypatch):
     """A calibration by which the device saves 10 ms a picture, and starts in so many seconds."""
     monkeypatch.setenv("OPENCL_SIGN", "1")
-    monkeypatch.setattr(selection, "_kind", lambda device: "gpu")
-    monkeypatch.setattr(placement, "_start_seconds", [])
+    monkeypatch.setattr(selection, "device_kind", lambda device: "gpu")
+    monkeypatch.setattr(placement, "measured_starts", [])
 
     def calibrate(start_s, name=runtime.name):
         machine = hevcl.load_machine("h100")
@@ -147,7 +147,7 @@ def test_a_short_job_never_starts_opencl(tmp_path, monkeypatch):
 def test_it_calibrates_after_long_jobs_and_ever_more_rarely_in_vain(monkeypatch):
     monkeypatch.setenv("OPENCL_SIGN", "1")
     calls, seen, now = [], [], [0]
-    monkeypatch.setattr(choosing, "_calibrate_in_a_child", lambda: calls.append(len(seen)))
+    monkeypatch.setattr(self_calibration, "calibrate_in_a_child", lambda: calls.append(len(seen)))
     monkeypatch.setattr("time.monotonic", lambda: now[0])
     for _ in range(16):
         with hevcl.open(sample("tiny.hevc")) as video:
@@ -160,13 +160,13 @@ def test_it_calibrates_after_long_jobs_and_ever_more_rarely_in_vain(monkeypatch)
 def test_it_does_not_calibrate_beside_another_video(monkeypatch):
     monkeypatch.setenv("OPENCL_SIGN", "1")
     calls = []
-    monkeypatch.setattr(choosing, "_calibrate_in_a_child", lambda: calls.append(1))
+    monkeypatch.setattr(self_calibration, "calibrate_in_a_child", lambda: calls.append(1))
     with hevcl.open(sample("1080p.hevc")) as other:
         under_way = iter(other)
         next(under_way)
         with hevcl.open(CLIP) as video:
             video[0]
-            video._reader.options.chosen.add_time(choosing.CALIBRATES_AFTER_S)
+            video._reader.options.chosen.add_time(self_calibration.CALIBRATES_AFTER_S)
         assert not calls
         other._reader.options.chosen.add_time(1)
     assert calls == [1]

@@ -106,7 +106,7 @@ def test_no_picture_is_downloaded(device):
     assert commands > 30 and nbytes == [0, 0]
     assert downloaded(clips, offload="all", **options)[1:] == (0, 6 * 224 * 224 * 3)
     assert downloaded(clips, offload="deblock", **options)[1] > 0
-    converter._idle.clear()
+    converter.idle_converters.clear()
 
 
 def test_what_cannot_be_a_batch_is_refused():
@@ -174,7 +174,7 @@ def test_an_error_of_the_clips_comes_in_its_turn():
 
 @pytest.mark.parametrize(("budget", "most"), [(1 << 30, 32), (1, 2)])
 def test_few_of_endless_clips_are_taken_ahead(monkeypatch, budget, most):
-    monkeypatch.setattr(loader, "_MOST_BYTES", budget)
+    monkeypatch.setattr(loader, "MOST_BYTES_AHEAD", budget)
     taken = []
     with hevcl.batches(taken.append(0) or (CLIP, [0]) for _ in itertools.count()) as batches:
         for count in range(1, 60):
@@ -201,8 +201,8 @@ def test_dropping_the_batches_ends_their_threads():
 
 @pytest.mark.parametrize("rotation", [0, 90, 180])
 def test_several_threads_give_the_picture_that_one_does(rotation, monkeypatch):
-    monkeypatch.setattr(render, "_PIXELS_A_THREAD", 1000)
-    monkeypatch.setattr(render, "_PIXELS_A_SHARE", 1000)
+    monkeypatch.setattr(render, "PIXELS_A_THREAD", 1000)
+    monkeypatch.setattr(render, "PIXELS_A_SHARE", 1000)
     monkeypatch.setattr(display, "orientation", lambda *_: Orientation(rotation=rotation))
     with hevcl.open(SAMPLES / "clip.mp4", threads=1, offload="none") as video:
         expected = np.rot90(video[3].to_rgb(dtype="uint8", upright=False), rotation // 90)

@@ -67,9 +67,9 @@ def in_a_thread(function):
 @pytest.mark.parametrize("failure", [TimeoutError, KeyboardInterrupt])
 def test_an_index_is_whole_or_absent(name, failure, monkeypatch):
     data, expected = (SAMPLES / name).read_bytes(), frames_of(name)
-    monkeypatch.setattr(samples, "_FIRST_SKIMMED", 2)  # or opening reads a short MP4 file's whole index
-    monkeypatch.setattr(index, "_PICTURES_A_READ", 2)
-    monkeypatch.setattr(byte_input, "_MOST_PIECES", 1)
+    monkeypatch.setattr(samples, "FIRST_SKIMMED", 2)  # or opening reads a short MP4 file's whole index
+    monkeypatch.setattr(index, "PICTURES_A_READ", 2)
+    monkeypatch.setattr(byte_input, "MOST_PIECES", 1)
     with hevcl.open(file := Flaky(data), offload="none") as video:
         file.reads = 0
         assert len(video) == len(expected) and file.reads > 3

@@ -16,7 +16,7 @@ def videos(monkeypatch):
     """Eight, of which two fit the budget."""
     assert eventually(lambda: not engine().clients)
     idle._recent().clear()
-    monkeypatch.setattr(idle, "IDLE_BYTES", 2 * idle._LEAST_BYTES - 1)
+    monkeypatch.setattr(idle, "IDLE_BYTES", 2 * idle.LEAST_BYTES - 1)
     opened = [hevcl.open(SAMPLES / "pan.hevc", offload="none") for _ in range(8)]
     yield opened
     for video in opened:

@@ -169,7 +169,7 @@ def test_reversed_decodes_a_gop_once(monkeypatch):
         expected, submitted = [facts(frame) for frame in video][::-1], note_submissions(monkeypatch)
         assert [facts(frame) for frame in reversed(video)] == expected
         assert len(submitted) <= 30 + len(video.keyframes)  # leading pictures need the next one
-        monkeypatch.setattr(reversing, "_MOST_BYTES", 200_000)
+        monkeypatch.setattr(reversing, "MOST_GOP_BYTES", 200_000)
         assert [facts(frame) for frame in reversed(video)] == expected
 
 

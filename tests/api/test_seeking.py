@@ -84,7 +84,7 @@ def test_an_edit_list_hides_frames():
 
 
 def test_points_thin_out_in_a_long_stream(monkeypatch):
-    monkeypatch.setattr(index, "_POINTS_A_LOT", 1)
+    monkeypatch.setattr(index, "POINTS_A_LOT", 1)
     data = (SAMPLES / "tiny.hevc").read_bytes() * 20
     assert len(check_random_access(data, 6)) == 100
     with hevcl.open(data) as video:

@@ -35,7 +35,7 @@ def test_a_video_pickles_with_its_index(name, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     assert facts(pickle.loads(unread)[-3]) == expected[-3]
     with pickle.loads(pickled) as again:
-        monkeypatch.setattr(index.Index, "_begin", None)
+        monkeypatch.setattr(index, "HeaderPass", None)
         assert [facts(frame) for frame in reversed(again)] == expected[::-1]
         assert again._reader.options.threads == 1 and again.device == video.device
 
@@ -120,13 +120,13 @@ def test_what_cannot_be_a_dask_array_is_refused(tmp_path):
 
 def test_a_renderer_keeps_the_table_that_the_cache_has_lost(monkeypatch):
     """Two threads that ask at once each make one."""
-    made, table = [], render._floats.__wrapped__
+    made, table = [], render.float_table.__wrapped__
 
     def uncached(dtype):
         made.append(weakref.ref(floats := table(dtype)))
         return floats
 
-    monkeypatch.setattr(render, "_floats", uncached)
+    monkeypatch.setattr(render, "float_table", uncached)
     with hevcl.open(CLIP) as video:
         renderer = render.Renderer(first_conversion(video._reader, RgbOptions(dtype=np.dtype("f4"))))
     assert renderer._job.floats == made[0]().ctypes.data

@@ -9,7 +9,7 @@ TINY = SAMPLES / "tiny.hevc"
 
 
 def test_the_samples_are_checked_in_every_set_and_mode(hevcl, device, tmp_path, monkeypatch):
-    monkeypatch.setattr(device_check, "_SETS_OF_SAMPLES", {"tiny.hevc": device_check.EVERY_SET})
+    monkeypatch.setattr(device_check, "SETS_OF_SAMPLES", {"tiny.hevc": device_check.EVERY_SET})
     code, out, _ = hevcl("check", "--device", device, "--json", tmp_path / "check.json")
     saved = json.loads((tmp_path / "check.json").read_text())
     modes = {mode for mode, finding in saved["modes"].items() if not finding.startswith("unavailable")}

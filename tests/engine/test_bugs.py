@@ -58,20 +58,20 @@ def test_an_index_out_of_range_in_the_parser(monkeypatch):
 
 
 def test_lists_that_are_too_short_at_their_longest(monkeypatch):
-    monkeypatch.setitem(parser._BLOCK_LISTS, "leaves", (parser.LEAF, 0, 0))
-    monkeypatch.setattr(parser, "_SPARE", 20)
+    monkeypatch.setitem(parser.BLOCK_LISTS, "leaves", (parser.LEAF, 0, 0))
+    monkeypatch.setattr(parser, "SPARE", 20)
     expect_a_bug("ListsTooShort")
 
 
 def test_an_index_out_of_range_in_a_stage(monkeypatch):
-    make = resources.Resources._new_workspace
+    make = resources.Resources.new_workspace
 
     def too_small(self):
         workspace = make(self)
         workspace.on_host.picture_bytes = 16
         return workspace
 
-    monkeypatch.setattr(resources.Resources, "_new_workspace", too_small)
+    monkeypatch.setattr(resources.Resources, "new_workspace", too_small)
     expect_a_bug("IndexError")
 
 
@@ -93,8 +93,8 @@ def test_a_submitter_that_raises_is_not_waited_for(monkeypatch):
 
 def test_lists_grow_from_nothing_and_give_the_same_frames(monkeypatch):
     sizes, grow = [], parser.Parser.grow
-    for name, (dtype, most, _) in parser._BLOCK_LISTS.items():
-        monkeypatch.setitem(parser._BLOCK_LISTS, name, (dtype, most, 0))
+    for name, (dtype, most, _) in parser.BLOCK_LISTS.items():
+        monkeypatch.setitem(parser.BLOCK_LISTS, name, (dtype, most, 0))
     monkeypatch.setattr(
         parser.Parser,
         "grow",

@@ -71,7 +71,7 @@ def test_page_locked_pictures_count_against_a_gpus_memory(monkeypatch, device, r
 
     monkeypatch.setattr(resources, "width_and_depth", as_a_gpu)
     monkeypatch.setattr(runtime, "device", SmallDevice(runtime.device, memory))
-    monkeypatch.setattr(page_locked, "_idle", {})
+    monkeypatch.setattr(page_locked, "idle_blocks", {})
     monkeypatch.setattr(allocations, "pinned_takes_device_memory", lambda runtime: True)
     for name in ("device_buffer", "pinned"):
         monkeypatch.setattr(allocations, name, counted(getattr(allocations, name)))
@@ -79,4 +79,4 @@ def test_page_locked_pictures_count_against_a_gpus_memory(monkeypatch, device, r
     assert digest(decoded) == answer("demo.hevc")
     assert memory // 8 < sum(nbytes for nbytes in allocated if nbytes in picture_sizes) <= memory // 2
     gc.collect()
-    assert 0 < sum(len(block) for _, block in page_locked._idle.values()) <= memory // 8
+    assert 0 < sum(len(block) for _, block in page_locked.idle_blocks.values()) <= memory // 8

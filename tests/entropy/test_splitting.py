@@ -82,8 +82,8 @@ def test_tiles_and_slices_within_them(monkeypatch):
 
 
 def test_a_wrong_entry_point_leaves_the_picture_to_one_thread(monkeypatch):
-    write = stream_writer._entry_points
-    monkeypatch.setattr(stream_writer, "_entry_points", lambda parts: write([parts[0][1:], *parts[1:]]))
+    write = stream_writer.entry_points_of
+    monkeypatch.setattr(stream_writer, "entry_points_of", lambda parts: write([parts[0][1:], *parts[1:]]))
     assert parts_when_split(monkeypatch, bytes(tiled(slice(None)))) == [0, 0]
 
 

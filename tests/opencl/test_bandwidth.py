@@ -112,7 +112,7 @@ def test_every_mode_has_the_same_pass_of_a_kernel(monkeypatch):
     cpu = runtime_for(choose_device("cpu"))
     copies = {"copy": 1e-3, "zero-copy": 0}
     monkeypatch.setattr(
-        bandwidth, "_trips", lambda _, mode, *__: [Trip(copies[mode], 1e-3, 3e-3, copies[mode])] * 2
+        bandwidth, "timed_trips", lambda _, mode, *__: [Trip(copies[mode], 1e-3, 3e-3, copies[mode])] * 2
     )
     copy, shared = (transfer_rate(cpu, mode, 12_000_000, 0) for mode in copies)
     assert (copy.upload_gbps, copy.download_gbps, copy.copy_upload_gbps) == pytest.approx((6, 3, 12))

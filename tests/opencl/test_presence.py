@@ -9,7 +9,7 @@ from hevcl.opencl import presence
 
 @pytest.fixture
 def bare(monkeypatch, tmp_path):
-    monkeypatch.setattr(presence, "_SIGNS", (str(tmp_path / "nvidia*"),))
+    monkeypatch.setattr(presence, "GPU_SIGNS", (str(tmp_path / "nvidia*"),))
     monkeypatch.setattr(presence.os, "environ", {})
     monkeypatch.setattr(sys, "base_prefix", str(tmp_path))
     monkeypatch.setattr(sys, "platform", "linux")

@@ -89,7 +89,7 @@ def test_an_unwritable_cache_is_done_without(tmp_path):
 
 
 def test_a_cache_without_room_is_not_given_to_pocl(tmp_path, monkeypatch):
-    from hevcl.opencl.quirks import caches
+    from hevcl.opencl.quirks import pocl_cache
 
     usage, full = shutil.disk_usage(tmp_path), [tmp_path / "cache"]
     monkeypatch.setenv("POCL_CACHE_DIR", str(full[0]))
@@ -97,17 +97,17 @@ def test_a_cache_without_room_is_not_given_to_pocl(tmp_path, monkeypatch):
     monkeypatch.setattr(
         shutil, "disk_usage", lambda path: usage._replace(free=1 << (12 if path in full else 40))
     )
-    caches.prepare_caches()
+    pocl_cache.prepare_pocl_cache()
     assert os.path.dirname(os.environ["POCL_CACHE_DIR"]) == str(tmp_path)
     assert os.environ["POCL_CACHE_DIR"] != str(full[0])
     monkeypatch.setattr(shutil, "disk_usage", lambda path: usage._replace(free=0))
-    caches.prepare_caches()
+    pocl_cache.prepare_pocl_cache()
     assert not os.path.exists(os.environ["POCL_CACHE_DIR"])
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="checks ELF files")
 def test_a_damaged_cache_is_rebuilt_and_a_whole_one_kept(tmp_path):
-    from hevcl.opencl.quirks.caches import _drop_damaged_programs
+    from hevcl.opencl.quirks.pocl_cache import _drop_damaged_programs
 
     python(PROBE, XDG_CACHE_HOME=str(tmp_path))
     files = {path: path.read_bytes() for path in tmp_path.rglob("*") if path.suffix in (".bc", ".so")}

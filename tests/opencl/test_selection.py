@@ -56,13 +56,13 @@ def install(monkeypatch):
 
     monkeypatch.setattr(cl, "Context", lambda devices: None)
     monkeypatch.setattr(cl, "CommandQueue", lambda context: None)
-    monkeypatch.setattr(runtime, "_runtimes", {})
+    monkeypatch.setattr(runtime, "started_runtimes", {})
     monkeypatch.setenv(
         "OCL_ICD_ASSUME_ICD_EXTENSION", "0"
     )  # any of the loader's settings is a sign of a driver
     monkeypatch.setattr(selection, "check_kernels_run", check_kernels_run)
-    monkeypatch.setattr(probe, "_is_copied", lambda runtime, mode: runtime.device.copies_on_map)
-    monkeypatch.setattr(probe, "_read_slowdown", lambda runtime, mode: runtime.device.host_memory_slowdown)
+    monkeypatch.setattr(probe, "map_is_a_copy", lambda runtime, mode: runtime.device.copies_on_map)
+    monkeypatch.setattr(probe, "read_slowdown", lambda runtime, mode: runtime.device.host_memory_slowdown)
     selection._warn_once.cache_clear()
 
     def install(*described, platform="Acme"):
@@ -110,7 +110,7 @@ def test_only_the_chosen_device_is_started(install):
     install(CORE, GEFORCE, GEFORCE, IRIS)
     automatic()
     automatic(device="cpu", offload="none")
-    assert [each.name for each in runtime._runtimes.values()] == ["GeForce"]
+    assert [each.name for each in runtime.started_runtimes.values()] == ["GeForce"]
 
 
 def test_the_callers_memory_is_not_reached_across_a_bus(install):

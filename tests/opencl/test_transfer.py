@@ -162,11 +162,11 @@ def test_auto_follows_the_probe_when_the_driver_copies(cpu, monkeypatch, shadowi
 
 @pytest.mark.parametrize(("seconds_a_byte", "expected"), [(0, "shared"), (1 / 50e9, "hidden copy")])
 def test_coarse_svm_works_and_is_judged_by_the_cost_of_a_map(cpu, monkeypatch, seconds_a_byte, expected):
-    real = probing._map_seconds
+    real = probing.map_seconds
     monkeypatch.setattr(allocations, "svm_grain", lambda runtime: "coarse")
     monkeypatch.setattr(probing, "svm_grain", lambda runtime: "coarse")
     monkeypatch.setattr(
-        probing, "_map_seconds", lambda *args: real(*args) * 0 + args[2].nbytes * seconds_a_byte
+        probing, "map_seconds", lambda *args: real(*args) * 0 + args[2].nbytes * seconds_a_byte
     )
     assert probe(cpu, "svm") == expected
     assert answered(round_trip(cpu, storage_of(choose_transfer(cpu, "svm")))[0])

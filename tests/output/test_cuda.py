@@ -90,7 +90,7 @@ def test_batches_equal_the_hosts_beside_a_model(pool):
 
 
 def test_idle_memory_is_given_back(pool, monkeypatch):
-    monkeypatch.setattr(cuda, "_MOST_IDLE_BYTES", 8 << 20)
+    monkeypatch.setattr(cuda, "MOST_IDLE_BYTES", 8 << 20)
     for count in range(60):
         pool.take(count << 20)
     assert sum(block.nbytes for block in pool._idle) <= 8 << 20 and len(pool._loans) < 30

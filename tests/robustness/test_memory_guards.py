@@ -121,7 +121,7 @@ def test_memory_at_hand(tmp_path, monkeypatch, files, expected):
     for name, text in files.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
-    monkeypatch.setattr(module, "_PROC", tmp_path)
+    monkeypatch.setattr(module, "PROC", tmp_path)
     monkeypatch.setattr(control_groups, "ROOT", tmp_path)
     monkeypatch.setattr(control_groups, "MEMBERSHIPS", tmp_path / "self/cgroup")
     assert module.memory_at_hand() == expected
@@ -131,7 +131,7 @@ def test_memory_at_hand(tmp_path, monkeypatch, files, expected):
 def room_for_ten(monkeypatch):
     """Frames of `SMALL` take 16 KiB."""
     monkeypatch.setattr("hevcl.api.decoder.SLIGHT_BYTES", 1)
-    monkeypatch.setattr("hevcl.api.decoder._MOST_BYTES_A_CALL", 5 << 14)
+    monkeypatch.setattr("hevcl.api.decoder.MOST_BYTES_A_CALL", 5 << 14)
     monkeypatch.setattr("hevcl.api.decoder.memory_at_hand", lambda: 10 << 14)
 
 

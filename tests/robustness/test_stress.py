@@ -21,7 +21,7 @@ def test_interrupts_closes_forks_and_exits(device, first):
 
 
 def test_a_wrong_frame_is_noticed(monkeypatch):
-    monkeypatch.setattr(stress, "_expected", lambda name: [0] * 5)
+    monkeypatch.setattr(stress, "expected_sums", lambda name: [0] * 5)
     with (
         pytest.raises(stress.WrongAnswer),
         stress.hevcl.open(stress._data("tiny.hevc"), offload="none") as video,

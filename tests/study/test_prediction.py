@@ -9,7 +9,7 @@ import pytest
 
 import hevcl
 from hevcl.analysis.measured_costs import measured_costs
-from hevcl.api import choosing
+from hevcl.api import self_calibration
 from hevcl.model import known
 from hevcl.model.pricing import priced
 from hevcl.stages import STAGES
@@ -44,7 +44,7 @@ def test_a_calibration_is_kept_saved_and_predicted_from(runtime, hevcl, tmp_path
 
 def test_a_disturbed_calibration_is_not_kept(hevcl, tmp_path, monkeypatch):
     withholding(monkeypatch, 0.5)
-    monkeypatch.setattr(calibration, "_placement_on", lambda device: calibration.Placement())
+    monkeypatch.setattr(calibration, "placement_to_calibrate", lambda device: calibration.Placement())
     code, _, said = hevcl("calibrate", "--json", tmp_path / "m.json")
     assert code == 1 and "nothing is kept" in said and not (tmp_path / "m.json").exists()
     code, said, warned = hevcl("predict", CLIP)  # which calibrates, as it must
@@ -55,9 +55,9 @@ def test_a_disturbed_calibration_is_not_kept(hevcl, tmp_path, monkeypatch):
 def test_the_child_that_calibrates_is_the_command(monkeypatch):
     commands = []
     monkeypatch.setattr("subprocess.run", lambda command, **_: commands.append(command[-3:]))
-    choosing._calibrate_in_a_child()
+    self_calibration.calibrate_in_a_child()
     known.keep(hevcl.load_machine("h100"))
-    choosing._calibrate_in_a_child()
+    self_calibration.calibrate_in_a_child()
     assert commands == [["-m", "hevcl", "calibrate"]]
 
 

@@ -167,7 +167,7 @@ class Stream:
             )
             substreams += writer.write(run, ends_slice=run is runs[-1])
         if self.tiles or self.wavefronts:
-            bits += _entry_points(substreams)
+            bits += entry_points_of(substreams)
         if extension is not None:
             bits += ue(-(-len(extension) // 8)) + extension + "0" * (-len(extension) % 8)
         self.chunks.append(self._framed(nal_unit(kind, bits, b"".join(substreams), temporal_id)))
@@ -288,7 +288,7 @@ def _index(value, count):
     return u((count - 1).bit_length(), value)
 
 
-def _entry_points(substreams):
+def entry_points_of(substreams):
     """The offsets count emulation prevention bytes (7.4.7.1)."""
     offsets = [len(escape(data)) - 1 for data in substreams[:-1]]
     if not offsets:

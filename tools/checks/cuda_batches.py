@@ -73,10 +73,10 @@ class _Downloads:
 def downloaded(clips: Sequence[Any], **options: Any) -> tuple[int, int, int]:
     """The commands in the engine's profile, and the downloaded bytes of pictures and of batches."""
     profile = _Downloads()
-    converter._idle.clear()
+    converter.idle_converters.clear()
     with mock.patch.object(loader, "Feed", partial(Feed, recorder=profile)):
         assert len(list(hevcl.batches(clips, size=_SIZE, **options))) == len(clips)
-    converters = itertools.chain(*converter._idle.values())
+    converters = itertools.chain(*converter.idle_converters.values())
     return profile.commands, profile.nbytes, sum(each._channel.state.copied_down for each in converters)
 
 

@@ -47,13 +47,13 @@ def _data(name: str) -> bytes:
 
 
 @cache
-def _expected(name: str) -> list[int]:
+def expected_sums(name: str) -> list[int]:
     with hevcl.open(_data(name), offload="none", on_error="stop") as video:
         return [_checksum(frame) for frame in video]
 
 
 def _check(name: str, frames: list[hevcl.Frame], count: int | None = None) -> None:
-    if any(frame.corrupt or _checksum(frame) != _expected(name)[frame.index] for frame in frames):
+    if any(frame.corrupt or _checksum(frame) != expected_sums(name)[frame.index] for frame in frames):
         raise WrongAnswer(f"a frame of {name} is wrong")
     if count not in (None, len(frames)):
         raise WrongAnswer(f"{name} gave {len(frames)} frames, not {count}")
@@ -61,7 +61,7 @@ def _check(name: str, frames: list[hevcl.Frame], count: int | None = None) -> No
 
 def _read(video: hevcl.Video, name: str, seed: int) -> None:
     """In one of the ways that callers have, to the end."""
-    rng, count = random.Random(seed), len(_expected(name))
+    rng, count = random.Random(seed), len(expected_sums(name))
     way = rng.randrange(3)
     if way == 0:
         _check(name, list(iter(video)) if rng.random() < 0.2 else [frame for frame in video], count)
@@ -142,7 +142,7 @@ def interrupt_a_decoder(rng: random.Random, options: dict[str, Any]) -> None:
             for start in range(0, len(_data(name)), 3000):
                 frames.extend(decoder.decode(_data(name)[start : start + 3000]))
             frames.extend(decoder.flush())
-        _check(name, frames, len(_expected(name)))
+        _check(name, frames, len(expected_sums(name)))
 
     with _interrupts(rng), contextlib.suppress(KeyboardInterrupt):
         _exposed(decode)
@@ -238,7 +238,7 @@ def fork_beside_a_reader(rng: random.Random, options: dict[str, Any]) -> None:
             raise WrongAnswer(f"a forked child ended with status {status}")
 
     _in_threads(lambda: _read(video, name, seed + 1), 1, fork)
-    _check(name, [*kept, *started], len(_expected(name)))
+    _check(name, [*kept, *started], len(expected_sums(name)))
 
 
 def exit_under_readers(rng: random.Random, options: dict[str, Any]) -> None:
@@ -286,7 +286,7 @@ def run_rounds(seeds: range, placements: list[str], device: str) -> None:
     warnings.simplefilter("ignore", DeprecationWarning)  # of forking beside threads
     warnings.filterwarnings("ignore", "OpenCL does not work in a process forked")
     for name in _NAMES:
-        _expected(name)
+        expected_sums(name)
     for seed in seeds:
         faulthandler.dump_traceback_later(_HANG_SECONDS, exit=True)
         kind, rng, options = _plan(seed, placements, device)

@@ -1,4 +1,4 @@
-"""What ran where and when. The decoder fills a timeline; `profiling` reads it."""
+"""What ran where and when. `study/recorder.py` fills a timeline, and all of `analysis` reads it."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -48,7 +48,7 @@ class Limits(NamedTuple):
     burst: int = 0
     pictures_ahead: int = 0
     bytes_ahead: int = 0
-    strip_share: float = 0.0
+    band_share: float = 0.0
     queued_downloads: int = 0
 
 

@@ -1,17 +1,12 @@
-"""`offload="auto"` in a process: what it knows of its jobs and its device, and when it calibrates."""
+"""`offload="auto"` in a process: what it knows of its jobs and its device."""
 
-import contextlib
-import logging
 import math
-import os
-import subprocess
-import sys
 import threading
 import time
 from functools import lru_cache
-from pathlib import Path
 from typing import Protocol
 
+from hevcl.api.self_calibration import STEP_S, note_decoding
 from hevcl.engine.settings import Settings
 from hevcl.errors import Error
 from hevcl.model import known
@@ -23,10 +18,6 @@ from hevcl.sequence.track import Track
 from hevcl.stages.placement import Placement, device_start_seconds
 from hevcl.syntax.sps import Sps
 
-CALIBRATES_AFTER_S = 30.0  # of decoding, in all processes so far: ten times what a calibration takes
-_PATIENCE_GROWTH = 4  # after each calibration that was not kept
-_STEP_S = 0.5  # in which that time is noted
-_LONGEST_CALIBRATION_S = 120
 _SOON_S = 1  # a job that was chosen for so lately is about to start
 _NO_GPU = "there is no usable GPU"
 
@@ -41,14 +32,16 @@ class _Options(Protocol):
     chosen: "Chosen | None"
 
 
-class _State:
+class ProcessState:
+    """The jobs of this process, and what they have found out about the device."""
+
     def __init__(self) -> None:
         self.lock, self.jobs = threading.RLock(), WeakMembers[Chosen]()
         self.forgone_s = self.unnoted_s = 0.0
         self.has_chosen_device = self.has_no_device = False
 
 
-_state = PerProcess(_State)
+process_state = PerProcess(ProcessState)
 
 
 class Chosen:
@@ -56,7 +49,7 @@ class Chosen:
 
     def __init__(self, job: Job, threads: int, downloads_frames: bool) -> None:
         self.pictures, self.feeds, self._made_at = job.pictures, WeakMembers[_Feed](), time.monotonic()
-        state, (machine, is_calibrated) = _state(), known.machine_to_go_by()
+        state, (machine, is_calibrated) = process_state(), known.machine_to_go_by()
         # Kernels on the CPU are slower than the host's own stages, and would take cores beyond `threads`.
         if state.has_no_device or not machine.device or machine.device.is_cpu:
             self._choice, self.reason = Choice((), _NO_GPU), _NO_GPU
@@ -96,28 +89,21 @@ class Chosen:
         """That it came to."""
         (machine, is_calibrated), runtime = known.machine_to_go_by(), placement.runtime
         if self.offload and not runtime:
-            _state().has_no_device, self.reason = True, _NO_GPU
+            process_state().has_no_device, self.reason = True, _NO_GPU
         device = machine.device if is_calibrated else None
         if runtime and device and (device.name, device.driver) != (runtime.name, runtime.driver):
             known.forget()
 
     def add_time(self, seconds: float) -> None:
-        _state().unnoted_s += seconds
+        process_state().unnoted_s += seconds
 
     def end_job(self) -> None:
         """Calibrate, once the jobs on stand-in prices have been long enough to repay that."""
-        state, self._made_at = _state(), -math.inf
-        if state.unnoted_s < _STEP_S or state.has_no_device or known.machine_to_go_by()[1]:
+        state, self._made_at = process_state(), -math.inf
+        if state.unnoted_s < STEP_S or state.has_no_device or known.machine_to_go_by()[1]:
             return
-        steps, state.unnoted_s = round(state.unnoted_s / _STEP_S), 0
-        ledger, tries = (known.kept_path().with_suffix(suffix) for suffix in (".time", ".tries"))
-        with contextlib.suppress(OSError):  # where nothing can be kept, calibrating would never end
-            ledger.parent.mkdir(parents=True, exist_ok=True)
-            due_s = CALIBRATES_AFTER_S * _PATIENCE_GROWTH ** min(_add(tries, 0), 10)
-            if _add(ledger, steps) * _STEP_S >= due_s and not any(job.is_at_work for job in state.jobs):
-                ledger.unlink()  # which only one process can
-                _add(tries, 1)
-                _calibrate_in_a_child()
+        seconds, state.unnoted_s = state.unnoted_s, 0
+        note_decoding(seconds, lambda: not any(job.is_at_work for job in state.jobs))
 
 
 def choose_for_track(options: _Options, track: Track, pictures: float, downloads_frames: bool) -> Chosen:
@@ -147,27 +133,3 @@ def choose_for_endless(options: _Options, sps: Sps | None) -> Chosen:
 def _demands(kind: Kind, threads: int, downloads_frames: bool, measured: str) -> list[Demand]:
     """The last argument tells calibrations apart."""
     return demands_of(kind, known.machine_to_go_by()[0], threads, downloads_frames)
-
-
-def _add(path: Path, count: int) -> int:
-    """A file's length is the sum, so that processes need no lock."""
-    with path.open("ab") as file:
-        file.write(bytes(count))
-        return file.tell()
-
-
-def _calibrate_in_a_child() -> None:
-    """There, OpenCL's start does not keep this process from forking."""
-    if sys.executable and not getattr(sys, "frozen", False) and not known.kept_machine():
-        logging.getLogger("hevcl").info("calibrating once, so that later jobs are placed well")
-        quiet, path = subprocess.DEVNULL, {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            subprocess.run(
-                [sys.executable, "-P", "-m", "hevcl", "calibrate"],
-                env=os.environ | path,
-                stdin=quiet,
-                stdout=quiet,
-                stderr=quiet,
-                timeout=_LONGEST_CALIBRATION_S,
-            )
-    known.machine_to_go_by.cache_clear()

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     import av
 
 _PEEKED_BYTES = 64
-_MOST_BYTES_A_CALL = 1 << 30  # of frames: a few bytes can declare any number of them
+MOST_BYTES_A_CALL = 1 << 30  # of frames: a few bytes can declare any number of them
 _LEAST_FRAME_BYTES = 1024
 
 
@@ -217,7 +217,7 @@ class Decoder:
             nbytes += stream.layout.nbytes if stream and holds_samples else _LEAST_FRAME_BYTES
             if nbytes >= next_look:
                 next_look = nbytes + SLIGHT_BYTES
-                if nbytes > memory_at_hand() or (nbytes >= _MOST_BYTES_A_CALL and not is_last):
+                if nbytes > memory_at_hand() or (nbytes >= MOST_BYTES_A_CALL and not is_last):
                     return True
         return False
 

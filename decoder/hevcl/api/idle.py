@@ -11,7 +11,7 @@ from hevcl.native.process import PerProcess
 from hevcl.sequence.track import Track
 
 _LONGEST_STEP = 64  # frames, from the end of one request to the end of the next that reads on
-_LEAST_BYTES = 4 << 20  # a pass has buffers for its input, however small its pictures are
+LEAST_BYTES = 4 << 20  # a pass has buffers for its input, however small its pictures are
 
 # The places that were used last, the latest at the end, each with the bytes that its seeker held.
 _recent: PerProcess[dict["weakref.ref[IdleSeeker]", int]] = PerProcess(dict)
@@ -53,7 +53,7 @@ def _make_room(recent: dict["weakref.ref[IdleSeeker]", int]) -> None:
     *earlier, (_, total) = recent.copy().items()
     for reference, nbytes in reversed(earlier):
         place = reference()
-        total += max(nbytes, _LEAST_BYTES) if place else 0
+        total += max(nbytes, LEAST_BYTES) if place else 0
         if place and total > place.budget:
             place.release()
         if place and total > FRAME_BYTES:  # only now, since its index must then be read anew to grow

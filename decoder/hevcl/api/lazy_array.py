@@ -46,7 +46,7 @@ def to_dask(
         import dask.array
         from dask.base import tokenize
     except ImportError as error:
-        raise UnsupportedError(f"to_dask needs Dask: pip install 'hevcl[dask]' ({error})") from error
+        raise UnsupportedError(f"to_dask needs Dask: pip install 'dask[array]' ({error})") from error
     keywords: dict[str, Any] = {"crop": crop, "size": size, "dtype": dtype, "upright": upright, "sdr": sdr}
     keywords |= {"alpha": alpha, "matrix": matrix, "full_range": full_range, "layout": layout}
     rgb_options, checked = checked_rgb_options(**keywords), OpenOptions(**options)

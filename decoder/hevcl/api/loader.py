@@ -37,7 +37,7 @@ Clip = tuple[Input | Video, _Wanted] | tuple[Input | Video, _Wanted, Mapping[str
 _MOST_THREADS = 16
 _MOST_CHOICES = 1024
 _LOOK_SECONDS = 0.1
-_MOST_BYTES = 4 << 30  # of all clips in flight
+MOST_BYTES_AHEAD = 4 << 30  # of all clips in flight
 _FRAMES_A_CLIP = 32  # that decoding one holds, with its references and scratch memory
 
 
@@ -168,7 +168,7 @@ class Batches(Iterator[Any]):
         self._owner = weakref.ref(self, crew.jobs.put)  # the callback runs no Python
         self._threads, self._most_threads = 0, min((usable_cores() or 1) + 1, _MOST_THREADS)
         self._budget, self._sizes = (
-            min(_MOST_BYTES, memory_at_hand() / 2),
+            min(MOST_BYTES_AHEAD, memory_at_hand() / 2),
             deque[int](maxlen=2 * _MOST_THREADS),
         )
 

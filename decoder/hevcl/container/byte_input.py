@@ -20,7 +20,7 @@ Input = str | os.PathLike[str] | bytes | bytearray | memoryview | BinaryIO
 READ_FAILURES = OSError, ValueError, EOFError
 
 _CHUNK = 1 << 18
-_LEAST_PIECE, _MOST_PIECES = 1 << 15, 16
+_LEAST_PIECE, MOST_PIECES = 1 << 15, 16
 _PATIENCE_MILLISECONDS = 50
 
 
@@ -210,7 +210,7 @@ class ByteInput:
         if not self._keeping:
             return self._checked(self._file.read(count))
         piece = self._checked(self._file.read(min(max(count, _LEAST_PIECE), (self.size or 0) - offset)))
-        self._pieces = [(offset, piece), *self._pieces[: _MOST_PIECES - 1]]
+        self._pieces = [(offset, piece), *self._pieces[: MOST_PIECES - 1]]
         return piece[:count]
 
     def _read_pipe(self, offset: int, count: int) -> bytes:

@@ -151,7 +151,7 @@ class Resources:
             memory = make(nbytes, for_frames=not is_rgb)
             first, self.pooled[memory.address] = memory.address, memory
         elif need == records.NEW_WORKSPACE:
-            first = address(self._new_workspace())
+            first = address(self.new_workspace())
         elif need == records.GREY_PICTURE:
             first, second = self._new_grey_picture()
         elif need == records.A_BUNDLER:
@@ -246,7 +246,7 @@ class Resources:
                 state.timed_downloads = self._timed_channels.pop().address if state.is_timed else 0
                 state.downloads = self._keep(Channel(placement.runtime)).address
 
-    def _new_workspace(self) -> WORKSPACE:
+    def new_workspace(self) -> WORKSPACE:
         layout, state, runtime = self._layout, self.state, self._placement.runtime
         workspace = self._keep(new(WORKSPACE))
         if runtime:

@@ -14,10 +14,10 @@ from hevcl.native.records import BYTE, INT32, INT64, at
 from hevcl.plan.records import CTB, INTRA_BLOCK, LEAF, PREDICTION_BLOCK, SLICE, TRANSFORM_BLOCK, WEIGHTS
 
 _LONG_LIST_BYTES = 5 << 20  # from here on, huge pages pay
-_SPARE = 8192  # more than one block adds to a list
+SPARE = 8192  # more than one block adds to a list
 
 # Each list's records, the most that 16 luma samples can need, and more than a coded byte usually does.
-_BLOCK_LISTS = {
+BLOCK_LISTS = {
     "leaves": (LEAF, 1, 2),
     "prediction_blocks": (PREDICTION_BLOCK, 1, 1),
     "transform_blocks": (TRANSFORM_BLOCK, 3, 2),
@@ -56,10 +56,10 @@ class Parser:
         grew |= self._reserve("row_marks", MARK, ctbs + 1)
         if job.nbytes + PADDING > s.payload.capacity:
             grew |= self._reserve("payload", BYTE, 2 * job.nbytes + PADDING)
-        for name, (dtype, most, a_byte) in _BLOCK_LISTS.items():
-            items, worst = getattr(s, name), units * most + _SPARE
-            likely = worst // 16 + a_byte * job.nbytes + _SPARE
-            was_full = items.count + _SPARE > items.capacity
+        for name, (dtype, most, a_byte) in BLOCK_LISTS.items():
+            items, worst = getattr(s, name), units * most + SPARE
+            likely = worst // 16 + a_byte * job.nbytes + SPARE
+            was_full = items.count + SPARE > items.capacity
             grew |= self._reserve(name, dtype, min(worst, max(likely, 4 * items.capacity * was_full)))
         for name in ("generations", "block_generations"):
             self._reserve(name, INT32, s.intra_blocks.capacity)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from hevcl.native import control_groups
 
-_PROC = Path("/proc")
+PROC = Path("/proc")
 # By version: the names of the limit, the use, and the cache within that.
 _CGROUP_FILES = {
     2: ("memory.max", "memory.current", "(?:in)?active_file"),
@@ -24,12 +24,12 @@ def memory_at_hand() -> float:
 
 def _room_by_limit() -> Iterator[int]:
     with contextlib.suppress(OSError):
-        if available := _total(_PROC / "meminfo", "(?:MemAvailable|SwapFree):"):
+        if available := _total(PROC / "meminfo", "(?:MemAvailable|SwapFree):"):
             yield 1024 * available
     with contextlib.suppress(OSError):
         for limit, use in _PROCESS_LIMITS.items():
-            if most := _total(_PROC / "self/limits", limit):
-                yield most - 1024 * _total(_PROC / "self/status", f"{use}:")
+            if most := _total(PROC / "self/limits", limit):
+                yield most - 1024 * _total(PROC / "self/status", f"{use}:")
     for version, folder in control_groups.folders("memory"):
         limit, use, cache = _CGROUP_FILES[version]
         with contextlib.suppress(OSError, ValueError):  # "max" is no limit

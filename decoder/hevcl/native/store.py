@@ -137,7 +137,7 @@ def remove_old(cache: Path) -> None:
 
 def _old_files(cache: Path) -> Iterator[Path]:
     ages, versions = {}, dict[object, int]()
-    # The second pattern is that of releases which kept Numba's own files.
+    # The second pattern clears away the files that version 0.1 left.
     for path in (*cache.glob("core/*/*.*"), *cache.glob("[0-9a-f]" * 20 + "/*")):
         with contextlib.suppress(OSError):
             ages[path] = time.time() - path.stat().st_mtime

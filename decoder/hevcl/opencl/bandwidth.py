@@ -112,7 +112,7 @@ def _storage(runtime: Runtime, mode: str, nbytes: int) -> Iterator[tuple[Meter, 
         meter.finish()  # an interrupt must not free memory under a running kernel
 
 
-def _trips(runtime: Runtime, mode: str, nbytes: int, seconds: float) -> list[Trip]:
+def timed_trips(runtime: Runtime, mode: str, nbytes: int, seconds: float) -> list[Trip]:
     sums = device_buffer(runtime, nbytes // STEPS)
     with _storage(runtime, mode, nbytes) as (meter, storage):
         return _in_turns({mode: lambda: meter.round_trip(storage, sums)}, seconds)[mode]
@@ -125,7 +125,7 @@ def _rate(nbytes: int, seconds: Any) -> Rate:
 def transfer_rate(runtime: Runtime, mode: str, nbytes: int, seconds: float) -> TransferRate:
     """By the host's clock."""
     transfer = choose_transfer(runtime, mode)
-    upload, read, write, download = np.array(_trips(runtime, mode, nbytes, seconds)).T
+    upload, read, write, download = np.array(timed_trips(runtime, mode, nbytes, seconds)).T
     up, down = _rate(nbytes, upload + read), _rate(nbytes, write + download)
     alone = () if transfer.copies_nothing else (_rate(nbytes, upload).gbps, _rate(nbytes, download).gbps)
     return TransferRate(mode, transfer.sharing, nbytes, up.gbps, down.gbps, up.spread, down.spread, *alone)
@@ -179,6 +179,6 @@ def ceilings(runtime: Runtime, mode: str) -> Ceilings:
     if choose_transfer(runtime, mode).copies_nothing:
         return Ceilings(memory.gbps, None, None, memory.spread)
     with device_errors():
-        trips = [trip for _ in range(_CEILING_ROUNDS) for trip in _trips(runtime, mode, SIZES[-1], 0.03)]
+        trips = [trip for _ in range(_CEILING_ROUNDS) for trip in timed_trips(runtime, mode, SIZES[-1], 0.03)]
     up, down = (_rate(SIZES[-1], [getattr(trip, way) for trip in trips]) for way in ("upload", "download"))
     return Ceilings(memory.gbps, up.gbps, down.gbps, max(memory.spread, up.spread, down.spread))

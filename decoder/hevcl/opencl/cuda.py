@@ -48,7 +48,7 @@ class _ACCESS(Record):
 
 # One wait for CUDA makes all dropped blocks safe, so some are let pile up first.
 _MOST_DROPPED, _MOST_DROPPED_BYTES = 16, 256 << 20
-_MOST_IDLE_BYTES = 512 << 20
+MOST_IDLE_BYTES = 512 << 20
 
 
 class Block:
@@ -121,7 +121,7 @@ class Pool:
                 del self._dropped[: len(dropped)]
                 self._idle += [self._loans.pop(loan.block.pointer).block for loan in dropped]
                 block = self._idle_block(nbytes)
-                while sum(idle.nbytes for idle in self._idle) > _MOST_IDLE_BYTES:
+                while sum(idle.nbytes for idle in self._idle) > MOST_IDLE_BYTES:
                     self._free(self._idle.pop(0))
             lease = Lease(block or self._allocate(nbytes))
             loan = self._loans[lease.block.pointer] = _Loan(lease, self._dropped.append)

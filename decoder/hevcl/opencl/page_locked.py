@@ -14,12 +14,12 @@ from hevcl.opencl.runtime import Runtime
 MOST_IDLE_BYTES = 768 << 20
 
 # The oldest first. It has no lock, which a finalizer could not wait for, and Ctrl-C in one could leave held.
-_idle: dict[int, tuple[Runtime, Bytes]] = {}
+idle_blocks: dict[int, tuple[Runtime, Bytes]] = {}
 
 
 def page_locked(runtime: Runtime, nbytes: int) -> Bytes:
-    for key, (owner, block) in reversed(_idle.copy().items()):
-        if owner is runtime and len(block) == nbytes and _idle.pop(key, None) is not None:
+    for key, (owner, block) in reversed(idle_blocks.copy().items()):
+        if owner is runtime and len(block) == nbytes and idle_blocks.pop(key, None) is not None:
             break
     else:
         block = allocations.pinned(runtime, nbytes)
@@ -29,10 +29,10 @@ def page_locked(runtime: Runtime, nbytes: int) -> Bytes:
 
 
 def _keep(runtime: Runtime, block: Bytes) -> None:
-    _idle[id(block)] = runtime, block
+    idle_blocks[id(block)] = runtime, block
     # It may take the device's memory too, of which the next video may need half.
     room = min(MOST_IDLE_BYTES, runtime.device.global_mem_size // 8)
-    for key, (_, idle) in reversed(_idle.copy().items()):
+    for key, (_, idle) in reversed(idle_blocks.copy().items()):
         room -= len(idle)
         if room < 0:
-            _idle.pop(key, None)
+            idle_blocks.pop(key, None)

@@ -6,7 +6,7 @@ import os
 import sys
 
 # A driver's entry in the usual folder, or the device files of Linux's own drivers, NVIDIA's, WSL's and Arm's.
-_SIGNS = (
+GPU_SIGNS = (
     "/etc/OpenCL/vendors/*",
     "/dev/dri/*",
     "/dev/kfd",
@@ -17,7 +17,7 @@ _SIGNS = (
 )
 _LOADER_SETTINGS = "OCL_ICD_", "OPENCL_"
 _DRIVER_SETTINGS = *_LOADER_SETTINGS, "RUSTICL_ENABLE"
-_DRIVER_FILES = _SIGNS[0], "/proc/driver/nvidia/version", "/sys/class/drm/card*/device/device"
+_DRIVER_FILES = GPU_SIGNS[0], "/proc/driver/nvidia/version", "/sys/class/drm/card*/device/device"
 
 
 def driver_signs() -> list[object]:
@@ -33,4 +33,4 @@ def may_have_a_gpu() -> bool:
     """False only where nothing points to one."""
     is_set_up = any(name.startswith(_LOADER_SETTINGS) for name in os.environ)
     has_own_drivers = os.path.isdir(os.path.join(sys.base_prefix, "etc", "OpenCL"))  # as conda's Python may
-    return sys.platform != "linux" or is_set_up or has_own_drivers or any(map(glob.glob, _SIGNS))
+    return sys.platform != "linux" or is_set_up or has_own_drivers or any(map(glob.glob, GPU_SIGNS))

@@ -45,13 +45,13 @@ def probe(runtime: Runtime, mode: str) -> Sharing:
     if reason := missing_feature(runtime, mode):
         raise DeviceError(f"transfer mode {mode} is unavailable on {runtime.name}: {reason}")
     with device_errors():
-        if _is_copied(runtime, mode):
+        if map_is_a_copy(runtime, mode):
             return "hidden copy"
         # A simulator has no bus, and would take many minutes over the trial.
         if runtime.is_cpu or runtime.is_simulator or claims_host_memory(runtime.device):
             return "shared"
         # Persistent memory is the device's own, and it is the host that reaches across.
-        slowdown = _read_slowdown(runtime, "mapped" if mode == "persistent" else mode)
+        slowdown = read_slowdown(runtime, "mapped" if mode == "persistent" else mode)
         return "remote" if slowdown >= _ACROSS_A_BUS else "shared"
 
 
@@ -59,18 +59,18 @@ def _kernel(runtime: Runtime, name: str) -> cl.Kernel:
     return new_kernel(runtime.program(("probe.cl",)), name)
 
 
-def _is_copied(runtime: Runtime, mode: str) -> bool:
+def map_is_a_copy(runtime: Runtime, mode: str) -> bool:
     queue, kernel = cl.CommandQueue(runtime.context), _kernel(runtime, "answer")
     allocate = functools.partial(MAPPABLES[mode], runtime)
     # Coarse SVM may be pages that migrate on demand: both sides see every write, yet all is copied.
     if mode == "svm" and svm_grain(runtime) == "coarse":
-        large, small = (_map_seconds(queue, kernel, allocate(size)) for size in (_TIMED_SCRATCH, PAGE))
+        large, small = (map_seconds(queue, kernel, allocate(size)) for size in (_TIMED_SCRATCH, PAGE))
         if large - small > _TIMED_SCRATCH / _FASTER_THAN_ANY_BUS:
             return True
     return not _both_see_writes(queue, kernel, allocate(_SCRATCH))
 
 
-def _read_slowdown(runtime: Runtime, mode: str) -> float:
+def read_slowdown(runtime: Runtime, mode: str) -> float:
     """How many times as long a kernel takes to read this mode's memory as a plain buffer."""
     queue = runtime.new_queue(timed=True)
 
@@ -107,7 +107,7 @@ def _both_see_writes(queue: cl.CommandQueue, kernel: cl.Kernel, block: Block) ->
     return True
 
 
-def _map_seconds(queue: cl.CommandQueue, kernel: cl.Kernel, block: Block) -> float:
+def map_seconds(queue: cl.CommandQueue, kernel: cl.Kernel, block: Block) -> float:
     """The least time to map a block that a kernel has just written."""
     times = []
     for _ in range(5):

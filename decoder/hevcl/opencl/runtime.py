@@ -149,12 +149,12 @@ def new_kernel(program: cl.Program, name: str) -> cl.Kernel:
 _kernel_lock = threading.Lock()
 _build_lock = threading.Lock()  # one for all devices, as the warning filters are global
 _runtimes_lock = threading.Lock()
-_runtimes: dict[int, Runtime] = {}
+started_runtimes: dict[int, Runtime] = {}
 
 
 def runtime_for(device: cl.Device) -> Runtime:
     start_opencl()
     with _runtimes_lock, device_errors(), starting_driver_threads():
-        if device.int_ptr not in _runtimes:
-            _runtimes[device.int_ptr] = Runtime(device)
-        return _runtimes[device.int_ptr]
+        if device.int_ptr not in started_runtimes:
+            started_runtimes[device.int_ptr] = Runtime(device)
+        return started_runtimes[device.int_ptr]

@@ -15,7 +15,7 @@ import pyopencl as cl
 from hevcl.errors import DecodeWarning, DeviceError, UsageError
 from hevcl.opencl.probe import check_kernels_run, probe
 from hevcl.opencl.quirks.bundled_pocl import name_unknown_cpu
-from hevcl.opencl.quirks.caches import remove_leftovers
+from hevcl.opencl.quirks.pocl_cache import remove_leftovers
 from hevcl.opencl.runtime import AMD_VENDOR_ID, claims_host_memory, runtime_for
 from hevcl.opencl.startup import start_opencl, starting_driver_threads
 
@@ -59,7 +59,7 @@ def list_devices() -> list[ListedDevice]:
                     name_unknown_cpu(device)
                     name, label = device.name.strip(), _platform_label(platform)
                     listed.append(
-                        ListedDevice(len(listed), device, name, label, _kind(device), _flaw(device))
+                        ListedDevice(len(listed), device, name, label, device_kind(device), _flaw(device))
                     )
             except cl.Error:
                 continue  # a driver without its hardware must not hide the others
@@ -72,7 +72,7 @@ def hidden_devices_hint() -> str | None:
     start_opencl()
     with _lock, starting_driver_threads(), contextlib.suppress(cl.Error):
         for platform in cl.get_platforms():
-            if platform.name == "rusticl" and "gpu" not in map(_kind, platform.get_devices()):
+            if platform.name == "rusticl" and "gpu" not in map(device_kind, platform.get_devices()):
                 return (
                     "Mesa's rusticl is installed, but lists no GPU. It hides most until RUSTICL_ENABLE names "
                     "their driver: try RUSTICL_ENABLE=radeonsi for AMD, or RUSTICL_ENABLE=iris for Intel."
@@ -154,7 +154,7 @@ def _discrete_first(ranked: list[ListedDevice]) -> Iterator[ListedDevice]:
     yield from apus + ranked[len(discrete) :]
 
 
-def _kind(device: cl.Device) -> str:
+def device_kind(device: cl.Device) -> str:
     if device.type & cl.device_type.GPU:
         return "gpu"
     return "cpu" if device.type & cl.device_type.CPU else "accelerator"
@@ -175,7 +175,7 @@ def _flaw(device: cl.Device) -> str | None:
         return "it is older than OpenCL 1.2"
     if not device.endian_little:
         return "it is big-endian"
-    is_pocl_cpu = device.platform.name == "Portable Computing Language" and _kind(device) == "cpu"
+    is_pocl_cpu = device.platform.name == "Portable Computing Language" and device_kind(device) == "cpu"
     # Without a linker, PoCL ends the process at the first launch.
     if is_pocl_cpu and sys.platform == "linux" and shutil.which("ld") is None:
         return "PoCL needs the linker `ld` on the PATH (install binutils)"

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 
 from hevcl.errors import DeviceError
 from hevcl.native.process import Origin, PerProcess
-from hevcl.opencl.quirks.caches import prepare_caches
+from hevcl.opencl.quirks.pocl_cache import prepare_pocl_cache
+from hevcl.opencl.quirks.pyopencl_cache import keep_invokers_in_memory
 
 _lock = PerProcess(threading.Lock)
 _started: list[Origin] = []
@@ -27,7 +28,8 @@ def start_opencl() -> None:
         )
     with _lock():
         if not _started:
-            prepare_caches()
+            prepare_pocl_cache()
+            keep_invokers_in_memory()
             _started.append(Origin())
 
 

@@ -26,8 +26,8 @@ from hevcl.sequence.sequencer import Checkpoint, CodedPictures, Opening, Sequenc
 from hevcl.syntax.sps import Sps
 
 # An all-intra stream has a point for each picture, so each further lot of points lies further apart.
-_POINTS_A_LOT = 4096
-_PICTURES_A_READ = 256
+POINTS_A_LOT = 4096
+PICTURES_A_READ = 256
 
 _Format = tuple[int, int, str, tuple[int, int]]  # as in a `FormatChange`
 
@@ -191,7 +191,7 @@ class Index(FrameList):
             batches if source.table else self._tally.counting(batches),
             self.name,
             max_pixels=self._max_pixels,
-            most_pictures=_PICTURES_A_READ,
+            most_pictures=PICTURES_A_READ,
             layer=source.layer,
         )
         headers.sequencer.on_irap_picture = partial(_add_point, self.points, source)
@@ -229,7 +229,7 @@ class Index(FrameList):
                 self._formats.append((first, facts))
             count += len(run.table)
         if progress.pictures + count > len(self._arrays[0]):
-            room = max(2 * (progress.pictures + count), _PICTURES_A_READ)
+            room = max(2 * (progress.pictures + count), PICTURES_A_READ)
             self._arrays = tuple(_grown(each, room) for each in self._arrays)  # type: ignore[assignment]
         listed, points = (
             array("q", due),
@@ -248,7 +248,7 @@ class Index(FrameList):
         clock, progress = timing.clock, self._progress
         while is_wanted(timing.seconds):
             self._read_while(lambda: timing.due == progress.due)
-            due = self._arrays[1][timing.due : min(timing.due + _PICTURES_A_READ, progress.due)].tolist()
+            due = self._arrays[1][timing.due : min(timing.due + PICTURES_A_READ, progress.due)].tolist()
             end = max([timing.pictures, *(max(entry, ~entry) + 1 for entry in due)])
             for (first, rate), (after, _) in zip(self._rates, [*self._rates[1:], (end, None)], strict=True):
                 if first < end and after > timing.pictures:
@@ -277,7 +277,7 @@ def _add_point(
 ) -> None:
     number, last = sequencer.state.picture.number, points[-1]
     is_whole = sequencer.state.first.first_slice_segment_in_pic_flag
-    if is_whole and number > last.number + len(points) // _POINTS_A_LOT:
+    if is_whole and number > last.number + len(points) // POINTS_A_LOT:
         position = source.position_of(batch.outline(place))
         points.append(
             Point(number, position, batch.units_before(place), sequencer.checkpoint(last.checkpoint))

@@ -20,7 +20,7 @@ if TYPE_CHECKING:  # decoding on the host needs no pyopencl
     from hevcl.stages.device.folder import OwnKernels
 
 _said = PerProcess(set[str])
-_start_seconds: list[float] = []
+measured_starts: list[float] = []
 
 
 @dataclass(frozen=True)
@@ -74,14 +74,14 @@ def place(
     placement = run_uninterrupted(
         partial(_place_on_device, device, offload, transfer, keeps_frames, skips_cpus, allocator, own)
     )
-    if placement.runtime and not _start_seconds:
-        _start_seconds.append(time.perf_counter() - start)
+    if placement.runtime and not measured_starts:
+        measured_starts.append(time.perf_counter() - start)
     return placement
 
 
 def device_start_seconds() -> float | None:
     """How long the first placement on a device took in this process. None before that."""
-    return _start_seconds[0] if _start_seconds else None
+    return measured_starts[0] if measured_starts else None
 
 
 def _host_instead(reason: str) -> Placement:

@@ -66,7 +66,7 @@ class _Stream:
 
 class _Calibration:
     def __init__(self, device: str | int) -> None:
-        self._device, self.placement = device, _placement_on(device)
+        self._device, self.placement = device, placement_to_calibrate(device)
         self._wanted_ns = self._withheld_ns = 0.0
         self._chain = _Stream("chain")
         self._by_depth = [[_Stream(f"{size}-{depth}bit") for size in ("large", "small")] for depth in (8, 10)]
@@ -198,7 +198,7 @@ def _or_broken(barrier: threading.Barrier) -> Iterator[None]:
         raise
 
 
-def _placement_on(device: str | int) -> Placement:
+def placement_to_calibrate(device: str | int) -> Placement:
     with warnings.catch_warnings(action="ignore", category=DecodeWarning):  # the result says if there is none
         return Options(device=device, offload="all").placement()
 
@@ -250,6 +250,6 @@ def calibrate(device: str | int = "auto") -> Machine:
     """
     calibration = _Calibration(device)
     machine = calibration.machine()
-    if not machine.disturbed and calibration.placement.runtime is _placement_on("auto").runtime:
+    if not machine.disturbed and calibration.placement.runtime is placement_to_calibrate("auto").runtime:
         known.keep(machine)
     return machine

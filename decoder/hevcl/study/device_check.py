@@ -27,7 +27,7 @@ EVERY_SET = [
     for stages in itertools.combinations(STAGES, count)
 ]
 # The host's stages are compiled for each format, so only two get those. Large pictures cross in strips.
-_SETS_OF_SAMPLES = {
+SETS_OF_SAMPLES = {
     **dict.fromkeys(("slices.hevc", "tools.hevc", "main10.hevc"), EVERY_SET),
     **dict.fromkeys(("open-gop.hevc", "gray12.hevc", "422-10bit.hevc", "444.hevc"), ("all",)),
     "1080p.hevc": ("all", "transform,deblock"),
@@ -76,7 +76,7 @@ def _samples() -> list[_Stream]:
     known = {entry["path"]: entry for entry in json.loads((folder / "manifest.json").read_bytes())}
     return [
         _Stream(str(folder / name), known[name]["frames"], known[name]["md5"], offload_sets)
-        for name, offload_sets in _SETS_OF_SAMPLES.items()
+        for name, offload_sets in SETS_OF_SAMPLES.items()
     ]
 
 

@@ -57,7 +57,7 @@ _DONE, _FULL, _WANTS_BYTES, _IRREGULAR = range(4)
 _HEAD_BYTES = 512  # hold all but the rarest slice headers
 # Less is read over, as asking again would take longer.
 _LEAST_GAP, _LEAST_GAP_IN_PYTHON = 4 << 10, 32 << 10
-_FIRST_SAMPLES, _FIRST_SKIMMED, _MOST_SAMPLES, _UNITS_A_SAMPLE = 16, 64, 256, 4
+_FIRST_SAMPLES, FIRST_SKIMMED, _MOST_SAMPLES, _UNITS_A_SAMPLE = 16, 64, 256, 4
 _RUN = 32  # bytes
 _PREAD = ctypes.cast(ctypes.CDLL(None).pread, ctypes.c_void_p).value if hasattr(os, "pread") else 0
 
@@ -214,7 +214,7 @@ def sample_batches(
         pread=0 if file is None else _PREAD,
         file=file or 0,
     )
-    most, growth, status = _FIRST_SKIMMED if skims else _FIRST_SAMPLES, 1, _DONE
+    most, growth, status = FIRST_SKIMMED if skims else _FIRST_SAMPLES, 1, _DONE
     while w.next < len(table.samples) and status != _IRREGULAR:
         w.end = min(w.next + most, len(table.samples))
         first_size = min(int(table.samples["size"][w.next]), MAX_NAL_BYTES)

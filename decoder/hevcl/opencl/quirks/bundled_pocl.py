@@ -1,7 +1,10 @@
 """Lets the bundled PoCL compile for a CPU that is newer than its LLVM, such as AMD's Zen 5.
 
-That LLVM calls such a CPU "generic" and then refuses the name, so no program builds. This PoCL has no
-setting for the target, so the name is replaced in its device record.
+That LLVM calls such a CPU "generic" and then refuses the name, so no program builds.
+
+There is no supported way round it: none of this build's POCL_ variables names the target, and it is the only
+PoCL that pip can install. So the name is replaced in PoCL's own device record. That is done only for this one
+build, whose layout is known, and only if the field reads "generic". It can go with a newer wheel of PoCL.
 """
 
 import ctypes

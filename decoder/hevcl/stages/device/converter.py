@@ -107,7 +107,7 @@ class Converter:
         return self.staged[:nbytes]
 
 
-_idle: dict[object, list[Converter]] = {}
+idle_converters: dict[object, list[Converter]] = {}
 
 
 @contextlib.contextmanager
@@ -120,7 +120,7 @@ def converter_for(placement: Placement, layout: Layout) -> Iterator[Converter]:
         layout.format,
         len(layout.planes),
     )
-    idle = _idle.setdefault(kind, [])
+    idle = idle_converters.setdefault(kind, [])
     try:
         converter = idle.pop()
     except IndexError:

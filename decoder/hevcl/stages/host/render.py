@@ -46,7 +46,7 @@ class _JOB(Record):
 
 _WORDS = np.dtype("u2")
 _TURNED_CHUNK = 32  # lines: a column of them fills whole cache lines of the result
-_PIXELS_A_THREAD, _PIXELS_A_SHARE = 1 << 19, 1 << 18
+PIXELS_A_THREAD, PIXELS_A_SHARE = 1 << 19, 1 << 18
 
 
 @inlined
@@ -162,7 +162,7 @@ def _render(address: int, top: int, bottom: int) -> None:
 
 
 @cache
-def _floats(dtype: np.dtype[Any]) -> Samples:
+def float_table(dtype: np.dtype[Any]) -> Samples:
     return (np.arange(1 << 16, dtype=np.float32) * np.float32(1 / 65535)).astype(dtype)
 
 
@@ -207,8 +207,10 @@ class Renderer:
         if conversion.curves is not None:
             job.curves, job.apply_curves = conversion.curves.data.ctypes.data, entry_address(_apply_curves)
         if is_float := bool(parameters["value_type"] > UINT16):
-            self._floats = _floats(dtype)  # of two threads that fill a cache at once, it keeps only one's
-            job.floats = self._floats.ctypes.data
+            self.float_table = float_table(
+                dtype
+            )  # of two threads that fill a cache at once, it keeps only one's
+            job.floats = self.float_table.ctypes.data
         starts_between = parameters["left"] & parameters["shift_x"] and not job.resize
         if (
             job.curves
@@ -221,11 +223,11 @@ class Renderer:
     def render(self, planes: Sequence[Samples], target: Samples, threads: int = 1) -> None:
         """The planes' rows, and the target, are contiguous and as the conversion has them."""
         width, height = int(self._conversion.parameters["width"]), int(self._conversion.parameters["height"])
-        helpers = min(threads, width * height // _PIXELS_A_THREAD) - 1
+        helpers = min(threads, width * height // PIXELS_A_THREAD) - 1
         if helpers <= 0:
             self._render_lines(planes, target, range(height))
             return
-        step = round_up(_PIXELS_A_SHARE // width, _TURNED_CHUNK)
+        step = round_up(PIXELS_A_SHARE // width, _TURNED_CHUNK)
         shares = [range(top, min(top + step, height)) for top in range(0, height, step)]
         own = [self, *(Renderer(self._conversion) for _ in range(helpers))]
         with_helpers([partial(each._render_lines, planes, target) for each in own], shares)

@@ -1,16 +1,12 @@
-"""Keep the on-disk caches of pyopencl and PoCL from stopping a decode."""
+"""Keeps PoCL's cache on disk from ending the process, as it does if that is full or damaged."""
 
 import atexit
 import contextlib
-import importlib
 import os
 import shutil
 import struct
 import tempfile
 from pathlib import Path
-from typing import Any
-
-import pyopencl as cl
 
 from hevcl.native.cache import cache_folder
 from hevcl.native.process import Origin
@@ -18,9 +14,8 @@ from hevcl.native.process import Origin
 _LEAST_ROOM = 64 << 20  # for the programs of one run
 
 
-def prepare_caches() -> None:
+def prepare_pocl_cache() -> None:
     """Call once, before the first device is listed: PoCL reads its settings then."""
-    _keep_invokers_in_memory()
     directory = Path(os.environ.get("POCL_CACHE_DIR") or cache_folder() / "pocl")
     # PoCL ends the process if a write to its cache fails. Where it can make no file, it lists no device.
     if not _has_room(directory):
@@ -47,22 +42,6 @@ def _temporary_cache() -> Path | None:
             if _has_room(directory) and not (parent and os.statvfs(directory).f_flag & os.ST_NOEXEC):
                 return directory
     return None
-
-
-class _Invokers(dict[Any, Any]):
-    store_if_not_present = dict.setdefault
-
-
-def _keep_invokers_in_memory() -> None:
-    """pyopencl stores its argument setters in SQLite, and raises whatever goes wrong with that file.
-
-    Making one anew takes no longer than fetching it.
-    """
-    setting, cl._PYOPENCL_NO_CACHE = cl._PYOPENCL_NO_CACHE, True
-    try:
-        vars(importlib.import_module("pyopencl.invoker")).setdefault("invoker_cache", _Invokers())
-    finally:
-        cl._PYOPENCL_NO_CACHE = setting
 
 
 def _has_room(directory: Path) -> bool:
