@@ -22,12 +22,17 @@ from tests.support.decodes import answer, digest, frames, sample
 CLIP = sample("slices.hevc")  # 24 frames
 
 
+@pytest.fixture(autouse=True)
+def no_device_has_started(monkeypatch):
+    """Or the choice would depend on which tests came before."""
+    monkeypatch.setattr(placement, "measured_starts", [])
+
+
 @pytest.fixture
 def gpu(runtime, monkeypatch):
     """A calibration by which the device saves 10 ms a picture, and starts in so many seconds."""
     monkeypatch.setenv("OPENCL_SIGN", "1")
     monkeypatch.setattr(selection, "device_kind", lambda device: "gpu")
-    monkeypatch.setattr(placement, "measured_starts", [])
 
     def calibrate(start_s, name=runtime.name):
         machine = hevcl.load_machine("h100")
