@@ -73,7 +73,7 @@ def mode(request, runtime):
     return request.param
 
 
-# With warm caches, these take under a minute on two cores: `tools/test -m quick`.
+# With warm caches, these take under two minutes on two cores: `tools/test -m quick`.
 QUICK = (
     *("container/", "entropy/", "model/", "sequence/", "syntax/", "test_imports.py", "test_released.py"),
     *("api/test_known_answers.py", "api/test_samples.py", "api/test_live.py", "stages/test_offload.py"),

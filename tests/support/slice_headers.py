@@ -9,7 +9,8 @@ from hevcl.errors import BitstreamError
 from hevcl.native.records import INT64, address
 from hevcl.sequence.sequencer import Sequencer
 from hevcl.syntax.compiled_bits import explained
-from hevcl.syntax.slice_header import NO_MSB, SLICE_HEADER, InactivePps, slice_segment_header
+from hevcl.syntax.slice_header import InactivePps, slice_segment_header
+from hevcl.syntax.slice_records import NO_MSB, SLICE_HEADER
 
 
 def short_term_pictures(record):

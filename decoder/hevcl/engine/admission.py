@@ -22,8 +22,8 @@ from hevcl.native.intrinsics import (
 from hevcl.native.marks import native
 from hevcl.native.records import INT64, Record
 from hevcl.plan.records import CONCEALMENT_SLOT, REFERENCE_SLOTS, SLICE, SLICE_I, WEIGHTS
-from hevcl.sequence.faults import MISSING_COLLOCATED, note_damage
-from hevcl.sequence.state import CODED_PICTURE, MISSING, SEGMENT
+from hevcl.sequence.faults import MISSING_COLLOCATED
+from hevcl.sequence.state import CODED_PICTURE, MISSING, SEGMENT, note_damage
 from hevcl.stages.order import CONVERSION
 
 

@@ -5,8 +5,8 @@ from hevcl.engine.records import GREY, PICTURE, STREAM
 from hevcl.native.intrinsics import copy_record, record_at
 from hevcl.native.marks import native
 from hevcl.plan.records import CONCEALMENT_SLOT, HEADER, REFERENCE_SLOTS, SLICE_I
-from hevcl.sequence.faults import FAULT, MISSING_DATA, MISSING_REFERENCE, STRAY_COPY, note_damage
-from hevcl.sequence.state import MISSING
+from hevcl.sequence.faults import FAULT, MISSING_DATA, MISSING_REFERENCE, STRAY_COPY
+from hevcl.sequence.state import MISSING, note_damage
 
 
 @native

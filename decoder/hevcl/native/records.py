@@ -1,6 +1,7 @@
 """Records: C structs that compiled code, Python and the kernels share. All reach a field by its name."""
 
 import ctypes
+import inspect
 from collections.abc import Callable
 from functools import cache
 from typing import Annotated, Any, Generic, Protocol, TypeVar, get_args
@@ -30,6 +31,16 @@ class Array(Generic[Element]):
     def __len__(self) -> Any: ...
 
 
+def _dtype_of(kind: Any) -> np.dtype[Any]:
+    if kind is int or kind is float:
+        return INT64 if kind is int else np.dtype("f8")
+    if isinstance(kind, RecordType):
+        return kind.dtype
+    if kind.__origin__ is int:
+        return np.dtype(kind.__metadata__[0])  # type: ignore[no-any-return]
+    return np.dtype((_dtype_of(get_args(kind.__origin__)[0]), kind.__metadata__))
+
+
 class RecordType(type):
     """Lays a record out from its annotations. NumPy takes the class wherever it takes a dtype."""
 
@@ -37,7 +48,8 @@ class RecordType(type):
     itemsize: int
 
     def __init__(cls, name: str, bases: tuple[type, ...], namespace: dict[str, Any]) -> None:
-        fields = [(field, _dtype_of(kind)) for field, kind in _fields_of(cls).items()]
+        declared = [each for base in cls.__mro__[::-1] for each in inspect.get_annotations(base).items()]
+        fields = [(field, _dtype_of(kind)) for field, kind in declared]
         cls.dtype = np.dtype(fields, align=True)
         cls.itemsize = cls.dtype.itemsize
 
@@ -60,20 +72,6 @@ class View(Protocol[Element]):
     def __len__(self) -> int: ...
     def __getitem__(self, index: int) -> Element: ...
     def __setitem__(self, index: int, value: Element) -> None: ...
-
-
-def _fields_of(kind: type) -> dict[str, Any]:
-    return {name: each for base in kind.__mro__[-2::-1] for name, each in base.__annotations__.items()}
-
-
-def _dtype_of(kind: Any) -> np.dtype[Any]:
-    if kind is int or kind is float:
-        return INT64 if kind is int else np.dtype("f8")
-    if isinstance(kind, RecordType):
-        return kind.dtype
-    if kind.__origin__ is int:
-        return np.dtype(kind.__metadata__[0])  # type: ignore[no-any-return]
-    return np.dtype((_dtype_of(get_args(kind.__origin__)[0]), kind.__metadata__))
 
 
 def offset_of(kind: Any, name: str) -> int:

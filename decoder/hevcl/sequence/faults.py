@@ -3,9 +3,7 @@
 from typing import Annotated
 
 from hevcl.errors import BitstreamError
-from hevcl.native.marks import native
 from hevcl.native.records import U8, Array, Record, new
-from hevcl.sequence.state import CODED_PICTURE
 
 NO_FAULT, STATED, MISSING_REFERENCE, MISSING_COLLOCATED, MISSING_DATA, SPOILED, AFTER_LOSS, STRAY_COPY = (
     range(8)
@@ -28,14 +26,6 @@ class FAULT(Record):
     value: int
     offset: int
     cause: Annotated[Array[U8], _LONGEST_CAUSE]
-
-
-@native
-def note_damage(picture: CODED_PICTURE, kind: int, value: int, offset: int, sound_from: int) -> None:
-    """Of a CODED_PICTURE. Only its first fault is named."""
-    fault, picture.sound_from = picture.fault, max(picture.sound_from, sound_from)
-    if fault.kind == NO_FAULT:
-        fault.kind, fault.value, fault.offset = kind, value, offset
 
 
 def stated(cause: str, offset: int) -> FAULT:

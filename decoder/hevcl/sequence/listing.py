@@ -23,7 +23,8 @@ from hevcl.syntax.descriptors import MAX_PARAMETER_SET_BYTES
 from hevcl.syntax.layers import CodedLayer
 from hevcl.syntax.pps import read_pps
 from hevcl.syntax.sei import sei_messages
-from hevcl.syntax.slice_header import PPS_IDS, SLICE_HEADER, InactivePps, slice_segment_header
+from hevcl.syntax.slice_header import PPS_IDS, InactivePps, slice_segment_header
+from hevcl.syntax.slice_records import SLICE_HEADER
 from hevcl.syntax.sps import read_sps
 from hevcl.syntax.vps import read_vps
 

@@ -5,7 +5,7 @@ from hevcl.sequence.state import PICTURE_LIST, SEQUENCER, layers_of
 from hevcl.syntax import nal
 from hevcl.syntax.active_sets import ACTIVE_SETS
 from hevcl.syntax.layered_slices import RESETS_ALL, RESETS_AS_STATED, RESETS_MSB
-from hevcl.syntax.slice_header import SLICE_HEADER
+from hevcl.syntax.slice_records import SLICE_HEADER
 
 
 @native

@@ -15,7 +15,7 @@ from hevcl.native.intrinsics import (
 from hevcl.native.marks import entry_point, native
 from hevcl.native.records import INT64
 from hevcl.plan.records import SLICE, SLICE_I, WEIGHTS
-from hevcl.sequence.faults import AFTER_LOSS, FAULT, MISSING_COLLOCATED, NO_FAULT, SPOILED, note_damage
+from hevcl.sequence.faults import AFTER_LOSS, FAULT, MISSING_COLLOCATED, NO_FAULT, SPOILED
 from hevcl.sequence.order_counts import note_anchor, order_count
 from hevcl.sequence.output_order import add_for_output, empty_buffer, make_room
 from hevcl.sequence.references import (
@@ -34,10 +34,11 @@ from hevcl.sequence.state import (
     SKIPS_TO_INTRA,
     UNDECIDED,
     layers_of,
+    note_damage,
 )
 from hevcl.syntax import nal
 from hevcl.syntax.active_sets import ACTIVE_SETS
-from hevcl.syntax.slice_header import SLICE_HEADER
+from hevcl.syntax.slice_records import SLICE_HEADER
 
 _TOO_MANY_SEGMENTS = f"a picture has more than the limit of {MAX_SLICE_SEGMENTS} slice segments"
 _TOO_LARGE = f"a coded picture is larger than the limit of {MAX_NAL_BYTES >> 20} MiB"

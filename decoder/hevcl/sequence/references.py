@@ -10,7 +10,8 @@ from hevcl.syntax import nal
 from hevcl.syntax.active_sets import ACTIVE_SETS
 from hevcl.syntax.compiled_bits import READER
 from hevcl.syntax.ref_pic_set import MAX_REFERENCES
-from hevcl.syntax.slice_header import NO_MSB, REFERENCE_SET, SLICE_HEADER, used_count
+from hevcl.syntax.slice_header import used_count
+from hevcl.syntax.slice_records import NO_MSB, REFERENCE_SET, SLICE_HEADER
 
 
 @native

@@ -4,14 +4,15 @@ from typing import Annotated
 
 from hevcl.limits import MAX_LAYERS
 from hevcl.native.intrinsics import array_at
-from hevcl.native.marks import inlined
+from hevcl.native.marks import inlined, native
 from hevcl.native.records import I8, I32, U8, Array, Record, View
 from hevcl.plan.records import REFERENCE_SLOTS, SLICE
-from hevcl.sequence.faults import FAULT
+from hevcl.sequence.faults import FAULT, NO_FAULT
 from hevcl.syntax.compiled_bits import READER
 from hevcl.syntax.ref_pic_set import MAX_REFERENCES
 from hevcl.syntax.sei import LONGEST_PICTURE_HASH
-from hevcl.syntax.slice_header import PPS_IDS, SLICE_HEADER
+from hevcl.syntax.slice_header import PPS_IDS
+from hevcl.syntax.slice_records import SLICE_HEADER
 
 MISSING = -1  # in place of a picture's number
 MOST_PICTURES = 32  # that are handed over at once
@@ -173,3 +174,11 @@ class SEQUENCER(Record):
 @inlined
 def layers_of(s: SEQUENCER) -> View[LAYER]:
     return array_at(s.layers, s.layer_count, LAYER)
+
+
+@native
+def note_damage(picture: CODED_PICTURE, kind: int, value: int, offset: int, sound_from: int) -> None:
+    """Only a picture's first fault is named."""
+    fault, picture.sound_from = picture.fault, max(picture.sound_from, sound_from)
+    if fault.kind == NO_FAULT:
+        fault.kind, fault.value, fault.offset = kind, value, offset

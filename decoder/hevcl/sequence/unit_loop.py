@@ -29,7 +29,8 @@ from hevcl.syntax.sei import (
     PIC_TIMING,
     RECOVERY_POINT,
 )
-from hevcl.syntax.slice_header import REFERENCE_SET, SLICE_HEADER, slice_segment_header
+from hevcl.syntax.slice_header import slice_segment_header
+from hevcl.syntax.slice_records import REFERENCE_SET, SLICE_HEADER
 
 READ, END_PICTURE, END_STREAM = range(3)
 # Why `run` returns. After BEGUN the unit is behind `next_unit`; otherwise it is still to be read.

@@ -102,8 +102,8 @@ class ActiveSets:
         self.sps, self.pps = sps, pps
         self._record = new(
             ACTIVE_SETS,
-            **{name: getattr(sps, name) for name in _OF_SPS.__annotations__},
-            **{name: getattr(pps, name) for name in _OF_PPS.__annotations__},
+            **{name: getattr(sps, name) for name in _OF_SPS.dtype.names or ()},
+            **{name: getattr(pps, name) for name in _OF_PPS.dtype.names or ()},
             sps=id(sps),
             short_term_sets=sps.short_term_sets.ctypes.data,
             lt_ref_pic_poc_lsb_sps=tuple(poc_lsb for poc_lsb, _ in sps.long_term_pictures),
@@ -117,7 +117,7 @@ class ActiveSets:
         sets, own, count = self._record, self._record.layer, len(layer.references)
         sets.is_layered, sets.poc_reset_info_present_flag = 1, self.pps.poc_reset_info_present_flag
         sets.infers_scaling_lists = self.pps.pps_scaling_list_ref_layer_id is not None
-        for name in _OF_LAYER.__annotations__:
+        for name in _OF_LAYER.dtype.names or ():
             setattr(own, name, getattr(layer, name))
         own.reference_count, own.references[:count] = count, layer.references
         own.highest_temporal_ids[:count] = layer.highest_temporal_ids

@@ -5,7 +5,7 @@ from hevcl.native.marks import native
 from hevcl.syntax.active_sets import ACTIVE_SETS, CODED_LAYER
 from hevcl.syntax.compiled_bits import READER, Element, fixed, flag, index, u, ue
 from hevcl.syntax.nal import BLA_N_LP, BLA_W_LP, CRA_NUT
-from hevcl.syntax.slice_header import SLICE_HEADER
+from hevcl.syntax.slice_records import SLICE_HEADER
 
 RESETS_MSB, RESETS_ALL, RESETS_AS_STATED = range(1, 4)  # poc_reset_idc
 

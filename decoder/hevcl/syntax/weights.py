@@ -5,7 +5,7 @@ from hevcl.native.marks import native
 from hevcl.plan.records import WEIGHTS
 from hevcl.syntax.active_sets import ACTIVE_SETS
 from hevcl.syntax.compiled_bits import READER, Element, flag, se, ue
-from hevcl.syntax.slice_header import SLICE_HEADER
+from hevcl.syntax.slice_records import SLICE_HEADER
 
 # The offset that it gives is clipped, so a value past the standard's tighter range does no harm.
 _MAX_DELTA_CHROMA_OFFSET = 1 << 17
