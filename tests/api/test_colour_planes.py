@@ -15,7 +15,8 @@ from tests.support.bitwriter import nal_unit, u, ue
 from tests.support.decodes import MAIN_SPLITS, assert_same_frames, frames
 from tests.support.slice_headers import parse_slice_header
 
-synthetic = pytest.importorskip("synthetic", reason="needs PyAV")
+pytest.importorskip("av")
+from tools.generators import synthetic
 
 # Nothing that the content could change the structure by.
 FIXED = {"keyint": 8, "min-keyint": 8, "scenecut": 0, "b-adapt": 0, "bframes": 2, "open-gop": 0, "ctu": 32}

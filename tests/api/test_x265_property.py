@@ -14,7 +14,8 @@ from hevcl.errors import BitstreamError
 from hevcl.output import verification
 from tests.support.decodes import MAIN_SPLITS, frames
 
-synthetic = pytest.importorskip("synthetic", reason="needs PyAV")
+pytest.importorskip("av")
+from tools.generators import synthetic
 
 FIRST = int(os.environ.get("HEVCL_PROPERTY_SEED", "0"))
 COUNT = int(os.environ.get("HEVCL_PROPERTY_CASES", "24"))

@@ -41,7 +41,7 @@ _MOST_STARTS = 3  # for one wait, in case compilers are killed
 _log = logging.getLogger("hevcl")
 
 
-class _Crew(NamedTuple):
+class _CompilerGroup(NamedTuple):
     """Compilers that were started together, for one list."""
 
     paths: list[Path]
@@ -53,7 +53,7 @@ class _Crew(NamedTuple):
         return any([process.poll() is None for process in self.processes])
 
 
-_crews = PerProcess(list[_Crew])
+_groups = PerProcess(list[_CompilerGroup])
 
 
 def folder_for(level: str) -> Path:
@@ -87,23 +87,23 @@ def build(names: Sequence[EntryName], level: str, along: Sequence[EntryName] = (
     paths = {name: folder / store.file_name(name) for name in (*names, *along)}
     missing = list(names)
     while missing := [name for name in missing if not store.read(paths[name])]:
-        crews = [crew for crew in _crews() if crew.is_at_work]
-        if any(all(paths[name] not in crew.paths for crew in crews) for name in missing):
+        groups = [group for group in _groups() if group.is_at_work]
+        if any(all(paths[name] not in group.paths for group in groups) for name in missing):
             if not (missing := [name for name in missing if not store.read(paths[name])]):
                 break  # they ended in between
             _check_last_crew(starts)
             starts += 1
             _start({name: paths[name] for name in (*missing, *along)}, level)
         if time.monotonic() > reported + _REPORT_SECONDS:
-            reported, listed = time.monotonic(), {path for crew in _crews() for path in crew.paths}
+            reported, listed = time.monotonic(), {path for group in _groups() for path in group.paths}
             _say("compiled %d of %d parts", sum(map(Path.exists, listed)), len(listed))
         leave_if_exiting()
         time.sleep(_LOOK_SECONDS)
 
 
 def _check_last_crew(starts: int) -> None:
-    if starts and _crews():
-        messages = _crews()[-1].messages
+    if starts and _groups():
+        messages = _groups()[-1].messages
         messages.seek(0)
         if (said := messages.read().decode(errors="replace").strip()) or starts == _MOST_STARTS:
             error = Error(
@@ -116,7 +116,7 @@ def _check_last_crew(starts: int) -> None:
 def _start(paths: dict[EntryName, Path], level: str) -> None:
     if not sys.executable or getattr(sys, "frozen", False):
         raise Error("cannot compile the decoder with no Python to start; fill the cache with `hevcl compile`")
-    if not _crews():
+    if not _groups():
         _say("compiling for this machine; later runs start from the cache")
         store.remove_old(cache_folder())
     most = int(max(min(usable_cores() or 1, memory_at_hand() // _COMPILER_BYTES), 1))
@@ -127,17 +127,17 @@ def _start(paths: dict[EntryName, Path], level: str) -> None:
         "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),
         "OPENBLAS_NUM_THREADS": "1",
     }
-    crew = _Crew(list(paths.values()), [], tempfile.TemporaryFile())  # noqa: SIM115
-    _crews().append(crew)
-    folder, files = crew.paths[0].parent, [path.name for path in crew.paths]
+    group = _CompilerGroup(list(paths.values()), [], tempfile.TemporaryFile())  # noqa: SIM115
+    _groups().append(group)
+    folder, files = group.paths[0].parent, [path.name for path in group.paths]
     for _ in range(min(most, len(paths))):
-        crew.processes.append(
+        group.processes.append(
             subprocess.Popen(
                 [*command, str(folder), *files],
                 env=environment,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,
-                stderr=crew.messages,
+                stderr=group.messages,
             )
         )
 
@@ -150,8 +150,8 @@ def _say(message: str, *arguments: object) -> None:
 
 @atexit.register
 def _stop() -> None:
-    for crew in _crews():
-        for process in crew.processes:
+    for group in _groups():
+        for process in group.processes:
             process.kill()
             process.communicate()
-        crew.messages.close()
+        group.messages.close()
