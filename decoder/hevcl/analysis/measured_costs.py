@@ -15,7 +15,7 @@ _COPY_LATENCY_NS = 10_000  # at most
 
 
 def measured_costs(run: Run, hardware: Hardware) -> tuple[Costs, Conditions]:
-    """Of the pictures of one pass, as the mean of all passes. The hand-over is not among them."""
+    """The costs of the pictures of one pass, as the mean of all passes. The hand-over is not among them."""
     line, is_cpu = run.timeline, hardware.device_is_cpu
     count, cores = line.pictures_a_pass, hardware.cores or run.threads
     kinds = np.array(

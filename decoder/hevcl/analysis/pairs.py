@@ -48,7 +48,9 @@ def paired_ratio(
 
 
 def surely_faster(first: Sequence[float], second: Sequence[float], field: Sequence[Sequence[float]]) -> bool:
-    """Of two settings of the field. Equal settings must not be told apart, nor the truly fastest ruled out.
+    """Whether one of two settings of the field is surely the faster.
+
+    Equal settings must not be told apart, nor the truly fastest ruled out.
 
     So the field's two ends must differ, by an interval that holds for all pairs at once. After that, each
     setting has only its rivals to be ruled out by, which takes less.
@@ -70,7 +72,10 @@ def _noise(field: Sequence[Sequence[float]]) -> tuple[float, int]:
 
 
 def unpaired_ratio(first: Sequence[float], second: Sequence[float]) -> Ratio:
-    """Of the medians of runs made at different times. It cannot tell how much the machine changed between."""
+    """The ratio of the medians of runs made at different times.
+
+    It cannot tell how much the machine changed between.
+    """
     one, other = np.log(first), np.log(second)
     logarithm = math.log(statistics.median_low(first) / statistics.median_low(second))
     freedom = min(len(one), len(other)) - 1

@@ -39,7 +39,7 @@ class Projector:
         return critical_path(*self._fitted[:2])
 
     def fps(self, **changes: Any) -> float:
-        """With these of its `Conditions` changed.
+        """The frame rate with these of its `Conditions` changed.
 
         What the model misses of the real rate is made up for in full where the change helps, and ever less
         where it brings a limit of its own.
@@ -100,7 +100,7 @@ class Curve(NamedTuple):
 
 
 def fit(projector: Projector, host_fps: float | None) -> BusModel | None:
-    """Of a run with explicit copies. None if nothing crossed the bus."""
+    """The bus model of a run with explicit copies. None if nothing crossed the bus."""
     run, load = projector.run, measure_load(projector.run, projector.machine)
     up, down = (sum(s.nbytes for s in run.timeline.spans if s.resource == way) / run.frames for way in BUS)
     if not (up or down):

@@ -29,7 +29,8 @@ class Command(NamedTuple):
 
 
 def untimed_pictures(types: Sequence[str], length: int, fps: float, expected: int) -> npt.NDArray[np.bool_]:
-    """For `length` pictures of a stream that loops, in a run of about `expected`.
+    """Which pictures get no events, for `length` pictures of a stream that loops, in a run of about
+    `expected`.
 
     Within each type, one is drawn from every stretch, so that the choice cannot beat with the GOP. Its
     successor is timed too, which shows whether the device works on two pictures at once.

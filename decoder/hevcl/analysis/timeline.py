@@ -101,7 +101,7 @@ class Run:
 
     @property
     def cpu_s_per_frame(self) -> float | None:
-        """Of the whole process, with the driver's threads."""
+        """The CPU time of the whole process, with the driver's threads."""
         return None if self.cpu_ns is None else self.cpu_ns / self.frames / 1e9
 
 

@@ -97,7 +97,7 @@ class Load:
 
     @property
     def workers(self) -> float:
-        """They both parse and run the host's stages."""
+        """How busy the workers were. They both parse and run the host's stages."""
         return min(self.busy.get("parsing", 0) + self.busy.get("host", 0), 1.0)
 
 

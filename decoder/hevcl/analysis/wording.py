@@ -37,6 +37,6 @@ def file_name(source: str) -> str:
 
 
 def mode_name(run: Any, is_short: bool = False) -> str:
-    """Of a run or a model's check, with all that sets it apart from the plain mode."""
+    """The transfer mode of a run or a model's check, with all that sets it apart from the plain mode."""
     bus = "" if not run.bus else f" @{run.bus:g}" if is_short else f" at an emulated {run.bus:g} GB/s"
     return f"{run.transfer}{bus}" + (f" and kernels {run.kernels}" if run.kernels else "")

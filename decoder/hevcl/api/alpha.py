@@ -124,7 +124,10 @@ class LiveAlpha(Pass):
 
 
 def live_alpha(colours: Pass) -> LiveAlpha | None:
-    """For a pass over a pipe or a live source that has met its first picture. None if there is no alpha."""
+    """The alpha for a pass over a pipe or a live source that has met its first picture.
+
+    None if there is no alpha.
+    """
     assert colours.sequencer.opening
     layer = alpha_of(colours.sequencer.opening.layers(), colours.sequencer.layer)
     return LiveAlpha(layer, colours) if layer else None

@@ -20,7 +20,7 @@ _HOW_TO_GO_ON = "; on_error='conceal' puts concealed frames into arrays"
 
 
 def options_for(reader: Reader, options: Options, rgb_options: RgbOptions, to: str) -> Options:
-    """That a batch is decoded with."""
+    """The options that a batch is decoded with."""
     chosen = reader.options_for_batch(options, to)
     if rgb_options.alpha and to == "cuda":
         raise UsageError("a batch with alpha is made on the host; use to='host' or to='device'")

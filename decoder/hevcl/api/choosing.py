@@ -81,12 +81,12 @@ class Chosen:
         return any(feed.is_at_work for feed in feeds) if feeds else time.monotonic() < self._made_at + _SOON_S
 
     def holds_for(self, pictures: float) -> bool:
-        """They are added to its job."""
+        """Whether the choice still holds after so many more pictures. They are added to its job."""
         self.pictures += pictures
         return self.pictures < self._choice.holds_below
 
     def note(self, placement: Placement) -> None:
-        """That it came to."""
+        """Take note of the placement that the choice came to."""
         (machine, is_calibrated), runtime = known.machine_to_go_by(), placement.runtime
         if self.offload and not runtime:
             process_state().has_no_device, self.reason = True, _NO_GPU
@@ -107,7 +107,7 @@ class Chosen:
 
 
 def choose_for_track(options: _Options, track: Track, pictures: float, downloads_frames: bool) -> Chosen:
-    """For so many more pictures, or fewer if it ends. A pipe's first picture is waited for."""
+    """The placement for so many more pictures, or fewer if it ends. A pipe's first picture is waited for."""
     try:
         with exit_gate():
             sps, (total, is_intra) = track.coded_opening().sps, track.source.estimated_pictures

@@ -114,17 +114,17 @@ class Frame:
 
     @property
     def width(self) -> int:
-        """In luma samples."""
+        """The width in luma samples."""
         return display.cropped_size(self._sps)[0]
 
     @property
     def height(self) -> int:
-        """In luma samples."""
+        """The height in luma samples."""
         return display.cropped_size(self._sps)[1]
 
     @property
     def bit_depths(self) -> tuple[int, int]:
-        """Of luma and of chroma."""
+        """The bit depths of luma and of chroma."""
         return display.bit_depths(self._sps)
 
     @property

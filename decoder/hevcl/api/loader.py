@@ -42,7 +42,7 @@ _FRAMES_A_CLIP = 32  # that decoding one holds, with its references and scratch 
 
 
 class _Job:
-    """It has a batch or a failure before `done` is released."""
+    """One clip that a thread decodes. It has a batch or a failure before `done` is released."""
 
     def __init__(self, clip: Any, failure: BaseException | None = None) -> None:
         self.clip, self.failure, self.done, self.nbytes = clip, failure, threading.Lock(), 0

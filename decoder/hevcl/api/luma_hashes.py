@@ -12,7 +12,7 @@ from hevcl.syntax.sei import picture_hash
 
 
 class LumaHashes:
-    """For pictures whose planes are on the host."""
+    """Checks luma against the stream's picture hashes, for pictures whose planes are on the host."""
 
     def __init__(self) -> None:
         self._expected: dict[int, tuple[bytes, int]] = {}  # by number: the message, and the picture's offset

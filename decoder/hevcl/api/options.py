@@ -134,7 +134,10 @@ class Options:
         return self._is_free and self._placement is None and may_have_a_gpu()
 
     def for_job(self, track: "Track", pictures: float, downloads_frames: bool = True) -> Self:
-        """With the placement that suits so many more of the track's pictures. Frames keep their options."""
+        """These options, with the placement that suits so many more of the track's pictures.
+
+        Frames keep their options.
+        """
         if not self.awaits_choice:
             return self
         chosen = load("hevcl.api.choosing").choose_for_track(self, track, pictures, downloads_frames)
@@ -145,7 +148,7 @@ class Options:
         return other
 
     def choose_for_good(self, sps: "Sps | None") -> None:
-        """For a stream whose length is not known."""
+        """Choose the placement once, for a stream whose length is not known."""
         if self.awaits_choice and not self.chosen:
             self.chosen = load("hevcl.api.choosing").choose_for_endless(self, sps)
 
@@ -180,7 +183,7 @@ class Options:
         return f"{stages} on {where}: {'there is no GPU' if self._is_free else 'the options ask for it'}"
 
     def keywords(self) -> dict[str, Any]:
-        """That make these options again."""
+        """The keywords that make these options again."""
         given = {each.name: getattr(self, each.name) for each in fields(self) if each.init}
         return given if isinstance(self.offload, str) else given | {"offload": self._stages}
 
@@ -195,7 +198,7 @@ class Options:
         return self.for_planes("device" if stays else "host")
 
     def for_planes(self, output: str) -> "Options":
-        """With this output, and no side data."""
+        """These options, with this output, and no side data."""
         if output == self.output and not self.side_data:
             return self
         if output not in self._by_output:
@@ -226,7 +229,7 @@ class Options:
 
 @dataclass(kw_only=True)
 class OpenOptions(Options):
-    """Those of a file.
+    """The options of a file.
 
     Args:
         track: Which of a container's HEVC tracks, from 0.

@@ -73,7 +73,7 @@ class Reader:
             return self.track.info()
 
     def options_for(self, pictures: float, downloads_frames: bool = True) -> OpenOptions:
-        """With the placement for a request that decodes about so many."""
+        """The options, with the placement for a request that decodes about so many."""
         if self.options.awaits_choice:
             self.check_open()
             if (options := self.options.for_job(self.track, pictures, downloads_frames)) is not self.options:
@@ -81,7 +81,7 @@ class Reader:
         return self.options
 
     def placed_options(self) -> OpenOptions:
-        """Of the latest request, or before any, of a pass over the whole."""
+        """The options of the latest request, or before any, of a pass over the whole."""
         return self.options if self.options.chosen or self._closed else self.options_for(math.inf)
 
     def frames(

@@ -43,7 +43,7 @@ class Demand(Protocol):
 
 
 class AnyLaterFrame:
-    """For a caller who may want any later frame next. If `thorough`, no picture is left out."""
+    """The demand for a caller who may want any later frame next. If `thorough`, no picture is left out."""
 
     def __init__(self, index: Index, point: int, thorough: bool) -> None:
         self.index, self.end, self.is_whole = index, 0, thorough and not point
@@ -78,7 +78,10 @@ class AnyLaterFrame:
 
 
 class ListedFrames:
-    """For these rising frames alone. The pass jumps to later points while earlier pictures are under way."""
+    """The demand for these rising frames alone.
+
+    The pass jumps to later points while earlier pictures are under way.
+    """
 
     is_whole = False
 

@@ -54,7 +54,10 @@ class Seeker:
             self._pass.finish()
 
     def pictures(self, frames: Sequence[int], reads_on: bool = False) -> Iterator[tuple[int, DecodedPicture]]:
-        """Of rising frames that the video has. Unless one `reads_on`, only what they need is decoded."""
+        """The pictures of rising frames that the video has.
+
+        Unless one `reads_on`, only what they need is decoded.
+        """
         if not frames:
             return
         if self.last_asked is not None:  # or a walk through a long GOP would start over at each request

@@ -165,7 +165,10 @@ class _TileSeeker(Seeker):
 
 
 class TiledPhotoReader(Reader):
-    """Its one frame is fetched by the seeker that joins tiles, also in iteration."""
+    """The reader of a photo that is made of tiles.
+
+    Its one frame is fetched by the seeker that joins tiles, also in iteration.
+    """
 
     track: TiledPhoto
 

@@ -12,7 +12,10 @@ _GRACE_SECONDS = 1.0  # for the usual way out, which closes everything
 
 
 def watch_for_ctrl_c() -> None:
-    """For the rest of the process. Python's own handler runs only once the driver's call returns."""
+    """Watch for Ctrl-C in a thread, for the rest of the process.
+
+    Python's own handler runs only once the driver's call returns.
+    """
     reader, writer = socket.socketpair()
     writer.setblocking(False)
     signal.set_wakeup_fd(writer.detach())

@@ -16,7 +16,10 @@ class _ClosedOutput(io.FileIO):
 
 
 def stand_in_for_closed_streams() -> None:
-    """Or the next file to be opened would get such a descriptor, and all that a library prints to it."""
+    """Open the null device in place of each closed standard stream.
+
+    Or the next file to be opened would get such a descriptor, and all that a library prints to it.
+    """
     while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
         pass
     os.close(descriptor)

@@ -47,7 +47,7 @@ class _Picture(NamedTuple):
 
 
 class Y4mWriter(Writer):
-    """`rate` is asked for at the first frame, since a pipe does not know it before."""
+    """Writes frames as Y4M. `rate` is asked for at the first frame, since a pipe does not know it before."""
 
     def __init__(self, path: str, as_coded: bool, rate: Callable[[], Fraction | None]) -> None:
         super().__init__(path, as_coded)

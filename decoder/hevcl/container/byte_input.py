@@ -33,7 +33,7 @@ class Stamp(NamedTuple):
 
 
 def name_of(what: Input) -> str:
-    """For messages."""
+    """The input's name, for messages."""
     if isinstance(what, str | os.PathLike):
         path = os.fsdecode(what)
         return path if path and path.isprintable() else repr(path)
@@ -48,7 +48,9 @@ def name_of(what: Input) -> str:
 
 
 class ByteInput:
-    """Offsets count from where the file stood when it was handed over.
+    """A path, bytes or a file object, read by offset.
+
+    Offsets count from where the file stood when it was handed over.
 
     Until `stop_keeping`, a pipe keeps all that was read, so that its head can be examined. Of a
     caller's file, which may be remote, the last of those reads stay for good, as every demuxer repeats them.
@@ -101,7 +103,7 @@ class ByteInput:
 
     @property
     def descriptor(self) -> int | None:
-        """Of a file that was opened by path. Call `check_unchanged` after reading from it."""
+        """The descriptor of a file that was opened by path. Call `check_unchanged` after reading from it."""
         self.check_open()
         return self._descriptor
 

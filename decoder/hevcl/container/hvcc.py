@@ -17,7 +17,7 @@ def is_hvcc(extradata: bytes) -> bool:
 
 
 def with_layers(record: bytes, layered: bytes) -> bytes:
-    """With the arrays of an lhvC box after its own, as FFmpeg gives them."""
+    """An hvcC record, with the arrays of an lhvC box after its own, as FFmpeg gives them."""
     if len(layered) < _FIXED_LAYERED_BYTES or record[22] + layered[5] > 255:
         return record
     return record[:22] + bytes([record[22] + layered[5]]) + record[23:] + layered[_FIXED_LAYERED_BYTES:]

@@ -50,7 +50,7 @@ class TrackInfo:
 
 @dataclass(frozen=True)
 class Metadata:
-    """None means that the container does not say."""
+    """What a container states about a track. None means that the container does not say."""
 
     container: str
     track: int = 0

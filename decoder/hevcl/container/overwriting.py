@@ -6,7 +6,7 @@ _PROBE_BYTES = 1 << 14
 
 
 class Original:
-    """Of a regular file as it is now."""
+    """The state of a regular file as it is now."""
 
     def __init__(self, descriptor: int) -> None:
         self._first = os.fstat(descriptor)

@@ -24,7 +24,7 @@ _FLAGS_A_PACKET_EARLY = ("mpegts", "mpeg", "rtsp", "rtp", "sdp")  # FFmpeg's par
 
 
 def container_name(stream: Any) -> str:
-    """Of a PyAV stream."""
+    """The name of the container of a PyAV stream."""
     name: str = stream.container.format.name.partition(",")[0] if stream else "hevc"
     return "annexb" if name == "hevc" else CONTAINERS.get(name, name)
 

@@ -20,7 +20,7 @@ class Orientation(NamedTuple):
 
     @classmethod
     def of_matrix(cls, a: float, b: float, c: float, d: float) -> "Orientation":
-        """Of x' = a x + c y and y' = b x + d y. Each axis may have a scale of its own."""
+        """The orientation of x' = a x + c y and y' = b x + d y. Each axis may have a scale of its own."""
         if mirrored := a * d < b * c:
             a, b = -a, -b
         return cls(mirrored).turned(-math.degrees(math.atan2(b * math.hypot(a, c), a * math.hypot(b, d))))

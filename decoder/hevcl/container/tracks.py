@@ -64,7 +64,7 @@ def numbered(tracks: Sequence[TrackInfo]) -> tuple[TrackInfo, ...]:
 
 
 def chosen(tracks: Sequence[TrackInfo], track: int | None, name: str) -> int:
-    """By default the main picture."""
+    """The index of the track to open, by default that of the main picture."""
     if track is None:
         return next((each.index for each in tracks if each.kind in ("video", "photo")), 0)
     if track >= len(tracks):

@@ -17,8 +17,10 @@ from hevcl.native.records import (
 
 
 class UNIT(Record):
-    """`seconds` is NaN without a timestamp. An edit list can hide a picture: it is decoded, but not output.
-    Of a slice that is wanted for its header alone, the last bytes may be unread, and then are not in `size`.
+    """A NAL unit in memory, with what its packet says of it.
+
+    `seconds` is NaN without a timestamp. An edit list can hide a picture: it is decoded, but not output. Of a
+    slice that is wanted for its header alone, the last bytes may be unread, and then are not in `size`.
     `packet` is the number of the container's packet, or 0 in a bare stream.
     """
 

@@ -17,7 +17,7 @@ from hevcl.stages.order import CONVERSION, OPERANDS, OPERATIONS
 
 
 class QUEUE(Record):
-    """Of PARSE records, linked by `next`."""
+    """A queue of PARSE records, linked by `next`."""
 
     first: int
     last: int

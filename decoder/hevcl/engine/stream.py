@@ -42,7 +42,10 @@ class Detail(NamedTuple):
 
 
 class DecodedPicture(NamedTuple):
-    """`samples` keeps its memory from being reused. It is read-only bytes, or a `Lease` on a device."""
+    """A picture as the engine delivers it.
+
+    `samples` keeps its memory from being reused. It is read-only bytes, or a `Lease` on a device.
+    """
 
     about: Any  # a Delivery
     sps: Sps
@@ -60,14 +63,21 @@ class Lease:
 
 
 class _Loan(weakref.ref[Any]):
-    """Its callback is a list's `append`. That runs no Python, so it cannot swallow a Ctrl-C."""
+    """Tells when a frame's memory is free again.
+
+    Its callback is a list's `append`. That runs no Python, so it cannot swallow a Ctrl-C.
+    """
 
     __slots__ = ("memory",)
     memory: int
 
 
 class Stream:
-    """For pictures of one layout, and one thread at a time, though any may close it. So does dropping it."""
+    """A pass's place in the engine, for pictures of one layout, and one thread at a time, though any may
+    close it.
+
+    So does dropping it.
+    """
 
     def __init__(self, settings: Settings, placement: Placement, sps: Sps) -> None:
         self.layout, self._runtime, self._origin = layout_of(sps), placement.runtime, Origin()

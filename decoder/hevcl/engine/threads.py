@@ -51,7 +51,7 @@ class Client(Protocol):
 
 
 class Engine:
-    """There is one a process. Get it from `engine`."""
+    """The threads that decode all videos. There is one a process. Get it from `engine`."""
 
     def __init__(self) -> None:
         self.state = new(records.ENGINE, cores=usable_cores() or 1)

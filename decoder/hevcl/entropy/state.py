@@ -191,7 +191,10 @@ class PART(Record):
 
 
 class SHARED_CTB(Record):
-    """It fills a cache line. `bottom` is of `cu_diagonals`."""
+    """What the parts of a split picture share of a CTB.
+
+    It fills a cache line. `bottom` is of `cu_diagonals`.
+    """
 
     is_parsed: int
     part: int

@@ -21,7 +21,7 @@ _ROUNDS = 24
 
 
 class Demand(NamedTuple):
-    """Of one job under one placement, in nanoseconds a picture."""
+    """What one job takes of each resource under one placement, in nanoseconds a picture."""
 
     shared_ns: tuple[float, ...]  # by _SHARED
     latency_ns: float
@@ -39,7 +39,7 @@ class Choice(NamedTuple):
 
 
 def demands_of(kind: Kind, machine: Machine, threads: int, downloads_frames: bool) -> list[Demand]:
-    """By MAIN_SETS."""
+    """A job's demand under each of MAIN_SETS."""
     workload, demands = typical_workload(kind), list[Demand]()
     threads = min(threads, machine.cores)
     for offload in MAIN_SETS:

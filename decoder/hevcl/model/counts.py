@@ -42,13 +42,13 @@ class Counts(NamedTuple):
 
 
 def count(plans: Sequence[Plan], layout: Layout, coded_bytes: int) -> Counts:
-    """Of a picture whose intra blocks were sorted into generations."""
+    """The counts of a picture whose intra blocks were sorted into generations."""
     total = Counts(*np.sum([_count_plan(plan) for plan in plans], 0).tolist())
     return of_layout(total._replace(coded_bytes=coded_bytes), layout)
 
 
 def of_layout(counts: Counts, layout: Layout) -> Counts:
-    """With the counts that follow from the others, and from the frame's size and format."""
+    """These counts, with the counts that follow from the others, and from the frame's size and format."""
     octaves = math.log2(1 + layout.nbytes / 1e6)
     return counts._replace(
         pictures=1,

@@ -30,7 +30,7 @@ _FASTEST_GBPS, _SLOWEST_GBPS = 1e3, 1e-4
 
 @dataclass(frozen=True)
 class Costs:
-    """Of pictures in decoding order, which are taken to come over and over."""
+    """The costs of pictures in decoding order, which are taken to come over and over."""
 
     offload: tuple[str, ...]
     # By activity: demux, caller, entropy, submit, the stages, and what each of COPIES takes beside its bytes.
@@ -82,7 +82,7 @@ def critical_path(costs: Costs, conditions: Conditions) -> dict[str, float]:
 
 
 def with_hand_over(costs: Costs, conditions: Conditions, fps: float) -> Costs:
-    """With the hand-over that comes closest to a measured rate. No span of a run holds it."""
+    """The costs, with the hand-over that comes closest to a measured rate. No span of a run holds it."""
 
     def is_too_fast(ns: float) -> bool:
         return forecast(replace(costs, hand_over_ns=ns), conditions).fps > fps

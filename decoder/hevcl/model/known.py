@@ -58,7 +58,10 @@ def forget() -> None:
 
 @cache
 def machine_to_go_by() -> tuple[Machine, bool]:
-    """And whether it is calibrated. The stand-in has this machine's count of cores."""
+    """The prices to choose by, and whether they are calibrated.
+
+    The stand-in has this machine's count of cores.
+    """
     if kept := kept_machine():
         return kept, True
     return replace(load_machine(SHIPPED / f"{_STAND_IN}.json"), cores=usable_cores() or 1), False

@@ -76,7 +76,10 @@ def _writable(folder: Path) -> Path:
 
 
 def await_files(names: Sequence[EntryName]) -> None:
-    """For this CPU. What decoding will need next is compiled meanwhile, and after this returns."""
+    """Wait until these entry points are compiled for this CPU.
+
+    What decoding will need next is compiled meanwhile, and after this returns.
+    """
     is_usual = any(name in USUAL for name in names)
     along = [name for name in USUAL if is_usual and not core.find(name)]
     build(names, cpu_level(), along)
@@ -91,7 +94,7 @@ def build(names: Sequence[EntryName], level: str, along: Sequence[EntryName] = (
         if any(all(paths[name] not in group.paths for group in groups) for name in missing):
             if not (missing := [name for name in missing if not store.read(paths[name])]):
                 break  # they ended in between
-            _check_last_crew(starts)
+            _check_last_group(starts)
             starts += 1
             _start({name: paths[name] for name in (*missing, *along)}, level)
         if time.monotonic() > reported + _REPORT_SECONDS:
@@ -101,7 +104,7 @@ def build(names: Sequence[EntryName], level: str, along: Sequence[EntryName] = (
         time.sleep(_LOOK_SECONDS)
 
 
-def _check_last_crew(starts: int) -> None:
+def _check_last_group(starts: int) -> None:
     if starts and _groups():
         messages = _groups()[-1].messages
         messages.seek(0)

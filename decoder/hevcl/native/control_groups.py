@@ -21,7 +21,7 @@ def folders(controller: str) -> Iterator[tuple[int, Path]]:
 
 @cache
 def cpu_quota() -> float:
-    """In cores; infinite if there is none."""
+    """The CPU quota of this process, in cores; infinite if there is none."""
     quotas = [math.inf]
     for version, folder in folders("cpu"):
         names = ["cpu.max"] if version == 2 else ["cpu.cfs_quota_us", "cpu.cfs_period_us"]

@@ -57,14 +57,17 @@ def address_of(name: EntryName) -> int:
 
 
 def load(names: Sequence[EntryName]) -> None:
-    """With all that they call. The wait for a compiler is in the caller's thread, where Ctrl-C is heard."""
+    """Load these entry points, with all that they call.
+
+    The wait for a compiler is in the caller's thread, where Ctrl-C is heard.
+    """
     while wanted := [name for name in names if name not in _addresses]:
         if missing := run_uninterrupted(partial(_load_if_all_are_there, wanted)):
             load_module("hevcl.native.building").await_files(missing)
 
 
 def find(name: EntryName) -> Stored | None:
-    """In the wheel or the cache."""
+    """Look for an entry point's code in the wheel or the cache."""
     from hevcl.native.target import cpu_level
 
     level = cpu_level()

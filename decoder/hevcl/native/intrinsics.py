@@ -24,7 +24,7 @@ def call_symbol(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
 
 
 def stack_slot(builder: Any, kind: Any) -> Any:
-    """It is made at the function's start, so that a loop does not grow the stack."""
+    """A place on the stack. It is made at the function's start, so that a loop does not grow the stack."""
     start = ir.IRBuilder()
     start.position_at_start(builder.function.entry_basic_block)
     slot = start.alloca(kind)

@@ -79,7 +79,7 @@ class Entry:
 
 
 def native(function: Function) -> Function:
-    """For a bounds-checked function that only other compiled functions may call."""
+    """The mark for a bounds-checked function that only other compiled functions may call."""
     return cast(Function, Compiled(function, checks_bounds=True, is_inlined=False))
 
 
@@ -88,7 +88,7 @@ def inlined(function: Function) -> Function:
 
 
 def vectorised(function: Function) -> Function:
-    """For a loop that stays within its arrays' own lengths. A bounds check would keep it scalar."""
+    """The mark for a loop that stays within its arrays' own lengths. A bounds check would keep it scalar."""
     return cast(Function, Compiled(function, checks_bounds=False, is_inlined=True))
 
 
@@ -97,7 +97,9 @@ def operation(arity: int, emit: Callable[..., Any]) -> Any:
 
 
 def entry_point(*records: Any, releases_gil: bool = True) -> Callable[[Function], Function]:
-    """For a function at a module's top level. `records` are the types of its first arguments.
+    """The mark of an entry point, for a function at a module's top level.
+
+    `records` are the types of its first arguments.
 
     Entry points are compiled side by side, so some are there only to divide a large one.
     """
@@ -121,5 +123,5 @@ def prepare(*entries: Any) -> None:
 
 
 def entry_address(entry: Any) -> int:
-    """Of an entry point of three integers, for `call_entry`."""
+    """The address of an entry point of three integers, for `call_entry`."""
     return core.address_of(entry.name)

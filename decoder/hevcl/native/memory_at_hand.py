@@ -18,7 +18,7 @@ _PROCESS_LIMITS = {"Max address space": "VmSize", "Max data size": "VmData"}
 
 
 def memory_at_hand() -> float:
-    """In bytes; infinite if nothing is known."""
+    """The memory that this process can still take, in bytes; infinite if nothing is known."""
     return max(min(_room_by_limit(), default=math.inf), 0)
 
 

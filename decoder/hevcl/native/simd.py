@@ -52,13 +52,13 @@ def interleaved(a: Value, b: Value) -> Value:
 
 
 def split(unsigned: Value) -> Value:
-    """In lanes of twice the bits."""
+    """The even lanes and then the odd ones, each with twice the bits."""
     wide = unsigned.view(2 * unsigned.bits)
     return joined([wide & ((1 << unsigned.bits) - 1), wide.unsigned_shift(unsigned.bits)])
 
 
 def split_pairs(a: Value, b: Value) -> Value:
-    """For `multiply_pairs`, which then gives a split vector."""
+    """The operands for `multiply_pairs`, which then gives a split vector."""
     return shuffled(
         a, b, [lane + side for odd in (0, 1) for lane in range(odd, a.lanes, 2) for side in (0, a.lanes)]
     )

@@ -120,7 +120,7 @@ def read(path: Path) -> Stored | None:
 
 
 def write(path: Path, stored: Stored) -> None:
-    """With the file's lock. It appears whole, or not at all."""
+    """Write a file whose lock is held. It appears whole, or not at all."""
     payload = " ".join(map(str, stored.calls)).encode() + b"\n" + stored.code
     draft = path.with_suffix(".draft")
     draft.write_bytes(hashlib.sha256(path.name.encode() + payload).digest() + payload)

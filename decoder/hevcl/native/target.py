@@ -15,7 +15,9 @@ _V3_FEATURES = "sse3 ssse3 sse4.1 sse4.2 popcnt cx16 sahf avx avx2 bmi bmi2 f16c
 
 @cache
 def cpu_level() -> str:
-    """By LLVM's name: the best that this CPU has, unless HEVCL_CPU_LEVEL names another."""
+    """The feature level to compile for, by LLVM's name: the best that this CPU has, unless HEVCL_CPU_LEVEL
+    names another.
+    """
     levels = ["x86-64" if IS_X86 else "generic"]
     if IS_X86 and all(map(llvm.get_host_cpu_features().get, _V3_FEATURES.split())):
         levels.insert(0, "x86-64-v3")
@@ -29,7 +31,7 @@ def has_avx2(level: str) -> bool:
 
 
 def target_machine(level: str) -> Any:
-    """For code that LLVM's own loader places anywhere in a process, as it does Numba's."""
+    """LLVM's target for code that LLVM's own loader places anywhere in a process, as it does Numba's."""
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     target = llvm.Target.from_triple(llvm.get_process_triple())

@@ -17,7 +17,10 @@ Result = TypeVar("Result")
 
 
 def run_uninterrupted(function: Callable[[], Result]) -> Result:
-    """It runs to its end in a thread of its own. Only the wait for that can be interrupted."""
+    """Call a function where no signal reaches it.
+
+    It runs to its end in a thread of its own. Only the wait for that can be interrupted.
+    """
     outcome: queue.SimpleQueue[tuple[Result] | BaseException] = queue.SimpleQueue()
 
     def run() -> None:
@@ -39,5 +42,8 @@ def run_uninterrupted(function: Callable[[], Result]) -> Result:
 
 @cache
 def load(module: str) -> ModuleType:
-    """For a deferred import. Ctrl-C in one can leave Python's import lock held, which stops other threads."""
+    """Import a module late, and uninterrupted.
+
+    Ctrl-C in one can leave Python's import lock held, which stops other threads.
+    """
     return run_uninterrupted(partial(importlib.import_module, module))

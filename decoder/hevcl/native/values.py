@@ -97,7 +97,7 @@ class Value:
         return gathered([self])[[0] * lanes]
 
     def to(self, bits: int, *, is_unsigned: bool = False) -> "Value":
-        """With its lanes extended, or cut."""
+        """The value with its lanes extended, or cut."""
         b = self.builder
         convert = b.trunc if bits < self.bits else b.zext if is_unsigned else b.sext
         return self.made(convert(self.ir, kind(bits, self.lanes)))
@@ -107,7 +107,7 @@ class Value:
         return self.made(self.builder.bitcast(self.ir, kind(bits, self.bits * (self.lanes or 1) // bits)))
 
     def bit_mask(self) -> "Value":
-        """Of a comparison: a word with lane 0 in its lowest bit."""
+        """The result of a comparison: a word with lane 0 in its lowest bit."""
         return self.made(self.builder.bitcast(self.ir, kind(self.lanes, 0))).to(64, is_unsigned=True)
 
     def store(self, address: "Value") -> None:

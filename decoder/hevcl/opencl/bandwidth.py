@@ -123,7 +123,7 @@ def _rate(nbytes: int, seconds: Any) -> Rate:
 
 
 def transfer_rate(runtime: Runtime, mode: str, nbytes: int, seconds: float) -> TransferRate:
-    """By the host's clock."""
+    """The rate of a mode's transfers, by the host's clock."""
     transfer = choose_transfer(runtime, mode)
     upload, read, write, download = np.array(timed_trips(runtime, mode, nbytes, seconds)).T
     up, down = _rate(nbytes, upload + read), _rate(nbytes, write + download)

@@ -65,13 +65,16 @@ class Lease:
 
 
 class _Loan(weakref.ref[Lease]):
-    """Its callback is a list's `append`, which is safe in any thread and runs no Python."""
+    """Tells when a block is free again.
+
+    Its callback is a list's `append`, which is safe in any thread and runs no Python.
+    """
 
     block: Block
 
 
 class Pool:
-    """Get one from `pool_for`. Any thread may take from it."""
+    """Blocks of memory that CUDA and OpenCL share. Get one from `pool_for`. Any thread may take from it."""
 
     def __init__(self, runtime: Runtime) -> None:
         self._runtime, self._lock = runtime, threading.Lock()

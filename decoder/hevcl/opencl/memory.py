@@ -26,7 +26,10 @@ class MEMORY(Record):
 
 
 class Memory:
-    """It keeps `array` or `argument` alive. `argument` is pyopencl's object."""
+    """A block of memory on the host or on a device.
+
+    It keeps `array` or `argument` alive. `argument` is pyopencl's object.
+    """
 
     is_lent = False  # to the caller's kernels, at any time
 

@@ -34,7 +34,10 @@ class Trip(NamedTuple):
 
 
 class Meter(Channel):
-    """It is also the channel of the transfers that it times. Sizes in bytes are powers of four."""
+    """Times kernels and transfers for `hevcl bandwidth`.
+
+    It is also the channel of the transfers that it times. Sizes in bytes are powers of four.
+    """
 
     def __init__(self, runtime: Runtime, least: int = _NO_SUMS) -> None:
         super().__init__(runtime, timed=True)
@@ -72,13 +75,16 @@ class Meter(Channel):
         return Launch(kernel, (side, side // tile * rows), (tile, rows), (data, out), 2 * nbytes)
 
     def pixels(self, layout: str, components: int, data: Any, out: Any, nbytes: int) -> Launch:
-        """It has `nbytes // 4` pixels."""
+        """A launch that reads `nbytes // 4` pixels in this layout."""
         name = f"{layout}_{'one' if components == 1 else 'all'}"
         kernel = self._kernel("layouts.cl", name, TILE=16, ROWS=min(_ROWS, self.group // 16), PADDING=1)
         return Launch(kernel, (nbytes // 16,), (self.group,), (data, out), nbytes // 4 * (components + 1))
 
     def fits(self, launch: Launch) -> bool:
-        """It tries, since NVIDIA states 256 as the largest group of any kernel, and runs larger ones."""
+        """Whether a kernel runs with such a group.
+
+        It tries, since NVIDIA states 256 as the largest group of any kernel, and runs larger ones.
+        """
         try:
             self.gbps(launch)
         except cl.Error as error:

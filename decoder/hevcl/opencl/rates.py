@@ -34,7 +34,9 @@ class MemoryRate:
 
 @dataclass(frozen=True)
 class TransferRate:
-    """From the host's write to the end of a kernel's pass over the data, and from such a pass to the host."""
+    """A mode's rates: from the host's write to the end of a kernel's pass over the data, and from such a pass
+    to the host.
+    """
 
     mode: str
     sharing: str

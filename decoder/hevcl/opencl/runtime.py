@@ -31,7 +31,7 @@ def device_error(code: int, detail: str) -> DeviceError:
 
 
 def check_status(status: int) -> None:
-    """Of a call that was made without pyopencl."""
+    """Raise the error, if any, of a call that was made without pyopencl."""
     if status:
         raise device_error(status, cl.status_code.to_string(status, "OpenCL status %d"))  # type: ignore[operator]
 
@@ -56,7 +56,10 @@ def claims_host_memory(device: cl.Device) -> bool:
 
 
 class Runtime:
-    """Get one from `runtime_for`. `queue` is for setting memory up and freeing it, not for decoding."""
+    """A device with its context and its programs.
+
+    Get one from `runtime_for`. `queue` is for setting memory up and freeing it, not for decoding.
+    """
 
     def __init__(self, device: cl.Device) -> None:
         spare_in_children(self)

@@ -35,7 +35,10 @@ def start_opencl() -> None:
 
 @contextlib.contextmanager
 def starting_driver_threads() -> Iterator[None]:
-    """They and their children inherit a deafness to Ctrl-C. PoCL ends the process if its linker is killed."""
+    """A context for calls in which a driver may start threads.
+
+    They and their children inherit a deafness to Ctrl-C. PoCL ends the process if its linker is killed.
+    """
     if not hasattr(signal, "pthread_sigmask"):
         yield
         return

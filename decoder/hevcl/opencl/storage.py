@@ -13,7 +13,10 @@ from hevcl.opencl.memory import FINE_SVM, MAP_INVALIDATE, MAP_READ, MAP_WRITE, M
 
 
 class STORAGE(Record):
-    """`host` and `device` are addresses of MEMORY: two that are copied between, or a mapped one twice."""
+    """Data that lives on the host, on a device or on both, and knows its newest copy.
+
+    `host` and `device` are addresses of MEMORY: two that are copied between, or a mapped one twice.
+    """
 
     host: int
     device: int
@@ -60,7 +63,7 @@ def refresh(channel: CHANNEL, wrapper: int, host: int, nbytes: int) -> None:
 
 @inlined
 def copy_part(channel: CHANNEL, storage: STORAGE, direction: int, start: int, nbytes: int) -> None:
-    """Of a storage with two copies. Which of them is stale is left to the caller."""
+    """Copy a part of a storage with two copies. Which of them is stale is left to the caller."""
     buffer, host = record_at(storage.device, MEMORY).handle, record_at(storage.host, MEMORY).address
     copy(channel, direction, buffer, host, start, nbytes)
 
@@ -137,7 +140,7 @@ def on_host(channel: CHANNEL, storage: STORAGE, writes: int, used: int) -> int:
 
 @entry_point()
 def move(channel: int, address: int, to_host: int, writes: int) -> int:
-    """For Python, where a write replaces all."""
+    """Bring a storage to one side, for Python, where a write replaces all."""
     storage = record_at(address, STORAGE)
     if writes:
         discard(storage)

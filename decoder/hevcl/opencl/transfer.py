@@ -38,7 +38,7 @@ class Transfer:
         return page_aligned(nbytes) if self.name in _HOST_OWNED else page_locked(self._runtime, nbytes)
 
     def plain_memory(self, nbytes: int) -> Memory:
-        """For kernels alone."""
+        """A buffer for kernels alone."""
         return Memory(BUFFER, nbytes, argument=allocations.device_buffer(self._runtime, nbytes))
 
     def device_memory(self, nbytes: int, *, for_frames: bool = False) -> Memory:

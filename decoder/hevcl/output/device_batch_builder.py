@@ -26,7 +26,7 @@ class _Waiting(NamedTuple):
 
 
 class DeviceBatchBuilder:
-    """`to` is that of `Video.batch`."""
+    """Puts a batch together on the device. `to` is that of `Video.batch`."""
 
     def __init__(self, count: int, placement: Placement, to: str) -> None:
         assert placement.runtime

@@ -47,7 +47,9 @@ class DevicePlane(Array):
 
     @property
     def kernel_arguments(self) -> tuple[Any, np.int32, np.int32]:
-        """For `global const T *samples, int origin, int pitch`; read `samples[origin + y * pitch + x]`."""
+        """The arguments for `global const T *samples, int origin, int pitch`; read `samples[origin + y *
+        pitch + x]`.
+        """
         size = self.dtype.itemsize
         if self.ndim != 2 or self.strides[1] != size:
             raise UsageError("this view is not rows of consecutive samples; take its copy()")

@@ -14,7 +14,7 @@ _FILTER_UP = 2
 
 
 def png_of(picture: Samples) -> bytes:
-    """Of 8 or 16 bits. Pillow writes no colours of 16."""
+    """A PNG file of 8 or 16 bits. Pillow writes no colours of 16."""
     height, width, channels = picture.shape
     rows = np.ascontiguousarray(picture, picture.dtype.newbyteorder(">")).view(np.uint8).reshape(height, -1)
     filtered = np.insert(np.diff(rows, axis=0, prepend=np.uint8(0)), 0, _FILTER_UP, axis=1)
@@ -27,7 +27,7 @@ def png_of(picture: Samples) -> bytes:
 
 
 def jpeg_of(picture: Samples) -> bytes:
-    """Of 8 bits. What is transparent shows white."""
+    """A JPEG file of 8 bits. What is transparent shows white."""
     pillow, file = load("PIL.Image"), io.BytesIO()
     image = pillow.fromarray(picture).convert("RGBA")
     flat = pillow.alpha_composite(pillow.new("RGBA", image.size, "white"), image).convert("RGB")

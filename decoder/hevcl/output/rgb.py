@@ -77,7 +77,7 @@ def to_rgb(planes: Sequence[Samples], original: Original, options: RgbOptions, t
 
 
 def from_rgb(rgb: Samples, original: Original, options: RgbOptions) -> Samples:
-    """Of a frame that has been converted already, by the defaults."""
+    """The RGB of a frame that has been converted already, by the defaults."""
     if options._replace(alpha=False) == RgbOptions():
         return rgb
     is_moved = original.display_crop or original.orientation != UPRIGHT

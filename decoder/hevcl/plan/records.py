@@ -174,7 +174,7 @@ class SLICE(Record):
 
 
 class WEIGHTS(Record):
-    """By list, reference index and plane."""
+    """A slice's prediction weights, by list, reference index and plane."""
 
     log2_denominator: Annotated[Array[I16], 2]
     weight_and_offset: Annotated[Array[I16], 2, 16, 3, 2]

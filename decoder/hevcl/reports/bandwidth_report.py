@@ -35,7 +35,7 @@ class Bandwidth:
         return {"schema": SCHEMA, **asdict(self), "advice": advice(self)}
 
     def every_rate(self) -> list[Trial]:
-        """In one form. A spread that was not saved is 0."""
+        """All rates, in one form. A spread that was not saved is 0."""
         every = [
             Trial("vector width", r.pattern, f"{r.vector_bytes} B", r.gbps, r.spread or 0)
             for r in self.memory

@@ -23,7 +23,7 @@ class Change(NamedTuple):
 
     @property
     def share(self) -> float | None:
-        """By which the second is faster."""
+        """The share by which the second is faster."""
         if not (self.before and self.after):
             return None
         return statistics.median_low(self.after) / statistics.median_low(self.before) - 1

@@ -35,7 +35,10 @@ class ENTRY(Record):
 
 
 class PROGRESS(Record):
-    """`due` lists pictures as a sequencer does, and `numbers` has the picture of each frame."""
+    """How far an index has come.
+
+    `due` lists pictures as a sequencer does, and `numbers` has the picture of each frame.
+    """
 
     pictures: int
     due: int
@@ -113,7 +116,10 @@ def add_news(progress: int, address: int) -> None:
 
 @entry_point(releases_gil=False)
 def mark_needed(first_entry: int, first_role: int, count: int) -> None:
-    """Of consecutive pictures from a point on. Some are ASKED; those that they depend on become NEEDED."""
+    """Complete the roles of consecutive pictures from a point on.
+
+    Some are ASKED; those that they depend on become NEEDED.
+    """
     entries, roles = array_at(first_entry, count, ENTRY), array_at(first_role, count, BYTE)
     far_origin = NOT_YET_SHOWN
     for at in range(count - 1, -1, -1):

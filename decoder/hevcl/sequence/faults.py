@@ -20,7 +20,10 @@ _LONGEST_CAUSE = 160
 
 
 class FAULT(Record):
-    """`cause` is the text of a STATED fault. The others have a `value` for theirs."""
+    """The cause and the place of some damage.
+
+    `cause` is the text of a STATED fault. The others have a `value` for theirs.
+    """
 
     kind: int
     value: int

@@ -28,7 +28,7 @@ class FormatChange:
 
 
 class FrameList:
-    """Each answer reads no more of the file than it needs."""
+    """The frames of a video. Each answer reads no more of the file than it needs."""
 
     name: str
 
@@ -36,11 +36,11 @@ class FrameList:
         raise NotImplementedError
 
     def has(self, frame: int) -> bool:
-        """Of a frame from 0."""
+        """Whether the video has this frame, counted from 0."""
         raise NotImplementedError
 
     def times(self, past: float = math.inf) -> Seconds:
-        """By frame, with NaN for none. They rise, and may end once one is past this time."""
+        """The times, by frame, with NaN for none. They rise, and may end once one is past this time."""
         raise NotImplementedError
 
     def seconds(self, frame: int) -> float | None:
@@ -53,7 +53,7 @@ class FrameList:
         raise NotImplementedError
 
     def coded_bytes(self) -> int:
-        """Of the whole stream, with its filler and messages."""
+        """The size of the whole stream, with its filler and messages."""
         raise NotImplementedError
 
     def format_changes(self) -> tuple[FormatChange, ...]:

@@ -32,7 +32,10 @@ class _Faults:
 
 
 class HeaderPass:
-    """`name` is the input's, for messages."""
+    """Reads the headers of a stream, and gives coded pictures and their output order.
+
+    `name` is the input's, for messages.
+    """
 
     def __init__(
         self,

@@ -54,7 +54,9 @@ class _Timing:
 
 
 class Index(FrameList):
-    """Of the frames that iteration gives from `start` on. It takes 56 bytes a frame, and grows on demand.
+    """The index of the frames that iteration gives from `start` on.
+
+    It takes 56 bytes a frame, and grows on demand.
 
     Any thread may ask. What is known never changes. After an exception, the pass goes over it again.
     """
@@ -93,7 +95,7 @@ class Index(FrameList):
         return self._arrays[2][frames]
 
     def entries(self, first: int, end: int) -> Records:
-        """Of those of these pictures that there are."""
+        """The entries of those of these pictures that there are."""
         if end > self._progress.pictures:
             self._read_while(lambda: end > self._progress.pictures)
         end = min(end, self._progress.pictures)
@@ -105,7 +107,7 @@ class Index(FrameList):
         return np.flatnonzero(known["follows_lost_start"]).tolist()  # type: ignore[no-any-return]
 
     def roles(self, point: int, asked: Records) -> Records:
-        """Of the pictures from a point, no later than their origins, to the last that is asked for."""
+        """The roles of the pictures from a point, no later than their origins, to the last one wanted."""
         first = self.points[point].number
         entries = self.entries(first, int(asked.max()) + 1)
         roles = np.zeros(len(entries), BYTE)

@@ -85,7 +85,7 @@ def alpha_of(layers: Sequence[Layer], index: int) -> Layer | None:
 
 
 class NoSuchLayer(InputError):
-    """Its message lacks the input's name."""
+    """The stream does not have the layer that was asked for. Its message lacks the input's name."""
 
 
 def layers_for(vps: Vps, index: int) -> tuple[CodedLayer, ...]:

@@ -54,7 +54,7 @@ def _reset(s: SEQUENCER, h: SLICE_HEADER, sets: ACTIVE_SETS, modulus: int) -> in
 
 @native
 def order_count(s: SEQUENCER, h: SLICE_HEADER, sets: ACTIVE_SETS) -> int:
-    """Of the picture that begins."""
+    """The order count of the picture that begins."""
     progress, modulus = layers_of(s)[s.place].progress, 1 << sets.log2_max_poc_lsb
     if s.is_resuming:
         return progress.previous_poc + 0

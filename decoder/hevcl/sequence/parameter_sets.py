@@ -16,7 +16,10 @@ Set = TypeVar("Set", Sps, Pps)
 
 @dataclass
 class ParameterSets:
-    """Each is kept by its id and its own nuh_layer_id, so that none replaces a lower layer's."""
+    """The parameter sets that a stream has sent so far.
+
+    Each is kept by its id and its own nuh_layer_id, so that none replaces a lower layer's.
+    """
 
     vps: bytes | None = None
     sps: dict[int, dict[int, Sps]] = field(default_factory=dict)

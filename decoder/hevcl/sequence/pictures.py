@@ -120,7 +120,9 @@ def _follows_lost_start(s: SEQUENCER, poc: int, is_irap: bool) -> bool:
 
 @native
 def end_sequences(s: SEQUENCER, first_place: int) -> None:
-    """Of this layer and those above it, which then wait for a random-access picture."""
+    """End the coded video sequences of this layer and those above it, which then wait for a random-access
+    picture.
+    """
     for place in range(first_place, s.layer_count):
         layers_of(s)[place].progress.opens_sequence = 1
 

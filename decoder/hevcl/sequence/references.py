@@ -16,7 +16,7 @@ from hevcl.syntax.slice_records import NO_MSB, REFERENCE_SET, SLICE_HEADER
 
 @native
 def place_of(pictures: PICTURE_LIST, poc: int, mask: int) -> int:
-    """Of the first picture whose order count has these bits, or the list's length."""
+    """The place of the first picture whose order count has these bits, or the list's length."""
     place = 0
     while place < pictures.count and (pictures.pocs[place] ^ poc) & mask:
         place += 1
@@ -25,7 +25,7 @@ def place_of(pictures: PICTURE_LIST, poc: int, mask: int) -> int:
 
 @native
 def put(pictures: PICTURE_LIST, number: int, poc: int) -> None:
-    """It takes the place of a picture with the same order count."""
+    """Add a picture to a list. It takes the place of a picture with the same order count."""
     place = place_of(pictures, poc, -1)
     pictures.numbers[place], pictures.pocs[place] = number, poc
     pictures.count = max(pictures.count, place + 1)

@@ -86,7 +86,9 @@ class CodedPictures(NamedTuple):
 
 
 class Sequencer:
-    """`on_fault` hears of damage outside any picture, with the next picture's number. It may raise.
+    """Turns NAL units into coded pictures.
+
+    `on_fault` hears of damage outside any picture, with the next picture's number. It may raise.
 
     It gives the pictures of `layer`, and those of the layers that it refers to, which are not shown.
     """

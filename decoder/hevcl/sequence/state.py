@@ -24,7 +24,7 @@ UNDECIDED, SKIPS_TO_INTRA, DECODES_AT_ONCE = range(3)
 
 
 class SEGMENT(Record):
-    """`slice` has its data's place within the picture's."""
+    """A slice segment of a coded picture. `slice` has its data's place within the picture's."""
 
     slice: SLICE
     offset: int

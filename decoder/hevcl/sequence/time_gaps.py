@@ -27,7 +27,10 @@ def _usual_step(values: Iterable[float]) -> float | None:
 
 
 class TimeGaps:
-    """Of one stream, at the `rate` that its container states. Stamps may be in either order."""
+    """Finds lost packets by the timestamps of one stream, at the `rate` that its container states.
+
+    Stamps may be in either order.
+    """
 
     def __init__(self, rate: Fraction | None) -> None:
         self.is_vouched_for = False  # by the container: nothing is missing before the pictures to come

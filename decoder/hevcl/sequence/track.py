@@ -62,15 +62,15 @@ class Track:
         return self._index
 
     def frame_list(self) -> FrameList:
-        """By the seek mode."""
+        """The frames, found by the seek mode."""
         return self.index() if self._table_index is None else self._table_index
 
     def opening(self) -> Opening:
-        """Of the first frame."""
+        """The headers of the first frame."""
         return self.coded_opening()
 
     def coded_opening(self) -> Opening:
-        """Of the first picture, which may be a tile."""
+        """The headers of the first picture, which may be a tile."""
         return self._opening or self._index.opening or self._read_opening()
 
     def layers(self) -> tuple[Layer, ...]:
@@ -100,13 +100,13 @@ class Track:
         return self._info
 
     def frame_rate(self) -> Fraction | None:
-        """As in `info`. A bare stream needs no pass over the whole file for it."""
+        """The frame rate, as in `info`. A bare stream needs no pass over the whole file for it."""
         if self.source.metadata.has_timestamps:
             return self.info().frame_rate
         return self.opening().sps.vui.frame_rate
 
     def note_opening(self, opening: Opening) -> None:
-        """It spares a second reading, which a pipe does not allow."""
+        """Keep the first picture's headers. It spares a second reading, which a pipe does not allow."""
         self._opening = self._opening or opening
 
     def pause(self) -> None:

@@ -1,13 +1,16 @@
 """Runs operations from Python, in the calling thread. Operands have the names of OPERANDS."""
 
 from collections.abc import Callable, Sequence
+from functools import cache
 
 import numpy as np
 
+from hevcl.native.marks import prepare
 from hevcl.native.memory import Bytes, page_aligned
 from hevcl.native.records import address, new
-from hevcl.plan.layout import Layout
+from hevcl.plan.layout import Layout, SampleFormat
 from hevcl.plan.records import Plan
+from hevcl.stages import order
 from hevcl.stages.host import entries as host
 from hevcl.stages.order import HOST_SCRATCH_BYTES, OPERANDS, host_operand_bytes
 from hevcl.stages.reference import entries as reference
@@ -27,10 +30,19 @@ def _operands(
     )
 
 
+@cache
+def _prepare_reference(sample_format: SampleFormat) -> None:
+    """Compile all of a format's steps together, as each start of a compiler takes seconds."""
+    steps = [order.DRAW_MAPS, order.TRANSFORM, order.INTER, order.ADD_RESIDUALS, order.INTRA, order.DEBLOCK]
+    steps += [order.SAO, *(order.SCREEN_RESIDUALS, order.KEEP_HALVES) * sample_format.screen_content]
+    prepare(*(reference.entry_for(step, sample_format) for step in steps))
+
+
 def run_reference(
     operation: int, layout: Layout, plan: Plan, references: Sequence[Bytes] = (), **arrays: np.ndarray
 ) -> None:
     operands, scratch = _operands(layout, plan, references, arrays), np.zeros(HOST_SCRATCH_BYTES, np.uint8)
+    _prepare_reference(layout.format)
     reference.entry_for(operation, layout.format)(address(operands), scratch.ctypes.data)
 
 

@@ -117,7 +117,10 @@ def original_of(sps: Sps, hints: display.DisplayHints, metadata: Metadata) -> Or
 
 
 class Conversion:
-    """Get one from `conversion_for`. `data` is the parameters and its filters."""
+    """How one kind of picture becomes one kind of array.
+
+    Get one from `conversion_for`. `data` is the parameters and its filters.
+    """
 
     def __init__(self, original: Original, options: RgbOptions) -> None:
         self.original, depths, colour = original, original.bit_depths, original.colour

@@ -25,7 +25,10 @@ measured_starts: list[float] = []
 
 @dataclass(frozen=True)
 class Placement:
-    """With no runtime, everything is on the host."""
+    """The device, the stages that run on it, and the transfer mode.
+
+    With no runtime, everything is on the host.
+    """
 
     offload: tuple[str, ...] = ()
     runtime: "Runtime | None" = None

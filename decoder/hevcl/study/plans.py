@@ -37,7 +37,7 @@ class Parsed(NamedTuple):
 
     @property
     def mean_qp(self) -> float | None:
-        """Of QpY, by area."""
+        """The mean of QpY, by area."""
         leaves = self.plans[0].section("leaves")
         areas = 1 << 2 * leaves["log2_size"].astype(np.int64)
         return float(np.average(leaves["info"] >> 8, weights=areas)) if len(leaves) else None
@@ -75,7 +75,7 @@ def parsed_pictures(
     max_pixels: int | None = None,
     pick: Callable[[Records], Records | None] = lambda table: table,
 ) -> Generator[Parsed, None, None]:
-    """In decoding order. Damage is concealed without a word.
+    """A stream's pictures as they are parsed, in decoding order. Damage is concealed without a word.
 
     `pick` gives those of some coded pictures that are to be parsed, or None to end.
     """

@@ -49,7 +49,7 @@ class _Pieces:
 
 
 def sampled_workload(what: Input) -> Workload:
-    """Of the size and format that most of the sampled pictures have."""
+    """The workload of the size and format that most of the sampled pictures have."""
     by_layout = defaultdict(list)
     with open_source(what) as source:
         pieces = _Pieces(source.size, source.estimated_pictures[0])

@@ -39,7 +39,7 @@ class _OF_SPS(Record):
 
 
 class _OF_PPS(Record):
-    """Likewise of `Pps`."""
+    """Fields that `Pps` has by the same names."""
 
     pps_pic_parameter_set_id: int
     dependent_slice_segments_enabled_flag: int
@@ -67,7 +67,7 @@ class _OF_PPS(Record):
 
 
 class _OF_LAYER(Record):
-    """Likewise of `CodedLayer`."""
+    """Fields that `CodedLayer` has by the same names."""
 
     id: int
     second_set: int
@@ -96,7 +96,7 @@ class ACTIVE_SETS(_OF_SPS, _OF_PPS):
 
 
 class ActiveSets:
-    """Get one from `activate`. It owns the record at `address`."""
+    """An SPS and a PPS that are in use together. Get one from `activate`. It owns the record at `address`."""
 
     def __init__(self, sps: Sps, pps: Pps, layer: CodedLayer | None = None) -> None:
         self.sps, self.pps = sps, pps

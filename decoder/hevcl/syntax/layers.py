@@ -9,7 +9,10 @@ ALPHA, DEPTH = 1, 2  # AuxId (Table F.2)
 
 @dataclass(frozen=True, kw_only=True)
 class CodedLayer:
-    """It holds all that the layer's own headers depend on. Defaults are as inferred."""
+    """One layer, as the VPS describes it.
+
+    It holds all that the layer's own headers depend on. Defaults are as inferred.
+    """
 
     id: int  # nuh_layer_id
     is_3d_depth: int = 0  # DepthLayerFlag

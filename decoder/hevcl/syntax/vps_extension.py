@@ -40,7 +40,10 @@ class _OutputSet(NamedTuple):
 
 
 class Extension:
-    """After an error in `read`, `layers` has those that were named before it, with what was read of them."""
+    """The extension of a VPS, which describes its layers.
+
+    After an error in `read`, `layers` has those that were named before it, with what was read of them.
+    """
 
     def __init__(self, reader: BitReader, vps: Container) -> None:
         self._reader, self._vps = reader, vps

@@ -20,7 +20,10 @@ _NO_MOVE = _MOVE.pack(0, os.SEEK_CUR)
 
 
 class Cursor:
-    """It has its own position. Call `check` after each call of PyAV."""
+    """The file object that PyAV reads through.
+
+    It has its own position. Call `check` after each call of PyAV.
+    """
 
     def __init__(self, data: ByteInput, scanner: Scanner | None = None) -> None:
         place = _Place(data, scanner)

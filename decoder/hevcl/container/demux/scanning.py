@@ -47,7 +47,7 @@ class Scanner:
         return other is None or self._offset >= other._offset
 
     def breaks(self, stream_id: int) -> list[Break]:
-        """In the order of the input. The list grows as more is read."""
+        """The breaks of a stream, in the order of the input. The list grows as more is read."""
         raise NotImplementedError
 
     def _scan(self, data: bytes, offset: int) -> int:

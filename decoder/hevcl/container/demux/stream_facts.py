@@ -18,7 +18,7 @@ _HEADER_ONLY = {"movflags": "empty_moov+frag_custom", "strict": "unofficial"}  #
 
 
 def stream_fields(stream: Any) -> dict[str, Any]:
-    """Of a stream that is being read."""
+    """The fields of Metadata of a stream that is being read."""
     duration = end = None
     if stream.duration and stream.time_base:
         duration = float(stream.duration * _fraction(stream.time_base))

@@ -73,7 +73,7 @@ class Items:
         return self._linked(item.essential)
 
     def size(self, item: Item) -> int:
-        """Of as much of its data as is there."""
+        """The size of as much of its data as is there."""
         return sum(length for _, length in self._pieces(item))
 
     def read(self, item: Item, most: int) -> bytes:

@@ -42,7 +42,7 @@ class Mp4Header:
     starts: dict[bytes, int] = field(default_factory=dict)  # of the bodies of the first boxes, by type
 
     def offset_of(self, box: memoryview) -> int:
-        """Of a body within the movie box."""
+        """The offset in the file of a body within the movie box."""
         moov, own = (np.frombuffer(each, np.uint8).ctypes.data for each in (self.moov, box))
         return self.starts[b"moov"] + own - moov
 

@@ -31,7 +31,10 @@ _DAMAGE = (ValueError, IndexError, KeyError)
 
 
 class SampleTable:
-    """In decoding order. A sample's place is its packet's number. Unless it `is_final`, see `as_demuxed`."""
+    """A track's samples, in decoding order.
+
+    A sample's place is its packet's number. Unless it `is_final`, see `as_demuxed`.
+    """
 
     def __init__(self, samples: Records, timescale: int, extradata: bytes, is_final: bool) -> None:
         self.samples, self.timescale, self.extradata, self.is_final = samples, timescale, extradata, is_final

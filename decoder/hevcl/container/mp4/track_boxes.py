@@ -39,7 +39,7 @@ class TrackBoxes:
         return bytes(dict(self.properties).get(kind, b""))
 
     def listed_sizes(self) -> Records:
-        """Of its samples. There are none if all have one size."""
+        """The sizes of its samples. There are none if all have one size."""
         stsz = self.tables.get(b"stsz", EMPTY)
         return np.empty(0, ">u4") if any(stsz[4:8]) else rows_of(stsz[4:], np.dtype(">u4"))
 

@@ -64,7 +64,7 @@ def address_of(context: Any, record: Any) -> Any:
 
 
 def checked_call(context: Any, builder: Any, entry: Any, arguments: Any) -> Any:
-    """Of an entry point, whose exception is passed on."""
+    """Write a call of an entry point, whose exception is passed on."""
     result = builder.call(entry, arguments)
     with cgutils.if_unlikely(builder, builder.icmp_signed("<", result, _I64(core.LEAST_RESULT))):
         slot = context.call_conv._get_excinfo_argument(builder.function)

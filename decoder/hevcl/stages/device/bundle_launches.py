@@ -19,8 +19,9 @@ PLAN_BYTES = 2 << 20  # of a BUNDLE and the plans that follow it
 
 
 class BUNDLE(Record):
-    """For each member: its plan's offset from this record, and which of the references is in each of its
-    slots.
+    """The head of a bundle, as its kernels read it.
+
+    For each member: its plan's offset from this record, and which of the references is in each of its slots.
     """
 
     plans: Annotated[Array[I32], MOST_MEMBERS]

@@ -27,7 +27,9 @@ def _shared_table(runtime: Runtime, curves: Curves) -> _Table:
 
 
 class DeviceConversion:
-    """Get one from `on_device`, and keep it while a kernel may use `record`, a CONVERSION.
+    """A conversion's parameters in a device's memory.
+
+    Get one from `on_device`, and keep it while a kernel may use `record`, a CONVERSION.
 
     `crop` is the conformance window: left, right, top and bottom.
     """

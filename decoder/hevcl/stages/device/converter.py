@@ -71,7 +71,7 @@ def _convert(address: int) -> None:
 
 
 class Converter:
-    """Get one from `converter_for`."""
+    """A queue and a kernel that convert pictures to RGB. Get one from `converter_for`."""
 
     def __init__(self, placement: Placement, layout: Layout) -> None:
         assert placement.runtime and placement.tuning

@@ -35,7 +35,7 @@ _KERNELS = {
 
 
 class Kernels:
-    """For these operations. One thread at a time may launch them, on any queue."""
+    """The kernels for these operations. One thread at a time may launch them, on any queue."""
 
     def __init__(
         self,

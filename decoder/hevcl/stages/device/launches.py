@@ -26,7 +26,7 @@ class KERNEL(Record):
 
 
 class PROGRAM(Record):
-    """`kernels` is an array of KERNEL by operation."""
+    """All that is needed to launch a stream's kernels. `kernels` is an array of KERNEL by operation."""
 
     kernels: int
     has_cpu_shape: int

@@ -10,7 +10,7 @@ LANES = 16  # of intermediate values, which then fill a register of AVX2
 
 
 class Rows(NamedTuple):
-    """`x` and the pitch count elements of `bits`."""
+    """The rows of a block in memory. `x` and the pitch count elements of `bits`."""
 
     address: Value
     pitch: Operand

@@ -34,7 +34,10 @@ _AHEAD_BYTES = 128
 
 
 class _Block:
-    """It is covered in steps of the largest power of two in its width, up to a vector of samples."""
+    """A block to interpolate.
+
+    It is covered in steps of the largest power of two in its width, up to a vector of samples.
+    """
 
     def __init__(self, target: Rows, work: int, width: Value, height: Value, depth: Value) -> None:
         self.target, self.work, self.width, self.height = target, work, width, height

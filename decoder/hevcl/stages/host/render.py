@@ -183,7 +183,7 @@ def variants() -> Iterator[Any]:
 
 
 class Renderer:
-    """For one thread at a time."""
+    """Carries out a conversion on the host, for one thread at a time."""
 
     def __init__(self, conversion: Conversion) -> None:
         self._conversion, parameters, dtype = conversion, conversion.parameters, conversion.dtype

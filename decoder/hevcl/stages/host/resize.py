@@ -15,7 +15,7 @@ from hevcl.stages.resampling import BLENDED_BITS, FILTER_BITS, RESIZED_BITS, VEC
 
 
 class RESIZING(Record):
-    """`blended` has room for the plane's row, and a vector more."""
+    """The work of resizing one plane. `blended` has room for the plane's row, and a vector more."""
 
     parameters: int
     samples: int

@@ -90,7 +90,7 @@ class Case:
                 )
 
     def buffers(self, step: str) -> dict[str, Bytes]:
-        """As they are before the step, by the names of OPERANDS."""
+        """The buffers as they are before the step, by the names of OPERANDS."""
         inputs = self.inputs
         return {
             "draw_maps": {},
@@ -120,7 +120,7 @@ class Case:
         return self.answers[step]
 
     def ask_reference(self, step: str) -> Bytes:
-        """For the plan as it is now."""
+        """The reference's result for the plan as it is now."""
         buffers, name = self.buffers(step), STEPS[step].output
         operands = buffers | self._draw_maps() | {name: buffers[name].copy()}
         run_reference(STEPS[step].operation, self.layout, self.plan, self.inputs.references, **operands)

@@ -38,7 +38,10 @@ def first_mismatch(case: Case, step: str, got: dict[str, Bytes]) -> Mismatch | N
 
 
 def in_picture(case: Case, got: Bytes, expected: Bytes, section: str) -> Mismatch | None:
-    """It takes the first block in the plan's order, since later ones may only have read its samples."""
+    """The first wrong sample of a picture.
+
+    It takes the first block in the plan's order, since later ones may only have read its samples.
+    """
     if np.array_equal(got, expected):
         return None
     found = []

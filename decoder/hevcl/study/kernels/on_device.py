@@ -18,7 +18,7 @@ _WHOLE = [(0, 0)]
 
 
 class Checker:
-    """Of the kernels of one format and tuning."""
+    """The check of the kernels of one format and tuning."""
 
     def __init__(
         self, runtime: Runtime, sample_format: SampleFormat, tuning: Tuning, own: OwnKernels | None = None

@@ -19,7 +19,10 @@ VECTORS_VERSION = 1
 
 
 class Stagewise(NamedTuple):
-    """Of one plan. Pictures are whole buffers, each as the stage that it is named for leaves it."""
+    """The inputs and outputs of every stage of one plan.
+
+    Pictures are whole buffers, each as the stage that it is named for leaves it.
+    """
 
     parsed: Parsed
     plan: Plan
@@ -40,7 +43,10 @@ class Stagewise(NamedTuple):
 
 
 def stagewise(pictures: Iterable[Parsed]) -> Iterator[Stagewise]:
-    """They must hold all that they are predicted from."""
+    """Take these pictures through the reference, a stage at a time.
+
+    They must hold all that they are predicted from.
+    """
     frames: dict[int, Bytes] = {}
     for parsed in pictures:
         layout, coded = parsed.layout, parsed.coded

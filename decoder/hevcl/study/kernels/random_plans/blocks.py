@@ -24,7 +24,7 @@ class Unit(NamedTuple):
 
 
 class Square(NamedTuple):
-    """In the plane's own samples."""
+    """A square block, in the plane's own samples."""
 
     plane: int
     x: int
