@@ -34,10 +34,10 @@ INLINE sums_t chroma_at(global const SAMPLE *row, int x) {
 #endif
 }
 
-INLINE values_t channel(long4 weights, sums_t y, sums_t cb, sums_t cr) {
+INLINE sums_t channel(long4 weights, sums_t y, sums_t cb, sums_t cr) {
     sums_t sum = ((SUM)weights.s0 * y + (SUM)weights.s1 * cb + (SUM)weights.s2 * cr + (SUM)weights.s3) >> SHIFT;
     sum = sum < (SUM)0 ? (sums_t)0 : sum;
-    return CONVERT(RGB, sum > (SUM)WHITE ? (sums_t)WHITE : sum);
+    return sum > (SUM)WHITE ? (sums_t)WHITE : sum;
 }
 
 INLINE void convert_rows(global const SAMPLE *frame, global RGB *rgb, global const rgb_parameters_t *p,
@@ -56,10 +56,11 @@ INLINE void convert_rows(global const SAMPLE *frame, global RGB *rgb, global con
                 const sums_t y = CONVERT(SUM, LOAD_N(8, frame + luma_origin + row * luma_pitch + x));
                 const sums_t cb = HAS_CHROMA ? chroma_at(chroma + cb_origin, x) : (sums_t)0;
                 const sums_t cr = HAS_CHROMA ? chroma_at(chroma + cr_origin, x) : (sums_t)0;
-                const values_t r = channel(red, y, cb, cr), g = channel(green, y, cb, cr), b = channel(blue, y, cb, cr);
-                staged[3 * lane] = (values_t)(r.s0, g.s0, b.s0, r.s1, g.s1, b.s1, r.s2, g.s2);
-                staged[3 * lane + 1] = (values_t)(b.s2, r.s3, g.s3, b.s3, r.s4, g.s4, b.s4, r.s5);
-                staged[3 * lane + 2] = (values_t)(g.s5, b.s5, r.s6, g.s6, b.s6, r.s7, g.s7, b.s7);
+                const sums_t r = channel(red, y, cb, cr), g = channel(green, y, cb, cr), b = channel(blue, y, cb, cr);
+                // Bytes are not shuffled: for AMD CPUs, LLVM would use SSE4a, which stalls beside AVX.
+                staged[3 * lane] = CONVERT(RGB, ((sums_t)(r.s0, g.s0, b.s0, r.s1, g.s1, b.s1, r.s2, g.s2)));
+                staged[3 * lane + 1] = CONVERT(RGB, ((sums_t)(b.s2, r.s3, g.s3, b.s3, r.s4, g.s4, b.s4, r.s5)));
+                staged[3 * lane + 2] = CONVERT(RGB, ((sums_t)(g.s5, b.s5, r.s6, g.s6, b.s6, r.s7, g.s7, b.s7)));
             }
             SYNC();
             global RGB *target = rgb + 3 * ((size_t)row * width + first);

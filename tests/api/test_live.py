@@ -5,6 +5,7 @@ import av
 import pytest
 
 import hevcl
+from hevcl.engine.stream import Stream
 from hevcl.engine.threads import engine
 from tests.support.clips import (
     SAMPLES,
@@ -151,3 +152,16 @@ def test_dropping_frees_the_threads():
     assert decoder.decode((SAMPLES / "pan.hevc").read_bytes()) and own_threads()
     del decoder
     assert threads_end() and not engine().clients
+
+
+def test_a_decoder_never_waits_for_an_idle_stream(monkeypatch):
+    """A frame can fall due after it has been decoded. Such a wait would last until its time is up."""
+    were_busy, collect = [], Stream.collect
+    monkeypatch.setattr(
+        Stream, "collect", lambda own, *rest: were_busy.append(own.is_busy) or collect(own, *rest)
+    )
+    data = (SAMPLES / "slices.hevc").read_bytes() * 20
+    with hevcl.Decoder() as decoder:
+        for start in range(0, len(data), 4000):
+            decoder.decode(data[start : start + 4000])
+    assert set(were_busy) == {True}

@@ -64,7 +64,7 @@ class Pass:
 
     def advance(self) -> list[DecodedPicture] | None:
         """Submit what there is room for, and wait a while for the next pictures. None if none can come."""
-        while self._offered or (self._feed.has_room and self._read()):
+        while self._wants_more() and (self._offered or (self._feed.has_room and self._read())):
             if self._offered and not self._submit(self._offered.popleft()):
                 break
         return self._feed.collect() if self._feed.is_busy and self._awaits_pictures() else None
@@ -78,6 +78,9 @@ class Pass:
         if passed < len(run.table):
             self._offered.appendleft(run._replace(table=run.table[passed:]))
         return passed == len(run.table)
+
+    def _wants_more(self) -> bool:
+        return True
 
     def _read(self) -> bool:
         """Put more pictures on offer. Returns whether anything was read."""

@@ -166,9 +166,10 @@ class SeekPass(Pass):
             self.sequencer.resume(start.checkpoint, self.index.lost_starts())
         self._next_number = start.number
 
+    def _wants_more(self) -> bool:
+        return self._next_number < self.demand.end and self._feed.has_room
+
     def _read(self) -> bool:
-        if self._next_number >= self.demand.end:
-            return False
         point = self.demand.point_for(self._next_number)
         if self.index.points[point].number > self.sequencer.state.next_number:
             self._read_from(self._batches(point), self._source.name)
@@ -177,8 +178,6 @@ class SeekPass(Pass):
 
     def _select(self, run: CodedPictures) -> Selection:
         first = self._next_number
-        if first >= self.demand.end or not self._feed.has_room:
-            return run.table[:0], [0]
         roles = self.demand.roles(first, min(first + len(run.table), self.demand.end), self._wanted)
         places = roles.nonzero()[0]
         table = run.table.take(places)
