@@ -110,7 +110,7 @@ class Sequencer:
         self.opening: Opening | None = None
         self.on_opening: Callable[[Opening], None] | None = None
         self.on_irap_picture: Callable[[Sequencer, UnitBatch, int], None] | None = None  # its unit's place
-        self.time_gaps: TimeGaps | None = None  # for packets that no watcher of their container has seen
+        self.time_gaps: TimeGaps | None = None  # for packets that no scanner of their container has seen
         self._on_fault, self._address, self._max_pixels = on_fault, address(self.state), max_pixels
         self._batch, self._faults_of_batch = NO_UNITS, NO_UNITS.faults
         self._stores: dict[str, Records] = {}
