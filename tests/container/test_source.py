@@ -157,3 +157,10 @@ def test_reading_after_close_is_an_error():
     source.close()
     with pytest.raises(InputError, match="closed"):
         list(source.units())
+
+
+def test_the_length_of_a_plain_mp4_track_is_estimated_without_pyav():
+    code = "import sys; from hevcl.container.source import open_source; "
+    code += "print(*open_source(sys.argv[1]).estimated_pictures, 'av' in sys.modules)"
+    done = subprocess.run([sys.executable, "-c", code, SAMPLES / "clip.mp4"], capture_output=True, text=True)
+    assert done.stdout.split() == ["24", "False", "False"], done.stderr

@@ -20,7 +20,7 @@ from hevcl.sequence.sequencer import CodedPictures
 _MOST_AHEAD = 1024  # pictures: more than the engine takes, and few to index
 
 
-class Demand(Protocol):
+class WantedFrames(Protocol):
     """The frames that a seek is for. Frames count in output order, and pictures in decoding order."""
 
     index: Index
@@ -43,7 +43,7 @@ class Demand(Protocol):
 
 
 class AnyLaterFrame:
-    """The demand for a caller who may want any later frame next. If `thorough`, no picture is left out."""
+    """The frames of a caller who may want any later frame next. If `thorough`, no picture is left out."""
 
     def __init__(self, index: Index, point: int, thorough: bool) -> None:
         self.index, self.end, self.is_whole = index, 0, thorough and not point
@@ -78,7 +78,7 @@ class AnyLaterFrame:
 
 
 class ListedFrames:
-    """The demand for these rising frames alone.
+    """These rising frames, and no others.
 
     The pass jumps to later points while earlier pictures are under way.
     """
@@ -116,14 +116,19 @@ class ListedFrames:
 
 
 class SeekPass(Pass):
-    """Decodes what a demand needs. The index takes the place of the output process."""
+    """Decodes what the wanted frames need. The index takes the place of the output process."""
 
     def __init__(
-        self, source: Source, demand: Demand, options: Options, feed: Feed, reports: Reports
+        self, source: Source, frames_wanted: WantedFrames, options: Options, feed: Feed, reports: Reports
     ) -> None:
-        self.index, self.demand, self._source, self._wanted = demand.index, demand, source, -1
+        self.index, self.frames_wanted, self._source, self._wanted = (
+            frames_wanted.index,
+            frames_wanted,
+            source,
+            -1,
+        )
         self._kept: dict[int, DecodedPicture] = {}  # by number, from the wanted frame on
-        point = demand.point_for(0)
+        point = frames_wanted.point_for(0)
         super().__init__(
             self._batches(point), options, feed, name=source.name, reports=reports, layer=source.layer
         )
@@ -131,13 +136,13 @@ class SeekPass(Pass):
         self._resume(point)
 
     def leads_to(self, frame: int, origin: int) -> bool:
-        return frame >= self._wanted and self.demand.includes(frame, origin, self._next_number)
+        return frame >= self._wanted and self.frames_wanted.includes(frame, origin, self._next_number)
 
     def picture(self, frame: int) -> DecodedPicture:
         """The picture of a frame that this pass leads to."""
-        self.demand.reach(frame)
+        self.frames_wanted.reach(frame)
         number, is_next = int(self.index.numbers(frame)), frame == self._wanted + 1
-        self._wanted, frame_of = frame, self.demand.frame_of
+        self._wanted, frame_of = frame, self.frames_wanted.frame_of
         self._kept = {other: picture for other, picture in self._kept.items() if frame_of(other) >= frame}
         while number not in self._kept:
             if (pictures := self.advance()) is None:
@@ -167,10 +172,10 @@ class SeekPass(Pass):
         self._next_number = start.number
 
     def _wants_more(self) -> bool:
-        return self._next_number < self.demand.end and self._feed.has_room
+        return self._next_number < self.frames_wanted.end and self._feed.has_room
 
     def _read(self) -> bool:
-        point = self.demand.point_for(self._next_number)
+        point = self.frames_wanted.point_for(self._next_number)
         if self.index.points[point].number > self.sequencer.state.next_number:
             self._read_from(self._batches(point), self._source.name)
             self._resume(point)
@@ -178,7 +183,9 @@ class SeekPass(Pass):
 
     def _select(self, run: CodedPictures) -> Selection:
         first = self._next_number
-        roles = self.demand.roles(first, min(first + len(run.table), self.demand.end), self._wanted)
+        roles = self.frames_wanted.roles(
+            first, min(first + len(run.table), self.frames_wanted.end), self._wanted
+        )
         places = roles.nonzero()[0]
         table = run.table.take(places)
         table["is_shown"] = roles[places] >= ASKED

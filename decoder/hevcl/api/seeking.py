@@ -5,7 +5,7 @@ from collections.abc import Generator, Iterator, Sequence
 from hevcl.api.feed import Feed
 from hevcl.api.frame import AlphaSource, Frame, Framing
 from hevcl.api.options import Options
-from hevcl.api.seek_pass import AnyLaterFrame, Demand, ListedFrames, SeekPass
+from hevcl.api.seek_pass import AnyLaterFrame, ListedFrames, SeekPass, WantedFrames
 from hevcl.container.source import Source
 from hevcl.engine.stream import DecodedPicture
 from hevcl.native.process import exit_gate
@@ -85,15 +85,15 @@ class Seeker:
         # until a pass over the whole stream could not have concealed the damage in another way.
         step = 0
         while (picture.damage or picture.about.is_damaged) and picture.about.is_doubtful:
-            if current.demand.is_whole:
+            if current.frames_wanted.is_whole:
                 break
             current = self._restart(AnyLaterFrame(index, max(origin - step, 0), thorough=True))
             picture = current.picture(frame)
             step = 2 * step or 1
         return picture, current
 
-    def _restart(self, demand: Demand) -> SeekPass:
-        self._pass = SeekPass(self.source, demand, self.options, self.feed, self.reports)
+    def _restart(self, frames_wanted: WantedFrames) -> SeekPass:
+        self._pass = SeekPass(self.source, frames_wanted, self.options, self.feed, self.reports)
         self.feed.restart()
         self.reports.pending.clear()
         return self._pass

@@ -132,7 +132,7 @@ def _open_recording(
         data.stop_keeping()
         data = window(data, 0, patches=patches)
         header = read_header(data)
-    videos = header.videos if data.seekable and not header.has_fragments else {}
+    videos = header.videos if data.seekable and header.has_whole_tables else {}
     if len(videos) == 1 and len(header.tracks) == 1 and not track:
         ((track_id, boxes),) = videos.items()
         if (table := sample_table(boxes)) and table.is_final:

@@ -128,7 +128,8 @@ class Conversion:
             colour = dataclasses.replace(colour, matrix=options.matrix)
         if options.full_range is not None:
             colour = dataclasses.replace(colour, full_range=options.full_range)
-        self.dtype = VALUE_TYPES[max(depths) > 8] if options.dtype is None else options.dtype
+        usual_type = VALUE_TYPES[max(depths) > 8]
+        self.dtype = usual_type if options.dtype is None else options.dtype
         white = 255 if self.dtype.itemsize == 1 else 65535
         is_resized = options.size is not None or (options.square_pixels and original.aspect != 1)
         matrix = usual_matrix(colour.matrix, *original.size) if original.has_chroma else None
@@ -157,8 +158,9 @@ class Conversion:
             parameters["taps"], parameters["filter_starts"] = [taps for taps, _ in made], starts[:-1]
             parameters["filter_pitches"] = [table.shape[1] for _, table in made]
         is_whole = window == (0, 0, *original.size) and places == (0, 3, 3 * width, 1)
-        has_usual_type = self.dtype == VALUE_TYPES[max(depths) > 8]
-        parameters["is_plain"] = is_whole and has_usual_type and not is_resized and self.curves is None
+        parameters["is_plain"] = (
+            is_whole and self.dtype == usual_type and not is_resized and self.curves is None
+        )
         self.nbytes = 3 * width * height * self.dtype.itemsize
 
 

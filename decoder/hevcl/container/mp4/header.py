@@ -33,6 +33,7 @@ class Mp4Header:
     fields: dict[int, dict[str, Any]] = field(default_factory=dict)  # Of Metadata, by track id.
     tracks: dict[int, TrackInfo] = field(default_factory=dict)  # Those of HEVC, by id.
     has_fragments: bool = False
+    has_whole_tables: bool = False  # no track is damaged, and no fragment adds to their samples
     is_heif: bool = False
     items: memoryview | None = None  # the meta box of a HEIF file
     clip: tuple[int, int] | None = None  # the start and end of a motion photo's MP4 file
@@ -112,7 +113,6 @@ def _read_tracks(tracks: list[TrackBoxes], header: Mp4Header) -> None:
     movie = by_type(header.moov)
     mvhd, header.has_fragments = movie.get(b"mvhd", EMPTY), b"mvex" in movie
     p, q, _, r, s = struct.unpack_from(">5i", mvhd, 48 if mvhd[0] else 36)
-    videos = {}
     for track in tracks:
         tkhd, properties = track.tkhd, dict(track.properties)
         (track_id,) = struct.unpack_from(">i", tkhd, 20 if tkhd[0] else 12)
@@ -128,8 +128,8 @@ def _read_tracks(tracks: list[TrackBoxes], header: Mp4Header) -> None:
         if track.codec in _HEVC_ENTRIES or b"hvcC" in properties:
             header.tracks[track_id] = _track_info(track, size, header.has_fragments)
         if track.handler in (b"vide", b"pict"):
-            videos[track_id] = track
-    header.videos = videos  # only if no track is damaged
+            header.videos[track_id] = track
+    header.has_whole_tables = not header.has_fragments
 
 
 def _track_info(track: TrackBoxes, size: Size, has_fragments: bool) -> TrackInfo:

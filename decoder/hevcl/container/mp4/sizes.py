@@ -23,7 +23,7 @@ def mended_sizes(data: ByteInput, header: Mp4Header) -> dict[int, bytes]:
     return {
         header.offset_of(track.tables[b"stsz"]) + at: size
         for track in header.videos.values()
-        if not header.has_fragments and is_hvcc(track.property_of(b"hvcC"))
+        if header.has_whole_tables and is_hvcc(track.property_of(b"hvcC"))
         for at, size in _mended(data, track).items()
     }
 

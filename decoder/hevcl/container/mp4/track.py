@@ -39,6 +39,10 @@ class SampleTableTrack(PacketTrack):
     def display_metadata(self) -> Metadata:
         return self._display_metadata
 
+    def stated_pictures(self) -> tuple[float, bool]:
+        """From what is at hand, since `metadata` would have FFmpeg open the file."""
+        return self._display_metadata.frame_count or len(self.table.samples), False
+
     def batches(self, start: Position | None, skims: bool, leads: bool) -> Batches:
         """From the first sample that is not plain, FFmpeg and Python take over, and name the damage."""
         first = (start and start.packet) or self.table.packet(0)
