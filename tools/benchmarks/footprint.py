@@ -62,7 +62,7 @@ def fresh_process(path: Path, device: str, videos: int) -> str:
 def scaling(path: Path, device: str, seconds: float) -> str:
     subject, parts = Subject(path), []
     for threads in (1 << power for power in range(thread_count(None).bit_length())):
-        run = subject.measure(seconds=seconds, device=device, threads=threads, timed=False)
+        run = subject.measure(seconds=seconds, device=device, offload="all", threads=threads, timed=False)
         parts.append(f"{threads}: {run.fps:.0f}")
     return "fps by threads " + ", ".join(parts)
 
@@ -72,7 +72,8 @@ def profiling_cost(path: Path, device: str, seconds: float, pairs: int) -> str:
     rates: dict[bool, list[float]] = {True: [], False: []}
     for pair in range(pairs):
         for timed in (False, True) if pair % 2 else (True, False):
-            rates[timed].append(subject.measure(seconds=seconds, device=device, timed=timed).fps)
+            run = subject.measure(seconds=seconds, device=device, offload="all", timed=timed)
+            rates[timed].append(run.fps)
     ratio = paired_ratio(rates[True], rates[False])
     unprofiled = f"{statistics.median(rates[False]):.0f} fps"
     return f"profiling changes the rate of {unprofiled} by {ratio.change} ({ratio.interval})"

@@ -133,9 +133,9 @@ def nvdec_refusal(stream: bytes) -> str | None:
 
 def contend_alone(stream: bytes, options: dict[str, Any], arguments: argparse.Namespace) -> dict[str, Any]:
     contenders = {"hevcl": Contender(partial(hevcl_frames, **options))}
-    if arguments.portable:
-        contenders["portable"] = Contender(partial(portable_frames, **options))
-        contenders["host"] = Contender(partial(hevcl_frames, offload="none", threads=options["threads"]))
+    for name in arguments.also:
+        decode, changes = (portable_frames, {}) if name == "portable" else (hevcl_frames, {"offload": name})
+        contenders[name] = Contender(partial(decode, **options | changes))
     trials = {
         threads: Contender(partial(ffmpeg_frames, threads=threads)) for threads in arguments.ffmpeg_threads
     }
@@ -165,7 +165,7 @@ def contend_alone(stream: bytes, options: dict[str, Any], arguments: argparse.Na
     return result
 
 
-def row(result: dict[str, Any]) -> str:
+def row(result: dict[str, Any], also: list[str]) -> str:
     def figures(entry: dict[str, Any]) -> str:
         cpu = f" {entry['cpu_ms']:6.2f} CPU ms"
         if "slowest_call_ms" in entry:
@@ -178,7 +178,7 @@ def row(result: dict[str, Any]) -> str:
     for name, label in (("ffmpeg", f"FFmpeg/{result['ffmpeg_threads']}"), ("nvdec", "NVDEC")):
         if (peer := result.get(name)) and peer["fps"]:
             text += f" | {label} {figures(peer)}, {own['fps'] / peer['fps']:.2f}x"
-    for name in ("portable", "host"):
+    for name in also:
         if other := result.get(name):
             text += f" | {name} {figures(other)}, {other['fps'] / own['fps']:.2f} of it"
     if "gbps" in result:
@@ -201,7 +201,9 @@ def main() -> int:
     parser.add_argument("--threads", type=int)
     parser.add_argument("--output", default="host", choices=["host", "device"], help="of hevcl and NVDEC")
     parser.add_argument("--together", type=int, metavar="N", help="decode this many videos at once")
-    parser.add_argument("--portable", action="store_true", help="also other GPUs' tuning, and the host alone")
+    parser.add_argument(
+        "--also", nargs="+", default=[], help="further offload sets, or `portable` for other GPUs' tuning"
+    )
     parser.add_argument("--live", action="store_true", help="time each call of a Decoder")
     parser.add_argument("--nvdec-sessions", type=int, default=14)
     parser.add_argument("--json", type=Path)
@@ -218,7 +220,7 @@ def main() -> int:
         stream = byte_stream(path)
         check_md5(path, stream, known.get(path.resolve()), arguments.together or 1, options)
         results.append({"stream": path.name} | contend(stream, options, arguments))
-        print(row(results[-1]), flush=True)
+        print(row(results[-1], arguments.also), flush=True)
         if arguments.json:
             arguments.json.write_text(json.dumps(results, indent=1))
     return 0
