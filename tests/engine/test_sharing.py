@@ -48,7 +48,7 @@ class Parsing:
         ):
             run = self._offered.pop(0)
             taken = self.stream.submit(run)
-            self._offered[:0] = [run._replace(table=run.table[taken:])] * (taken < len(run.table))
+            self._offered[:0] = [run.with_table(run.table[taken:])] * (taken < len(run.table))
             count += taken
         return count
 

@@ -30,7 +30,7 @@ class OneFrame:
         table = self._run.table[:1].copy()
         table["number"], table["is_shown"] = self._state.submitted, is_shown
         table["kept"], table["kept_count"] = 0, keeps_the_first
-        assert self.stream.submit(self._run._replace(table=table)) == 1
+        assert self.stream.submit(self._run.with_table(table)) == 1
 
     def collect(self):
         assert eventually(lambda: self._state.finished > self._state.delivered)

@@ -75,7 +75,7 @@ def test_interleaved_blocks_read_only_earlier_ones(
         table = pictures.table.copy()
         table["slice_type"] = SLICE_I
         has_tickets, stream._state.has_tickets, stream._state.intra_run = stream._state.has_tickets, True, 100
-        taken = submit(stream, pictures._replace(table=table), *rest)
+        taken = submit(stream, pictures.with_table(table), *rest)
         stream._state.has_tickets = has_tickets  # or it would get a mailbox
         return taken
 

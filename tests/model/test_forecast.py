@@ -12,6 +12,7 @@ from hevcl.model.forecast import (
     SHARED,
     Conditions,
     Costs,
+    Forecast,
     critical_path,
     crossover,
     forecast,
@@ -51,14 +52,20 @@ def ms_of(costs, **changes):
 )
 def test_a_single_limit(costs, limit, ms):
     result = forecast(costs, PLAIN)
-    assert (result.limit, result.picture_ns / MS) == (limit, pytest.approx(ms, rel=0.01))
+    assert (result.limit, result.bounds[limit] / MS) == (limit, pytest.approx(ms, rel=0.01))
+    assert result.picture_ns / MS == pytest.approx(ms, rel=0.02)
+
+
+@pytest.mark.parametrize(("other", "times"), [(0, 1), (0.5, 1.07), (1, 1.32)])
+def test_close_bounds_hold_each_other_up(other, times):
+    assert Forecast({"cores": MS, "download": other * MS}).picture_ns / MS == pytest.approx(times, abs=0.005)
 
 
 def test_transfers_overlap_only_where_pictures_do_not_wait_for_each_other():
     trips = {"upload": 1, "download": 1}
     apart, chain = (forecast(costs_of(SPLIT, each, trips), PLAIN).bounds for each in (False, True))
     assert (apart["upload"], apart["latency"], chain["latency"]) == pytest.approx((MS, MS / 2, 2 * MS))
-    assert ms_of(costs_of(SPLIT, False, trips), copies_are_staged=True) == pytest.approx(2, rel=0.01)
+    assert ms_of(costs_of(SPLIT, False, trips), copies_are_staged=True) == pytest.approx(2, rel=0.02)
     assert ms_of(costs_of(SPLIT, True, trips, inter=0.8), bus=SHARED) < 0.25
 
 

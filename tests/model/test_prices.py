@@ -10,7 +10,9 @@ import pytest
 import hevcl
 from hevcl.model import known
 from hevcl.model.fitting import fit_prices
+from hevcl.model.forecast import forecast
 from hevcl.model.machine import SHIPPED
+from hevcl.model.pricing import SPLIT, conditions_on, priced
 from hevcl.study import workloads
 from hevcl.study.workloads import sampled_workload
 from tests.support.decodes import sample
@@ -48,6 +50,17 @@ def test_prices_are_found_again(seed):
     found = fit_prices(counts, ns)
     assert {name: found[name] for name in prices} == pytest.approx(prices, rel=0.15)
     assert min(found.values()) > 0 and found.get("d", 0) * counts["d"].mean() < 1e4
+
+
+@pytest.mark.parametrize(("transfer", "limit"), [("copy", "bus"), ("mapped", "bus"), ("pinned", "upload")])
+def test_a_slow_copy_hides_the_overhead_that_a_pinned_one_shows(transfer, limit):
+    machine, workload = hevcl.load_machine(STORED), sampled_workload(sample("pan.hevc"))
+    machine = replace(machine, device=replace(machine.device, pinned_gbps=(10, 10), copy_gbps=(0.01, 0.01)))
+    costs = priced(workload, machine, SPLIT, 4)
+    costs = replace(costs, ns=costs.ns | {"upload": 0 * costs.device_ns + 1e5})
+    bounds = forecast(costs, conditions_on(machine, workload.layout, SPLIT, 4, transfer)).bounds
+    up, both = costs.nbytes["upload"].mean(), sum(each.mean() for each in costs.nbytes.values())
+    assert bounds[limit] == pytest.approx(1e5 + up / 10 if transfer == "pinned" else both / 0.01, rel=0.01)
 
 
 def test_a_stored_machine_opens_whole(tmp_path):

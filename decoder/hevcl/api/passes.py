@@ -72,11 +72,11 @@ class Pass:
     def _submit(self, run: CodedPictures) -> bool:
         """Returns whether all of the run is dealt with. Any rest stays on offer."""
         table, places = self._select(run)
-        taken = self._feed.submit(run._replace(table=table), self._metadata) if len(table) else 0
+        taken = self._feed.submit(run.with_table(table), self._metadata) if len(table) else 0
         passed = places[taken]
         self._note_submitted(table[:taken], passed)
         if passed < len(run.table):
-            self._offered.appendleft(run._replace(table=run.table[passed:]))
+            self._offered.appendleft(run.with_table(run.table[passed:]))
         return passed == len(run.table)
 
     def _wants_more(self) -> bool:

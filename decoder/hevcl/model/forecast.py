@@ -20,8 +20,8 @@ Gbps = tuple[float, float]  # up and down. Bytes over nanoseconds are GB/s
 SHARED: Gbps = math.inf, math.inf
 
 # Bounds that are close hold each other up, as work comes in bursts. So the time a picture is their norm of
-# this order: two equal bounds give 1.26 times either, and one of half the largest adds 4%.
-NORM = 3
+# this order: two equal bounds give 1.32 times either, and one of half the largest adds 7%.
+NORM = 2.5
 HAND_OVER = "hand-over"  # the time in which a picture is ready for its next step, and nothing works on it
 COPIES = "upload", "download", "output"  # the last is the download of a frame that only the caller awaits
 _MOST_HAND_OVER_NS = 1e6

@@ -9,7 +9,7 @@ import numpy as np
 from hevcl.engine.sizing import wanted_width_and_ahead
 from hevcl.errors import UsageError
 from hevcl.model.counts import Counts
-from hevcl.model.forecast import COPIES, SHARED, ByPicture, Conditions, Costs, Gbps
+from hevcl.model.forecast import COPIES, SHARED, ByPicture, Conditions, Costs
 from hevcl.model.machine import Device, Machine, Prices
 from hevcl.plan.layout import Layout
 from hevcl.stages import STAGES, order
@@ -87,25 +87,24 @@ def conditions_on(
     if not device:
         return conditions
     transfer = transfer or ("pinned" if bus else device.transfer)
-    gbps = _copy_speed(device, transfer)
-    return conditions._replace(
+    conditions = conditions._replace(
         device_is_cpu=device.is_cpu,
-        gbps=gbps,
+        gbps=SHARED if _is_shared(device, transfer) else device.pinned_gbps,
         bus=(bus, bus) if bus else None,
-        copies_are_staged=gbps is device.copy_gbps and not (device.is_cpu or bus),
     )
+    if bus or transfer == "pinned" or conditions.gbps == SHARED:
+        return conditions
+    # Any other copy, a driver's hidden one too, is like a slower bus: its speed includes its overhead.
+    return conditions._replace(bus=device.copy_gbps, copies_are_staged=not device.is_cpu)
 
 
-def _copy_speed(device: Device, transfer: str) -> Gbps:
-    """A driver's hidden copy is taken to be as fast as a plain one."""
+def _is_shared(device: Device, transfer: str) -> bool:
     priced_modes = [mode for mode, finding in device.modes.items() if finding != "remote"]
     if transfer not in priced_modes:
         raise UsageError(
             f"{device.name} has no prices for transfer mode {transfer}, only for {', '.join(priced_modes)}"
         )
-    if device.modes[transfer] == "shared":
-        return SHARED
-    return device.pinned_gbps if transfer == "pinned" else device.copy_gbps
+    return device.modes[transfer] == "shared"
 
 
 def _crossings(offload: tuple[str, ...], counts: dict[str, ByPicture]) -> tuple[int, dict[str, ByPicture]]:

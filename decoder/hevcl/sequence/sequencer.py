@@ -84,6 +84,10 @@ class CodedPictures(NamedTuple):
     weights: Records
     data: Records
 
+    def with_table(self, table: Records) -> "CodedPictures":
+        """Some of these pictures. It runs for nearly every frame, and `_replace` takes twice as long."""
+        return CodedPictures(self.sps, self.hints, table, self.sets, self.segments, self.weights, self.data)
+
 
 class Sequencer:
     """Turns NAL units into coded pictures.

@@ -43,7 +43,7 @@ _ON_THE_HOST = {
 }
 _ON_A_DEVICE = {stage: ("pictures", *_ON_THE_HOST[stage]) for stage in STAGES}
 _ON_A_DEVICE["intra"] += ("generations",)
-_PICTURES_A_CORE = 4  # of a run that is to keep all cores busy
+_PICTURES_A_CORE = 8  # of a run that is to keep all cores busy
 _DISTURBED = 0.15  # of the time that all runs together wanted on the cores
 _MOST_SPLIT_CORE_TIME = 1.25  # more is the drift of the machine between two short runs
 _FIRST_SCENE = 5  # pictures of the large stream, which are quickly decoded
@@ -102,14 +102,15 @@ class _Calibration:
         )
         return _Sample(stream.workload, *measured_costs(run, hardware), run.fps)
 
-    def _overheads(self, offload: str, large: _Sample | None, gbps: Gbps) -> Overheads:
+    def _overheads(self, offload: str, large: _Sample, gbps: Gbps) -> Overheads:
         """Those of a picture come from the chain, and what grows with its size from a large stream."""
         chain = self._run(self._chain, offload=offload)
-        samples = [_beyond_bytes(each, gbps) for each in (chain, large) if each]
-        by_size = ("pictures", "frame_octaves")[: len(samples)]
-        prices = _fitted(samples[:1], {"caller": ("pictures",)})
-        prices |= _fitted(samples[-1:], {"demux": ("coded_bytes",)})
-        prices |= _fitted(samples, dict.fromkeys(("submit", *COPIES), by_size))
+        samples = [_beyond_bytes(each, gbps) for each in (chain, large)]
+        # With all stages on the device, a picture takes about as many commands at any size.
+        growing = COPIES if offload == "all" else ("submit", *COPIES)
+        prices = _fitted(samples[:1], dict.fromkeys(("caller", "submit"), ("pictures",)))
+        prices |= _fitted(samples[1:], {"demux": ("coded_bytes",)})
+        prices |= _fitted(samples, dict.fromkeys(growing, ("pictures", "frame_octaves")))
         steady_fps = self._chain.subject.measure(
             device=self._device, offload=offload, repeat=3, timed=False
         ).fps
@@ -135,12 +136,12 @@ class _Calibration:
         findings = {mode: mode_finding(runtime, mode) for mode in MODES}
         first_scene = Subject(self._large.data, _FIRST_SCENE)
         speeds = {mode: self._copy_speed(first_scene, mode) for mode in ("pinned", "copy")}
-        if (
-            mode := self.placement.transfer_name
-        ) in speeds:  # frames that the host has not touched come faster
-            speeds[mode] = speeds[mode][0], max(alone[1][0].conditions.gbps[1], speeds[mode][1])
-        gbps = speeds.get(self.placement.transfer_name, SHARED)
-        whole, large = self._overheads("all", None, gbps), alone[0][0]
+        if (mode := self.placement.transfer_name) in speeds:
+            # What the cores have just written is slow to copy. That is priced as the split's overhead.
+            up, down = np.max([speeds[mode], *(pair[0].conditions.gbps for pair in alone)], 0).tolist()
+            speeds[mode] = up, down
+        gbps, large = speeds.get(mode, SHARED), alone[0][0]
+        whole = self._overheads("all", self._run(self._large, offload="all"), gbps)
         steady = forecast(large.costs, large.conditions._replace(threads=large.conditions.cores))
         opening_ns = max(self._opening_ns(self._large, "all", steady.fps) - whole.open_ns, 0)
         split = self._run(self._large, offload=",".join(SPLIT))

@@ -94,7 +94,7 @@ def parsed_pictures(
                     yield from _collect(stream)
                 stack.close()
                 stream = stack.enter_context(contextlib.closing(Stream(settings, Placement(), run.sps)))
-            while len((run := run._replace(table=run.table[stream.submit(run) :])).table):
+            while len((run := run.with_table(run.table[stream.submit(run) :])).table):
                 yield from _collect(stream)
         while stream and stream.is_busy:
             yield from _collect(stream)
@@ -108,7 +108,7 @@ def _runs(headers: HeaderPass, pick: Callable[[Records], Records | None]) -> Ite
             if (table := pick(run.table)) is None:
                 return
             if len(table):
-                yield run._replace(table=table)
+                yield run.with_table(table)
 
 
 def _collect(stream: Stream) -> Iterator[Parsed]:
