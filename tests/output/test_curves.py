@@ -114,3 +114,15 @@ def test_constant_luminance_converts_on_the_device(device):
     with hevcl.open(data, offload="none") as video, hevcl.open(data, device=device, output="rgb") as packed:
         assert video[1].colour.matrix == 10
         np.testing.assert_array_equal(packed[1].rgb, video[1].to_rgb())
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "uint16"])
+@pytest.mark.parametrize(("matrix", "transfer"), [(9, PQ), (9, HLG), (9, 1), (10, 14)])
+def test_a_pixels_colour_does_not_depend_on_its_place_in_the_row(matrix, transfer, dtype):
+    def rgb(planes):
+        original = described(planes, (16, 16), matrix, transfer=transfer, primaries=9)
+        return to_rgb(planes, original, asked(dtype=dtype, sdr=True))
+
+    row = np.random.default_rng(transfer).integers(0, 1 << 16, (3, 1, 1003), np.uint16)
+    column = row.reshape(3, -1, 1)
+    np.testing.assert_array_equal(rgb(list(row))[0], rgb(list(column))[:, 0])

@@ -96,6 +96,13 @@ def both_ways(condition: Value) -> Iterator[bool]:
     return cases(condition, (True, False))
 
 
+def scratch(beside: Value, nbytes: int) -> Value:
+    """The address of so many bytes on the routine's stack. They hold anything."""
+    slot = stack_slot(beside.builder, ir.ArrayType(ir.IntType(8), nbytes))
+    slot.align = 64
+    return beside.made(beside.builder.ptrtoint(slot, _I64))
+
+
 def table(beside: Value, numbers: Any, bits: int) -> Value:
     """The address of these numbers, as constants of the routine."""
     b, data = beside.builder, bytearray(np.asarray(numbers).astype(f"<i{bits // 8}").tobytes())

@@ -181,6 +181,12 @@ def saturated(value: Value, bits: int) -> Value:
     return clip(-(1 << bits - 1), (1 << bits - 1) - 1, value).to(bits)
 
 
+def leading_zeros(value: Value) -> Value:
+    """No lane may be 0."""
+    name, is_never_zero = f"llvm.ctlz.{_suffix(value)}", ir.IntType(1)(1)
+    return value.made(call_symbol(value.builder, name, value.ir.type, value.ir, is_never_zero))
+
+
 def total(vector: Value) -> Value:
     name = f"llvm.vector.reduce.add.{_suffix(vector)}"
     return vector.made(call_symbol(vector.builder, name, vector.ir.type.element, vector.ir))

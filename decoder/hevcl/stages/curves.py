@@ -28,6 +28,7 @@ _PLACES = 30 - MANTISSA_BITS + 2 << MANTISSA_BITS - 1
 
 class CURVES(Record):
     is_constant_luminance: I32
+    has_gains: I32  # 0 if all gains are 1, so that they can be skipped
     light_step: I32  # 0 if the channels have one curve
     difference_weights: Annotated[Array[I32], 4]  # of a negative and a positive Cr, and then Cb
     matrix: Annotated[Array[I32], 9]
@@ -118,6 +119,7 @@ def _curves(transfer: int, primaries: int, is_constant: bool, maps_tones: bool, 
     curves["matrix"] = _keeping_grey(to_bt709).ravel()
     curves["luma_weights"] = _keeping_grey(_to_xyz(_BT709)[1])
     curves["light"][0, : len(_SIGNALS)] = _fixed(curve.to_light(_SIGNALS), LIGHT_BITS)
+    curves["has_gains"] = maps_tones
     is_scene_light = maps_tones and transfer == _HLG
     curves["gain_by_luminance"] = _fixed(light**0.2 if is_scene_light else 1, GAIN_BITS)
     nits = light * (_PEAK_NITS if is_scene_light else _PQ_NITS)
@@ -136,7 +138,8 @@ def _curves_to_srgb(icc_profile: bytes, white: int) -> Curves | None:
     if np.allclose(matrix, np.eye(3), atol=1e-3) and np.allclose(srgb.to_signal(light), _SIGNALS, atol=1e-3):
         return None
     curves = np.zeros(1, CURVES)
-    curves["light"], curves["light_step"] = _fixed(light, LIGHT_BITS).ravel(), light.shape[1]
+    curves["light"] = _fixed(light, LIGHT_BITS).ravel()
+    curves["light_step"] = 0 if (light == light[0]).all() else light.shape[1]
     curves["matrix"] = _keeping_grey(matrix).ravel()
     curves["gain_by_luminance"] = curves["gain_by_largest"] = 1 << GAIN_BITS
     curves["signal"] = np.rint(srgb.to_signal(np.minimum(_light_by_place(), 1)) * white)

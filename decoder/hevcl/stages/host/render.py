@@ -8,14 +8,14 @@ from typing import Annotated, Any
 import numpy as np
 
 from hevcl.native.helpers import with_helpers
-from hevcl.native.intrinsics import address_of, array_at, call_entry, clip3, leading_zeros, record_at, size_of
-from hevcl.native.marks import entry_address, entry_point, inlined, specialised_entry
+from hevcl.native.intrinsics import address_of, array_at, call_entry, copy_bytes, record_at, size_of
+from hevcl.native.marks import entry_address, entry_point, specialised_entry
 from hevcl.native.memory import round_up
 from hevcl.native.records import Array, Record, address, new
 from hevcl.plan.layout import Samples
 from hevcl.stages.colour import arithmetic
 from hevcl.stages.conversion import RGB_PARAMETERS, UINT16, VALUE_TYPES, Conversion
-from hevcl.stages.curves import CURVES, GAIN_BITS, MANTISSA_BITS, MOST_LIGHT, WEIGHT_BITS
+from hevcl.stages.host.curves import apply_curves
 from hevcl.stages.host.matrix import ROW, convert_row
 from hevcl.stages.host.resize import RESIZING, resize_row
 from hevcl.stages.host.turn import SQUARE, turn_chunk
@@ -49,53 +49,6 @@ _TURNED_CHUNK = 32  # lines: a column of them fills whole cache lines of the res
 PIXELS_A_THREAD, PIXELS_A_SHARE = 1 << 19, 1 << 18
 
 
-@inlined
-def _place_of(light: int) -> int:
-    light = clip3(0, MOST_LIGHT, light)
-    shift = 64 - MANTISSA_BITS - leading_zeros(light | 1 << MANTISSA_BITS - 1)
-    return (shift << MANTISSA_BITS - 1) + (light >> shift)
-
-
-@inlined
-def _plus_difference(c: CURVES, luma: int, value: int, first: int) -> int:
-    difference = value - 32768
-    return clip3(
-        0, 65535, luma + (difference * c.difference_weights[first + (difference > 0)] >> WEIGHT_BITS)
-    )
-
-
-@entry_point()
-def _apply_curves(curves: int, row: int, count: int) -> int:
-    c, values = record_at(curves, CURVES), array_at(row, 3 * count, _WORDS)
-    own, k = c.matrix, (c.luma_weights[0] + 0, c.luma_weights[1] + 0, c.luma_weights[2] + 0)
-    m = (
-        own[0] + 0,
-        own[1] + 0,
-        own[2] + 0,
-        own[3] + 0,
-        own[4] + 0,
-        own[5] + 0,
-        own[6] + 0,
-        own[7] + 0,
-        own[8] + 0,
-    )
-    step = c.light_step + 0
-    for at in range(0, 3 * count, 3):
-        x, y, z = values[at] + 0, values[at + 1] + 0, values[at + 2] + 0
-        if c.is_constant_luminance:
-            x, z = _plus_difference(c, y, x, 0), _plus_difference(c, y, z, 2)
-        x, y, z = c.light[x] + 0, c.light[y + step] + 0, c.light[z + 2 * step] + 0
-        r = m[0] * x + m[1] * y + m[2] * z >> WEIGHT_BITS
-        g = m[3] * x + m[4] * y + m[5] * z >> WEIGHT_BITS
-        b = m[6] * x + m[7] * y + m[8] * z >> WEIGHT_BITS
-        gain = c.gain_by_luminance[_place_of(k[0] * r + k[1] * g + k[2] * b >> WEIGHT_BITS)] + 0
-        gain = gain * c.gain_by_largest[_place_of(max(r, max(g, b)) * gain >> GAIN_BITS)] >> GAIN_BITS
-        values[at] = c.signal[_place_of(r * gain >> GAIN_BITS)]
-        values[at + 1] = c.signal[_place_of(g * gain >> GAIN_BITS)]
-        values[at + 2] = c.signal[_place_of(b * gain >> GAIN_BITS)]
-    return 0
-
-
 def place_chunk(value: np.dtype[Any], stored: np.dtype[Any], is_float: bool) -> Callable[..., int]:
     is_plain = value == stored and not is_float
 
@@ -112,6 +65,9 @@ def place_chunk(value: np.dtype[Any], stored: np.dtype[Any], is_float: bool) -> 
         if lines > 1:
             outer, inner = inner, outer
         first, channel_step = r.first + top * r.step_y, r.step_channel + 0
+        if is_plain and channel_step == 1 and r.step_x == 3 and lines == 1:
+            copy_bytes(job.target + first * size_of(value), chunk, 3 * r.width * size_of(value))
+            return 0
         if is_plain and channel_step == 1 and min(lines, r.width) >= SQUARE:
             turn_chunk(
                 value, chunk, pitch, r.width, lines, job.target + first * size_of(value), r.step_x, r.step_y
@@ -178,7 +134,8 @@ def variants() -> Iterator[Any]:
             specialised_entry(resize_row, sample),
             specialised_entry(convert_row, sample, total, value),
         )
-        for dtype in VALUE_TYPES if rgb_depth == 16 else [value]:
+        yield specialised_entry(apply_curves, value)
+        for dtype in VALUE_TYPES[1:] if rgb_depth == 16 else [value]:
             yield specialised_entry(place_chunk, value, np.dtype(f"u{dtype.itemsize}"), dtype.kind == "f")
 
 
@@ -205,7 +162,8 @@ class Renderer:
         if parameters["is_resized"]:
             job.resize = _entry(resize_row, sample)
         if conversion.curves is not None:
-            job.curves, job.apply_curves = conversion.curves.data.ctypes.data, entry_address(_apply_curves)
+            value = dtype if dtype.itemsize == 1 else value
+            job.curves, job.apply_curves = conversion.curves.data.ctypes.data, _entry(apply_curves, value)
         if is_float := bool(parameters["value_type"] > UINT16):
             self.float_table = float_table(
                 dtype
