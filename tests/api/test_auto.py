@@ -79,7 +79,7 @@ def test_batches_move_too(gpu):
     with hevcl.batches(clips, size=32) as chosen:
         for own, expected in zip(chosen, hevcl.batches(clips, size=32, offload="none"), strict=True):
             assert np.array_equal(own, expected)
-        assert list(chosen._crew._by_offload) == [(), STAGES]
+        assert list(chosen._decoding._by_offload) == [(), STAGES]
 
 
 def test_clips_of_many_sizes_take_no_more_streams(gpu):
@@ -88,7 +88,7 @@ def test_clips_of_many_sizes_take_no_more_streams(gpu):
     with hevcl.batches(clips) as batches:
         for _ in clips:
             next(batches)
-        assert len(batches._crew._feeds) <= batches._threads
+        assert len(batches._decoding._feeds) <= batches._threads
 
 
 def test_what_has_no_known_length_counts_as_long(gpu):

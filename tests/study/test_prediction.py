@@ -85,6 +85,7 @@ def test_what_if():
         ({"transfer": "direct"}, "no prices for transfer mode direct"),
         ({"transfer": "mapped", "bus": 2}, "cannot go with a bus"),
         ({"offload": "idct"}, "unknown stage"),
+        ({"offload": "auto"}, "only for decoding"),
     ],
 )
 def test_wrong_arguments(arguments, cause):

@@ -2,7 +2,7 @@
 
 A case is a condition: `plain`, `threads=N`, `bus=GBPS` for an emulated bus, or `slow=N` for kernels that do
 their work N times, which stands in for a weak GPU. The machine is calibrated under the last two.
-The case `crossover` checks those.
+The case `crossover` checks the predicted crossovers on an emulated bus.
 """
 
 import argparse
@@ -36,6 +36,7 @@ _HEAD = re.compile(
     r"^kernel .*\nvoid \w+\([^{]*\{\n(?:(?:#if TRANSFORM| +local| +DECLARE).*\n(?:#else\n.*\n#endif\n)?)*",
     re.M,
 )
+_AROUND = 1.4  # a crossover is sought within this factor of the predicted one
 _BARRIER = "barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);"
 
 
@@ -115,18 +116,25 @@ def try_case(case: str, streams: dict[Path, tuple[Subject, Workload]], arguments
         print(f"{case}, {name}: the median error is {median:.0%}, and the worst {largest:+.0%}", flush=True)
 
 
-def try_crossovers(streams: dict[Path, tuple[Subject, Workload]], seconds: float) -> None:
-    """Runs at the predicted speed, and at one on the other side, give the real crossover."""
-    for path, (subject, workload) in streams.items():
-        host_fps = subject.measure(offload="none", seconds=seconds, timed=False).fps
-        for name, gbps in predict_workload("", workload, this_machine()).crossover_gbps.items():
-            if gbps:
-                options: dict[str, Any] = {"offload": name, "transfer": "pinned", "seconds": seconds}
-                first = subject.measure(bus=gbps, **options).fps
-                other = gbps * (0.7 if first > host_fps else 1.4)
-                second = subject.measure(bus=other, **options).fps
-                found = gbps * (other / gbps) ** (math.log(host_fps / first) / math.log(second / first))
-                print(f"{path.name} {name}: {gbps:.3g} GB/s, by runs {found:.3g}: {gbps / found - 1:+.0%}")
+def try_crossover(path: Path, subject: Subject, workload: Workload, arguments: argparse.Namespace) -> None:
+    """Runs on a slower and a faster bus than the predicted one give the real crossover."""
+
+    def fps(**options: Any) -> float:
+        runs = [subject.measure(seconds=arguments.seconds, **options).fps for _ in range(arguments.turns)]
+        return statistics.median(runs)
+
+    host_fps = fps(offload="none", timed=False)
+    for name, gbps in predict_workload("", workload, this_machine()).crossover_gbps.items():
+        if not gbps:
+            continue
+        if (fast := fps(offload=name, transfer="pinned", bus=gbps * _AROUND)) < host_fps:
+            outcome = f"but it still loses at {gbps * _AROUND:.3g}, with {fast / host_fps:.2f} of the host"
+        elif (slow := fps(offload=name, transfer="pinned", bus=gbps / _AROUND)) > host_fps:
+            outcome = f"but it still wins at {gbps / _AROUND:.3g}, with {slow / host_fps:.2f} of the host"
+        else:
+            found = gbps * _AROUND ** (2 * math.log(host_fps / slow) / math.log(fast / slow) - 1)
+            outcome = f"by runs {found:.3g}: {gbps / found - 1:+.0%}"
+        print(f"{path.name} {name}: {gbps:.3g} GB/s, {outcome}", flush=True)
 
 
 def main() -> None:
@@ -143,7 +151,8 @@ def main() -> None:
     streams = {path: (Subject(path), sampled_workload(path)) for path in arguments.files}
     for case in arguments.cases:
         if case == "crossover":
-            try_crossovers(streams, arguments.seconds)
+            for path, (subject, workload) in streams.items():
+                try_crossover(path, subject, workload, arguments)
         else:
             try_case(case, streams, arguments)
 

@@ -50,8 +50,8 @@ class _Job:
         self.done.acquire()
 
 
-class _Crew:
-    """What the threads share. They do not refer to the iterator, so dropping that ends them."""
+class _ClipDecoding:
+    """The threads' work and shared state. They do not refer to the iterator, so dropping that ends them."""
 
     def __init__(self, options: OpenOptions, keywords: dict[str, Any], to: str) -> None:
         self.jobs: queue.SimpleQueue[object] = queue.SimpleQueue()  # anything but a job ends the work
@@ -162,10 +162,10 @@ class _Crew:
 class Batches(Iterator[Any]):
     """What `batches` returns. For one thread at a time, though any may close it. So does dropping it."""
 
-    def __init__(self, clips: Iterable[Clip], crew: _Crew) -> None:
+    def __init__(self, clips: Iterable[Clip], decoding: _ClipDecoding) -> None:
         self._clips: Iterator[Clip] | None = iter(clips)
-        self._crew, self._origin, self._jobs = crew, Origin(), deque[_Job]()
-        self._owner = weakref.ref(self, crew.jobs.put)  # the callback runs no Python
+        self._decoding, self._origin, self._jobs = decoding, Origin(), deque[_Job]()
+        self._owner = weakref.ref(self, decoding.jobs.put)  # the callback runs no Python
         self._threads, self._most_threads = 0, min((usable_cores() or 1) + 1, _MOST_THREADS)
         self._budget, self._sizes = (
             min(MOST_BYTES_AHEAD, memory_at_hand() / 2),
@@ -175,19 +175,19 @@ class Batches(Iterator[Any]):
     def __next__(self) -> Any:
         if self._origin.is_inherited:
             raise UsageError("the batches were begun before a fork, which stops their threads; begin again")
-        if self._crew.is_closed:
+        if self._decoding.is_closed:
             raise StopIteration
         self._take_clips()
         if not (jobs := self._jobs):
             self.close()
-            self._crew.end_job()
+            self._decoding.end_job()
             raise StopIteration
         job = jobs[0]
         while job.batch is None and job.failure is None:
-            if not job.done.acquire(timeout=_LOOK_SECONDS) and self._crew.is_closed:
+            if not job.done.acquire(timeout=_LOOK_SECONDS) and self._decoding.is_closed:
                 break
         jobs.popleft()
-        if self._crew.is_closed:
+        if self._decoding.is_closed:
             raise UsageError("the batches are closed")
         if job.failure:
             raise job.failure
@@ -198,7 +198,7 @@ class Batches(Iterator[Any]):
     def close(self) -> None:
         """Stop all decoding. Batches that were returned stay valid."""
         if not self._origin.is_inherited:
-            self._crew.close()
+            self._decoding.close()
             self._jobs = deque()
 
     def __enter__(self) -> Self:
@@ -221,12 +221,12 @@ class Batches(Iterator[Any]):
                 return
             if self._threads <= min(len(self._jobs), self._most_threads - 1):
                 self._start_thread()
-            self._crew.jobs.put(job)  # first, so that Ctrl-C leaves no job to wait for that nobody has
+            self._decoding.jobs.put(job)  # first, so that Ctrl-C leaves no job to wait for that nobody has
             self._jobs.append(job)
 
     def _start_thread(self) -> None:
         try:
-            _thread.start_new_thread(self._crew.work, (self._owner,))
+            _thread.start_new_thread(self._decoding.work, (self._owner,))
             self._threads += 1
         except RuntimeError as error:
             if not self._threads:
@@ -281,4 +281,4 @@ def batches(
         placement = None if to == "host" and checked.awaits_choice else checked.for_batch(to).placement()
         if placement and to == "cuda":
             load("hevcl.opencl.cuda").pool_for(placement.runtime)
-    return Batches(clips, _Crew(checked, keywords, to))
+    return Batches(clips, _ClipDecoding(checked, keywords, to))

@@ -271,6 +271,8 @@ def offload_set(offload: str | Iterable[str]) -> tuple[str, ...]:
     """The stages in their order, from all, none, a comma-separated string or a collection of names."""
     if offload in ("all", "none"):
         return STAGES if offload == "all" else ()
+    if offload == "auto":
+        raise UsageError("offload auto is only for decoding; here, name all, none or some stages")
     if not isinstance(offload, Iterable):
         raise UsageError(f"offload must be all, none or names of stages, not {offload!r}")
     names = [name.strip() for name in offload.split(",")] if isinstance(offload, str) else list(offload)
