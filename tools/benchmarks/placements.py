@@ -91,13 +91,15 @@ def chosen(path: Path, machine: hevcl.Machine, options: dict[str, Any]) -> str:
 def try_case(case: str, streams: dict[Path, tuple[Subject, Workload]], arguments: argparse.Namespace) -> None:
     predicted, measured, choices = (defaultdict[Any, list[Any]](list) for _ in range(3))
     machine = None if case.startswith(("bus", "slow")) else known.kept_machine()
+    transfer = "pinned" if case.startswith("bus") else None
     with under(case) as options, mock.patch.object(known, "keep"):
         for _ in range(arguments.turns):
             machine = hevcl.calibrate() if arguments.fresh or not machine else machine
             for path, (subject, workload) in streams.items():
                 choices[path].append(chosen(path, machine, options))
                 threads = min(options.get("threads", machine.cores), machine.cores)
-                for name, fps in predict_workload("", workload, machine, threads=threads).fps.items():
+                prediction = predict_workload("", workload, machine, threads=threads, transfer=transfer)
+                for name, fps in prediction.fps.items():
                     run = subject.measure(offload=name, seconds=arguments.seconds, timed=False, **options)
                     predicted[path, name].append(fps)
                     measured[path, name].append(run.fps)
