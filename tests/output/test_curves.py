@@ -1,9 +1,14 @@
 """Tone mapping, primaries and constant luminance, against the recommendations' own figures and formulas."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
 import hevcl
+from hevcl.native.target import cpu_level, has_avx2
 from hevcl.output.rgb import to_rgb
 from tests.support.rgb_cases import asked, described
 from tools.generators.synthetic import encode, scene
@@ -126,3 +131,22 @@ def test_a_pixels_colour_does_not_depend_on_its_place_in_the_row(matrix, transfe
     row = np.random.default_rng(transfer).integers(0, 1 << 16, (3, 1, 1003), np.uint16)
     column = row.reshape(3, -1, 1)
     np.testing.assert_array_equal(rgb(list(row))[0], rgb(list(column))[:, 0])
+
+
+NOISE = """
+import hashlib, numpy as np
+from hevcl.output.rgb import to_rgb
+from tests.support.rgb_cases import asked, described
+planes = list(np.random.default_rng(0).integers(0, 1 << 16, (3, 3, 301), np.uint16))
+for matrix, transfer in (9, 16), (9, 18), (9, 1), (10, 14):
+    original = described(planes, (16, 16), matrix, transfer=transfer, primaries=9)
+    print(hashlib.md5(to_rgb(planes, original, asked(sdr=True))).hexdigest())
+"""
+
+
+@pytest.mark.skipif(not has_avx2(cpu_level()), reason="only one form of the curves runs here")
+def test_a_cpu_without_avx2_gives_the_same_colours(capsys):
+    exec(NOISE, {})
+    variables = os.environ | {"HEVCL_CPU_LEVEL": "x86-64", "PYTHONPATH": os.pathsep.join(sys.path)}
+    plain = subprocess.check_output([sys.executable, "-c", NOISE], env=variables, text=True).split()
+    assert plain == capsys.readouterr().out.split() and len(set(plain)) == 4

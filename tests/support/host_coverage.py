@@ -63,7 +63,7 @@ def instrument():
         return compile_entry(name, target.cpu_level()) if name.module.startswith(HOST) else find(name)
 
     lowering.Lower.lower_block, routines.cases, routines.when = marking_block, marking_cases, marking_when
-    core.find, simd._has_avx2 = compiled_here, lambda value: False
+    core.find, simd.has_avx2 = compiled_here, lambda value: False
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ from hevcl.native.values import Operand, Value, joined, kind, pieces, shuffled
 _AVX2_BITS = 256
 
 
-def _has_avx2(value: Value) -> bool:
+def has_avx2(value: Value) -> bool:
     return bool(value.builder.has_avx2)
 
 
@@ -26,7 +26,7 @@ def _on_avx2(narrow: str, wide: str, result_bits: int, a: Value, b: Value) -> Va
 
 def multiply_pairs(a: Value, b: Value, *, is_unsigned: bool = False) -> Value:
     """a[0] * b[0] + a[1] * b[1] and so on, in lanes of twice the bits, which must hold it. `b` is signed."""
-    if _has_avx2(a):
+    if has_avx2(a):
         if a.bits == 8 and is_unsigned:
             return _on_avx2("ssse3.pmadd.ub.sw.128", "avx2.pmadd.ub.sw", 16, a, b)
         if a.bits == 16 and not is_unsigned:
@@ -38,7 +38,7 @@ def multiply_pairs(a: Value, b: Value, *, is_unsigned: bool = False) -> Value:
 def multiply_rounded(a: Value, fraction: Operand) -> Value:
     """(a * fraction + 2**14) >> 15, with no overflow on the way."""
     b = a.like(fraction)
-    if _has_avx2(a) and a.bits == 16:
+    if has_avx2(a) and a.bits == 16:
         return _on_avx2("ssse3.pmul.hr.sw.128", "avx2.pmul.hr.sw", 16, a, b)
     return ((a.to(2 * a.bits) * b.to(2 * a.bits) + (1 << 14)) >> 15).to(a.bits)
 

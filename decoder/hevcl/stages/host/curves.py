@@ -11,6 +11,7 @@ import numpy as np
 
 from hevcl.native.records import offset_of
 from hevcl.native.routines import both_ways, routine, scratch, steps
+from hevcl.native.simd import has_avx2
 from hevcl.native.values import Value, clip, leading_zeros, load, maximum, minimum, where
 from hevcl.stages.curves import CURVES, GAIN_BITS, MANTISSA_BITS, MOST_LIGHT, WEIGHT_BITS
 
@@ -44,12 +45,13 @@ class _Block:
 
     def __init__(self, curves: Value, count: Value) -> None:
         self._curves, self._count = curves, count
+        self._lanes = _RUN if has_avx2(curves) else 0  # SSE2 is slower than scalars at 64-bit products
         *self._channels, self._gains, self._more_gains = (scratch(curves, 4 * _BLOCK) for _ in range(5))
 
     def _runs(self) -> Iterator[tuple[Value, list[Value]]]:
         """Each run's offset in a plane, and its channels. The last run may reach past the count."""
-        for at in steps(0, 4 * self._count, 4 * _RUN):
-            yield at, [load(plane + at, 32, _RUN) for plane in self._channels]
+        for at in steps(0, 4 * self._count, 4 * (self._lanes or 1)):
+            yield at, [load(plane + at, 32, self._lanes) for plane in self._channels]
 
     def _look_up(self, name: str, plane: Value) -> None:
         for at in steps(plane, plane + 4 * self._count, 4, unrolls=True):
@@ -81,11 +83,13 @@ class _Block:
             _place_of(_weighted(luma_weights, lights), WEIGHT_BITS).store(self._gains + at)
         self._look_up("gain_by_luminance", self._gains)
         for at, (red, green, blue) in self._runs():
-            largest, gain = maximum(red, maximum(green, blue)), load(self._gains + at, 32, _RUN)
+            largest, gain = maximum(red, maximum(green, blue)), load(self._gains + at, 32, self._lanes)
             _place_of(largest.to(64) * gain.to(64), GAIN_BITS).store(self._more_gains + at)
         self._look_up("gain_by_largest", self._more_gains)
         for at, lights in self._runs():
-            first, second = (load(plane + at, 32, _RUN).to(64) for plane in (self._gains, self._more_gains))
+            first, second = (
+                load(plane + at, 32, self._lanes).to(64) for plane in (self._gains, self._more_gains)
+            )
             gain = (first * second >> GAIN_BITS).to(32)
             for light, plane in zip(lights, self._channels, strict=True):
                 _place_of(light.to(64) * gain.to(64), GAIN_BITS).store(plane + at)
