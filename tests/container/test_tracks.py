@@ -123,6 +123,22 @@ def test_a_broken_clip_leaves_the_photo_whole():
     assert video.info.track_count == 1
 
 
+def test_a_damaged_later_track_leaves_the_first_whole_or_is_refused():
+    data = r.side_by_side([movie(), r.mux(r.clip(seed=1, ctu=16)[:4], "mp4")], "mp4")
+    start, rng, whole = data.rindex(b"trak"), random.Random(0), 0
+    end = start - 4 + int.from_bytes(data[start - 4 : start])
+    for place in rng.sample(range(start + 4, end - 4), 30):
+        damage = rng.choice([rng.randbytes(4), b"\xff" * 4, bytes(4)])
+        try:
+            video = opened(data[:place] + damage + data[place + 4 :])
+        except (library.InputError, library.UnsupportedError) as error:
+            assert "header or index" in str(error) or "past the limit" in str(error)
+        else:
+            assert is_the_clip(video)
+            whole += 1
+    assert whole >= 20
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_alpha_may_be_given_tile_by_tile(seed):
     photo, rng = Photo(), random.Random(seed)
