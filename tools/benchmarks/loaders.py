@@ -141,6 +141,7 @@ def main() -> None:
         "hevcl": with_hevcl,
         "approximate": partial(with_hevcl, seek_mode="approximate"),
         "host": partial(with_hevcl, offload="none"),
+        "device": partial(with_hevcl, offload="all"),
         "cuda": partial(with_hevcl, to="cuda"),
         "torchcodec": partial(in_processes, torchcodec_clip, cores),
         "nvdec": partial(in_processes, partial(pyav_clip, on_nvdec=True), min(cores, _NVDEC_PROCESSES)),

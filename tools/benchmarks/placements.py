@@ -125,8 +125,9 @@ def try_crossover(path: Path, subject: Subject, workload: Workload, arguments: a
         runs = [subject.measure(seconds=arguments.seconds, **options).fps for _ in range(arguments.turns)]
         return statistics.median(runs)
 
+    machine = hevcl.calibrate() if arguments.fresh else this_machine()
     host_fps = fps(offload="none", timed=False)
-    for name, gbps in predict_workload("", workload, this_machine()).crossover_gbps.items():
+    for name, gbps in predict_workload("", workload, machine).crossover_gbps.items():
         if not gbps:
             continue
         if (fast := fps(offload=name, transfer="pinned", bus=gbps * _AROUND)) < host_fps:
@@ -146,7 +147,7 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=0.5, help="of each run")
     parser.add_argument("--turns", type=int, default=3)
     parser.add_argument(
-        "--fresh", action="store_true", help="calibrate before each turn, if the machine drifts"
+        "--fresh", action="store_true", help="calibrate before each turn or crossover, if the machine drifts"
     )
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", hevcl.DecodeWarning)

@@ -11,7 +11,7 @@ from hevcl.reports.tables import Report, Table
 from hevcl.stages import STAGES
 
 # From tools/benchmarks/placements.py, as in docs/study.md.
-_MEASURED_ERROR = "Against real runs, its median error was 9 to 18% by the offload set, and its worst 110%."
+_MEASURED_ERROR = "Against real runs, its median error was 9 to 19% by the offload set, and its worst 114%."
 
 
 def prediction_report(result: Prediction) -> Report:
