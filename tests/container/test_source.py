@@ -1,3 +1,4 @@
+import contextlib
 import io
 import os
 import random
@@ -164,3 +165,28 @@ def test_the_length_of_a_plain_mp4_track_is_estimated_without_pyav():
     code += "print(*open_source(sys.argv[1]).estimated_pictures, 'av' in sys.modules)"
     done = subprocess.run([sys.executable, "-c", code, SAMPLES / "clip.mp4"], capture_output=True, text=True)
     assert done.stdout.split() == ["24", "False", "False"], done.stderr
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_path_reads_as_its_bytes_do(seed, tmp_path):
+    rng = random.Random(seed)
+    data = rng.randbytes(rng.choice([1, 1 << 14, rng.randrange(1, 50_000)]))
+    (path := tmp_path / "file").write_bytes(data)
+    edges = 0, 1 << 14, len(data) - (1 << 14), len(data)
+    with contextlib.closing(ByteInput(path)) as file:
+        for _ in range(200):
+            offset, count = max(rng.choice(edges) + rng.randint(-20, 20), 0), rng.choice([1, 16, 20_000])
+            assert file.read_fully(offset, count) == data[offset : offset + count]
+
+
+def test_opening_an_mp4_file_makes_few_system_calls(tmp_path):
+    """Each hands the GIL to another thread. Twice as many cost `batches` a tenth of its rate."""
+    (path := tmp_path / "clip.mp4").write_bytes((SAMPLES / "clip.mp4").read_bytes())
+    open_source(path).close()
+    calls = []
+    sys.setprofile(lambda _, event, function: event == "c_call" and calls.append(function.__name__))
+    try:
+        open_source(path).close()
+    finally:
+        sys.setprofile(None)
+    assert 1 <= sum(name in ("fstat", "pread", "read", "seek", "tell", "seekable") for name in calls) <= 4

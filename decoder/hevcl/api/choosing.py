@@ -11,7 +11,7 @@ from hevcl.engine.settings import Settings
 from hevcl.errors import Error
 from hevcl.model import known
 from hevcl.model.choice import Choice, Demand, choose, demands_of
-from hevcl.model.jobs import Job, Kind, kind_of
+from hevcl.model.jobs import Job, Kind, Use, kind_of, use_of
 from hevcl.native.process import PerProcess, exit_gate
 from hevcl.native.weak import WeakMembers
 from hevcl.sequence.track import Track
@@ -47,14 +47,14 @@ process_state = PerProcess(ProcessState)
 class Chosen:
     """The placement of one video, decoder or thread of `batches`."""
 
-    def __init__(self, job: Job, threads: int, downloads_frames: bool) -> None:
+    def __init__(self, job: Job, threads: int, use: Use) -> None:
         self.pictures, self.feeds, self._made_at = job.pictures, WeakMembers[_Feed](), time.monotonic()
         state, (machine, is_calibrated) = process_state(), known.machine_to_go_by()
         # Kernels on the CPU are slower than the host's own stages, and would take cores beyond `threads`.
         if state.has_no_device or not machine.device or machine.device.is_cpu:
             self._choice, self.reason = Choice((), _NO_GPU), _NO_GPU
             return
-        demands = _demands(job.kind, threads, downloads_frames, machine.measured)
+        demands = _demands(job.kind, threads, use, machine.measured)
         with state.lock:
             start_s = 0.0
             if not (state.has_chosen_device or device_start_seconds()):
@@ -106,7 +106,9 @@ class Chosen:
         note_decoding(seconds, lambda: not any(job.is_at_work for job in state.jobs))
 
 
-def choose_for_track(options: _Options, track: Track, pictures: float, downloads_frames: bool) -> Chosen:
+def choose_for_track(
+    options: _Options, track: Track, pictures: float, converted: int, opens_a_file: bool
+) -> Chosen:
     """The placement for so many more pictures, or fewer if it ends. A pipe's first picture is waited for."""
     try:
         with exit_gate():
@@ -120,16 +122,15 @@ def choose_for_track(options: _Options, track: Track, pictures: float, downloads
     kind = kind_of(sps, source.size / total if source.size else None, is_intra)
     if before:
         before.feeds, before._made_at = WeakMembers(), -math.inf  # it is no rival of its own successor
-    return Chosen(
-        Job(kind, before.pictures if before else pictures), options.settings.threads, downloads_frames
-    )
+    job = Job(kind, before.pictures if before else pictures)
+    return Chosen(job, options.settings.threads, use_of(pictures, converted, opens_a_file))
 
 
 def choose_for_endless(options: _Options, sps: Sps | None) -> Chosen:
-    return Chosen(Job(kind_of(sps), math.inf), options.settings.threads, True)
+    return Chosen(Job(kind_of(sps), math.inf), options.settings.threads, Use())
 
 
 @lru_cache(maxsize=256)
-def _demands(kind: Kind, threads: int, downloads_frames: bool, measured: str) -> list[Demand]:
+def _demands(kind: Kind, threads: int, use: Use, measured: str) -> list[Demand]:
     """The last argument tells calibrations apart."""
-    return demands_of(kind, known.machine_to_go_by()[0], threads, downloads_frames)
+    return demands_of(kind, known.machine_to_go_by()[0], threads, use)

@@ -107,7 +107,7 @@ class _ClipDecoding:
             video = source if is_open else stack.enter_context(Video(open_reader(source, self._options)))
             reader = video._reader
             wanted = indices_for(reader, frames(video) if callable(frames) else frames)
-            placed, chosen = self._placed(reader, wanted)
+            placed, chosen = self._placed(reader, wanted, not is_open)
             options = options_for(reader, placed, rgb_options, self._to)
             layout = layout_of(reader.ask(lambda _: reader.track.opening()).sps)
             feed = self._take_feed(options, layout_of(reader.track.coded_opening().sps).key)
@@ -125,15 +125,18 @@ class _ClipDecoding:
             job.nbytes = batch.nbytes + _FRAMES_A_CLIP * layout.nbytes
             return batch
 
-    def _placed(self, reader: Reader, frames: list[int]) -> "tuple[OpenOptions, Chosen | None]":
+    def _placed(
+        self, reader: Reader, frames: list[int], opens_a_file: bool
+    ) -> "tuple[OpenOptions, Chosen | None]":
         """Each thread has a placement for each size and format, as if its clips were one video."""
         if self._to != "host" or not self._options.awaits_choice:
             return self._options, None
         if len(self._by_thread) > _MOST_CHOICES:
             self._by_thread = {}
         key = threading.get_ident(), layout_of(reader.ask(lambda _: reader.track.coded_opening()).sps).key
-        options = self._by_thread.get(key, self._options).for_job(reader.track, pictures_for(frames), False)
-        self._by_thread[key] = options
+        options = self._by_thread[key] = self._by_thread.get(key, self._options).for_job(
+            reader.track, pictures_for(frames), len(frames), opens_a_file
+        )
         assert options.chosen
         # Equal placements share their options, and so their streams.
         return self._by_offload.setdefault(options.chosen.offload, options), options.chosen

@@ -133,14 +133,16 @@ class Options:
             return self._is_free and not self.chosen.is_final
         return self._is_free and self._placement is None and may_have_a_gpu()
 
-    def for_job(self, track: "Track", pictures: float, downloads_frames: bool = True) -> Self:
+    def for_job(
+        self, track: "Track", pictures: float, converted: int = 0, opens_a_file: bool = False
+    ) -> Self:
         """These options, with the placement that suits so many more of the track's pictures.
 
-        Frames keep their options.
+        `converted` of them go into a batch. Frames keep their options.
         """
         if not self.awaits_choice:
             return self
-        chosen = load("hevcl.api.choosing").choose_for_track(self, track, pictures, downloads_frames)
+        chosen = load("hevcl.api.choosing").choose_for_track(self, track, pictures, converted, opens_a_file)
         if chosen is self.chosen:
             return self
         other = copy.copy(self)

@@ -72,11 +72,11 @@ class Reader:
         with exit_gate(), self._while_open():
             return self.track.info()
 
-    def options_for(self, pictures: float, downloads_frames: bool = True) -> OpenOptions:
-        """The options, with the placement for a request that decodes about so many."""
+    def options_for(self, pictures: float, converted: int = 0) -> OpenOptions:
+        """The options, with the placement for a request that decodes about so many; see `for_job`."""
         if self.options.awaits_choice:
             self.check_open()
-            if (options := self.options.for_job(self.track, pictures, downloads_frames)) is not self.options:
+            if (options := self.options.for_job(self.track, pictures, converted)) is not self.options:
                 self.options, self._work().seekers = options, {}
         return self.options
 

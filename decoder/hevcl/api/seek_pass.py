@@ -11,7 +11,7 @@ from hevcl.container.source import Source
 from hevcl.container.units import UnitBatch
 from hevcl.engine.stream import DecodedPicture
 from hevcl.errors import InputError
-from hevcl.native.records import Records
+from hevcl.native.records import Records, rows_of
 from hevcl.sequence.entries import ASKED, NEEDED
 from hevcl.sequence.index import Index
 from hevcl.sequence.reports import Reports
@@ -187,7 +187,7 @@ class SeekPass(Pass):
             first, min(first + len(run.table), self.frames_wanted.end), self._wanted
         )
         places = roles.nonzero()[0]
-        table = run.table.take(places)
+        table = rows_of(run.table, places)
         table["is_shown"] = roles[places] >= ASKED
         return table, [*places.tolist(), len(roles)]
 

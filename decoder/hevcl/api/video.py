@@ -155,9 +155,8 @@ class Video:
         reader = self._reader
         reader.check_open()
         wanted = indices_for(reader, frames)
-        placed = (
-            reader.options_for(pictures_for(wanted), rgb_options.alpha) if to == "host" else reader.options
-        )
+        converted = 0 if rgb_options.alpha else len(wanted)  # with alpha, the frames come to the host first
+        placed = reader.options_for(pictures_for(wanted), converted) if to == "host" else reader.options
         options = options_for(reader, placed, rgb_options, to)
         return reader.with_seeker(options, lambda seeker: make_batch(reader, seeker, wanted, rgb_options, to))
 

@@ -54,6 +54,8 @@ class ByteInput:
 
     Until `stop_keeping`, a pipe keeps all that was read, so that its head can be examined. Of a
     caller's file, which may be remote, the last of those reads stay for good, as every demuxer repeats them.
+
+    Each system call hands the GIL to another thread, which slows `batches`. So opening a path makes few.
     """
 
     def __init__(self, what: Input) -> None:
@@ -92,12 +94,13 @@ class ByteInput:
             except TypeError:
                 kind = type(what).__name__
                 raise UsageError(f"the input must be a path, bytes or a binary file, not {kind}") from None
-        self.seekable = self._measure()
-        if self._finalizer and self.seekable:
-            self.stamp = Stamp(os.path.abspath(path), self.size, os.fstat(self._file.fileno()).st_mtime_ns)
-        if self.size and self._file_type() == stat.S_IFREG:
+        status = self._status()
+        self.seekable = self._measure(status)
+        if status and self._finalizer and self.seekable:
+            self.stamp = Stamp(os.path.abspath(path), self.size, status.st_mtime_ns)
+        if status and self.size and stat.S_ISREG(status.st_mode):
             try:
-                self._original = Original(self._file.fileno())
+                self._original = Original(self._file.fileno(), status)
             except OSError as error:
                 raise self._failure(error) from error
 
@@ -117,9 +120,12 @@ class ByteInput:
                 if offset >= self.size:
                     return b""
                 count = min(count, self.size - offset)
+                original = self._original if self._finalizer and self._keeping else None
+                if original and (chunk := original.from_its_ends(offset, count)):
+                    return chunk
                 if self._finalizer and hasattr(os, "pread"):
                     # A forked process shares the file's position, so do not depend on it.
-                    chunk = os.pread(self._file.fileno(), count, self._base + offset)
+                    chunk = os.pread(self._file.fileno(), count, self._base + offset) if count else b""
                 else:
                     chunk = self._read_file(offset, count)
                 self._check_original()
@@ -185,20 +191,26 @@ class ByteInput:
         if self._finalizer:
             self._file.close()
 
-    def _measure(self) -> bool:
+    def _measure(self, status: os.stat_result | None) -> bool:
+        kind = stat.S_IFMT(status.st_mode) if status else None
+        if kind in (stat.S_IFCHR, stat.S_IFIFO):  # Windows calls even a pipe seekable
+            return False
+        if status and kind == stat.S_IFREG and self._finalizer:
+            self.size = status.st_size
+            return True
         with contextlib.suppress(OSError, ValueError, AttributeError, EOFError):
-            if self._file_type() in (stat.S_IFCHR, stat.S_IFIFO):  # Windows calls even a pipe seekable
-                return False
             if not hasattr(self._file, "seekable") or self._file.seekable():
                 self._base = self._file.tell()
                 self._file.seek(0, os.SEEK_END)
                 self.size = max(self._file.tell() - self._base, 0)
         return self.size is not None
 
-    def _file_type(self) -> int | None:
+    def _status(self) -> os.stat_result | None:
         """None unless the system's file is read as it is."""
         raw = self._file.raw if type(self._file) in (io.BufferedReader, io.BufferedRandom) else self._file
-        return stat.S_IFMT(os.fstat(raw.fileno()).st_mode) if type(raw) is io.FileIO else None
+        with contextlib.suppress(OSError, ValueError):  # reading will tell
+            return os.fstat(raw.fileno()) if type(raw) is io.FileIO else None
+        return None
 
     def _check_original(self) -> None:
         if self._original and self._original.is_overwritten(self._file.fileno()):

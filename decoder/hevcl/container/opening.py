@@ -138,12 +138,12 @@ def _open_recording(
         if (table := sample_table(boxes)) and table.is_final:
             data.stop_keeping()
             shown = Metadata(kind, colour=colour_of(dict(boxes.properties)), **header.fields[track_id])
-            return SampleTableTrack(data, table, shown, demux, header.following)
+            return SampleTableTrack(data, table, shown, demux, header)
     demuxed = demux()
     if (
         demuxed.id in videos
         and (table := sample_table(videos[demuxed.id]))
         and (table := hearing_signals(partial(demuxed.edited, table)))
     ):
-        return SampleTableTrack(data, table, demuxed.metadata, lambda: demuxed, header.following)
+        return SampleTableTrack(data, table, demuxed.metadata, lambda: demuxed, header)
     return demuxed

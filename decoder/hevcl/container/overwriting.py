@@ -8,11 +8,17 @@ _PROBE_BYTES = 1 << 14
 class Original:
     """The state of a regular file as it is now."""
 
-    def __init__(self, descriptor: int) -> None:
-        self._first = os.fstat(descriptor)
-        self._sound = _signature(self._first)
-        self._tail_start = max(self._first.st_size - _PROBE_BYTES, 0)
-        self._head, self._tail = _probe(descriptor, 0), hash(self._read_tail(descriptor))
+    def __init__(self, descriptor: int, status: os.stat_result) -> None:
+        self._first, self._sound = status, _signature(status)
+        self._tail_start = max(status.st_size - _PROBE_BYTES, 0)
+        self._head, self._tail = _probe(descriptor, 0), self._read_tail(descriptor)
+
+    def from_its_ends(self, offset: int, count: int) -> bytes:
+        """These bytes as they were, if they lie near the start or the end. Else none."""
+        for start, probe in (0, self._head), (self._tail_start, self._tail):
+            if start <= offset and offset + count <= start + len(probe):
+                return probe[offset - start : offset - start + count]
+        return b""
 
     def is_overwritten(self, descriptor: int) -> bool:
         now, first = os.fstat(descriptor), self._first
@@ -23,7 +29,7 @@ class Original:
         # A recorder that has added to a file may rewrite its header.
         if now.st_size <= first.st_size and not self._head.startswith(_probe(descriptor, 0)):
             return True
-        if now.st_size >= first.st_size and hash(self._read_tail(descriptor)) != self._tail:
+        if now.st_size >= first.st_size and self._read_tail(descriptor) != self._tail:
             return True
         self._sound = _signature(now)
         return False

@@ -8,7 +8,7 @@ import numpy as np
 
 from hevcl.engine.settings import Settings
 from hevcl.model.forecast import NORM, forecast
-from hevcl.model.jobs import Job, Kind, typical_workload
+from hevcl.model.jobs import Job, Kind, Use, typical_workload
 from hevcl.model.machine import Machine
 from hevcl.model.pricing import MAIN_SETS, conditions_on, priced
 from hevcl.stages import STAGES
@@ -38,15 +38,17 @@ class Choice(NamedTuple):
     holds_below: float = math.inf  # pictures; a job that grows to so many should choose again
 
 
-def demands_of(kind: Kind, machine: Machine, threads: int, downloads_frames: bool) -> list[Demand]:
+def demands_of(kind: Kind, machine: Machine, threads: int, use: Use) -> list[Demand]:
     """A job's demand under each of MAIN_SETS."""
     workload, demands = typical_workload(kind), list[Demand]()
     threads = min(threads, machine.cores)
     for offload in MAIN_SETS:
         conditions = conditions_on(machine, kind.layout, offload, threads)
-        conditions = conditions._replace(downloads_frames=downloads_frames)
-        alone = forecast(priced(workload, machine, offload, threads), conditions)
-        crowded = priced(workload, machine, offload, machine.cores)
+        conditions = conditions._replace(downloads_frames=not use.conversions)
+        own, crowded = (priced(workload, machine, offload, each) for each in (threads, machine.cores))
+        for costs in own, crowded:
+            costs.ns["caller"] += _use_ns(use, kind, machine, offload)
+        alone = forecast(own, conditions)
         bounds = forecast(crowded, conditions._replace(threads=machine.cores)).bounds
         shared = tuple(bounds.get(name, 0) * (bool(offload) or name != "submitting") for name in _SHARED)
         is_bundled = offload == STAGES and fits_a_bundle(kind.layout)
@@ -54,6 +56,14 @@ def demands_of(kind: Kind, machine: Machine, threads: int, downloads_frames: boo
         host_ns = demands[0].host_ns if demands else alone.picture_ns
         demands.append(Demand(shared, bounds["latency"], alone.picture_ns, host_ns, bundled_ns))
     return demands
+
+
+def _use_ns(use: Use, kind: Kind, machine: Machine, offload: tuple[str, ...]) -> float:
+    """The host converts a sample in about the time that it takes to predict one through a filter."""
+    prices = machine.host.narrow["inter"]
+    sample_ns = prices.get("predicted_samples", 0) + prices.get("filtered_samples", 0)
+    conversion_ns = 0 if STAGES[-1] in offload else sample_ns * kind.layout.samples
+    return use.conversions * conversion_ns + use.openings * machine.overheads.open_ns
 
 
 def choose(

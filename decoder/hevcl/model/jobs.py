@@ -14,7 +14,7 @@ from hevcl.syntax.sps import Sps
 
 TYPICAL_COUNTS = Path(__file__).with_name("typical_counts.json")
 _USUAL_BYTES_A_SAMPLE = 0.005
-_STEPS_AN_OCTAVE = 4  # of the bit rate, so that like videos are the same kind
+_STEPS_AN_OCTAVE = 4
 # What each of eight pictures refers to: P pictures only, or two groups with B pictures between them.
 _STRUCTURES: dict[str, list[tuple[int, ...]]] = {
     "intra": [()] * 8,
@@ -35,6 +35,20 @@ class Job(NamedTuple):
     pictures: float  # infinite if it is not known
 
 
+class Use(NamedTuple):
+    """What the caller does beside taking frames, so many times for each picture that is decoded."""
+
+    conversions: float = 0  # into a batch, where the picture's last stage ran. Its frames are not downloaded
+    openings: float = 0
+
+
+def use_of(pictures: float, converted: int, opens_a_file: bool) -> Use:
+    """The use of so many pictures, of which `converted` go into a batch."""
+    if not converted:
+        return Use()
+    return Use(_rounded(min(converted / pictures, 1)), _rounded(1 / pictures) * opens_a_file)
+
+
 def kind_of(sps: Sps | None, coded_bytes: float | None = None, is_intra: bool = False) -> Kind:
     """`coded_bytes` are those of a picture. What is not known is taken to be as in streamed 1080p."""
     if sps is None:
@@ -43,9 +57,8 @@ def kind_of(sps: Sps | None, coded_bytes: float | None = None, is_intra: bool = 
         )
     layout = layout_of(sps)
     density = coded_bytes / layout.samples if coded_bytes else _USUAL_BYTES_A_SAMPLE
-    density = 2 ** (round(_STEPS_AN_OCTAVE * math.log2(density)) / _STEPS_AN_OCTAVE)
     structure = "intra" if is_intra else "pyramid" if sps.max_num_reorder_pics else "chain"
-    return Kind(layout, sps.height_in_ctbs, density, structure)
+    return Kind(layout, sps.height_in_ctbs, _rounded(density), structure)
 
 
 def typical_workload(kind: Kind) -> Workload:
@@ -56,6 +69,11 @@ def typical_workload(kind: Kind) -> Workload:
     picture = of_layout(Counts(**counts), layout)
     references = _STRUCTURES[kind.structure]
     return Workload([picture] * len(references), references, layout, kind.rows)
+
+
+def _rounded(rate: float) -> float:
+    """So that like jobs are equal, and are priced only once."""
+    return math.exp2(round(_STEPS_AN_OCTAVE * math.log2(rate)) / _STEPS_AN_OCTAVE)
 
 
 @cache

@@ -108,5 +108,11 @@ def copy_of(data: Any, kind: type[AnyRecord]) -> AnyRecord:
 address: Callable[[Any], int] = ctypes.addressof
 
 
+def rows_of(table: Records, places: Any) -> Records:
+    """A copy of these records. NumPy's index copies field by field, and its `take` gives up the GIL."""
+    rows: Records = table.view(f"V{table.itemsize}")[places].view(table.dtype)
+    return rows
+
+
 def address_of_bytes(data: bytes) -> int:
     return ctypes.c_void_p.from_buffer(ctypes.c_char_p(data)).value or 0

@@ -41,6 +41,7 @@ class Mp4Header:
     following: Recording | None = None  # in a seekable file without fragments
     moov: memoryview = EMPTY
     starts: dict[bytes, int] = field(default_factory=dict)  # of the bodies of the first boxes, by type
+    last_box_seen: int = 0  # its offset
 
     def offset_of(self, box: memoryview) -> int:
         """The offset in the file of a body within the movie box."""
@@ -72,20 +73,20 @@ def read_header(data: ByteInput) -> Mp4Header:
     return header
 
 
-def is_cut_short(data: ByteInput) -> bool:
-    """Whether the last box of a seekable file reaches past its end."""
+def is_cut_short(data: ByteInput, box: int = 0) -> bool:
+    """Whether the last box of a seekable file reaches past its end. `box` is the offset of any."""
     return data.size is not None and any(
-        end > data.size and kind in (b"mdat", b"moof") for kind, _, end in _walk(data, data.size)
+        end > data.size and kind in (b"mdat", b"moof") for kind, _, _, end in _walk(data, data.size, box)
     )
 
 
-def _walk(data: ByteInput, limit: int) -> Iterator[tuple[bytes, int, int]]:
-    end = 0
+def _walk(data: ByteInput, limit: int, end: int = 0) -> Iterator[tuple[bytes, int, int, int]]:
+    """The boxes from `end` on: the type of each, its offset, and the start and end of its body."""
     for _ in range(_MAX_TOP_BOXES):
         if end >= limit or len(head := data.read_fully(end, 16)) < 8:
             return
         kind, skip, size = box_header(head)
-        yield kind, end + skip, end + (size or limit - end)
+        yield kind, end, end + skip, end + (size or limit - end)
         if size < skip:
             return
         end += size
@@ -94,7 +95,8 @@ def _walk(data: ByteInput, limit: int) -> Iterator[tuple[bytes, int, int]]:
 def _top_boxes(data: ByteInput, header: Mp4Header) -> dict[bytes, memoryview]:
     """The first of each, up to the fragments or to another recording. Of a pipe, only its head."""
     top: dict[bytes, memoryview] = {}
-    for kind, start, end in _walk(data, data.size or _MAX_HEADER_BYTES):
+    for kind, offset, start, end in _walk(data, data.size or _MAX_HEADER_BYTES):
+        header.last_box_seen = offset
         if kind == b"ftyp" and b"moov" in top:
             header.following = Recording(start - 8)
             break

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING
 
 from hevcl.container.byte_input import ByteInput
 from hevcl.container.metadata import Metadata
-from hevcl.container.mp4.header import is_cut_short
+from hevcl.container.mp4.header import Mp4Header, is_cut_short
 from hevcl.container.mp4.sample_table import SampleTable
 from hevcl.container.mp4.samples import sample_batches
 from hevcl.container.tracks import CUT_SHORT, Batches, PacketTrack
-from hevcl.container.units import Position, Recording, UnitBatch
+from hevcl.container.units import Position, UnitBatch
 from hevcl.errors import BitstreamError, InputError
 
 if TYPE_CHECKING:
@@ -25,10 +25,10 @@ class SampleTableTrack(PacketTrack):
         table: SampleTable,
         display_metadata: Metadata,
         demux: Callable[[], "DemuxedTrack"],
-        following: Recording | None,
+        header: Mp4Header,
     ) -> None:
         self.table, self._display_metadata, self._data, self._demux = table, display_metadata, data, demux
-        self._following = following
+        self._following, self._last_box_seen = header.following, header.last_box_seen
         self._demuxed: DemuxedTrack | None = None
 
     @property
@@ -52,7 +52,7 @@ class SampleTableTrack(PacketTrack):
         if end < len(self.table.samples):
             first = first if end == first.number else self.table.packet(end)
             yield from self._with_ffmpeg().batches(Position.of(first), skims, leads)
-        elif not self._following and is_cut_short(self._data):
+        elif not self._following and is_cut_short(self._data, self._last_box_seen):
             yield UnitBatch.of((), [BitstreamError(CUT_SHORT, self._data.size)])
         return self._following
 
