@@ -180,7 +180,7 @@ def test_a_path_reads_as_its_bytes_do(seed, tmp_path):
 
 
 def test_opening_an_mp4_file_makes_few_system_calls(tmp_path):
-    """Each hands the GIL to another thread. Twice as many cost `batches` a tenth of its rate."""
+    """Each hands the GIL to another thread, which slows `batches`."""
     (path := tmp_path / "clip.mp4").write_bytes((SAMPLES / "clip.mp4").read_bytes())
     open_source(path).close()
     calls = []

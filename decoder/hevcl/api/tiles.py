@@ -17,7 +17,7 @@ from hevcl.errors import BitstreamError, InputError, UnsupportedError
 from hevcl.native.helpers import with_helpers
 from hevcl.native.memory import caller_memory, page_aligned
 from hevcl.native.process import exit_gate
-from hevcl.native.records import Records
+from hevcl.native.records import Records, rows_of
 from hevcl.output.planes import host_planes
 from hevcl.output.rgb import to_rgb
 from hevcl.sequence import display
@@ -84,7 +84,7 @@ class _TilePass(Pass):
         for at, place in enumerate(run.table["packet"].tolist()):
             if place in self._unread and _shape(run.sps) == _shape(self._tile):
                 places.setdefault(place, at)
-        table = run.table.take(list(places.values()))
+        table = rows_of(run.table, list(places.values()))
         table["is_shown"], table["follows_another"] = 1, 0  # another tile is nothing to conceal with
         return table, [*places.values(), len(run.table)]
 
